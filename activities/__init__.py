@@ -1,0 +1,1 @@
+"""Thin adapters from a workflow's request to the code that does the work."""

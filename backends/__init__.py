@@ -1,0 +1,1 @@
+"""The sandbox protocol, the command runner, and one module a backend."""

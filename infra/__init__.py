@@ -1,0 +1,1 @@
+"""The embedded stack: installing, supervising and finding its programs."""

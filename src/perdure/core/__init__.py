@@ -1,0 +1,1 @@
+"""Types, errors, settings and redaction, shared by every other part."""

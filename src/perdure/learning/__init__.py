@@ -1,0 +1,1 @@
+"""Memory, the user model, skills, the evidence gate and curation rules."""

@@ -1,0 +1,1 @@
+"""Model calls: stream assembly, error classes, the prompt and compaction."""

@@ -1,0 +1,1 @@
+"""All SQL: numbered migrations, and one module a table family."""

@@ -1,0 +1,1 @@
+"""What the model can do. A module's `@tool` functions are found by the registry."""

@@ -1,0 +1,1 @@
+"""Worker processes, their task queues and the reconciler."""

@@ -1,0 +1,1 @@
+"""Deterministic orchestration. Workflows pass row ids and figures, never message text."""
