@@ -1,0 +1,119 @@
+"""Where a Perdure home keeps its files."""
+
+import hashlib
+import json
+import os
+import re
+import socket
+import stat
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from perdure.core.errors import SettingsError
+
+# A socket's path ends at 103 bytes on macOS and 107 on Linux; its name takes up to 20 of them.
+_LONGEST_SOCKET_FOLDER = 80
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def find(cls, path: str | os.PathLike[str] | None = None) -> "Home":
+        return cls(Path(path or os.environ.get("PERDURE_HOME") or "~/.perdure").expanduser().resolve())
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def dotenv(self) -> Path:
+        return self.path / ".env"
+
+    @property
+    def soul(self) -> Path:
+        return self.path / "SOUL.md"
+
+    @property
+    def run(self) -> Path:
+        """What belongs to the running stack, and to no backup."""
+        return self.folder("run")
+
+    @property
+    def logs(self) -> Path:
+        return self.folder("logs")
+
+    @property
+    def stopped_marker(self) -> Path:
+        """Left by `perdure down`, so that a client that follows a turn does not start the stack again."""
+        return self.run / "stopped"
+
+    @property
+    def sockets(self) -> Path:
+        if len(os.fsencode(self.run)) <= _LONGEST_SOCKET_FOLDER:
+            return self.run
+        short = Path("/tmp") / f"perdure-{os.getuid()}-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:12]}"
+        short.mkdir(mode=0o700, exist_ok=True)
+        found = short.lstat()
+        if found.st_uid != os.getuid() or stat.S_IMODE(found.st_mode) != 0o700 or not stat.S_ISDIR(found.st_mode):
+            raise SettingsError(f"{short} is not private to you. Remove it, or use a shorter PERDURE_HOME.")
+        return short
+
+    @property
+    def control_socket(self) -> Path:
+        return self.sockets / "control.sock"
+
+    def folder(self, name: str) -> Path:
+        """A private folder in the home, made on first use."""
+        folder = self.path / name
+        if not folder.is_dir():
+            try:
+                self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            except OSError as error:
+                raise SettingsError(f"Cannot create {folder}: {error.strerror}. Check PERDURE_HOME.") from error
+        return folder
+
+    def host(self) -> str:
+        """The name under which this machine takes host-bound work. Kept, since host names change."""
+        if name := os.environ.get("PERDURE_HOST"):
+            return name
+        record = self.folder("stack") / "host"
+        if not record.exists():
+            write_private(record, re.sub(r"[^\w.-]", "-", socket.gethostname()) or "localhost")
+        return record.read_text().strip()
+
+    def service_request(self, name: str) -> Path:
+        return self.folder("stack/services") / f"{name}.json"
+
+    def request_service(self, name: str, module: str, *arguments: str) -> None:
+        """Have the supervisor keep `python -m module arguments` running, until the request file is removed."""
+        wanted = {"module": module, "arguments": list(arguments)}
+        if read_json(self.service_request(name)) != wanted:
+            write_private(self.service_request(name), json.dumps(wanted))
+
+
+def write_private(path: Path, content: str | bytes) -> None:
+    """Replace a file in one step, readable by its owner alone."""
+    path = path.resolve()
+    descriptor, staged = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(staged, path)
+    finally:
+        Path(staged).unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of Perdure's own state files; empty if it is missing or damaged."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return value if isinstance(value, dict) else {}

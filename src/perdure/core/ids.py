@@ -1,0 +1,24 @@
+"""Ids that a person can read aloud and find in the Temporal UI."""
+
+import secrets
+import time
+
+_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
+DEFAULT_OWNER = "owner"
+
+
+def token(length: int = 6) -> str:
+    return "".join(secrets.choice(_LETTERS) for _ in range(length))
+
+
+def new_session_id() -> str:
+    return f"{time.strftime('%Y%m%d')}-{token(8)}"
+
+
+def turn_id(session: str, number: int) -> str:
+    return f"{session}-t{number}"
+
+
+def call_id(turn: str, step: int, position: int) -> str:
+    """Names a tool call and its command. The provider's own id is never used, since providers reuse them."""
+    return f"{turn}.{step}.{position}"

@@ -1,0 +1,123 @@
+"""What workflows and activities say to each other.
+
+These are stored in workflow histories: add fields with defaults, and never rename or remove one.
+"""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+
+CONVERSATION = "conversation"
+TURN = "turn"
+WAKE = "wake"
+SESSION_ATTRIBUTE = "PerdureSession"
+KIND_ATTRIBUTE = "PerdureKind"
+
+
+def workflow_id(workflow: str, subject: str) -> str:
+    return f"{workflow}-{subject}"
+
+
+def host_queue(shared_queue: str, host: str) -> str:
+    return f"{shared_queue}@{host}"
+
+
+@dataclass(frozen=True)
+class Activity(Generic[Request, Result]):
+    """An activity's name and types, known to both sides without either importing the other."""
+
+    name: str
+    request: type[Request]
+    result: type[Result]
+
+
+@dataclass(frozen=True)
+class Child:
+    """A workflow to start. Its only argument is `subject`, the id of the row that it works on."""
+
+    workflow: str
+    subject: str
+    summary: str = ""
+    session: str = ""
+    kind: str = ""
+
+
+@dataclass(frozen=True)
+class Children:
+    children: list[Child] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TurnRef:
+    """A turn, and the right to write to it until a stop or a restart raises its epoch."""
+
+    turn: str
+    epoch: int
+
+
+@dataclass(frozen=True)
+class TurnState:
+    ref: TurnRef
+    steps: int = 0
+    stopping: bool = False
+    host: str = ""
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    ref: TurnRef
+    model: int = 0  # 0 is the turn's own model, then its fallbacks
+    failures: int = 0
+    waited: float = 0
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    summary: str
+    parallel: bool = False
+    quick: bool = False  # safe to begin in a local activity and to take over later
+    host_bound: bool = False
+
+
+@dataclass(frozen=True)
+class ModelOutcome:
+    next: str  # tools, end, compact, retry or fallback
+    step: int = 0
+    calls: list[Call] = field(default_factory=list)
+    delay: float = 0
+
+
+@dataclass(frozen=True)
+class CallRequest:
+    ref: TurnRef
+    call: str
+    quick: bool = False
+
+
+@dataclass(frozen=True)
+class CallOutcome:
+    next: str  # done, slow, wait or child
+    seconds: float = 0
+    child: Child | None = None
+
+
+@dataclass(frozen=True)
+class TurnEnd:
+    status: str
+    steps: int = 0
+    tokens: int = 0
+    afterwards: list[Child] = field(default_factory=list)
+
+
+NEXT_TURN = Activity("next_turn", str, Children)
+BEGIN_TURN = Activity("begin_turn", str, TurnState)
+CHECK_STOP = Activity("check_stop", TurnRef, bool)
+ASK_MODEL = Activity("ask_model", ModelRequest, ModelOutcome)
+COMPACT = Activity("compact", ModelRequest, bool)
+RUN_TOOL = Activity("run_tool", CallRequest, CallOutcome)
+REPORT_HOST_AWAY = Activity("report_host_away", TurnRef, bool)
+HALT_COMMANDS = Activity("halt_commands", str, int)
+FINISH_TURN = Activity("finish_turn", str, TurnEnd)

@@ -1,0 +1,109 @@
+"""Keys: where they are found, and how they are kept out of everything else."""
+
+import io
+import json
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from perdure.core.errors import SettingsError
+from perdure.core.home import Home, read_json, write_private
+from perdure.core.providers import PROVIDERS
+from perdure.core.text import read_text
+
+REDACTED = "[redacted]"
+# Shorter values, such as the placeholder key "none", would blank out ordinary words.
+_SHORTEST_SECRET = 8
+
+_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(?:_|$)", re.I)
+_KEY_SHAPES = re.compile(
+    r"\b(?:sk-[A-Za-z0-9_-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|xox[abprs]-[A-Za-z0-9-]{10,}"
+    r"|xapp-[A-Za-z0-9-]{10,}|AKIA[0-9A-Z]{16}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,}|\d{8,10}:AA[\w-]{33})"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=:,\\]{0,8000}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+)
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,100}:)[^/\s@]{1,200}@")
+_SERVICE_PREFIXES = ("PERDURE_", "MODAL_", "DAYTONA_", "VERCEL_", "HONCHO_", "BRAVE_", "TAVILY_", "HF_")
+_PROVIDER_KEYS = {key for provider in PROVIDERS.values() for key in provider.keys}
+
+
+def is_secret(name: str, value: str = "") -> bool:
+    return bool(_SECRET_NAME.search(name)) or redact(value) != value
+
+
+def redact(text: str, values: Iterable[str] = ()) -> str:
+    """Blank out the given values, and anything in the shape of a well-known key."""
+    for value in values:
+        text = text.replace(value, REDACTED)
+    return _URL_PASSWORD.sub(rf"\1{REDACTED}@", _KEY_SHAPES.sub(REDACTED, text))
+
+
+class Secrets:
+    """A home's keys: from `.env`, from the shell of whoever last submitted, and from this process."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._handed_over = home.run / "keys.json"
+        self._stamp: object = None
+        self._found: dict[str, str] = {}
+        self._values: list[str] = []
+
+    def get(self, name: str) -> str | None:
+        self._refresh()
+        return self._found.get(name) or None
+
+    def redact(self, text: str) -> str:
+        self._refresh()
+        return redact(text, self._values)
+
+    def hand_over(self, environment: Mapping[str, str]) -> None:
+        """Save the caller's keys where a restarted worker finds them. Keys for other programs stay behind."""
+        config = self._home.config.read_bytes() if self._home.config.is_file() else b""
+        keys = {
+            name: value
+            for name, value in environment.items()
+            if is_secret(name, value)
+            and (name in _PROVIDER_KEYS or name.startswith(_SERVICE_PREFIXES) or os.fsencode(name) in config)
+        }
+        saved, edited = read_json(self._handed_over), _modified(self._home.dotenv)
+        if any(name not in saved or saved[name][0] != value or saved[name][1] < edited for name, value in keys.items()):
+            saved |= {name: (value, time.time_ns()) for name, value in keys.items()}
+            write_private(self._handed_over, json.dumps(saved))
+
+    def _refresh(self) -> None:
+        edited = _modified(self._home.dotenv)
+        if (stamp := (edited, _modified(self._handed_over))) == self._stamp:
+            return
+        dotenv = _read_dotenv(self._home.dotenv, edited) if edited else {}
+        saved = read_json(self._handed_over)
+        # A shell's key wins over .env, unless .env was edited after that shell last submitted.
+        newer = {name: value for name, (value, at) in saved.items() if at >= edited or not dotenv.get(name)}
+        self._found = {**os.environ, **{name: value for name, value in dotenv.items() if value}, **newer}
+        every = [*os.environ.items(), *dotenv.items(), *((name, value) for name, (value, _) in saved.items())]
+        values = {value for name, value in every if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET}
+        self._values = sorted((value for value in values if not os.path.isabs(value)), key=len, reverse=True)
+        self._stamp = stamp
+
+
+def _modified(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
+@lru_cache(maxsize=4)
+def _read_dotenv(path: Path, _version: int) -> dict[str, str]:
+    from dotenv.parser import parse_stream
+
+    if path.stat().st_mode & 0o077 and path.stat().st_uid == os.getuid() and os.access(path, os.W_OK):
+        path.chmod(0o600)
+    found = {}
+    for entry in parse_stream(io.StringIO(read_text(path))):
+        if entry.error or (entry.key and entry.value is None):
+            raise SettingsError(f"{path}, line {entry.original.line}: expected NAME=value.")
+        if entry.key and entry.value is not None:
+            found[entry.key] = entry.value.strip()
+    return found

@@ -1,0 +1,90 @@
+"""config.toml, one module a group of tables."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from perdure.core.errors import SettingsError
+from perdure.core.home import Home, write_private
+from perdure.core.settings.agent import AgentSettings, ApprovalSettings, DelegationSettings
+from perdure.core.settings.backends import BackendSettings, LocalBackend
+from perdure.core.settings.model import LocalSettings, ModelSettings
+from perdure.core.settings.section import Section, suggest
+from perdure.core.settings.stack import TemporalSettings
+from perdure.core.settings.tools import ToolSettings
+from perdure.core.text import read_text
+
+
+class Settings(Section):
+    model: ModelSettings = ModelSettings()
+    local: LocalSettings = LocalSettings()
+    agent: AgentSettings = AgentSettings()
+    approvals: ApprovalSettings = ApprovalSettings()
+    delegation: DelegationSettings = DelegationSettings()
+    temporal: TemporalSettings = TemporalSettings()
+    tools: ToolSettings = ToolSettings()
+    backends: dict[str, BackendSettings] = Field(default_factory=dict)
+
+    def backend(self, name: str) -> BackendSettings:
+        known = {"local": LocalBackend(), **self.backends}
+        if name not in known:
+            raise SettingsError(f"No [backends.{name}] in config.toml; {suggest(name, list(known))}")
+        return known[name]
+
+
+def load(home: Home) -> Settings:
+    """The home's settings as they are now."""
+    return parse(read_text(home.config) if home.config.exists() else "", str(home.config))
+
+
+@lru_cache(maxsize=8)
+def parse(text: str, source: str = "config.toml") -> Settings:
+    try:
+        return Settings.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = " It holds typographic quotes; use straight ones." if set("“”‘’") & set(text) else ""
+        raise SettingsError(f"{source} is not valid TOML: {error}.{hint}") from error
+    except ValidationError as error:
+        raise SettingsError(f"{source}: {describe(error)}") from error
+
+
+def describe(error: ValidationError) -> str:
+    """A validation error on one line, without the values, which may be secret."""
+    problems = [(".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors()[:5]]
+    return "; ".join(f"{place}: {message}" if place else message for place, message in problems)
+
+
+def snapshot(settings: Settings) -> dict[str, Any]:
+    """What a turn's row keeps, so that any worker runs it the same way."""
+    stored: dict[str, Any] = json.loads(settings.model_dump_json(exclude_none=True))
+    return stored
+
+
+def update(home: Home, changes: Mapping[tuple[str, ...], Any]) -> Settings:
+    """Set keys in config.toml, or remove those given as None. Comments are kept; a bad result is not written."""
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
+    try:
+        document = tomlkit.parse(read_text(home.config) if home.config.exists() else "")
+    except TOMLKitError as error:
+        raise SettingsError(f"{home.config} is not valid TOML: {error}.") from error
+    for path, value in changes.items():
+        table: Any = document
+        for key in path[:-1]:
+            table = table.get(key, {}) if value is None else table.setdefault(key, tomlkit.table(True))
+            if not isinstance(table, dict):
+                raise SettingsError(f"{key} is a value, not a table, so {'.'.join(path)} cannot be set.")
+        if value is None:
+            table.pop(path[-1], None)
+        else:
+            table[path[-1]] = value
+    text = tomlkit.dumps(document)
+    settings = parse(text, str(home.config))
+    home.folder(".")
+    write_private(home.config, text)
+    return settings

@@ -1,0 +1,26 @@
+"""[agent], [approvals] and [delegation]: how a turn behaves."""
+
+from pydantic import Field
+
+from perdure.core.settings.section import Section
+
+
+class AgentSettings(Section):
+    backend: str = "local"
+    max_steps: int = Field(5000, ge=1)
+    max_tokens: int = Field(0, ge=0, description="Prompt and reply tokens in one turn; 0 for no budget.")
+    compact_at: float = Field(0.8, gt=0.2, le=0.95, description="The share of the context that triggers compaction.")
+    command_timeout: int = Field(3600, ge=1, description="Seconds, when the model names no timeout.")
+    pass_env: list[str] = Field(default_factory=list, description="Further variables for local commands, as globs.")
+
+
+class ApprovalSettings(Section):
+    timeout: float = Field(1800, gt=0)
+    allow: list[str] = Field(default_factory=list, description="Commands or paths that need no approval, as globs.")
+
+
+class DelegationSettings(Section):
+    max_concurrent: int = Field(32, ge=1, le=500)
+    max_depth: int = Field(2, ge=0, le=8)
+    max_steps: int = Field(200, ge=1)
+    token_budget: int = Field(50_000_000, ge=1, description="Shared by all the sub-agents of one turn.")

@@ -1,0 +1,26 @@
+"""The base of every table in config.toml."""
+
+import difflib
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
+            for key in given:
+                if key in ("api_key", "token", "password") and key not in cls.model_fields:
+                    raise ValueError(f"unknown key {key!r}; secrets belong in .env, not in config.toml")
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key {key!r}; {suggest(key, list(cls.model_fields))}")
+        return given
+
+
+def suggest(given: str, known: list[str]) -> str:
+    near = difflib.get_close_matches(given.lower(), known, n=1, cutoff=0.5)
+    return f"did you mean {near[0]!r}?" if near else f"the choices are {', '.join(known)}"

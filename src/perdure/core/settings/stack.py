@@ -1,0 +1,16 @@
+"""[temporal]: where workflows run. The database's address may hold a password, so it lives in .env."""
+
+from pydantic import Field
+
+from perdure.core.settings.section import Section
+
+
+class TemporalSettings(Section):
+    address: str = Field("", description="HOST:PORT of your own server; PERDURE_TEMPORAL_ADDRESS overrides it.")
+    namespace: str = "default"
+    tls: bool = False
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    ui: str = Field("", description="The address of your own server's UI, for links.")
+    ui_port: int = Field(0, ge=0, le=65535, description="A fixed port for the embedded UI.")

@@ -1,0 +1,89 @@
+"""Text from users, models and tools, made safe to store and to show."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any
+
+from perdure.core.errors import LimitError, UsageError
+
+MAX_NESTING = 64
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def storable(text: str) -> str:
+    """Replace what Postgres refuses: NUL and lone surrogates."""
+    if not _UNSTORABLE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\x00", "\ufffd")
+
+
+def storable_json(value: Any, depth: int = 0) -> Any:
+    if depth > MAX_NESTING:
+        raise LimitError(f"The value is nested more than {MAX_NESTING} levels deep.")
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, dict):
+        return {storable(str(key)): storable_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable_json(item, depth + 1) for item in value]
+    if isinstance(value, float) and value - value != 0:  # NaN and the infinities are not JSON
+        return None
+    return value
+
+
+def printable(text: str) -> str:
+    """Remove whatever would steer a terminal or reorder the text on it."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def one_line(text: str, limit: int = 80) -> str:
+    line = " ".join(printable(text[: limit * 8]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def clip(text: str, limit: int, hint: str = "") -> str:
+    """Keep the start and the end, where commands put what matters."""
+    if len(text) <= limit:
+        return text
+    head = limit * 3 // 5
+    tail = len(text) - (limit - head)
+    return f"{text[:head]}\n[… {len(text) - limit:,} characters left out{hint} …]\n{text[tail:]}"
+
+
+def decode(data: bytes) -> str:
+    """Read a file as people save it: any byte-order mark, a legacy encoding, any line ends."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+        if "\x00" in text:
+            raise UnicodeError
+    except UnicodeError:
+        from charset_normalizer import from_bytes
+
+        guesses = from_bytes(data)
+        # Short Western text fits many code pages equally well; Windows-1252 is by far the likeliest.
+        best = next((g for g in guesses if "cp1252" in g.could_be_from_charset and g.chaos < 0.1), guesses.best())
+        text = str(best) if best else data.decode(errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit: int = 1_000_000) -> str:
+    """A file that a user wrote, of at most `limit` bytes."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > limit:
+        raise LimitError(f"{path} is larger than the limit of {limit:,} bytes.")
+    return decode(data)

@@ -1,0 +1,83 @@
+"""Approvals and questions: rows that a turn waits on, across restarts."""
+
+from datetime import timedelta
+from typing import Any
+
+from perdure.core.errors import ConflictError, NotFoundError
+from perdure.core.ids import token
+from perdure.store import events, turns
+from perdure.store.database import Query, Row, Transaction, jsonb
+from perdure.store.turns import Turn
+
+_COLUMNS = "*, extract(epoch FROM expires_at - now())::float AS seconds_left"
+
+
+def public(row: Row) -> dict[str, Any]:
+    shown = {name: row[name] for name in ("id", "kind", "subject", "reason", "choices", "state", "answer")}
+    return shown | {"session": row["session_id"], "turn": row["turn_id"], "call": row["call_id"],
+                    "expires_at": row["expires_at"].isoformat()}
+
+
+async def ask(
+    tx: Transaction, turn: Turn, call_id: str, kind: str, subject: str, reason: str, choices: list[str]
+) -> Row:
+    """Put something to the owner, or find how it stands if it was put before. Call with the turn held."""
+    sql = f"SELECT {_COLUMNS} FROM approvals WHERE call_id = %s AND md5(subject) = md5(%s)"
+    row = await tx.first(sql, [call_id, subject])
+    if not row:
+        row = await tx.one(
+            f"""INSERT INTO approvals (id, owner, session_id, turn_id, call_id, kind, subject, reason, choices, expires_at)
+                VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, now() + %s) RETURNING {_COLUMNS}""",
+            [token(8), turn.owner, turn.session_id, turn.id, call_id, kind, subject, reason, jsonb(choices),
+             timedelta(seconds=turn.settings.approvals.timeout)],
+        )
+        await _announce(tx, row, "approval")
+    elif row["state"] == "pending" and row["seconds_left"] <= 0:
+        row = await _settle(tx, row["id"], "expired", "")
+    if row["state"] != "pending":
+        await tx.update("approvals", row["id"], {"seen": True})
+    return row
+
+
+async def decide(tx: Transaction, owner: str, approval_id: str, state: str, answer: str) -> Row:
+    found = await tx.first("SELECT turn_id FROM approvals WHERE id = %s AND owner = %s", [approval_id, owner])
+    if not found:
+        raise NotFoundError(f"No approval {approval_id!r}. `perdure approvals` lists those that wait.")
+    await turns.lock(tx, found["turn_id"])
+    row = await tx.one(f"SELECT {_COLUMNS} FROM approvals WHERE id = %s", [approval_id])
+    if row["state"] == state:
+        return row
+    if row["state"] != "pending" or row["seconds_left"] <= 0:
+        stands = "expired" if row["state"] == "pending" else row["state"]
+        raise ConflictError(f"Approval {approval_id} is already {stands}.")
+    await turns.wake_turn(tx, row["turn_id"])
+    return await _settle(tx, approval_id, state, answer)
+
+
+async def withdraw(tx: Transaction, turn_id: str) -> None:
+    for row in await tx.all("SELECT id FROM approvals WHERE turn_id = %s AND state = 'pending'", [turn_id]):
+        await _settle(tx, row["id"], "expired", "")
+
+
+async def pending(db: Query, owner: str) -> list[Row]:
+    return await db.all("SELECT * FROM approvals WHERE owner = %s AND state = 'pending' ORDER BY created_at", [owner])
+
+
+async def _settle(tx: Transaction, approval_id: str, state: str, answer: str) -> Row:
+    sql = f"UPDATE approvals SET state = %s, answer = %s WHERE id = %s RETURNING {_COLUMNS}"
+    row = await tx.one(sql, [state, answer, approval_id])
+    await _announce(tx, row, "decision")
+    return row
+
+
+async def _announce(tx: Transaction, row: Row, kind: str) -> None:
+    """Tell the turn's followers and, since a sub-agent has none, those of the turn at the top."""
+    turn = await tx.one(
+        """UPDATE turns t SET status = CASE WHEN EXISTS (
+               SELECT FROM approvals a WHERE a.turn_id = t.id AND a.state = 'pending') THEN 'waiting' ELSE 'running' END
+           WHERE id = %s RETURNING id, root_id""",
+        [row["turn_id"]],
+    )
+    for turn_id in dict.fromkeys([turn["id"], turn["root_id"]]):
+        await events.emit(tx, turn_id, kind, public(row))
+    await tx.notify("approvals")

@@ -1,0 +1,73 @@
+"""One LISTEN connection, shared by everything in a process that waits for news."""
+
+import asyncio
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+
+from perdure.store.database import CHANNEL, Database
+
+log = logging.getLogger(__name__)
+_BACKLOG = 10_000
+
+
+class Subscription:
+    """News of a topic. None means only "look at the rows again": news can be lost, rows cannot."""
+
+    def __init__(self) -> None:
+        self._queue: asyncio.Queue[Any] = asyncio.Queue(_BACKLOG)
+
+    def put(self, data: Any) -> None:
+        with suppress(asyncio.QueueFull):
+            self._queue.put_nowait(data)
+
+    async def take(self, timeout: float) -> list[Any]:
+        """All that has arrived, or [None] after `timeout` seconds of nothing."""
+        try:
+            async with asyncio.timeout(timeout):
+                news = [await self._queue.get()]
+        except TimeoutError:
+            return [None]
+        return news + [self._queue.get_nowait() for _ in range(self._queue.qsize())]
+
+
+class Listener:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._topics: defaultdict[str, set[Subscription]] = defaultdict(set)
+
+    @contextmanager
+    def subscribe(self, topic: str) -> Iterator[Subscription]:
+        subscription = Subscription()
+        self._topics[topic].add(subscription)
+        try:
+            yield subscription
+        finally:
+            self._topics[topic].discard(subscription)
+            if not self._topics[topic]:
+                del self._topics[topic]
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._listen()
+            except psycopg.OperationalError as error:
+                log.debug("Waiting for Postgres: %s", error)
+                await asyncio.sleep(0.3)
+
+    async def _listen(self) -> None:
+        async with await psycopg.AsyncConnection.connect(self._db.url, autocommit=True, connect_timeout=5) as link:
+            await link.execute(f"LISTEN {CHANNEL}")
+            await self._db.discard_broken()
+            for subscriptions in self._topics.values():
+                for subscription in subscriptions:
+                    subscription.put(None)
+            async for notice in link.notifies():
+                topic, _, body = notice.payload.partition("\n")
+                for subscription in self._topics.get(topic, ()):
+                    subscription.put(json.loads(body) if body else None)

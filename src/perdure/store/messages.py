@@ -1,0 +1,31 @@
+"""The transcript. Nothing is removed from it by compaction or by undo."""
+
+from typing import Any
+
+from perdure.store.database import Query, Row, jsonb
+
+
+async def add(db: Query, owner: str, session_id: str, role: str, content: str, **columns: Any) -> Row | None:
+    """Store a message, or return None if its place in the turn is taken."""
+    lists = {name: jsonb(columns[name]) for name in ("images", "tool_calls") if name in columns}
+    values = {"owner": owner, "session_id": session_id, "role": role, "content": content} | columns | lists
+    return await db.insert("messages", values, on_conflict="DO NOTHING")
+
+
+async def visible(db: Query, session_id: str, after: int = 0, through: int | None = None) -> list[Row]:
+    return await db.all(
+        """SELECT id, turn_id, step, position, role, name, content, note, images, tool_calls, tool_call_id, extra,
+                  provider, external_id, created_at
+           FROM messages WHERE session_id = %s AND id > %s AND id <= coalesce(%s, id) AND NOT hidden ORDER BY id""",
+        [session_id, after, through],
+    )
+
+
+async def opening(db: Query, turn_id: str) -> Row | None:
+    """The message with which a turn began, once it has begun."""
+    sql = "SELECT * FROM messages WHERE turn_id = %s AND step = 0 AND role = 'user' AND position = 0"
+    return await db.first(sql, [turn_id])
+
+
+async def last_id(db: Query, turn_id: str) -> int:
+    return int((await db.one("SELECT coalesce(max(id), 0) AS id FROM messages WHERE turn_id = %s", [turn_id]))["id"])

@@ -1,0 +1,231 @@
+"""Turns: the inbox, progress and outcome. Whoever writes to a running turn first passes `hold`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from perdure.core import ids
+from perdure.core.errors import NotFoundError, SupersededError
+from perdure.core.requests import TurnRef
+from perdure.core.settings import Settings, snapshot
+from perdure.core.submission import Profile, Submission
+from perdure.store import events
+from perdure.store.database import Database, Query, Row, Transaction, jsonb
+from perdure.store.sessions import Session
+
+WAKE_TOPIC = "wake"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The parts of a turn that never change."""
+
+    id: str
+    owner: str
+    session_id: str
+    number: int
+    kind: str
+    source: str
+    text: str
+    profile: Profile
+    settings: Settings
+    environment: dict[str, str]
+    backend: str
+    parent_id: str | None
+    root_id: str
+    depth: int
+    fanout: str | None
+    created_at: datetime
+
+    @classmethod
+    def of(cls, row: Row) -> "Turn":
+        parsed = {"profile": Profile(**row["profile"]), "settings": Settings(**row["settings"])}
+        return cls(**{name: row[name] for name in cls.__annotations__} | parsed)
+
+
+_PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, overflows, repetition,
+    merged_into, prompt_tokens, completion_tokens, cached_tokens, cost, created_at, started_at, finished_at"""
+
+
+async def add(
+    tx: Transaction,
+    session: Session,
+    submission: Submission,
+    settings: Settings,
+    *,
+    kind: str | None = None,
+    parent: Turn | None = None,
+    fanout: str | None = None,
+    wake: bool = True,
+) -> Turn:
+    """Queue a turn. Its conversation is woken when the transaction commits, unless a fan-out is to run it."""
+    counted = await tx.one(
+        "UPDATE sessions SET turn_count = turn_count + 1, updated_at = now() WHERE id = %s RETURNING turn_count",
+        [session.id],
+    )
+    turn_id = ids.turn_id(session.id, counted["turn_count"])
+    row = await tx.insert(
+        "turns",
+        {
+            "id": turn_id,
+            "owner": session.owner,
+            "session_id": session.id,
+            "number": counted["turn_count"],
+            "kind": kind or session.kind,
+            "source": submission.source,
+            "key": submission.key,
+            "mode": submission.mode,
+            "text": submission.text,
+            "images": jsonb([image.model_dump() for image in submission.images]),
+            "profile": submission.profile.model_dump(),
+            "settings": snapshot(settings),
+            "environment": submission.environment,
+            "backend": session.backend or settings.agent.backend,
+            "parent_id": parent and parent.id,
+            "root_id": parent.root_id if parent else turn_id,
+            "depth": parent.depth + 1 if parent else 0,
+            "fanout": fanout,
+        },
+    )
+    assert row
+    await tx.notify(f"session:{session.id}")
+    if wake and not fanout:
+        await wake_session(tx, session.id)
+    return Turn.of(row)
+
+
+async def wake_session(db: Query, session_id: str) -> None:
+    await db.notify(WAKE_TOPIC, {"session": session_id})
+
+
+async def wake_turn(db: Query, turn_id: str) -> None:
+    await db.notify(WAKE_TOPIC, {"turn": turn_id})
+
+
+async def with_key(tx: Transaction, owner: str, key: str) -> Turn | None:
+    """The turn that was submitted under a key. Others with the same key wait until this transaction ends."""
+    await tx.all("SELECT pg_advisory_xact_lock(2, hashtext(%s))", [f"{owner} {key}"])
+    row = await tx.first("SELECT * FROM turns WHERE owner = %s AND key = %s", [owner, key])
+    return Turn.of(row) if row else None
+
+
+async def get(db: Query, turn_id: str) -> Turn:
+    return Turn.of(_found(turn_id, await db.first("SELECT * FROM turns WHERE id = %s", [turn_id])))
+
+
+async def progress(db: Query, turn_id: str, owner: str | None = None) -> Row:
+    """The parts of a turn that change."""
+    sql = f"SELECT {_PROGRESS} FROM turns WHERE id = %s AND owner = coalesce(%s, owner)"
+    return _found(turn_id, await db.first(sql, [turn_id, owner]))
+
+
+def _found(turn_id: str, row: Row | None) -> Row:
+    if not row:
+        raise NotFoundError(f"No turn {turn_id!r}. `perdure sessions show SESSION` lists a session's turns.")
+    return row
+
+
+async def of_session(db: Query, session_id: str, after: int = 0) -> list[Row]:
+    sql = f"SELECT {_PROGRESS}, number, text, context FROM turns WHERE session_id = %s AND number > %s ORDER BY number"
+    return await db.all(sql, [session_id, after])
+
+
+async def unfinished(db: Query, session_id: str) -> list[Row]:
+    sql = """SELECT id, kind, status, fanout, left(text, 400) AS text FROM turns
+             WHERE session_id = %s AND finished_at IS NULL ORDER BY number"""
+    return await db.all(sql, [session_id])
+
+
+async def lock(tx: Transaction, turn_id: str) -> Row:
+    return _found(turn_id, await tx.first(f"SELECT {_PROGRESS} FROM turns WHERE id = %s FOR NO KEY UPDATE", [turn_id]))
+
+
+@asynccontextmanager
+async def hold(db: Database, ref: TurnRef) -> AsyncIterator[tuple[Transaction, Row]]:
+    """A transaction in which the turn is locked and known not to have been stopped or restarted."""
+    async with db.transaction() as tx:
+        yield tx, current(ref, await lock(tx, ref.turn))
+
+
+def current(ref: TurnRef, row: Row) -> Row:
+    if row["epoch"] != ref.epoch or row["stopping"] or row["finished_at"]:
+        raise SupersededError(f"Turn {ref.turn} was stopped or restarted.")
+    return row
+
+
+async def begin(db: Query, turn_id: str) -> Row:
+    """Start or restart a turn under a new epoch. An ended turn stays as it is."""
+    row = await db.first(
+        f"""UPDATE turns SET epoch = epoch + 1, started_at = coalesce(started_at, now()),
+                status = CASE status WHEN 'queued' THEN 'running' ELSE status END
+            WHERE id = %s AND finished_at IS NULL RETURNING {_PROGRESS}""",
+        [turn_id],
+    )
+    return row or await progress(db, turn_id)
+
+
+async def change(db: Query, turn_id: str, **columns: Any) -> None:
+    await db.update("turns", turn_id, columns)
+
+
+async def images(db: Query, turn_id: str) -> list[dict[str, str]]:
+    return list((await db.one("SELECT images FROM turns WHERE id = %s", [turn_id]))["images"])
+
+
+async def steering(db: Query, session_id: str) -> list[Row]:
+    """Messages that wait to join the session's running turn."""
+    sql = """SELECT id, number, text, images FROM turns
+             WHERE session_id = %s AND finished_at IS NULL AND status = 'queued' AND mode = 'steer' ORDER BY number"""
+    return await db.all(sql, [session_id])
+
+
+async def merge(tx: Transaction, turn_id: str, into: str) -> bool:
+    row = await tx.first(
+        """UPDATE turns SET merged_into = %s, status = 'completed', finished_at = now()
+           WHERE id = %s AND status = 'queued' AND NOT stopping RETURNING id""",
+        [into, turn_id],
+    )
+    if row:
+        await events.emit(tx, turn_id, "merged", {"into": into})
+    return bool(row)
+
+
+async def request_stop(tx: Transaction, turn_id: str) -> None:
+    """Stop a turn and its sub-agents at every depth. Their workflows do the clearing up."""
+    rows = await tx.all(
+        """WITH RECURSIVE tree AS (
+               SELECT id FROM turns WHERE id = %s
+               UNION SELECT t.id FROM turns t JOIN tree ON t.parent_id = tree.id)
+           UPDATE turns SET stopping = true, epoch = epoch + 1
+           WHERE id IN (SELECT id FROM tree) AND finished_at IS NULL AND NOT stopping
+           RETURNING id, status, fanout""",
+        [turn_id],
+    )
+    for row in rows:
+        if row["status"] == "queued" and row["fanout"] and row["id"] != turn_id:
+            await finish(tx, row["id"], "cancelled")
+        else:
+            await wake_turn(tx, row["id"])
+
+
+async def finish(tx: Transaction, turn_id: str, status: str) -> Row:
+    row = await tx.one(
+        f"UPDATE turns SET status = %s, finished_at = now() WHERE id = %s RETURNING {_PROGRESS}", [status, turn_id]
+    )
+    await events.emit(tx, turn_id, "end", {"status": status})
+    return row
+
+
+async def awaiting_workflows(db: Query) -> list[Row]:
+    """For the reconciler: sessions that need a conversation."""
+    return await db.all("SELECT DISTINCT session_id FROM turns WHERE finished_at IS NULL AND fanout IS NULL")
+
+
+async def awaiting_signals(db: Query) -> list[Row]:
+    """For the reconciler: turns with a stop or a decision that they have not acted on."""
+    return await db.all(
+        """SELECT id FROM turns t WHERE finished_at IS NULL AND (stopping OR
+               EXISTS (SELECT FROM approvals a WHERE a.turn_id = t.id AND a.state <> 'pending' AND NOT a.seen))"""
+    )
