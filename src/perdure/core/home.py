@@ -1,5 +1,6 @@
 """Where a Perdure home keeps its files."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -76,6 +77,18 @@ class Home:
             except OSError as error:
                 raise SettingsError(f"Cannot create {folder}: {error.strerror}. Check PERDURE_HOME.") from error
         return folder
+
+    @property
+    def supervisor_lock(self) -> Path:
+        return self.run / "supervisor.lock"
+
+    def is_supervised(self) -> bool:
+        with self.supervisor_lock.open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
 
     def host(self) -> str:
         """The name under which this machine takes host-bound work. Kept, since host names change."""

@@ -62,7 +62,8 @@ class TurnState:
     ref: TurnRef
     steps: int = 0
     stopping: bool = False
-    host: str = ""
+    host: str = ""  # set if only that host can reach the sandbox
+    session: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Call:
     summary: str
     parallel: bool = False
     quick: bool = False  # safe to begin in a local activity and to take over later
-    host_bound: bool = False
+    in_sandbox: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,12 @@ class CallRequest:
     ref: TurnRef
     call: str
     quick: bool = False
+    away: int = 0  # attempts in a row that could not reach the sandbox
 
 
 @dataclass(frozen=True)
 class CallOutcome:
-    next: str  # done, slow, wait or child
+    next: str  # done, slow, wait, away or child
     seconds: float = 0
     child: Child | None = None
 
@@ -114,6 +116,7 @@ class TurnEnd:
 
 NEXT_TURN = Activity("next_turn", str, Children)
 BEGIN_TURN = Activity("begin_turn", str, TurnState)
+PREPARE_TURN = Activity("prepare_turn", CallRequest, CallOutcome)
 CHECK_STOP = Activity("check_stop", TurnRef, bool)
 ASK_MODEL = Activity("ask_model", ModelRequest, ModelOutcome)
 COMPACT = Activity("compact", ModelRequest, bool)

@@ -107,3 +107,16 @@ def _read_dotenv(path: Path, _version: int) -> dict[str, str]:
         if entry.key and entry.value is not None:
             found[entry.key] = entry.value.strip()
     return found
+
+
+def save_key(home: Home, name: str, value: str) -> None:
+    """Set a variable in the home's .env, keeping the rest of the file."""
+    from dotenv.parser import parse_stream
+
+    if not re.fullmatch(r"[A-Za-z_]\w*", name) or not value.isprintable():
+        raise SettingsError(f"{name!r} cannot be saved: a key has a plain name, and a value on one line.")
+    entries = parse_stream(io.StringIO(read_text(home.dotenv) if home.dotenv.exists() else ""))
+    kept = "".join(entry.original.string for entry in entries if entry.key != name).rstrip("\n")
+    quoted = value.replace("\\", "\\\\").replace("'", "\\'")
+    home.folder(".")
+    write_private(home.dotenv, f"{kept}\n{name}='{quoted}'\n".lstrip("\n"))

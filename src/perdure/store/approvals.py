@@ -14,8 +14,12 @@ _COLUMNS = "*, extract(epoch FROM expires_at - now())::float AS seconds_left"
 
 def public(row: Row) -> dict[str, Any]:
     shown = {name: row[name] for name in ("id", "kind", "subject", "reason", "choices", "state", "answer")}
-    return shown | {"session": row["session_id"], "turn": row["turn_id"], "call": row["call_id"],
-                    "expires_at": row["expires_at"].isoformat()}
+    return shown | {
+        "session": row["session_id"],
+        "turn": row["turn_id"],
+        "call": row["call_id"],
+        "expires_at": row["expires_at"].isoformat(),
+    }
 
 
 async def ask(
@@ -26,10 +30,21 @@ async def ask(
     row = await tx.first(sql, [call_id, subject])
     if not row:
         row = await tx.one(
-            f"""INSERT INTO approvals (id, owner, session_id, turn_id, call_id, kind, subject, reason, choices, expires_at)
+            f"""INSERT INTO approvals (id, owner, session_id, turn_id, call_id, kind, subject, reason, choices,
+                                       expires_at)
                 VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, now() + %s) RETURNING {_COLUMNS}""",
-            [token(8), turn.owner, turn.session_id, turn.id, call_id, kind, subject, reason, jsonb(choices),
-             timedelta(seconds=turn.settings.approvals.timeout)],
+            [
+                token(8),
+                turn.owner,
+                turn.session_id,
+                turn.id,
+                call_id,
+                kind,
+                subject,
+                reason,
+                jsonb(choices),
+                timedelta(seconds=turn.settings.approvals.timeout),
+            ],
         )
         await _announce(tx, row, "approval")
     elif row["state"] == "pending" and row["seconds_left"] <= 0:

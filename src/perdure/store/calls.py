@@ -48,7 +48,9 @@ async def add(db: Query, turn: Turn, **columns: Any) -> ToolCall:
         return await get(db, columns["id"])
     call = ToolCall.of(row)
     shown = {name: clip(v, _SHOWN_CHARACTERS) if isinstance(v, str) else v for name, v in call.arguments.items()}
-    await events.emit(db, turn.id, "call", {"call": call.id, "name": call.name, "summary": call.summary, "input": shown})
+    await events.emit(
+        db, turn.id, "call", {"call": call.id, "name": call.name, "summary": call.summary, "input": shown}
+    )
     return call
 
 
@@ -68,9 +70,9 @@ async def of_turn(db: Query, turn_id: str) -> list[ToolCall]:
     return [ToolCall.of(row) for row in rows]
 
 
-async def unfinished(db: Query, turn_id: str, step: int) -> list[ToolCall]:
-    sql = "SELECT * FROM tool_calls WHERE turn_id = %s AND step = %s AND ok IS NULL ORDER BY position"
-    return [ToolCall.of(row) for row in await db.all(sql, [turn_id, step])]
+async def unfinished(db: Query, turn_id: str) -> list[ToolCall]:
+    sql = "SELECT * FROM tool_calls WHERE turn_id = %s AND ok IS NULL ORDER BY step, position"
+    return [ToolCall.of(row) for row in await db.all(sql, [turn_id])]
 
 
 async def taken_wire_ids(db: Query, session_id: str, wire_ids: list[str]) -> set[str]:

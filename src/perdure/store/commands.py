@@ -36,13 +36,16 @@ async def in_background(db: Query, session_id: str) -> list[Row]:
 
 
 async def in_foreground(db: Query, turn_id: str) -> list[Row]:
-    return await db.all("SELECT * FROM commands WHERE turn_id = %s AND finished_at IS NULL AND NOT background", [turn_id])
+    return await db.all(
+        "SELECT * FROM commands WHERE turn_id = %s AND finished_at IS NULL AND NOT background", [turn_id]
+    )
 
 
 async def turns_with_strays(db: Query, host: str) -> list[str]:
     """Ended turns whose commands could not be reached when they ended."""
     rows = await db.all(
-        """SELECT DISTINCT c.turn_id FROM commands c JOIN turns t ON t.id = c.turn_id JOIN sessions s ON s.id = c.session_id
+        """SELECT DISTINCT c.turn_id FROM commands c JOIN turns t ON t.id = c.turn_id
+           JOIN sessions s ON s.id = c.session_id
            WHERE c.finished_at IS NULL AND NOT c.background AND t.finished_at IS NOT NULL AND s.host = %s""",
         [host],
     )

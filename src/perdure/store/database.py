@@ -1,6 +1,9 @@
 """Connections to Postgres. Every store function takes a `Query`: the pool itself, or one transaction."""
 
+import asyncio
 import json
+import re
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
@@ -10,7 +13,7 @@ from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 from psycopg_pool import AsyncConnectionPool
 
-from perdure.core.errors import DiskFullError, UnavailableError
+from perdure.core.errors import DiskFullError, SettingsError, UnavailableError
 from perdure.core.text import storable, storable_json
 
 Row = dict[str, Any]
@@ -74,6 +77,9 @@ class Transaction(Query):
     def connection(self) -> AbstractAsyncContextManager[Connection]:
         return nullcontext(self._connection)
 
+    def savepoint(self) -> AbstractAsyncContextManager[object]:
+        return self._connection.transaction()
+
 
 class Database(Query):
     def __init__(self, url: str, size: int = 12) -> None:
@@ -90,6 +96,22 @@ class Database(Query):
             kwargs={"autocommit": True, "row_factory": dict_row, "connect_timeout": 5, "client_encoding": "utf8"},
             configure=_configure,
         )
+
+    async def wait_until_reachable(self, seconds: float = 60) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                await (await psycopg.AsyncConnection.connect(self.url, connect_timeout=5)).close()
+            except psycopg.ProgrammingError:
+                raise SettingsError("PERDURE_DATABASE_URL is not of the form postgresql://USER@HOST/NAME.") from None
+            except psycopg.OperationalError as error:
+                refused = re.search(r"authentication failed|no password supplied|does not exist", str(error))
+                if refused or time.monotonic() > deadline:
+                    kind = SettingsError if refused else UnavailableError
+                    raise kind(f"Cannot connect to Postgres: {str(error).splitlines()[0]}") from None
+                await asyncio.sleep(0.1)
+            else:
+                return
 
     async def open(self) -> None:
         await self._pool.open()

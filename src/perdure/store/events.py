@@ -6,6 +6,7 @@ from perdure.store.database import Query, Row
 
 # Up to six bytes a character once escaped, against NOTIFY's 8,000.
 _LIVE_CHARACTERS = 1200
+END_TOPIC = "ended"  # its news is the id of a turn
 
 
 def topic(turn_id: str) -> str:

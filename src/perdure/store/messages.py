@@ -14,8 +14,8 @@ async def add(db: Query, owner: str, session_id: str, role: str, content: str, *
 
 async def visible(db: Query, session_id: str, after: int = 0, through: int | None = None) -> list[Row]:
     return await db.all(
-        """SELECT id, turn_id, step, position, role, name, content, note, images, tool_calls, tool_call_id, extra,
-                  provider, external_id, created_at
+        """SELECT id, session_id, turn_id, step, position, role, name, content, note, images, tool_calls, tool_call_id,
+                  extra, provider, external_id, created_at
            FROM messages WHERE session_id = %s AND id > %s AND id <= coalesce(%s, id) AND NOT hidden ORDER BY id""",
         [session_id, after, through],
     )

@@ -1,5 +1,6 @@
 """Sessions and their lineage."""
 
+import json
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -76,3 +77,17 @@ async def change(db: Query, session_id: str, **columns: Any) -> None:
 async def revise(db: Query, session_id: str) -> None:
     """Call after hiding, editing or removing messages, so that no worker goes on from its cached transcript."""
     await db.all("UPDATE sessions SET revision = revision + 1, context_tokens = 0 WHERE id = %s", [session_id])
+
+
+async def freeze_prompt(db: Query, session_id: str, prompt: str, tools: list[dict[str, Any]], key: str) -> None:
+    await change(db, session_id, system_prompt=prompt, tools=json.dumps(tools), prompt_key=key)
+
+
+async def compact(db: Query, session: Session, digest: str, through: int) -> bool:
+    """Returns False if the transcript was revised since `session` was read."""
+    row = await db.first(
+        """UPDATE sessions SET digest = %s, compacted_through = %s, revision = revision + 1, context_tokens = 0
+           WHERE id = %s AND revision = %s RETURNING id""",
+        [digest, through, session.id, session.revision],
+    )
+    return bool(row)

@@ -41,12 +41,13 @@ class Turn:
 
     @classmethod
     def of(cls, row: Row) -> "Turn":
-        parsed = {"profile": Profile(**row["profile"]), "settings": Settings(**row["settings"])}
+        parsed: Row = {"profile": Profile(**row["profile"]), "settings": Settings(**row["settings"])}
         return cls(**{name: row[name] for name in cls.__annotations__} | parsed)
 
 
-_PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, overflows, repetition,
-    merged_into, prompt_tokens, completion_tokens, cached_tokens, cost, created_at, started_at, finished_at"""
+_PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, restarts, overflows,
+    repetition, merged_into, prompt_tokens, completion_tokens, cached_tokens, cost, created_at, started_at,
+    finished_at"""
 
 
 async def add(
@@ -92,12 +93,8 @@ async def add(
     assert row
     await tx.notify(f"session:{session.id}")
     if wake and not fanout:
-        await wake_session(tx, session.id)
+        await tx.notify(WAKE_TOPIC, {"session": session.id, "kind": session.kind})
     return Turn.of(row)
-
-
-async def wake_session(db: Query, session_id: str) -> None:
-    await db.notify(WAKE_TOPIC, {"session": session_id})
 
 
 async def wake_turn(db: Query, turn_id: str) -> None:
@@ -128,12 +125,13 @@ def _found(turn_id: str, row: Row | None) -> Row:
 
 
 async def of_session(db: Query, session_id: str, after: int = 0) -> list[Row]:
-    sql = f"SELECT {_PROGRESS}, number, text, context FROM turns WHERE session_id = %s AND number > %s ORDER BY number"
+    sql = f"""SELECT {_PROGRESS}, number, text, context - 'instructions' AS context
+              FROM turns WHERE session_id = %s AND number > %s ORDER BY number"""
     return await db.all(sql, [session_id, after])
 
 
 async def unfinished(db: Query, session_id: str) -> list[Row]:
-    sql = """SELECT id, kind, status, fanout, left(text, 400) AS text FROM turns
+    sql = """SELECT id, number, kind, status, fanout, left(text, 400) AS text FROM turns
              WHERE session_id = %s AND finished_at IS NULL ORDER BY number"""
     return await db.all(sql, [session_id])
 
@@ -158,7 +156,7 @@ def current(ref: TurnRef, row: Row) -> Row:
 async def begin(db: Query, turn_id: str) -> Row:
     """Start or restart a turn under a new epoch. An ended turn stays as it is."""
     row = await db.first(
-        f"""UPDATE turns SET epoch = epoch + 1, started_at = coalesce(started_at, now()),
+        f"""UPDATE turns SET epoch = epoch + 1, restarts = restarts + 1, started_at = coalesce(started_at, now()),
                 status = CASE status WHEN 'queued' THEN 'running' ELSE status END
             WHERE id = %s AND finished_at IS NULL RETURNING {_PROGRESS}""",
         [turn_id],
@@ -172,6 +170,15 @@ async def change(db: Query, turn_id: str, **columns: Any) -> None:
 
 async def images(db: Query, turn_id: str) -> list[dict[str, str]]:
     return list((await db.one("SELECT images FROM turns WHERE id = %s", [turn_id]))["images"])
+
+
+async def context(db: Query, turn_id: str) -> dict[str, Any]:
+    return dict((await db.one("SELECT context FROM turns WHERE id = %s", [turn_id]))["context"])
+
+
+async def tokens_of_descendants(db: Query, root_id: str) -> int:
+    sql = "SELECT coalesce(sum(prompt_tokens + completion_tokens), 0) AS n FROM turns WHERE root_id = %s AND depth > 0"
+    return int((await db.one(sql, [root_id]))["n"])
 
 
 async def steering(db: Query, session_id: str) -> list[Row]:
@@ -215,12 +222,15 @@ async def finish(tx: Transaction, turn_id: str, status: str) -> Row:
         f"UPDATE turns SET status = %s, finished_at = now() WHERE id = %s RETURNING {_PROGRESS}", [status, turn_id]
     )
     await events.emit(tx, turn_id, "end", {"status": status})
+    await tx.notify(events.END_TOPIC, turn_id)
     return row
 
 
 async def awaiting_workflows(db: Query) -> list[Row]:
     """For the reconciler: sessions that need a conversation."""
-    return await db.all("SELECT DISTINCT session_id FROM turns WHERE finished_at IS NULL AND fanout IS NULL")
+    return await db.all(
+        "SELECT session_id, min(kind) AS kind FROM turns WHERE finished_at IS NULL AND fanout IS NULL GROUP BY 1"
+    )
 
 
 async def awaiting_signals(db: Query) -> list[Row]:

@@ -12,6 +12,7 @@ from perdure.core.errors import SettingsError
 from perdure.core.home import Home, write_private
 from perdure.core.settings.agent import AgentSettings, ApprovalSettings, DelegationSettings
 from perdure.core.settings.backends import BackendSettings, LocalBackend
+from perdure.core.settings.learning import LearningSettings
 from perdure.core.settings.model import LocalSettings, ModelSettings
 from perdure.core.settings.section import Section, suggest
 from perdure.core.settings.stack import TemporalSettings
@@ -27,6 +28,7 @@ class Settings(Section):
     delegation: DelegationSettings = DelegationSettings()
     temporal: TemporalSettings = TemporalSettings()
     tools: ToolSettings = ToolSettings()
+    learning: LearningSettings = LearningSettings()
     backends: dict[str, BackendSettings] = Field(default_factory=dict)
 
     def backend(self, name: str) -> BackendSettings:

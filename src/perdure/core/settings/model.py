@@ -56,6 +56,10 @@ class ModelChoice(Section):
         blank = ModelChoice(provider=provider, name=name)
         return self.model_copy(update=dict(blank))
 
+    def as_choice(self) -> "ModelChoice":
+        """The model alone, without what a subclass adds."""
+        return ModelChoice(**{name: getattr(self, name) for name in ModelChoice.model_fields})
+
     def resolved(self, secrets: Secrets) -> Self:
         """Fill in the provider's presets and the name of the variable that holds its key."""
         with_key = (name for name, preset in PROVIDERS.items() if any(map(secrets.get, preset.keys)))

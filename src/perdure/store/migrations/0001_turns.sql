@@ -67,6 +67,8 @@ CREATE TABLE turns (
     reply text,
     error text,
     steps integer NOT NULL DEFAULT 0,
+    -- Since the last stored step.
+    restarts integer NOT NULL DEFAULT 0,
     overflows integer NOT NULL DEFAULT 0,
     repetition jsonb NOT NULL DEFAULT '{}',
     prompt_tokens bigint NOT NULL DEFAULT 0,
@@ -132,6 +134,7 @@ CREATE TABLE tool_calls (
     finished_at timestamptz
 );
 CREATE INDEX ON tool_calls (turn_id, step, position);
+CREATE INDEX ON tool_calls (turn_id) WHERE ok IS NULL;
 CREATE INDEX ON tool_calls (session_id, wire_id);
 CREATE INDEX ON tool_calls (parent_id) WHERE parent_id IS NOT NULL;
 

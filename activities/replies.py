@@ -1,0 +1,130 @@
+"""Stores a model's reply, and reads from rows what the workflow should do next."""
+
+import asyncio
+import hashlib
+import json
+import re
+from typing import Any
+
+import jsonschema
+from referencing import Registry
+
+from perdure.core import ids
+from perdure.core import requests as r
+from perdure.core.errors import UnavailableError
+from perdure.core.settings.model import ModelChoice
+from perdure.llm.prompt import context_note
+from perdure.llm.stream import Reply, parse_arguments
+from perdure.llm.transcript import provider_of
+from perdure.store import calls, events, messages, sessions, turns, usage
+from perdure.store.calls import ToolCall
+from perdure.store.database import Query, Row, Transaction
+from perdure.store.turns import Turn
+from perdure.tools import invoke, registry
+from perdure.tools.runtime import Runtime
+
+_SCHEMA_TRIES = 3
+_STORE_TRIES = 40
+
+
+async def stored_outcome(db: Query, turn: Turn, row: Row) -> r.ModelOutcome | None:
+    """What the rows call for, or None if that is a new model call."""
+    if row["reply"] is not None or row["error"]:
+        return r.ModelOutcome("end", row["steps"])
+    waiting = [call for call in await calls.unfinished(db, turn.id) if not call.parent_id] if row["steps"] else []
+    return r.ModelOutcome("tools", row["steps"], [_request_for(call) for call in waiting]) if waiting else None
+
+
+async def store(
+    runtime: Runtime, ref: r.TurnRef, turn: Turn, model: ModelChoice, step: int, reply: Reply
+) -> r.ModelOutcome:
+    """The reply has been paid for, so it is held through a restart of Postgres and not asked for again."""
+    for _ in range(_STORE_TRIES):
+        try:
+            return await _store(runtime, ref, turn, model, step, reply)
+        except UnavailableError:
+            await asyncio.sleep(0.5)
+    return await _store(runtime, ref, turn, model, step, reply)
+
+
+async def _store(
+    runtime: Runtime, ref: r.TurnRef, turn: Turn, model: ModelChoice, step: int, reply: Reply
+) -> r.ModelOutcome:
+    async with turns.hold(runtime.db, ref) as (tx, row):
+        if row["steps"] >= step:  # another worker's reply came first
+            return await stored_outcome(tx, turn, row) or r.ModelOutcome("tools", row["steps"])
+        parsed = [parse_arguments(call.arguments, reply.truncated) for call in reply.calls]
+        wire_ids = await _wire_ids(tx, turn, step, [call.id for call in reply.calls])
+        replayed = [
+            {"id": wire_id, "name": _wire_name(call.name), "arguments": json.dumps(arguments, ensure_ascii=False)}
+            | ({"extra": call.extra} if call.extra else {})
+            for call, wire_id, (arguments, _) in zip(reply.calls, wire_ids, parsed, strict=True)
+        ]
+        place = {"turn_id": turn.id, "step": step, "extra": reply.extra, "provider": provider_of(model)}
+        await messages.add(tx, turn.owner, turn.session_id, "assistant", reply.text, tool_calls=replayed, **place)
+        await usage.record(tx, turn.owner, turn.id, turn.kind, model.label, reply.usage)
+        await sessions.change(tx, turn.session_id, context_tokens=reply.usage.total_tokens)
+        ending = {} if reply.calls else await _ending(tx, turn, row, step, reply)
+        await turns.change(tx, turn.id, steps=step, overflows=0, restarts=0, **ending)
+        said = {"step": step, "text": reply.text, "final": "reply" in ending, "model": model.label}
+        await events.emit(tx, turn.id, "message", said | {"context_tokens": reply.usage.total_tokens})
+        stored = []
+        for position, (call, (given, problem)) in enumerate(zip(reply.calls, parsed, strict=True)):
+            name, arguments = registry.unwrap(call.name[:200], given)
+            columns = {"name": name, "arguments": arguments, "problem": problem, "wire_id": wire_ids[position]}
+            summary = invoke.summarise(runtime.secrets, name, arguments)
+            call_id = ids.call_id(turn.id, step, position)
+            stored.append(
+                await calls.add(tx, turn, id=call_id, step=step, position=position, summary=summary, **columns)
+            )
+    return r.ModelOutcome("end" if ending else "tools", step, [_request_for(call) for call in stored])
+
+
+async def _ending(tx: Transaction, turn: Turn, row: Row, step: int, reply: Reply) -> dict[str, Any]:
+    """The columns that end the turn, or none if the model must mend its answer."""
+    if reply.truncated:
+        await events.notice(tx, turn.id, "The reply was cut off at the model's length limit.")
+    if not turn.profile.answer_schema:
+        return {"reply": reply.text}
+    answer = re.sub(r"^```\w*\s|```$", "", reply.text.strip()).strip()
+    try:
+        # The empty registry keeps a `$ref` from being fetched.
+        jsonschema.validate(json.loads(answer), turn.profile.answer_schema, registry=Registry())
+    except (ValueError, RecursionError, jsonschema.ValidationError) as error:
+        problem = f"The answer does not meet its schema: {getattr(error, 'message', str(error))[:500]}"
+    else:
+        return {"reply": answer}
+    tries = row["repetition"].get("answers", 0) + 1
+    if tries >= _SCHEMA_TRIES:
+        return {"error": problem}
+    await turns.change(tx, turn.id, repetition=row["repetition"] | {"answers": tries})
+    note = context_note(f"{problem} Answer again, with only the JSON.")
+    await messages.add(tx, turn.owner, turn.session_id, "user", "", turn_id=turn.id, step=step, note=note)
+    return {}
+
+
+async def _wire_ids(tx: Transaction, turn: Turn, step: int, given: list[str]) -> list[str]:
+    """The provider's ids where they are usable, since some expect their own back, and unique ones where not."""
+    taken = await calls.taken_wire_ids(tx, turn.session_id, given) if given else set()
+    if given and turn.profile.extends:
+        taken |= await calls.taken_wire_ids(tx, (await turns.get(tx, turn.profile.extends)).session_id, given)
+    chosen = []
+    for position, wire_id in enumerate(given):
+        if wire_id in taken or not re.fullmatch(r"[\w.:-]{1,128}", wire_id):
+            wire_id = "call_" + hashlib.sha256(ids.call_id(turn.id, step, position).encode()).hexdigest()[:20]
+        taken.add(wire_id)
+        chosen.append(wire_id)
+    return chosen
+
+
+def _wire_name(name: str) -> str:
+    """Providers refuse a transcript with a malformed tool name in it, even one that their model made up."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+
+
+def _request_for(call: ToolCall) -> r.Call:
+    tool = registry.built_in().get(call.name)
+    if not tool:
+        return r.Call(call.id, call.summary)
+    quick = tool.effect != "once" and not tool.slow
+    return r.Call(call.id, call.summary, tool.parallel or tool.effect == "read", quick, tool.sandbox)

@@ -1,0 +1,93 @@
+"""Files in a sandbox, with nothing there but `sh` and the usual small programs."""
+
+from dataclasses import dataclass
+
+from perdure.backends.runner import Runner
+from perdure.backends.sandbox import Completed, SandboxError
+
+MAX_FILE_BYTES = 20_000_000
+
+# Enters the shell's directory, as a command would.
+_ENTER = """
+workspace=$2
+{ IFS= read -r cwd <"$1/cwd" && cd "$cwd"; } 2>/dev/null || cd "$workspace" || exit
+shift 2
+"""
+# Prints the real workspace, then the real path of a file that need not exist.
+_RESOLVE = r"""
+(cd -P "$workspace" && printf '%s\0' "$PWD")
+path=$1 rest= hops=0
+case $path in "~") path=$HOME ;; "~/"*) path=$HOME/${path#??} ;; /*) ;; *) path=$PWD/$path ;; esac
+until [ -d "${path:-/}" ]; do
+    if [ -L "$path" ]; then
+        [ $((hops += 1)) -le 40 ] || { echo "too many links" >&2; exit 1; }
+        target=$(readlink "$path")
+        case $target in /*) path=$target ;; *) path=${path%/*}/$target ;; esac
+    else
+        case ${path##*/} in ..) echo "a folder before .. does not exist" >&2; exit 1 ;; "" | .) ;;
+            *) rest=/${path##*/}$rest ;; esac
+        path=${path%/*}
+    fi
+done
+cd -P "${path:-/}" && if [ -n "$rest" ]; then printf '%s' "${PWD%/}$rest"; else printf '%s' "$PWD"; fi
+"""
+_READ = """
+[ -e "$1" ] || exit 44
+[ -f "$1" ] || { echo "it is a folder or a device, not a file" >&2; exit 1; }
+head -c "$2" <"$1"
+"""
+# Arguments: path, size, receipt. The copy keeps the file's mode; the rename leaves no half-written file.
+_WRITE = """
+if [ -n "$3" ] && [ -e "$3" ]; then cat >/dev/null; exit; fi
+staged=${1%/*}/.perdure-$$
+trap 'rm -f "$staged"' EXIT
+mkdir -p "${1%/*}/" || exit
+[ ! -d "$1" ] || { echo "it is a folder" >&2; exit 1; }
+[ ! -e "$1" ] || cp -p "$1" "$staged" || exit
+cat >"$staged" && [ $(wc -c <"$staged") = "$2" ] && mv -f "$staged" "$1" || exit
+[ -z "$3" ] || { mkdir -p "${3%/*}" && : >"$3"; }
+"""
+
+
+@dataclass(frozen=True)
+class Located:
+    path: str
+    in_workspace: bool
+
+
+@dataclass(frozen=True)
+class Files:
+    runner: Runner
+
+    async def sh(self, script: str, *arguments: str, stdin: bytes = b"", timeout: float = 60) -> Completed:
+        """Run a short script of Perdure's own in the shell's directory. Outside text goes in `arguments` or `stdin`."""
+        argv = ["sh", "-c", _ENTER + script, "sh", self.runner.shell_state, self.runner.place.workspace, *arguments]
+        return await self.runner.sandbox.run(argv, stdin, timeout)
+
+    async def locate(self, path: str) -> Located:
+        """Where a path really leads, through links, `~` and `..`."""
+        if not path or len(path) > 4096:
+            raise SandboxError("A path has 1 to 4,096 characters.")
+        found = _checked(await self.sh(_RESOLVE, path), "find", path)
+        workspace, _, real = found.decode(errors="surrogateescape").partition("\0")
+        return Located(real, f"{real}/".startswith(f"{workspace.rstrip('/')}/"))
+
+    async def read(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
+        """A located file's content, or None if there is no such file."""
+        done = await self.sh(_READ, path, str(limit + 1))
+        if done.code == 44:
+            return None
+        if len(done.stdout) > limit:
+            raise SandboxError(f"{path} is larger than {limit:,} bytes. Use the terminal to work on parts of it.")
+        return _checked(done, "read", path)
+
+    async def write(self, path: str, content: bytes, once: str = "") -> None:
+        """Replace a located file in one step. A second write with the same `once` does nothing."""
+        receipt = once and f"{self.runner.place.state}/writes/{once}"
+        _checked(await self.sh(_WRITE, path, str(len(content)), receipt, stdin=content), "write", path)
+
+
+def _checked(done: Completed, verb: str, path: str) -> bytes:
+    if done.code:
+        raise SandboxError(f"Cannot {verb} {path}: {done.stderr.decode(errors='replace').strip()[-300:]}")
+    return done.stdout

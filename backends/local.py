@@ -1,0 +1,70 @@
+"""Commands on the worker's own machine, as the worker's user. This is no security boundary."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+from perdure.core.ids import token
+
+# Each attached command occupies a thread for up to a second at a time.
+_THREADS = ThreadPoolExecutor(256, thread_name_prefix="command")
+_INHERITED = ("PATH", "HOME", "USER", "LANG", "TMPDIR")
+
+
+async def run_on_host(argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
+    """Run a program with none of the worker's secrets in its environment."""
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment["PATH"] = f"{environment.get('PATH', '')}:{os.defpath}".lstrip(":")
+
+    def run() -> Completed:
+        try:
+            done = subprocess.run(argv, input=stdin, capture_output=True, timeout=timeout, env=environment, cwd="/")
+        except subprocess.TimeoutExpired as error:
+            raise SandboxError(f"{argv[0]} did not finish within {timeout:g} s.") from error
+        except FileNotFoundError as error:
+            raise SandboxError(f"{argv[0]} is not installed on this machine.") from error
+        except BlockingIOError as error:
+            raise SandboxAwayError("This machine cannot start another process just now.") from error
+        return Completed(done.returncode, done.stdout, done.stderr)
+
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, run)
+
+
+def instance_of(folder: Path) -> str:
+    """A name that lasts as long as the folder does. A link is made and read in one step, so workers agree on it."""
+    marker = folder / "instance"
+    if not marker.is_symlink():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            marker.symlink_to(token(12))
+        except FileExistsError:
+            return os.readlink(marker)
+    return os.readlink(marker)
+
+
+class LocalSandbox(Sandbox):
+    isolated = False
+
+    @property
+    def _state(self) -> Path:
+        return self.spec.home.folder("sandboxes") / self.spec.name
+
+    async def start(self) -> Place:
+        if not os.path.isdir(self.spec.directory):
+            if not Path(self.spec.directory).is_relative_to(self.spec.home.path):
+                raise SandboxError(f"The workspace {self.spec.directory} does not exist on this machine.")
+            os.makedirs(self.spec.directory, exist_ok=True)
+        return Place(instance_of(self._state), self.spec.directory, str(self._state))
+
+    async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
+        return await run_on_host(argv, stdin, timeout)
+
+    def environment(self, callers: dict[str, str]) -> dict[str, str]:
+        return callers
+
+    async def destroy(self) -> None:
+        await asyncio.to_thread(shutil.rmtree, self._state, ignore_errors=True)

@@ -1,0 +1,73 @@
+"""Starts a command once, attaches to it and cancels it, on any backend. The sandbox's half is runner.sh."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from importlib.resources import files
+
+from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError, SandboxError
+
+_SCRIPT = re.sub(r"(?m)^\s*#.*\n", "", files("perdure.backends").joinpath("runner.sh").read_text(encoding="utf-8"))
+_DEFAULT_EXPORTS = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
+CHUNK_BYTES = 1 << 20
+
+# Pauses, in seconds, for the sandbox to make while the command runs. Short ones first, for the many quick commands.
+BRIEFLY = ("0.002", "0.002", "0.003", "0.005", "0.01", "0.02", "0.03", "0.05", "0.08", "0.1")
+A_MOMENT = ("0.05", "0.1", "0.1")
+A_WHILE = ("0.25",) * 4
+
+
+@dataclass(frozen=True)
+class Progress:
+    state: str  # absent, starting, running, exited, lost, or the reason given to `cancel`
+    exit_code: int | None
+    size: int  # of all the output so far
+    output: bytes  # from the offset that was asked for
+
+    @property
+    def over(self) -> bool:
+        return self.state not in ("absent", "starting", "running")
+
+
+@dataclass(frozen=True)
+class Runner:
+    sandbox: Sandbox
+    place: Place
+    shell: str  # whose directory and exports commands inherit
+
+    @property
+    def shell_state(self) -> str:
+        return f"{self.place.state}/shells/{self.shell}"
+
+    async def start(self, name: str, command: str, environment: dict[str, str], background: bool = False) -> Progress:
+        """Launch a command unless `name` was launched or cancelled before, and wait briefly for it."""
+        variables = _DEFAULT_EXPORTS | self.sandbox.environment(environment)
+        exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items() if k.isidentifier())
+        staged = f"__perdure_exports={shlex.quote(exports)}\n__perdure_command={shlex.quote(command)}\n# complete\n"
+        where = (self.shell_state, self.place.workspace, "1" if background else "")
+        return await self._ask("start", name, *where, "0", str(CHUNK_BYTES), *BRIEFLY, stdin=staged.encode())
+
+    async def poll(self, name: str, offset: int = 0, most: int = CHUNK_BYTES, wait: tuple[str, ...] = ()) -> Progress:
+        return await self._ask("poll", name, str(offset), str(most), *wait)
+
+    async def cancel(self, name: str, reason: str = "cancelled") -> Progress:
+        return await self._ask("cancel", name, reason)
+
+    async def write(self, name: str, data: bytes) -> None:
+        """Send input to a background command."""
+        if (await self.sandbox.run(self._argv("write", name), data, timeout=10)).code:
+            raise SandboxError("That process is not running, or takes no input.")
+
+    def _argv(self, verb: str, name: str, *arguments: str) -> list[str]:
+        return ["sh", "-c", _SCRIPT, "sh", verb, f"{self.place.state}/commands/{name}", *arguments]
+
+    async def _ask(self, verb: str, name: str, *arguments: str, stdin: bytes = b"") -> Progress:
+        done = await self.sandbox.run(self._argv(verb, name, *arguments), stdin)
+        # A login script on a remote machine may print first.
+        found = re.search(rb"^([a-z_]+) (-|\d+) (\d+)\n", done.stdout, re.M)
+        if not found:
+            complaint = done.stderr.decode(errors="replace").strip()[-500:]
+            error = SandboxError if complaint else SandboxAwayError
+            raise error(f"The command runner failed in the sandbox: {complaint or f'exit code {done.code}'}")
+        code = None if found[2] == b"-" else int(found[2])
+        return Progress(found[1].decode(), code, int(found[3]), done.stdout[found.end() :])

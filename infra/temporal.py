@@ -1,0 +1,80 @@
+"""The embedded Temporal server and its UI, on loopback."""
+
+import json
+import random
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from perdure.core.errors import SettingsError
+from perdure.core.home import Home, read_json, write_private
+from perdure.core.requests import KIND_ATTRIBUTE, SESSION_ATTRIBUTE
+from perdure.infra import programs
+
+_DYNAMIC = {
+    # Together with WAL these take an empty activity from about 100 ms to under 30.
+    "system.enableActivityEagerExecution": "true",
+    "history.transferProcessorMaxPollRPS": "1000",
+    # Otherwise the UI asks temporal.io for the latest version.
+    "frontend.enableServerVersionCheck": "false",
+}
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+def free_port() -> int:
+    """Below the range of outgoing connections, so that none takes the port while its server restarts."""
+    return next(port for port in random.sample(range(20_000, 32_000), 500) if is_free(port))
+
+
+@dataclass(frozen=True)
+class Temporal:
+    home: Home
+    port: int
+    ui_port: int
+
+    @classmethod
+    def on_free_ports(cls, home: Home, ui_port: int) -> "Temporal":
+        """A home keeps its ports while they are free, so that links to the UI last."""
+        record = home.folder("stack") / "ports.json"
+        saved = read_json(record)
+        if ui_port and not is_free(ui_port):
+            raise SettingsError(f"Port {ui_port}, set as temporal.ui_port, is in use.")
+        ports = {
+            name: saved[name] if name in saved and is_free(saved[name]) else free_port() for name in ("port", "ui_port")
+        }
+        write_private(record, json.dumps(ports))
+        return cls(home, ports["port"], ui_port or ports["ui_port"])
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.port}"
+
+    @property
+    def ui(self) -> str:
+        return f"http://127.0.0.1:{self.ui_port}"
+
+    @property
+    def database(self) -> Path:
+        return self.home.folder("stack/temporal") / "temporal.db"
+
+    def command(self) -> list[str]:
+        if not self.database.exists():  # a log without its database would be replayed into the new one
+            for leftover in self.database.parent.glob("temporal.db-*"):
+                leftover.unlink()
+        return [
+            *(str(programs.program("temporal-1", "temporal")), "server", "start-dev", "--log-level=error"),
+            *("--ip=127.0.0.1", f"--port={self.port}", f"--ui-port={self.ui_port}", f"--db-filename={self.database}"),
+            # A power cut may then lose the last commits, which the reconciler makes up for from Postgres.
+            *("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL"),
+            *(f"--search-attribute={name}=Keyword" for name in (SESSION_ATTRIBUTE, KIND_ATTRIBUTE)),
+            *(f"--dynamic-config-value={name}={value}" for name, value in _DYNAMIC.items()),
+        ]

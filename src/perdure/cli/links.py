@@ -1,0 +1,19 @@
+"""Links into the Temporal UI."""
+
+import re
+from urllib.parse import quote
+
+from perdure.core.home import Home, read_json
+from perdure.core.requests import SESSION_ATTRIBUTE, TURN, workflow_id
+
+
+def ui_link(home: Home, subject: str = "", base: str | None = None, namespace: str = "default") -> str | None:
+    """The page of a turn, the list of a session's workflows, or the list of all. `base` is an external server's UI."""
+    base = base or read_json(home.run / "stack.json").get("services", {}).get("temporal", {}).get("ui")
+    if not base:
+        return None
+    workflows = f"{base.rstrip('/')}/namespaces/{quote(namespace)}/workflows"
+    if re.search(r"-t\d+$", subject):
+        return f"{workflows}/{quote(workflow_id(TURN, subject), safe='')}"
+    query = f'{SESSION_ATTRIBUTE}="{subject}"'
+    return f"{workflows}?query={quote(query)}" if subject else workflows

@@ -1,0 +1,65 @@
+"""The `perdure` command. Each subcommand's module loads only when it is used."""
+
+import json
+import os
+import sys
+
+from cyclopts import App, CycloptsError
+
+from perdure import __version__
+from perdure.core.errors import PerdureError, UsageError
+from perdure.core.text import printable
+
+# name: (module in perdure.cli and its attribute, group in the help, one line of help)
+COMMANDS = {
+    "run": ("turns:run", "Work", "Send a message and show the answer."),
+    "wait": ("turns:wait", "Work", "Wait for a turn to end."),
+    "stop": ("turns:stop", "Work", "Stop a turn, with its commands and sub-agents."),
+    "approvals": ("approvals:approvals", "Work", "List what waits for you."),
+    "approve": ("approvals:approve", "Work", "Let a risky action go ahead."),
+    "deny": ("approvals:deny", "Work", "Refuse a risky action."),
+    "answer": ("approvals:answer", "Work", "Answer the agent's question."),
+    "sessions": ("sessions:app", "Work", "List, read, import and export sessions."),
+    "model": ("model:model", "Set-up", "List the providers, or switch model."),
+    "up": ("stack:up", "Stack", "Start Postgres, Temporal and a worker."),
+    "down": ("stack:down", "Stack", "Stop them. Unfinished turns resume at the next start."),
+    "status": ("stack:status", "Stack", "Show what is running."),
+    "logs": ("stack:logs", "Stack", "Show a service's log."),
+    "ui": ("stack:ui", "Stack", "Open the Temporal UI, at a turn or session if one is named."),
+}
+
+
+def build_app() -> App:
+    app = App(name="perdure", version=__version__, help="A personal agent that does not lose its work.")
+    for name, (target, group, summary) in COMMANDS.items():
+        app.command(f"perdure.cli.{target}", name=name, group=group, help=summary)
+    return app
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["--json"] and len(arguments) > 1:
+        arguments = [*arguments[1:], "--json"]
+    try:
+        code = build_app()(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except CycloptsError as error:
+        code = _report(UsageError(f"{error} See `perdure --help`."), arguments)
+    except PerdureError as error:
+        code = _report(error, arguments)
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    except OSError as error:
+        code = _report(PerdureError(f"{error.filename or 'Error'}: {error.strerror or error}"), arguments)
+    sys.exit(code if isinstance(code, int) else 0)
+
+
+def _report(error: PerdureError, arguments: list[str]) -> int:
+    if "--json" in arguments:
+        print(json.dumps({"error": {"code": error.code, "message": str(error)}}))
+    if "--quiet" not in arguments or "--json" not in arguments:
+        print(f"perdure: {printable(str(error))}", file=sys.stderr)
+    return error.exit_code

@@ -1,0 +1,75 @@
+"""up, down, status, logs and ui."""
+
+import os
+import sys
+import webbrowser
+
+from perdure.cli.links import ui_link
+from perdure.cli.output import Flag, Json, print_json, say, tell
+from perdure.core import settings
+from perdure.core.errors import UsageError
+from perdure.core.home import Home
+from perdure.core.settings.section import suggest
+from perdure.infra import stack
+
+
+def up(*, foreground: Flag = False, quiet: Flag = False, json: Json = False) -> None:
+    """Start Postgres, Temporal and a worker, installing them on first use.
+
+    Parameters
+    ----------
+    foreground
+        Supervise them from this process, for a service manager.
+    quiet
+        Print nothing but downloads and errors.
+    """
+    if foreground:
+        return stack.run_in_foreground(Home.find())
+    stack.up(Home.find())
+    return None if quiet else status(json=json)
+
+
+def down(*, json: Json = False) -> None:
+    """Stop the stack. Running commands go on, and unfinished turns resume at the next start."""
+    stack.down(Home.find())
+    status(json=json)
+
+
+def status(*, json: Json = False) -> None:
+    """Show what is running, and where its data is."""
+    found = stack.status(Home.find())
+    if json:
+        return print_json(found)
+    say(f"{found['home']}: {'running' if found['running'] else 'not running'}")
+    for name, service in found["services"].items():
+        state = "external" if service.get("external") else f"pid {service['pid']}" if service["pid"] else "stopped"
+        places = [service.get(key) for key in ("address", "ui", "url" if service.get("external") else "data")]
+        say(f"  {name:<9} {state:<12} {'  '.join(filter(None, places))}".rstrip())
+    return None
+
+
+def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json: Json = False) -> None:
+    """Show the end of a log: worker, postgres, temporal, supervisor, model or gateway."""
+    home = Home.find()
+    known = sorted({"worker", "postgres", "temporal", "supervisor", *(path.stem for path in home.logs.glob("*.log"))})
+    if service not in known:
+        raise UsageError(f"No log {service!r}; {suggest(service, known)}")
+    if follow:
+        os.execvp("tail", ["tail", "-n", str(lines), "-F", str(home.logs / f"{service}.log")])
+    text = stack.log_tail(home, service, max(lines, 1))
+    return print_json(text.splitlines()) if json else say(text) if text else tell("The log is empty.")
+
+
+def ui(subject: str = "", *, json: Json = False) -> None:
+    """Open the Temporal UI, at a turn or a session if one is named."""
+    home = Home.find()
+    stack.up(home)
+    temporal = settings.load(home).temporal
+    link = ui_link(home, subject, temporal.ui, temporal.namespace)
+    if not link:
+        raise UsageError("Temporal is external. Set temporal.ui in config.toml to the address of its UI.")
+    if json:
+        return print_json({"url": link})
+    if sys.stdout.isatty() and (sys.platform == "darwin" or os.environ.get("DISPLAY")):
+        webbrowser.open(link)
+    return say(link)

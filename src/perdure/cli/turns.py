@@ -1,0 +1,123 @@
+"""run, wait and stop."""
+
+import asyncio
+import sys
+from dataclasses import asdict
+
+from perdure.cli.links import ui_link
+from perdure.cli.model import offer_models, prepare_model
+from perdure.cli.output import Flag, Json, interactive, print_json, print_markdown, say, tell
+from perdure.cli.progress import watch
+from perdure.client import Client, Turn
+from perdure.core.errors import NoModelError
+from perdure.core.home import Home
+from perdure.core.text import decode
+
+_MOST_INPUT_BYTES = 4_000_001
+
+
+def run(
+    text: str,
+    *,
+    session: str | None = None,
+    backend: str | None = None,
+    model: str | None = None,
+    yes: Flag = False,
+    detach: Flag = False,
+    steer: Flag = False,
+    redirect: Flag = False,
+    json: Json = False,
+) -> int:
+    """Send a message and show the answer. Ctrl-C stops the turn; closing the terminal leaves it running.
+
+    Parameters
+    ----------
+    text
+        The message, or - to read it from standard input.
+    session
+        Continue this session.
+    backend
+        Where commands run: local, or a name from config.toml.
+    model
+        PROVIDER, PROVIDER/NAME or NAME, for this session. `local` needs no key.
+    yes
+        Run risky commands without asking.
+    detach
+        Return as soon as the message is stored.
+    steer
+        Give the message to the session's running turn at its next step.
+    redirect
+        Stop the session's running turn, and go on with this message.
+    """
+    message = decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES)) if text == "-" else text
+    mode = "redirect" if redirect else "steer" if steer else "queue"
+
+    async def submit_and_watch(model: str | None) -> int:
+        async with Client() as client:
+            turn = await client.submit(
+                message, session=session, backend=backend, model=model, yes=yes, mode=mode, source="cli"
+            )
+            if detach:
+                return report(turn, json)
+            try:
+                return report(await watch(client, turn.turn), json)
+            except asyncio.CancelledError:
+                tell("Stopping.")
+                report(await client.stop(turn.turn), json)
+                return 130
+
+    model = prepare_model(Home.find(), model)
+    try:
+        return asyncio.run(submit_and_watch(model))
+    except NoModelError:
+        if not interactive():
+            raise
+    offer_models(Home.find())
+    return asyncio.run(submit_and_watch(None))
+
+
+def wait(turn: str, *, timeout: float | None = None, json: Json = False) -> int:
+    """Wait for a turn to end, showing it from its start. Ctrl-C leaves it running.
+
+    Parameters
+    ----------
+    timeout
+        After this many seconds, report the turn as it stands.
+    """
+
+    async def follow() -> Turn:
+        async with Client() as client:
+            return await (watch(client, turn) if timeout is None else client.wait(turn, timeout))
+
+    return report(asyncio.run(follow()), json)
+
+
+def stop(turn: str, *, json: Json = False) -> None:
+    """Stop a turn, with its commands and sub-agents."""
+
+    async def request() -> Turn:
+        async with Client() as client:
+            return await client.stop(turn)
+
+    report(asyncio.run(request()), json)
+
+
+def report(turn: Turn, as_json: bool) -> int:
+    """Print a turn's outcome, and return the exit code for it."""
+    if as_json:
+        print_json(asdict(turn))
+    elif not turn.ended:
+        say(turn.turn)
+        tell(f"The turn is {turn.status}. Follow it with `perdure wait {turn.turn}`.")
+    elif turn.reply:
+        print_markdown(turn.reply)
+    if turn.status in ("failed", "cancelled"):
+        tell(f"perdure: {turn.error or 'The turn was stopped.'}")
+    if turn.ended and not as_json:
+        link = ui_link(Home.find(), turn.turn)
+        steps, tokens = turn.usage["steps"], turn.usage["total_tokens"]
+        tell(
+            f"session {turn.session} · {steps} step{'s' * (steps != 1)} · {tokens:,} tokens"
+            + (f"\n{link}" if link else "")
+        )
+    return int(turn.status in ("failed", "cancelled"))

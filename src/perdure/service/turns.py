@@ -1,0 +1,106 @@
+"""Submitting, following and stopping turns."""
+
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from pydantic import Field
+from starlette.responses import Response
+
+from perdure.core.errors import UnavailableError, UsageError
+from perdure.core.submission import Submission
+from perdure.service.routing import Caller, event_stream, route
+from perdure.store import events, turns
+from perdure.store.database import Row
+from perdure.tools import intake
+
+_PAGE = 500
+_KEEP_ALIVE_SECONDS = 5
+
+
+def turn_view(row: Row) -> dict[str, Any]:
+    usage = {name: row[name] for name in ("prompt_tokens", "completion_tokens", "cached_tokens", "cost", "steps")}
+    return {
+        "session": row["session_id"],
+        "turn": row["id"],
+        "status": row["status"],
+        "reply": row["reply"],
+        "error": row["error"],
+        "usage": usage | {"total_tokens": row["prompt_tokens"] + row["completion_tokens"]},
+    }
+
+
+async def _answering(caller: Caller, turn: str) -> Row:
+    """A message that steered a running turn is answered by that turn."""
+    row = await turns.progress(caller.db, turn, caller.owner)
+    return await turns.progress(caller.db, row["merged_into"]) if row["merged_into"] else row
+
+
+@route("POST", "/v1/turns")
+async def submit(caller: Caller, body: Submission) -> dict[str, Any]:
+    """Queue a message. Once this answers, the message is stored and will be answered."""
+    if key := caller.request.headers.get("idempotency-key"):
+        body = body.model_copy(update={"key": key[:400]})
+    if body.profile.extends:
+        await turns.progress(caller.db, body.profile.extends, caller.owner)
+    async with caller.db.transaction() as tx:
+        turn = await intake.submit(caller.runtime, tx, caller.owner, body)
+        return turn_view(await turns.progress(tx, turn.id))
+
+
+@route("GET", "/v1/turns/{turn}")
+async def show(caller: Caller, turn: str, wait: Annotated[float, Field(ge=0, le=300)] = 0) -> dict[str, Any]:
+    """A turn as it stands, after waiting up to `wait` seconds for it to end."""
+    deadline = time.monotonic() + wait
+    with caller.runtime.news.subscribe(events.END_TOPIC) as endings:
+        while not (row := await _answering(caller, turn))["finished_at"] and (left := deadline - time.monotonic()) > 0:
+            while not {None, row["id"]} & {*await endings.take(min(left, 2))} and time.monotonic() < deadline:
+                pass
+    return turn_view(row)
+
+
+@route("POST", "/v1/turns/{turn}/stop")
+async def stop(caller: Caller, turn: str) -> dict[str, Any]:
+    """Stop a turn, its commands and its sub-agents."""
+    row = await _answering(caller, turn)
+    async with caller.db.transaction() as tx:
+        await turns.request_stop(tx, row["id"])
+    return turn_view(row)
+
+
+@route("GET", "/v1/turns/{turn}/events")
+async def follow(caller: Caller, turn: str) -> Response:
+    """A turn's events, up to its end. Resumes after the Last-Event-ID header."""
+    last = caller.request.headers.get("last-event-id", "0")
+    if not (last.isascii() and last.isdigit() and len(last) < 19):
+        raise UsageError("Last-Event-ID must be the id of an event.")
+    return event_stream(_events(caller, (await _answering(caller, turn))["id"], int(last)))
+
+
+async def _events(caller: Caller, turn: str, last: int) -> AsyncIterator[dict[str, Any] | None]:
+    try:
+        with caller.runtime.news.subscribe(events.topic(turn)) as subscription:
+            news: list[Any] = [None]
+            state = await turns.progress(caller.db, turn)
+            while True:
+                for live in filter(None, news):
+                    yield {"id": None, "turn": turn, **live}
+                rows = await events.after(caller.db, turn, last, _PAGE) if None in news else []
+                for row in rows:
+                    last = row["id"]
+                    if row["kind"] == "merged":
+                        async for event in _events(caller, row["data"]["into"], last):
+                            yield event
+                        return
+                    if row["kind"] == "end":
+                        row["data"] = turn_view(await turns.progress(caller.db, turn))
+                    yield {"turn": turn, **row}
+                    if row["kind"] == "end":
+                        return
+                if state["finished_at"] and not rows:  # the client asked from past the end
+                    yield {"id": None, "turn": turn, "kind": "end", "data": turn_view(state)}
+                    return
+                yield None
+                news = [None] if rows else await subscription.take(_KEEP_ALIVE_SECONDS)
+    except UnavailableError:
+        return  # the client resumes from its last event

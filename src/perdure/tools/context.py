@@ -1,0 +1,77 @@
+"""What a tool is handed: its turn, its sandbox, the ledger and the way to ask the user."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.backends.files import Files
+from perdure.backends.runner import Runner
+from perdure.core.ids import token
+from perdure.core.requests import CallOutcome, TurnRef
+from perdure.store import approvals, calls, turns
+from perdure.store.calls import ToolCall
+from perdure.store.database import Row
+from perdure.store.sessions import Session
+from perdure.store.turns import Turn
+from perdure.tools import risk, sandboxes
+from perdure.tools.runtime import Runtime
+from perdure.tools.tool import Suspended, ToolError
+
+
+@dataclass
+class ToolContext:
+    runtime: Runtime
+    ref: TurnRef
+    turn: Turn
+    session: Session
+    call: ToolCall
+    notices: list[str] = field(default_factory=list)  # told to the model along with the result
+    _runner: Runner | None = None
+
+    async def runner(self) -> Runner:
+        """The session's shell, with its sandbox started."""
+        if not self._runner:
+            self._runner = await sandboxes.open_runner(self.runtime, self.turn, self.session, self.notices)
+        return self._runner
+
+    async def files(self) -> Files:
+        return Files(await self.runner())
+
+    async def remember(self, name: str, value: Any) -> Any:
+        """Fix a value in the call's ledger. Every retry gets the first one back."""
+        async with turns.hold(self.runtime.db, self.ref) as (tx, _):
+            return await calls.note(tx, self.call.id, name, value)
+
+    async def begin_once(self) -> None:
+        """Call just before an effect that cannot be repeated or attached to."""
+        attempt = token(12)
+        if await self.remember("started", attempt) != attempt:
+            raise ToolError(
+                "This call was interrupted after it had started, so its outcome is unknown. It was not repeated. "
+                "Check whether it took effect before you try again."
+            )
+
+    async def require_approval(self, subject: str, reason: str) -> None:
+        """Return only if the action may go ahead. `subject` is shown to the user and matched against the allowlist."""
+        policy = self.turn.profile.risky
+        if policy == "allow" or risk.allowlisted(subject, self.turn.settings.approvals.allow):
+            return
+        if policy == "deny":
+            raise ToolError(f"Denied: this {reason}, and nobody can approve it in this run.")
+        row = await self._ask("approval", subject, reason, [])
+        if row["state"] == "expired":
+            raise ToolError(f"Denied: this {reason}, and nobody approved it in time. Nothing was done.")
+        if row["state"] != "approved":
+            raise ToolError(f"Denied by the user. Nothing was done. {row['answer']}".strip())
+
+    async def ask(self, question: str, choices: list[str]) -> str | None:
+        """The user's answer, or None if there was none."""
+        row = await self._ask("question", question, "", choices)
+        return row["answer"] if row["state"] == "approved" else None
+
+    async def _ask(self, kind: str, subject: str, reason: str, choices: list[str]) -> Row:
+        subject = self.runtime.secrets.redact(subject)
+        async with turns.hold(self.runtime.db, self.ref) as (tx, _):
+            row = await approvals.ask(tx, self.turn, self.call.id, kind, subject, reason, choices)
+        if row["state"] == "pending":
+            raise Suspended(CallOutcome("wait", seconds=row["seconds_left"]))
+        return row

@@ -1,0 +1,85 @@
+"""Turns a submission into a queued turn. Clients, jobs and finished background work all come through here."""
+
+import os
+from fnmatch import fnmatchcase
+from typing import Any
+
+from perdure.core import settings as config
+from perdure.core.errors import LimitError, UsageError
+from perdure.core.secrets import is_secret
+from perdure.core.settings import Settings
+from perdure.core.submission import Submission
+from perdure.core.text import one_line
+from perdure.store import sessions, turns
+from perdure.store.database import Transaction
+from perdure.store.sessions import Session
+from perdure.store.turns import Turn
+from perdure.tools.runtime import Runtime
+
+MAX_QUEUED_TURNS = 1000
+# Local commands get only these of the caller's variables, and those named in agent.pass_env.
+_PASSED = """PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR DISPLAY XDG_* SSH_AUTH_SOCK EDITOR VIRTUAL_ENV
+    PYTHONPATH PYENV_* CONDA_* UV_* PIP_* NVM_* NODE_* JAVA_HOME GOPATH GOROOT CARGO_HOME RUSTUP_HOME GEM_* CUDA_*
+    LD_LIBRARY_PATH DOCKER_HOST KUBECONFIG SSL_CERT_* *_CA_BUNDLE *_PROXY *_proxy""".split()  # noqa: SIM905
+
+
+def settings_for(runtime: Runtime, model: str = "", base: Settings | None = None) -> Settings:
+    """The home's settings as they are now, or `base`, with `model` applied and every model resolved."""
+    settings = base or config.load(runtime.home)
+    chosen = (settings.model.switched(model) if model else settings.model).resolved(runtime.secrets)
+    fallbacks = [
+        (each if each.provider or each.base_url else chosen.switched(each.name).as_choice()).resolved(runtime.secrets)
+        for each in chosen.fallbacks
+    ]
+    return settings.model_copy(update={"model": chosen.model_copy(update={"fallbacks": fallbacks})})
+
+
+async def open_session(
+    runtime: Runtime, tx: Transaction, owner: str, directory: str | None = None, **columns: Any
+) -> Session:
+    """A session on this host. With no directory it works in a folder of its owner's, inside the home."""
+    if directory and not (os.path.isabs(directory) and os.path.isdir(directory)):
+        raise UsageError(f"The directory {directory} does not exist on {runtime.host}, or is not an absolute path.")
+    folder = directory or runtime.home.path / "workspaces" / owner
+    return await sessions.create(tx, owner, directory=os.path.realpath(folder), host=runtime.host, **columns)
+
+
+async def submit(
+    runtime: Runtime, tx: Transaction, owner: str, submission: Submission, kind: str | None = None
+) -> Turn:
+    """Queue a turn. It is accepted, and will be answered, once the transaction commits."""
+    if not submission.text.strip() and not submission.images:
+        raise UsageError("The message is empty.")
+    if submission.key and (known := await turns.with_key(tx, owner, submission.key)):
+        return known
+    if submission.session:
+        session = await sessions.get(tx, submission.session, owner)
+    else:
+        session = await open_session(
+            runtime, tx, owner, submission.directory, source=submission.source, kind=kind or "chat"
+        )
+    text = runtime.secrets.redact(submission.text)
+    model = submission.model or session.model
+    settings = settings_for(runtime, model)
+    backend = submission.backend or session.backend or settings.agent.backend
+    settings.backend(backend)
+    kept = {"model": model, "backend": backend, "title": session.title or one_line(text, 60)}
+    if not session.host:  # an imported session gets its place when it is first continued
+        place = submission.directory or runtime.home.path / "workspaces" / owner
+        kept |= {"host": runtime.host, "directory": os.path.realpath(place)}
+    await sessions.change(tx, session.id, **kept)
+    waiting = await turns.unfinished(tx, session.id)
+    if len(waiting) >= MAX_QUEUED_TURNS:
+        raise LimitError(f"The session has {MAX_QUEUED_TURNS} messages waiting already. Let it catch up.")
+    if submission.mode == "redirect" and waiting:
+        await turns.request_stop(tx, waiting[0]["id"])
+    patterns = (*_PASSED, *settings.agent.pass_env)
+    environment = {
+        name: value
+        for name, value in submission.environment.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+        and not is_secret(name, value)
+        and runtime.secrets.redact(value) == value
+    }
+    accepted = submission.model_copy(update={"text": text, "environment": environment})
+    return await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)

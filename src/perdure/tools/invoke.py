@@ -1,0 +1,61 @@
+"""The one path by which a tool runs: rights, time limit, errors and redaction."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from typing import Any
+
+from perdure.backends.sandbox import SandboxAwayError
+from perdure.core.errors import DiskFullError, PerdureError, SupersededError, UnavailableError
+from perdure.core.secrets import Secrets
+from perdure.core.settings.section import suggest
+from perdure.core.text import one_line
+from perdure.tools import registry
+from perdure.tools.context import ToolContext
+from perdure.tools.tool import Result, Suspended, ToolError
+
+log = logging.getLogger(__name__)
+MAX_RESULT_CHARACTERS = 20_000_000
+
+
+def summarise(secrets: Secrets, name: str, arguments: dict[str, Any]) -> str:
+    """A call in one short, redacted line, for clients and the Temporal UI."""
+    telling = ("command", "path", "pattern", "query", "url", "question", "action", "name")
+    texts = [arguments[key] for key in telling if isinstance(arguments.get(key), str)]
+    return one_line(secrets.redact(f"{name}: {' '.join(texts)[:10_000]}" if texts else name), 90)
+
+
+async def invoke(ctx: ToolContext) -> Result:
+    """Run the context's call. Failures are results; what is raised calls for a retry or is a `Suspended`."""
+    try:
+        result = await _run(ctx)
+    except (Suspended, SupersededError, UnavailableError, DiskFullError, SandboxAwayError):
+        raise
+    except PerdureError as error:
+        result = Result(f"Error: {error}", ok=False)
+    except Exception as error:
+        log.exception("The tool %s failed", ctx.call.name)
+        result = Result(f"Error: {ctx.call.name} failed with {type(error).__name__}: {error}", ok=False)
+    text = "\n".join([*(f"[{notice}]" for notice in ctx.notices), result.text[:MAX_RESULT_CHARACTERS]])
+    return replace(result, text=ctx.runtime.secrets.redact(text))
+
+
+async def _run(ctx: ToolContext) -> Result:
+    name = ctx.call.name
+    if ctx.call.problem:
+        raise ToolError(ctx.call.problem)
+    tool = await registry.find(ctx.runtime, ctx.turn.settings, name)
+    if not tool:
+        usable = [known.name for known in registry.built_in().values() if registry.permitted(known, ctx.turn)]
+        raise ToolError(f"There is no tool {name!r}; {suggest(name, usable)}")
+    if not registry.permitted(tool, ctx.turn):
+        raise ToolError(f"The tool {name} is not allowed in this turn.")
+    try:
+        async with asyncio.timeout(tool.timeout) as limit:
+            result = await tool.run(ctx, ctx.call.arguments)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise ToolError(f"{name} did not finish within {tool.timeout:g} s.") from None
+    result = Result(result) if isinstance(result, str) else result
+    return replace(result, details=result.details | {"untrusted": True}) if tool.untrusted else result

@@ -1,0 +1,76 @@
+"""Which tools exist, and which of them a turn may use."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from perdure.core.discovery import instances
+from perdure.core.settings import Settings
+from perdure.store.turns import Turn
+from perdure.tools.runtime import Runtime
+from perdure.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class ToolSource:
+    """Tools that are known only at run time. `load` is called often, so it keeps its own cache.
+
+    Their names start with `prefix`, if it has one, so that other calls need not wait for `load`.
+    """
+
+    load: Callable[[Runtime, Settings], Awaitable[list[Tool]]]
+    prefix: str = ""
+
+
+@cache
+def built_in() -> dict[str, Tool]:
+    return {tool.name: tool for tool in sorted(instances("perdure.tools", Tool), key=lambda tool: tool.name)}
+
+
+@cache
+def _sources() -> list[ToolSource]:
+    return instances("perdure.tools", ToolSource)
+
+
+async def every(runtime: Runtime, settings: Settings) -> dict[str, Tool]:
+    return {tool.name: tool for source in _sources() for tool in await source.load(runtime, settings)} | built_in()
+
+
+async def find(runtime: Runtime, settings: Settings, name: str) -> Tool | None:
+    if name in built_in():
+        return built_in()[name]
+    for source in _sources():
+        if name.startswith(source.prefix):
+            for tool in await source.load(runtime, settings):
+                if tool.name == name:
+                    return tool
+    return None
+
+
+def permitted(tool: Tool, turn: Turn) -> bool:
+    names = {tool.name, tool.toolset}
+    if names & {*turn.profile.without, *turn.settings.tools.disabled} or not tool.available(turn):
+        return False
+    # These only lead to other tools and to output that the turn has already.
+    return (
+        turn.profile.tools is None
+        or bool(names & {*turn.profile.tools})
+        or (tool.toolset == "catalog" and bool(turn.profile.tools))
+    )
+
+
+def offered(turn: Turn) -> list[dict[str, Any]]:
+    """The schemas that go with every request of a turn."""
+    lean, named = turn.settings.model.lean, turn.profile.tools or []
+    usable = [tool for tool in built_in().values() if permitted(tool, turn)]
+    sent = [t for t in usable if (t.lean if lean else t.core) or t.name in named or (not lean and t.toolset in named)]
+    return [tool.schema(lean and bool(tool.lean)) for tool in sent]
+
+
+def unwrap(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A call through `call_tool` is recorded, checked and run as a call of the tool that it names."""
+    inner, given = arguments.get("name"), arguments.get("arguments") or {}
+    if name == "call_tool" and isinstance(inner, str) and isinstance(given, dict):
+        return inner, given
+    return name, arguments

@@ -1,0 +1,143 @@
+"""Tells which commands and paths need approval. It guards against mistakes; it cannot stop a determined evasion."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+_SECRET_PATH = re.compile(
+    r"(^|/)(\.env(\.(?!example|sample|template)[\w.-]+)?|\.netrc|\.pgpass|\.pypirc|\.git-credentials|g?shadow-?"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|\.ssh/?(?!.*\.pub$|config$|known_hosts).*|\.aws/credentials|\.gnupg(/.*)?"
+    r"|\.kube/config|\.docker/config\.json|run/(keys|model)\.json|proc/[^/]+/environ)$"
+)
+_PRIVILEGED = {"sudo", "su", "doas", "pkexec", "mount", "umount", "useradd", "userdel", "usermod", "passwd", "visudo",
+               "iptables", "nft", "shutdown", "reboot", "poweroff", "halt", "insmod", "rmmod", "chroot"}  # fmt: skip
+_DESTRUCTIVE = {"shred", "wipefs", "fdisk", "parted", "mkfs", "mkswap", "killall", "pkill", "dropdb"}
+_DESTRUCTIVE_USE = {
+    "rm": r"(^| )(-[a-zA-Z]*[rR]|--recursive)",
+    "chmod": r"(^| )(-[a-zA-Z]*R|--recursive)",
+    "chown": r"(^| )(-[a-zA-Z]*R|--recursive)",
+    "find": r" -delete\b| -exec(dir)? (\S*/)?(rm|shred)\b",
+    "git": r"\breset .*--hard|\bclean .*(-[a-z]*f|--force)|\bpush\b.* (-f\b|--force|--delete|--mirror|\+\S)"
+    r"|\bbranch .*-D\b|\bcheckout (-- )?\.$|\brestore \.$|\bstash (drop|clear)",
+    "kill": r" -1$",
+    "rsync": r"--delete",
+    "crontab": r"(^| )-r\b",
+    "systemctl": r"\b(stop|restart|disable|mask|poweroff|reboot)\b",
+    "docker": r"\b(prune|volume rm)\b|--privileged",
+    "kubectl": r"\bdelete\b",
+    "terraform": r"\bdestroy\b",
+    "perdure": r"^(approve|down|restore|config set)\b",
+    **dict.fromkeys(("psql", "mysql", "sqlite3"), r"(?i)\b(drop (table|database|schema)|truncate)\b"),
+}
+_SHELLS = {"sh", "bash", "dash", "zsh"}
+_PREFIXES = {"env", "nohup", "time", "nice", "timeout", "xargs", "exec", "command", "setsid", "stdbuf", "busybox",
+             "if", "then", "else", "elif", "do", "while", "until", "!", "{"}  # fmt: skip
+_CHANGES_EVERY_OPERAND = {"rm", "rmdir", "mv", "tee", "touch", "mkdir", "truncate", "unlink", "chmod", "chown"}
+_CHANGES_LAST_OPERAND = {"cp", "ln", "install"}
+_SCRATCH = re.compile(r"/(dev/(null|stdout|stderr|tty|fd/\d+)|(private/|var/)?tmp(/.*)?|var/folders/.*)")
+_DOWNLOAD_TO_SHELL = re.compile(r"\b(curl|wget)\b[^|;\n]{0,2000}\|\s*(sudo\s+)?(ba|z|da)?sh\b")
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
+_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?")
+_OPERATORS = ";&|()<>\n"
+_DEEPEST = 5
+
+
+def is_secret_path(path: str) -> bool:
+    return bool(_SECRET_PATH.search(path[-400:]))
+
+
+def allowlisted(subject: str, patterns: list[str]) -> bool:
+    """A wildcard never covers a second command or a way up the tree: `rm -r build/*` allows neither."""
+    plain = not re.search(r"[;&|<>`\n]|\$\(|(^|[/\s])\.\.($|[/\s])", subject)
+    return any(subject.strip() == pattern or (plain and fnmatchcase(subject.strip(), pattern)) for pattern in patterns)
+
+
+def of_command(command: str, workspace: str | None, depth: int = 0) -> str | None:
+    """Why a command needs approval, to follow the word "this", or None. `workspace` is None in an isolated sandbox."""
+    if depth > _DEEPEST:
+        return "nests commands too deeply to be checked"
+    command = _without_heredocs(command.replace("\\\n", " "))
+    if _DOWNLOAD_TO_SHELL.search(command):
+        return "runs a downloaded script"
+    for found in _SUBSTITUTION.finditer(command):
+        if reason := of_command(found[1] or found[2] or "", workspace, depth + 1):
+            return reason
+    directory = workspace or "/"
+    for words, written in _simple_commands(command):
+        while words and (posixpath.basename(words[0]) in _PREFIXES or re.match(r"\w+=|-|\d+[smh]?$", words[0])):
+            words = words[1:]
+        program, arguments = (posixpath.basename(words[0]), words[1:]) if words else ("", [])
+        if reason := _of_program(program, arguments, workspace, depth):
+            return reason
+        if program == "cd":
+            directory = _absolute(arguments[0] if arguments else "~", directory)
+        for path in (*written, *_changed_by(program, arguments)):
+            place = _absolute(path, directory)
+            if workspace and not f"{place}/".startswith(f"{workspace.rstrip('/')}/") and not _SCRATCH.fullmatch(place):
+                return f"changes {path}, outside the workspace"
+    return None
+
+
+def _of_program(program: str, arguments: list[str], workspace: str | None, depth: int) -> str | None:
+    line = " ".join(arguments)[:10_000]
+    if program in _PRIVILEGED:
+        return f"runs {program}, which is privileged"
+    if program.partition(".")[0] in _DESTRUCTIVE or re.search(_DESTRUCTIVE_USE.get(program, "$^x"), line):
+        return f"uses {program} in a way that cannot be undone"
+    if program == "eval" or (program in _SHELLS and re.search(r"(^| )-\w*c ", line)):
+        script = line if program == "eval" else next((a for a in arguments if not a.startswith("-")), "")
+        return of_command(script, workspace, depth + 1)
+    if program not in ("ls", "echo", "printf", "test", "[", "stat", "touch", "chmod", "ssh", "ssh-keygen"):
+        return next((f"reads {word}, which may hold secrets" for word in arguments if is_secret_path(word)), None)
+    return None
+
+
+def _changed_by(program: str, arguments: list[str]) -> list[str]:
+    operands = [word for word in arguments if not word.startswith("-")]
+    if program == "dd":
+        return [word[3:] for word in operands if word.startswith("of=")]
+    if program in _CHANGES_LAST_OPERAND or (program == "sed" and any(word.startswith("-i") for word in arguments)):
+        return operands[-1:]
+    return operands if program in _CHANGES_EVERY_OPERAND else []
+
+
+def _absolute(path: str, directory: str) -> str:
+    return posixpath.normpath(posixpath.join(directory, re.sub(r"^(~|\$\{?HOME\}?)(?=/|$)", "/~", path)))
+
+
+def _without_heredocs(command: str) -> str:
+    """A here-document is data, unless a shell reads it."""
+    kept, closing = [], None
+    for line in command.split("\n"):
+        if closing:
+            closing = None if line.strip() == closing else closing
+            continue
+        kept.append(line)
+        opened = _HEREDOC.search(line)
+        if opened and "<<<" not in line and not _SHELLS & set(line.split()):
+            closing = opened[1]
+    return "\n".join(kept)
+
+
+def _simple_commands(command: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Each command's words, and the files that it redirects into."""
+    lexer = shlex.shlex(re.sub(r"(?m)^\s*#.*", "", command), posix=True, punctuation_chars=_OPERATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    try:
+        tokens = list(lexer)
+    except ValueError:  # an open quote, which may only be an apostrophe in a comment
+        tokens = re.findall(r"[;&|()<>\n]+|[^\s;&|()<>'\"]+", command)
+    words: list[str] = []
+    written: list[str] = []
+    redirecting = False
+    for token in [*tokens, ";"]:
+        if not token or token.strip(_OPERATORS):
+            (written if redirecting else words).append(token)
+            redirecting = False
+        elif token.endswith((">", ">|", ">&")):
+            redirecting = True
+        elif not token.endswith("<"):
+            yield words, written
+            words, written, redirecting = [], [], False

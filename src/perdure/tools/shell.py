@@ -1,0 +1,92 @@
+"""Runs a tool call's command exactly once, and follows it to its end."""
+
+import time
+from dataclasses import dataclass
+
+from perdure.backends import runner as waits
+from perdure.backends.runner import CHUNK_BYTES, Progress, Runner
+from perdure.store import commands, events, turns
+from perdure.tools.context import ToolContext
+from perdure.tools.tool import Result
+
+MAX_OUTPUT_BYTES = 2_000_000_000  # past this a command is killed, before it fills the disk
+KEPT_BYTES = 4 * CHUNK_BYTES  # from each end of the output
+_LIVE_CHARACTERS = 4000  # of each poll
+_LAUNCH_SECONDS = 30
+_ENDINGS = {
+    "timeout": "Killed at its timeout. Give a longer timeout, or run it in the background.",
+    "cancelled": "Stopped before it finished.",
+    "flooded": f"Killed after it wrote more than {MAX_OUTPUT_BYTES:,} bytes of output.",
+    "lost": "The command's process or its sandbox was lost, so the outcome is unknown. It was not run again.",
+}
+
+
+@dataclass(frozen=True)
+class Finished:
+    state: str
+    exit_code: int | None
+    output: str
+
+    def result(self) -> Result:
+        ending = _ENDINGS.get(self.state) or (f"Exit code {self.exit_code}." if self.exit_code else "")
+        text = f"{self.output.rstrip()}\n[{ending}]".lstrip("\n") if ending else self.output or "[No output.]"
+        return Result(text, self.exit_code == 0, {"state": self.state, "exit_code": self.exit_code})
+
+
+async def launch(ctx: ToolContext, command: str, background: bool = False, name: str = "") -> tuple[Progress, float]:
+    """Start the call's command unless it was started before. Also returns the seconds since it first was."""
+    runner, name = await ctx.runner(), name or ctx.call.id
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
+        row = await commands.record(tx, ctx.turn, name, command, runner.place.instance, background)
+    if row["instance"] != runner.place.instance:
+        return Progress("lost", None, 0, b""), row["age"]
+    return await runner.start(name, command, ctx.turn.environment, background), row["age"]
+
+
+async def run(ctx: ToolContext, command: str, timeout: float, name: str = "") -> Finished:
+    """Run a command in the session's shell. A retry attaches to it; only a stop or its timeout kills it."""
+    runner, name = await ctx.runner(), name or ctx.call.id
+    progress, age = await launch(ctx, command, name=name)
+    attached = time.monotonic()
+    seen = 0
+    while not progress.over:
+        if progress.output:
+            text = ctx.runtime.secrets.redact(progress.output.decode(errors="replace"))[-_LIVE_CHARACTERS:]
+            await events.live(ctx.runtime.db, ctx.turn.id, "output", text, seen, call=ctx.call.id)
+        seen = max(progress.size, seen + len(progress.output))
+        waited = time.monotonic() - attached
+        if age + waited > timeout:
+            progress = await runner.cancel(name, "timeout")
+        elif progress.size > MAX_OUTPUT_BYTES:
+            progress = await runner.cancel(name, "flooded")
+        elif progress.state != "running" and waited > _LAUNCH_SECONDS:
+            progress = await runner.cancel(name, "lost")
+        else:
+            pause = waits.A_MOMENT if progress.output or waited < 5 else waits.A_WHILE
+            progress = await runner.poll(name, seen, 65536, pause)
+    whole = not seen and len(progress.output) >= progress.size
+    output = progress.output.decode(errors="replace") if whole else await collect(runner, name, progress.size)
+    await commands.finish(ctx.runtime.db, name, progress.state, progress.exit_code)
+    return Finished(progress.state, progress.exit_code, output)
+
+
+async def collect(runner: Runner, name: str, size: int) -> str:
+    """A command's output: all of it, or both ends of a huge one."""
+
+    async def read(start: int, end: int) -> str:
+        offsets = range(start, end, CHUNK_BYTES)
+        chunks = [(await runner.poll(name, at, min(CHUNK_BYTES, end - at))).output for at in offsets]
+        return b"".join(chunks).decode(errors="replace")
+
+    if size <= 2 * KEPT_BYTES:
+        return await read(0, size)
+    gap = f"\n[… {size - 2 * KEPT_BYTES:,} bytes are only in {runner.place.state}/commands/{name}/output …]\n"
+    return await read(0, KEPT_BYTES) + gap + await read(size - KEPT_BYTES, size)
+
+
+async def halt(runner: Runner, name: str, instance: str) -> Finished:
+    """Kill a command, or keep it from ever starting, and return what it wrote."""
+    if instance != runner.place.instance:
+        return Finished("lost", None, "")
+    progress = await runner.cancel(name)
+    return Finished(progress.state, progress.exit_code, await collect(runner, name, progress.size))

@@ -1,0 +1,50 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.model import ScriptedModel
+from tests.support.stack import Agent, Stack, forget_callers_settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+forget_callers_settings()
+
+
+@pytest.fixture(autouse=True)
+def _never_the_real_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("PERDURE_HOME", str(tmp_path / "default-home"))
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """One real Postgres, Temporal and worker for the whole run."""
+    running = Stack(tmp_path_factory.mktemp("home"))
+    yield running.up()
+    running.remove()
+
+
+@pytest.fixture
+def model():
+    scripted = ScriptedModel()
+    yield scripted
+    scripted.close()
+
+
+@pytest.fixture
+def agent(stack, model, tmp_path):
+    """The shared stack, seen by an owner who has no history yet."""
+    stack.up()
+    view = Agent(stack, model, tmp_path / "workspace")
+    yield view
+    view.close()
+
+
+@pytest.fixture
+def fresh(model, tmp_path):
+    """A home of the test's own, not yet started, seen by the default owner. It costs seconds, so prefer `agent`."""
+    own = Stack(tmp_path / "home")
+    view = Agent(own, model, tmp_path / "workspace", owner="owner")
+    yield view
+    view.client.close()
+    own.remove()

@@ -1,0 +1,156 @@
+"""A real stack in a scratch home, and one test's view of it."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import uuid
+
+import psycopg
+import tomlkit
+from psycopg.rows import dict_row
+
+from perdure import SyncClient
+from perdure.core.home import Home
+from perdure.core.secrets import is_secret
+from perdure.infra import stack
+from perdure.infra.postgres import Postgres
+from tests.support.model import call, echo_results
+
+
+def forget_callers_settings():
+    """No test may find a real key or an outside service in the environment."""
+    for name, value in list(os.environ.items()):
+        own = name.startswith("PERDURE_") and name not in ("PERDURE_CACHE", "PERDURE_SYSTEM_DIR")
+        if (own or is_secret(name, value)) and not os.environ.get("PERDURE_TEST_LIVE"):
+            del os.environ[name]
+
+
+def until(condition, timeout=60):
+    """Wait for a condition and return its value. The timeout only ends a hang; it asserts nothing about speed."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value
+
+
+def merged(base, changes):
+    both = {key: merged(base[key], value) for key, value in changes.items() if isinstance(base.get(key), dict)}
+    return base | changes | both
+
+
+class Stack:
+    def __init__(self, path):
+        self.home = Home.find(path)
+        self.home.folder(".")
+
+    def up(self):
+        stack.up(self.home)
+        return self
+
+    def down(self):
+        stack.down(self.home)
+
+    def remove(self):
+        self.down()
+        shutil.rmtree(Postgres(self.home).folder, ignore_errors=True)
+
+    @property
+    def services(self):
+        return stack.status(self.home)["services"]
+
+    def kill(self, *names):
+        """kill -9, then wait until the supervisor has seen it."""
+        services = self.services
+        pids = {name: services[name]["pid"] or until(lambda name=name: self.services[name]["pid"]) for name in names}
+        for pid in pids.values():
+            os.kill(pid, signal.SIGKILL)
+        until(lambda: all(self.services[name]["pid"] != pid for name, pid in pids.items()))
+
+    def sql(self, statement, *parameters):
+        with psycopg.connect(stack.database_url(self.home), autocommit=True, row_factory=dict_row) as connection:
+            cursor = connection.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description else []
+
+    async def temporal(self):
+        from temporalio.client import Client
+
+        return await Client.connect(self.services["temporal"]["address"])
+
+
+class Agent:
+    """A stack with one test's own model, workspace, settings and owner."""
+
+    def __init__(self, running, model, workspace, owner=None):
+        self.stack, self.home, self.model, self.workspace = running, running.home, model, workspace
+        self.owner = owner or f"test-{uuid.uuid4().hex[:8]}"
+        self.client = SyncClient(self.home.path, owner=self.owner)
+        self.sql = running.sql
+        self.settings = {
+            "model": {"provider": "custom", "base_url": model.url, "name": "scripted", "context_window": 200_000},
+            "learning": {"review": "off"},
+        }
+        workspace.mkdir(exist_ok=True)
+        self.configure()
+
+    def configure(self, **tables):
+        self.settings = merged(self.settings, tables)
+        self.home.config.write_text(tomlkit.dumps(self.settings))
+
+    def submit(self, text="go", **options):
+        return self.client.submit(text, **{"directory": str(self.workspace)} | options)
+
+    def wait(self, turn):
+        ended = self.client.wait(turn.turn, timeout=150)
+        assert ended.ended, f"still {ended.status}\n{stack.log_tail(self.home, 'worker', 40)}"
+        return ended
+
+    def run(self, text="go", **options):
+        return self.wait(self.submit(text, **options))
+
+    def use(self, *steps, **options):
+        """Have the model make these calls in one turn, and return what each step's first call returned."""
+        self.model.script(*steps, echo_results)
+        turn = self.run(**options)
+        assert turn.status == "completed", turn.error
+        sent = [m["content"] for m in self.model.requests[-1].messages if m["role"] == "tool"]
+        return sent[-len(steps) :]
+
+    def tool(self, name, /, **arguments):
+        """What the model gets back from one call."""
+        return self.use(call(name, **arguments))[0]
+
+    def events(self, turn, kind=None):
+        return [event for event in self.client.follow(turn.turn) if event.id and kind in (None, event.kind)]
+
+    def approval(self):
+        return until(self.client.approvals)[0]
+
+    def environment(self, **more):
+        return os.environ | {"PERDURE_HOME": str(self.home.path), "PERDURE_OWNER": self.owner} | more
+
+    def cli(self, *arguments, code=0, env=None, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "perdure", *map(str, arguments)],
+            **{"cwd": self.workspace, "input": "", "timeout": 200} | options,
+            env=self.environment(**env or {}),
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(*arguments, "--json", **options).stdout)
+
+    def close(self):
+        if self.home.is_supervised():
+            for row in self.sql("SELECT id FROM turns WHERE owner = %s AND finished_at IS NULL LIMIT 50", self.owner):
+                self.client.request("POST", f"/v1/turns/{row['id']}/stop", repeatable=True)
+        self.client.close()
+        for path in (self.home.config, self.home.dotenv, self.home.soul, self.home.run / "keys.json"):
+            path.unlink(missing_ok=True)

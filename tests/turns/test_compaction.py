@@ -1,0 +1,49 @@
+import json
+
+from tests.support.model import Raw, call, refuse, say, sh
+
+
+def summarising(request):
+    return request.system.startswith("Summarise")
+
+
+def test_a_full_context_is_compacted_and_no_result_is_hidden(agent, model):
+    agent.configure(model={"context_window": 20_000})
+    seen = []
+
+    def respond(request):
+        if summarising(request):
+            return say("the summary")
+        seen.extend(result.split()[0] for result in request.results)
+        if not seen:
+            return call("todo", todos=[{"content": "count up"}])
+        return sh(f"echo n{len(seen)}; seq 10000 11500") if len(seen) < 14 else say("done")
+
+    model.respond = respond
+    turn = agent.run("Count for me")
+    assert turn.reply == "done"
+    assert seen[1:] == [f"n{n}" for n in range(1, 14)]
+    assert max(request.size for request in model.requests) < 20_000 * 4
+    digest = model.requests[-1].messages[1]["content"]
+    assert all(part in digest for part in ("the summary", "Count for me", "count up"))
+    assert sum(m["role"] == "tool" for m in agent.client.session(turn.session)["messages"]) == 14
+
+
+def test_the_provider_saying_so_triggers_compaction(agent, model):
+    overflow = Raw(status=400, body={"error": {"type": "exceed_context_size_error", "n_ctx": 60_000}})
+
+    def respond(request):
+        if summarising(request):
+            return refuse(500)  # an excerpt stands in
+        return overflow if len(json.dumps(request.messages)) > 60_000 else say("fine")
+
+    model.respond = respond
+    session = agent.run("a" * 25_000).session
+    assert [agent.run(letter * 25_000, session=session).reply for letter in "bc"] == ["fine", "fine"]
+    assert model.requests[-1].user.endswith("c" * 25_000)
+
+
+def test_a_request_that_can_never_fit_fails_with_the_cause(agent, model):
+    model.script(refuse(400, "This model's maximum context length is 4096 tokens"))
+    turn = agent.run()
+    assert turn.status == "failed" and "does not fit" in turn.error

@@ -1,0 +1,131 @@
+"""The worker process: workflows, activities, chores and the control service, on one event loop."""
+
+import asyncio
+import fcntl
+import gc
+import logging
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+import uvicorn
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from perdure.activities.adapter import HEARTBEAT_SECONDS, Adapter
+from perdure.core import settings as config
+from perdure.core.discovery import instances, members
+from perdure.core.errors import SettingsError
+from perdure.core.home import Home
+from perdure.core.logs import configure_logging
+from perdure.core.requests import host_queue
+from perdure.core.secrets import Secrets
+from perdure.core.settings.stack import TemporalSettings
+from perdure.service.app import build_app
+from perdure.store import schema
+from perdure.store.database import Database
+from perdure.tools import registry
+from perdure.tools.runtime import Runtime
+from perdure.workers.station import Chore, Station, connect
+
+log = logging.getLogger(__name__)
+
+
+def workflow_classes() -> list[type]:
+    return members("perdure.workflows", lambda item: hasattr(item, "__temporal_workflow_definition"))
+
+
+def workflow_runner() -> SandboxedWorkflowRunner:
+    # Workflow modules hold no state, so importing them afresh for every run would only cost time and memory.
+    return SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("perdure"))
+
+
+def _workers(station: Station, drain: float) -> list[Worker]:
+    shared: dict[str, Any] = {
+        "activities": [each.bind(station.runtime) for each in instances("perdure.activities", Adapter)],
+        "max_concurrent_activities": 1000,  # they wait on models and commands, and hold little
+        "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS / 2),
+        "graceful_shutdown_timeout": timedelta(seconds=drain),
+    }
+    return [
+        Worker(
+            station.temporal,
+            task_queue=station.queue,
+            workflows=workflow_classes(),
+            workflow_runner=workflow_runner(),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            max_cached_workflows=500,
+            **shared,
+        ),
+        Worker(station.temporal, task_queue=host_queue(station.queue, station.runtime.host), **shared),
+    ]
+
+
+class _ControlServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+async def _serve_control(runtime: Runtime) -> None:
+    """One worker of a home serves its socket. Others wait to take over."""
+    with (runtime.home.run / "control.lock").open("w") as lock, socket.socket(socket.AF_UNIX) as listener:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            await asyncio.sleep(0.5)
+        runtime.home.control_socket.unlink(missing_ok=True)
+        listener.bind(str(runtime.home.control_socket))
+        options = uvicorn.Config(build_app(runtime), log_config=None, access_log=False, lifespan="off", ws="none")
+        await _ControlServer(options).serve([listener])
+
+
+async def _open_database(home: Home) -> Database:
+    url = Secrets(home).get("PERDURE_DATABASE_URL")
+    if not url:
+        raise SettingsError("A worker needs PERDURE_DATABASE_URL. For the embedded stack, run `perdure up`.")
+    db = Database(url)
+    await db.wait_until_reachable()
+    await db.open()
+    await schema.migrate(db)
+    return db
+
+
+async def work(home: Home, drain: float) -> None:
+    """Run until SIGTERM or SIGINT, then give activities in flight `drain` seconds to finish."""
+    try:
+        temporal = config.load(home).temporal
+    except SettingsError:
+        # A slip in config.toml must not keep running turns from going on. Each new turn reports it.
+        temporal = TemporalSettings()
+    runtime = Runtime(home, await _open_database(home))
+    if not (runtime.secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address):
+        raise SettingsError("A worker needs PERDURE_TEMPORAL_ADDRESS. For the embedded stack, run `perdure up`.")
+    registry.built_in()
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(runtime.news.run()), group.create_task(_serve_control(runtime))]
+        station = await connect(runtime, temporal, f"perdure-{await schema.installation_id(runtime.db)}")
+        workers = _workers(station, drain)
+        tasks += [group.create_task(each.repeat(station)) for each in instances("perdure.workers", Chore)]
+        for worker in workers:
+            group.create_task(worker.run())
+        ending = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, ending.set)
+        gc.freeze()  # the imports' objects would otherwise be walked by every full collection
+        runtime.trouble = ""
+        log.info("Working on %s as host %s", station.queue, runtime.host)
+        await ending.wait()
+        await asyncio.gather(*(worker.shutdown() for worker in workers))
+        for task in tasks:
+            task.cancel()
+    await runtime.close()
+
+
+def run(home: Home, drain: float = 30) -> None:
+    configure_logging(Secrets(home))
+    asyncio.run(work(home, drain))

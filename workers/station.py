@@ -1,0 +1,120 @@
+"""A worker's link to Temporal: starting and waking workflows, and the chores that do so."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import Client, TLSConfig
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
+
+from perdure.core.errors import SettingsError
+from perdure.core.requests import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE, Child
+from perdure.core.settings.stack import TemporalSettings
+from perdure.tools.runtime import Runtime
+from perdure.workflows.calling import start_options
+
+log = logging.getLogger(__name__)
+RPC_TIMEOUT = timedelta(seconds=10)
+
+
+@dataclass(frozen=True)
+class Station:
+    runtime: Runtime
+    temporal: Client
+    queue: str
+    searchable: bool
+
+    async def start(self, child: Child, wake: bool = False) -> None:
+        """Start a workflow unless it is running. With `wake`, also tell it to look at its rows again."""
+        await self.temporal.start_workflow(
+            child.workflow,
+            child.subject,
+            task_queue=self.queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            start_signal=WAKE if wake else None,
+            rpc_timeout=RPC_TIMEOUT,
+            **start_options(child, self.searchable),
+        )
+
+
+@dataclass(frozen=True)
+class Chore:
+    """Work that every worker repeats to bring Temporal and the sandboxes in line with the rows."""
+
+    function: Callable[[Station, list[Any]], Awaitable[None]]
+    every: float
+    topic: str
+
+    async def repeat(self, station: Station) -> None:
+        with station.runtime.news.subscribe(self.topic) as subscription:
+            news: list[Any] = [None]
+            while True:
+                try:
+                    await self.function(station, news)
+                except Exception as error:
+                    expected = isinstance(error, RPCError) or getattr(error, "code", "") == "unavailable"
+                    log.warning("%s will be tried again: %s", self.function.__name__, error, exc_info=not expected)
+                    await asyncio.sleep(1)
+                news = await subscription.take(self.every)
+
+
+def chore(every: float, topic: str = "") -> Callable[[Callable[[Station, list[Any]], Awaitable[None]]], Chore]:
+    """Run `function(station, news)` at start, on each NOTIFY of `topic`, and after `every` seconds without one."""
+    return lambda function: Chore(function, every, topic or f"chore:{function.__name__}")
+
+
+async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> Station:
+    """Waits for the server for as long as it takes."""
+    secrets = runtime.secrets
+    address, api_key = (
+        secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address,
+        secrets.get("PERDURE_TEMPORAL_API_KEY"),
+    )
+    namespace = secrets.get("PERDURE_TEMPORAL_NAMESPACE") or settings.namespace
+    files = [_read(path) for path in (settings.ca_file, settings.cert_file, settings.key_file)]
+    secure = settings.tls or api_key or any(files)
+    tls = (
+        TLSConfig(server_root_ca_cert=files[0], client_cert=files[1], client_private_key=files[2]) if secure else False
+    )
+    while True:
+        try:
+            client = await Client.connect(address, namespace=namespace, api_key=api_key, tls=tls)
+            await client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
+        except (RuntimeError, RPCError) as error:
+            runtime.trouble = f"Temporal at {address} is not answering: {str(error)[:300]}"
+            await asyncio.sleep(0.2)
+        else:
+            return Station(runtime, client, queue, await _register_search_attributes(client))
+
+
+def _read(path: str) -> bytes | None:
+    try:
+        return Path(path).expanduser().read_bytes() if path else None
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}, named in [temporal]: {error.strerror}.") from error
+
+
+async def _register_search_attributes(client: Client) -> bool:
+    names, operator = {SESSION_ATTRIBUTE, KIND_ATTRIBUTE}, client.operator_service
+    try:
+        known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=client.namespace))
+        if missing := names - set(known.custom_attributes):
+            wanted = dict.fromkeys(missing, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+            await operator.add_search_attributes(
+                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=wanted)
+            )
+    except RPCError:
+        # Temporal Cloud has no operator service; there the attributes may have been added by hand.
+        try:
+            await client.count_workflows(" AND ".join(f"{name} = 'none'" for name in names))
+        except RPCError as error:
+            log.warning("Workflows will not be searchable by session: %s", error)
+            return False
+    return True

@@ -1,0 +1,113 @@
+"""How workflows run activities and children: the timeouts, retries and labels, stated once."""
+
+from datetime import timedelta
+from typing import Any, cast
+
+from temporalio import workflow
+from temporalio.common import Priority, RetryPolicy, SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
+from temporalio.exceptions import ActivityError, ChildWorkflowError, TimeoutType, WorkflowAlreadyStartedError
+from temporalio.exceptions import TimeoutError as TemporalTimeoutError
+
+from perdure.core.requests import (
+    KIND_ATTRIBUTE,
+    SESSION_ATTRIBUTE,
+    Activity,
+    Child,
+    Request,
+    Result,
+    host_queue,
+    workflow_id,
+)
+
+# Activities return the failures of models and tools as values, so only a part of the stack being away is retried.
+# If that lasts past these attempts the workflow fails, and the reconciler starts it again from its rows.
+RETRY = RetryPolicy(timedelta(milliseconds=200), 1.5, timedelta(seconds=3), maximum_attempts=300)
+# How soon the work of a dead worker goes to another.
+HEARTBEAT_TIMEOUT = timedelta(seconds=4)
+TASK_TIMEOUT = timedelta(seconds=5)
+HOST_PATIENCE = timedelta(seconds=10)
+_LONGEST_HISTORY = 1000
+_SESSION, _KIND = SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE), SearchAttributeKey.for_keyword(KIND_ATTRIBUTE)
+
+
+class HostAwayError(Exception):
+    """No worker on the host took the activity."""
+
+
+async def quick(activity: Activity[Request, Result], request: Request, summary: str) -> Result:
+    """Run short, idempotent work as a local activity, which costs a fifth of a regular one."""
+    result = await workflow.execute_local_activity(
+        activity.name,
+        request,
+        result_type=activity.result,
+        summary=summary,
+        start_to_close_timeout=timedelta(seconds=60),
+        retry_policy=RETRY,
+        local_retry_threshold=timedelta(seconds=1),
+    )
+    return cast(Result, result)
+
+
+async def long(activity: Activity[Request, Result], request: Request, summary: str, host: str = "") -> Result:
+    """Run work of any length, on any worker or on one of `host`. Raises HostAwayError if that host takes none."""
+    try:
+        result = await workflow.execute_activity(
+            activity.name,
+            request,
+            result_type=activity.result,
+            summary=summary,
+            task_queue=host_queue(workflow.info().task_queue, host) if host else None,
+            schedule_to_start_timeout=HOST_PATIENCE if host else None,
+            start_to_close_timeout=timedelta(days=30),
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=RETRY,
+            # Nothing waits for a cancelled activity: the raised epoch already keeps it from writing.
+            cancellation_type=workflow.ActivityCancellationType.TRY_CANCEL,
+        )
+    except ActivityError as error:
+        if isinstance(error.cause, TemporalTimeoutError) and error.cause.type == TimeoutType.SCHEDULE_TO_START:
+            raise HostAwayError(host) from error
+        raise
+    return cast(Result, result)
+
+
+def start_options(child: Child, searchable: bool) -> dict[str, Any]:
+    """The id, labels and priority of a workflow, whether a parent or the reconciler starts it."""
+    pairs = [SearchAttributePair(_SESSION, child.session), SearchAttributePair(_KIND, child.kind or child.workflow)]
+    return {
+        "id": workflow_id(child.workflow, child.subject),
+        "static_summary": child.summary or None,
+        "search_attributes": TypedSearchAttributes(pairs) if searchable else None,
+        "task_timeout": TASK_TIMEOUT,
+        "priority": Priority(priority_key=2 if child.kind == "chat" else 4),
+    }
+
+
+async def start_child(child: Child) -> "workflow.ChildWorkflowHandle[Any, Any] | None":
+    """Start a child that outlives this run. None means that it is running already, from an earlier parent."""
+    options = start_options(child, searchable=workflow.info().typed_search_attributes.get(_KIND) is not None)
+    try:
+        return await workflow.start_child_workflow(
+            child.workflow,
+            child.subject,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            **options,
+        )
+    except WorkflowAlreadyStartedError:
+        return None
+
+
+async def run_child(child: Child) -> None:
+    """Wait for a child, or for a moment if it is another's or has failed. The caller then reads the rows again."""
+    try:
+        if handle := await start_child(child):
+            await handle
+            return
+    except ChildWorkflowError:
+        workflow.logger.warning("%s failed; its rows decide what happens next", child.subject)
+    await workflow.sleep(1)
+
+
+def history_is_long() -> bool:
+    return workflow.info().get_current_history_length() > _LONGEST_HISTORY
