@@ -5,7 +5,13 @@ from typing import Any, cast
 
 from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy, SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
-from temporalio.exceptions import ActivityError, ChildWorkflowError, TimeoutType, WorkflowAlreadyStartedError
+from temporalio.exceptions import (
+    ActivityError,
+    ChildWorkflowError,
+    TimeoutType,
+    WorkflowAlreadyStartedError,
+    is_cancelled_exception,
+)
 from temporalio.exceptions import TimeoutError as TemporalTimeoutError
 
 from perdure.core.requests import (
@@ -104,7 +110,9 @@ async def run_child(child: Child) -> None:
         if handle := await start_child(child):
             await handle
             return
-    except ChildWorkflowError:
+    except ChildWorkflowError as error:
+        if is_cancelled_exception(error):
+            raise
         workflow.logger.warning("%s failed; its rows decide what happens next", child.subject)
     await workflow.sleep(1)
 

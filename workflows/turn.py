@@ -49,6 +49,7 @@ class Turn:
                 return False
             if await quick(r.CHECK_STOP, state.ref, "Look for a stop"):
                 work.cancel()
+                await asyncio.gather(work, return_exceptions=True)
                 return True
             if work.done():
                 work.result()

@@ -57,9 +57,7 @@ def test_the_fixed_request_stays_under_11000_bytes(agent, model):
 
 def test_a_turn_records_where_it_ran(agent):
     agent.use(
-        sh(
-            "git init -qb trunk && touch pyproject.toml && git -c user.name=a -c user.email=a@b commit -qm a --allow-empty"
-        )
+        sh("git init -qb trunk; touch pyproject.toml; git -c user.name=a -c user.email=a@b commit -qm a --allow-empty")
     )
     turn = agent.run(environment={"PATH": agent.environment()["PATH"], "LANG": "C", "MY_TOKEN": "hunter2-hunter2"})
     context = agent.client.session(turn.session)["turns"][0]["context"]
@@ -156,9 +154,9 @@ def test_a_budget_ends_the_turn(agent, model, budget, steps):
 
 
 async def test_a_long_turn_goes_on_with_a_fresh_history(agent, model):
-    model.respond = lambda request: call("read_output", call=str(request.step)) if request.step < 130 else say("done")
+    model.respond = lambda request: call("read_output", call=str(request.step)) if request.step < 160 else say("done")
     turn = await asyncio.to_thread(agent.run)
-    assert (turn.reply, turn.usage["steps"]) == ("done", 131)
+    assert (turn.reply, turn.usage["steps"]) == ("done", 161)
     history = await (await agent.stack.temporal()).get_workflow_handle(f"turn-{turn.turn}").fetch_history()
     assert history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
 

@@ -3,6 +3,9 @@
 import asyncio
 import sys
 from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from perdure.cli.links import ui_link
 from perdure.cli.model import offer_models, prepare_model
@@ -17,7 +20,7 @@ _MOST_INPUT_BYTES = 4_000_001
 
 
 def run(
-    text: str,
+    text: Annotated[str, Parameter(allow_leading_hyphen=True)],
     *,
     session: str | None = None,
     backend: str | None = None,

@@ -75,7 +75,7 @@ class Assembler:
         return Reply(text, self._calls, storable_json(self._extra), self._usage, self._finish == "length")
 
     def _take(self, payload: bytearray) -> list[tuple[str, str]]:
-        if payload in (b"[DONE]", b""):
+        if not payload or payload == b"[DONE]":
             self._done |= bool(payload)
             return []
         try:

@@ -12,9 +12,15 @@ from perdure.core.errors import SettingsError
 from perdure.core.home import Home, write_private
 from perdure.core.settings.agent import AgentSettings, ApprovalSettings, DelegationSettings
 from perdure.core.settings.backends import BackendSettings, LocalBackend
+from perdure.core.settings.gateway import GatewaySettings
+from perdure.core.settings.jobs import JobSettings
 from perdure.core.settings.learning import LearningSettings
+from perdure.core.settings.mcp import McpServer
 from perdure.core.settings.model import LocalSettings, ModelSettings
+from perdure.core.settings.retention import RetentionSettings
+from perdure.core.settings.search import SearchSettings
 from perdure.core.settings.section import Section, suggest
+from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import TemporalSettings
 from perdure.core.settings.tools import ToolSettings
 from perdure.core.text import read_text
@@ -29,6 +35,12 @@ class Settings(Section):
     temporal: TemporalSettings = TemporalSettings()
     tools: ToolSettings = ToolSettings()
     learning: LearningSettings = LearningSettings()
+    gateway: GatewaySettings = GatewaySettings()
+    jobs: JobSettings = JobSettings()
+    server: ServerSettings = ServerSettings()
+    retention: RetentionSettings = RetentionSettings()
+    search: SearchSettings = SearchSettings()
+    mcp: dict[str, McpServer] = Field(default_factory=dict)
     backends: dict[str, BackendSettings] = Field(default_factory=dict)
 
     def backend(self, name: str) -> BackendSettings:
