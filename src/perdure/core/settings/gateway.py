@@ -1,7 +1,208 @@
-"""[gateway]: the chat platforms."""
+"""[gateway]: the chat platforms. A platform is on when it has a table; its keys are in .env."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
 
 from perdure.core.settings.section import Section
 
 
+def _as_text(given: Any) -> Any:
+    """People write numeric ids without quotes."""
+    if isinstance(given, int) and not isinstance(given, bool):
+        return str(given)
+    return given.strip() if isinstance(given, str) else given
+
+
+Id = Annotated[str, BeforeValidator(_as_text)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class PlatformSettings(Section):
+    keys: ClassVar[tuple[str, ...]] = ()  # the variables that it needs from .env
+    needs: ClassVar[tuple[str, ...]] = ()  # the settings that may not stay empty
+    addressable: ClassVar[bool] = True  # whether an account's id is also the id of the private chat with it
+
+    enabled: bool = True
+    owner: list[Id] = Field([], description="Your own accounts.")
+    allow: list[Id] = Field([], description="Accounts that may talk to the agent.")
+    groups: list[Id] = Field([], description="Groups in which everyone may talk to it.")
+    pairing: bool = Field(True, description="Whether a stranger is offered a pairing code.")
+
+    def canonical(self, account: str) -> str:
+        return account
+
+
+class WebhookSettings(PlatformSettings):
+    listen: str = "127.0.0.1"
+    port: Port
+
+
+class _PhoneNumbers(PlatformSettings):
+    def canonical(self, account: str) -> str:
+        digits = "".join(each for each in account if each not in "+ ()-.")
+        return f"+{digits}" if digits.isdigit() else account.lower()
+
+
+class Telegram(PlatformSettings):
+    keys = ("TELEGRAM_BOT_TOKEN",)
+    base_url: str = "https://api.telegram.org"
+
+
+class Discord(PlatformSettings):
+    keys = ("DISCORD_BOT_TOKEN",)
+    addressable = False
+    base_url: str = "https://discord.com/api/v10"
+    gateway_url: str = "wss://gateway.discord.gg/"
+
+
+class Slack(PlatformSettings):
+    keys = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN")
+    base_url: str = "https://slack.com/api/"
+
+
+class WhatsApp(WebhookSettings, _PhoneNumbers):
+    keys = ("WHATSAPP_ACCESS_TOKEN", "WHATSAPP_APP_SECRET", "WHATSAPP_VERIFY_TOKEN")
+    needs = ("phone_id",)
+    phone_id: Id = ""
+    base_url: str = "https://graph.facebook.com/v23.0"
+    port: Port = 8651
+
+
+class Signal(_PhoneNumbers):
+    needs = ("number",)
+    number: Id = ""
+    base_url: str = "http://127.0.0.1:8080"
+
+
+class Matrix(PlatformSettings):
+    keys = ("MATRIX_ACCESS_TOKEN",)
+    needs = ("base_url",)
+    addressable = False
+    base_url: str = ""
+
+
+class Mattermost(PlatformSettings):
+    keys = ("MATTERMOST_TOKEN",)
+    needs = ("base_url",)
+    addressable = False
+    base_url: str = ""
+
+
+class Email(PlatformSettings):
+    keys = ("EMAIL_PASSWORD",)
+    needs = ("address", "imap_host", "smtp_host", "authserv_id")
+    address: str = ""
+    user: str = Field("", description="The login, if it is not the address.")
+    imap_host: str = ""
+    imap_port: Port = 993
+    imap_security: Literal["tls", "starttls", "none"] = "tls"
+    smtp_host: str = ""
+    smtp_port: Port = 587
+    smtp_security: Literal["tls", "starttls", "none"] = "starttls"
+    authserv_id: str = Field("", description="The first word of your mail server's Authentication-Results header.")
+    pairing: bool = False  # answering every stranger would answer spam
+
+    def canonical(self, account: str) -> str:
+        return account.lower()
+
+
+class Sms(WebhookSettings, _PhoneNumbers):
+    keys = ("TWILIO_AUTH_TOKEN",)
+    needs = ("account_sid", "number", "public_url")
+    account_sid: str = ""
+    number: Id = ""
+    public_url: str = Field("", description="The webhook's address as Twilio calls it, which is part of what it signs.")
+    base_url: str = "https://api.twilio.com"
+    port: Port = 8652
+    pairing: bool = False  # every answer costs money
+
+
+class DingTalk(PlatformSettings):
+    keys = ("DINGTALK_CLIENT_SECRET",)
+    needs = ("client_id",)
+    client_id: str = ""
+    base_url: str = "https://api.dingtalk.com"
+
+
+class Feishu(WebhookSettings):
+    keys = ("FEISHU_APP_SECRET", "FEISHU_ENCRYPT_KEY")
+    needs = ("app_id",)
+    app_id: str = ""
+    base_url: str = "https://open.feishu.cn"
+    port: Port = 8653
+
+
+class WeCom(PlatformSettings):
+    keys = ("WECOM_SECRET",)
+    needs = ("bot_id",)
+    bot_id: str = ""
+    base_url: str = "wss://openws.work.weixin.qq.com"
+
+
+class BlueBubbles(WebhookSettings, _PhoneNumbers):
+    keys = ("BLUEBUBBLES_PASSWORD", "BLUEBUBBLES_WEBHOOK_SECRET")
+    addressable = False
+    base_url: str = "http://127.0.0.1:1234"
+    port: Port = 8654
+    wake_word: str = Field("perdure", min_length=1, description="Addresses the agent at the start of a group message.")
+    pairing: bool = False  # the account is usually a person's own
+
+
+class HomeAssistant(PlatformSettings):
+    keys = ("HASS_TOKEN",)
+    base_url: str = "http://homeassistant.local:8123"
+    notify: str = Field("persistent_notification", description="The notify service that shows replies.")
+
+
+class VoiceSettings(Section):
+    provider: Literal["local", "openai", "off"] = "local"
+    model: str = Field("", description="By default base for local, and whisper-1 for openai.")
+    base_url: str = "https://api.openai.com/v1"
+    key_name: str = Field("", description="The variable with the endpoint's key. By default VOICE_API_KEY.")
+    language: str = ""
+
+
 class GatewaySettings(Section):
-    pass
+    guest_tools: list[str] = Field(
+        ["memory", "search", "web_search", "web_extract", "todo", "clarify"],
+        description="All that people other than the owner, and groups, may use.",
+    )
+    guest_backend: str = Field("", description="An isolated backend on which they also get commands and files.")
+    forward_approvals_after: float = Field(3, ge=0, description="Seconds before a terminal's approval goes to a chat.")
+    voice: VoiceSettings = VoiceSettings()
+
+    telegram: Telegram | None = None
+    discord: Discord | None = None
+    slack: Slack | None = None
+    whatsapp: WhatsApp | None = None
+    signal: Signal | None = None
+    matrix: Matrix | None = None
+    mattermost: Mattermost | None = None
+    email: Email | None = None
+    sms: Sms | None = None
+    dingtalk: DingTalk | None = None
+    feishu: Feishu | None = None
+    wecom: WeCom | None = None
+    bluebubbles: BlueBubbles | None = None
+    homeassistant: HomeAssistant | None = None
+
+    def platforms(self) -> dict[str, PlatformSettings]:
+        """Those that are switched on."""
+        return {name: table for name in PLATFORMS if (table := getattr(self, name)) and table.enabled}
+
+    def owner_accounts(self) -> list[tuple[str, str]]:
+        """(platform, account) pairs. Where none is named and one account in all is allowed, it is the owner's."""
+        tables = {name: table for name in PLATFORMS if (table := getattr(self, name))}
+        named = [(name, table.canonical(each)) for name, table in tables.items() for each in table.owner]
+        allowed = [(name, table.canonical(each)) for name, table in tables.items() for each in table.allow]
+        return named or (allowed if len(allowed) == 1 else [])
+
+
+PLATFORMS: dict[str, type[PlatformSettings]] = {
+    table.__name__.lower(): table
+    for table in (
+        *(Telegram, Discord, Slack, WhatsApp, Signal, Matrix, Mattermost),
+        *(Email, Sms, DingTalk, Feishu, WeCom, BlueBubbles, HomeAssistant),
+    )
+}
