@@ -44,7 +44,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Event:
-    """Stored events have an id; live ones (text, reasoning, output) have none. docs/client.md lists the kinds."""
+    """Stored events have an id; live ones (text, reasoning, output) have none. docs/api.md lists the kinds."""
 
     id: int | None
     turn: str
@@ -165,6 +165,10 @@ class Client:
 
     async def session(self, session: str, transcript: bool = True) -> dict[str, Any]:
         return dict(await self.get(f"/v1/sessions/{segment(session)}", transcript=transcript))
+
+    async def remove_session(self, session: str) -> list[str]:
+        """Remove a session with its sub-agents and reviews, and return their ids."""
+        return list((await self.request("DELETE", f"/v1/sessions/{segment(session)}"))["removed"])
 
     async def get(self, /, path: str, **query: Any) -> Any:
         return await self.request("GET", path, query=query, repeatable=True)
@@ -310,5 +314,6 @@ class SyncClient:
     answer = _blocking(Client.answer)
     sessions = _blocking(Client.sessions)
     session = _blocking(Client.session)
+    remove_session = _blocking(Client.remove_session)
     get = _blocking(Client.get)
     request = _blocking(Client.request)

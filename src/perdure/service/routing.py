@@ -35,6 +35,14 @@ class Caller:
     def db(self) -> Database:
         return self.runtime.db
 
+    @property
+    def key(self) -> str | None:
+        """The request's Idempotency-Key."""
+        key = self.request.headers.get("idempotency-key")
+        if key and len(key) > 400:
+            raise UsageError("An Idempotency-Key has up to 400 characters.")
+        return key
+
 
 @dataclass(frozen=True)
 class Route:

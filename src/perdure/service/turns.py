@@ -36,13 +36,17 @@ async def _answering(caller: Caller, turn: str) -> Row:
     return await turns.progress(caller.db, row["merged_into"]) if row["merged_into"] else row
 
 
+async def keyed(caller: Caller, body: Submission) -> Submission:
+    """The submission under its Idempotency-Key, once it is known to refer to no one else's turn."""
+    if body.profile.extends:
+        await turns.progress(caller.db, body.profile.extends, caller.owner)
+    return body.model_copy(update={"key": caller.key or body.key})
+
+
 @route("POST", "/v1/turns")
 async def submit(caller: Caller, body: Submission) -> dict[str, Any]:
     """Queue a message. Once this answers, the message is stored and will be answered."""
-    if key := caller.request.headers.get("idempotency-key"):
-        body = body.model_copy(update={"key": key[:400]})
-    if body.profile.extends:
-        await turns.progress(caller.db, body.profile.extends, caller.owner)
+    body = await keyed(caller, body)
     async with caller.db.transaction() as tx:
         turn = await intake.submit(caller.runtime, tx, caller.owner, body)
         return turn_view(await turns.progress(tx, turn.id))

@@ -7,7 +7,7 @@ from typing import Any
 
 from perdure.core.errors import NotFoundError
 from perdure.core.ids import new_session_id
-from perdure.store.database import Query, Row
+from perdure.store.database import Query, Row, Transaction
 
 
 @dataclass(frozen=True)
@@ -91,3 +91,48 @@ async def compact(db: Query, session: Session, digest: str, through: int) -> boo
         [digest, through, session.id, session.revision],
     )
     return bool(row)
+
+
+async def lock(tx: Transaction, session_id: str, owner: str) -> Session:
+    """Keep new turns out of the session until the transaction ends."""
+    await tx.all("SELECT FROM sessions WHERE id = %s AND owner = %s FOR NO KEY UPDATE", [session_id, owner])
+    return await get(tx, session_id, owner)
+
+
+async def expired(db: Query, days: int, background_days: int) -> list[str]:
+    """Sessions past their time. Those of sub-agents and reviews go with their parents."""
+    rows = await db.all(
+        """SELECT id FROM sessions s WHERE (parent_id IS NULL OR kind = 'chat')
+           AND updated_at < now() - make_interval(days => nullif(CASE kind WHEN 'chat' THEN %s ELSE %s END, 0))
+           AND NOT EXISTS (SELECT FROM commands c WHERE c.session_id = s.id AND c.finished_at IS NULL)""",
+        [days, background_days or days],
+    )
+    return [row["id"] for row in rows]
+
+
+async def remove(tx: Transaction, session_id: str, idle_days: int = 0) -> list[str]:
+    """Remove a session with its sub-agents and reviews, but not its branches.
+
+    Returns their ids, or none if one of them has an unfinished turn or was used in the last `idle_days`.
+    """
+    family = await tx.all(
+        """WITH RECURSIVE family AS (
+               SELECT id FROM sessions WHERE id = %s
+               UNION SELECT s.id FROM sessions s JOIN family ON s.parent_id = family.id WHERE s.kind <> 'chat')
+           SELECT id, updated_at > now() - make_interval(days => nullif(%s, 0)) AS used
+           FROM sessions WHERE id IN (SELECT id FROM family) ORDER BY id FOR UPDATE""",
+        [session_id, idle_days],
+    )
+    ids = [row["id"] for row in family]
+    busy = await tx.first("SELECT id FROM turns WHERE session_id = ANY(%s) AND finished_at IS NULL", [ids])
+    if busy or any(row["used"] for row in family):
+        return []
+    await tx.all("DELETE FROM sessions WHERE id = ANY(%s)", [ids])
+    return ids
+
+
+async def reserve(tx: Transaction, session_id: str) -> Session | None:
+    """The session with this id, if there is one. Others who ask for it wait until this transaction ends."""
+    await tx.all("SELECT pg_advisory_xact_lock(40, hashtext(%s))", [session_id])
+    row = await tx.first("SELECT * FROM sessions WHERE id = %s", [session_id])
+    return Session.of(row) if row else None

@@ -21,6 +21,10 @@ class Section(BaseModel):
         return given
 
 
+def nearest(given: str, known: list[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(given.lower(), known, n=1, cutoff=0.5)), None)
+
+
 def suggest(given: str, known: list[str]) -> str:
-    near = difflib.get_close_matches(given.lower(), known, n=1, cutoff=0.5)
-    return f"did you mean {near[0]!r}?" if near else f"the choices are {', '.join(known)}"
+    near = nearest(given, known)
+    return f"did you mean {near!r}?" if near else f"the choices are {', '.join(known)}"

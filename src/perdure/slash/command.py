@@ -1,0 +1,91 @@
+"""Declaring, finding and running commands."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cache
+
+from perdure.core.discovery import instances
+from perdure.core.errors import NotFoundError, UsageError
+from perdure.slash.chat import Chat, Reply
+
+Handler = Callable[[Chat, str], Awaitable[Reply | str]]
+# Telegram appends @bot in groups. A path such as /etc/hosts is a message, not a command.
+_LINE = re.compile(r"/([A-Za-z0-9][\w-]{0,63})(?:@\w+)?(?:\s+(.*))?", re.S)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    usage: str  # an argument outside brackets is required
+    summary: str
+    run: Handler
+    owner_only: bool = False  # it spends the home's keys or reaches its machines in a new way
+    private: bool = False  # it shows memory or history, so not in a group
+
+    def refusal(self, chat: Chat) -> str | None:
+        if self.owner_only and not chat.home_owner:
+            return f"Only the owner of this Perdure may use /{self.name}."
+        if self.private and not chat.private:
+            return f"/{self.name} shows private things, so it works only in a direct chat."
+        return None
+
+
+def command(
+    name: str, usage: str = "", *, owner_only: bool = False, private: bool = False
+) -> Callable[[Handler], Command]:
+    """Declare `async def handler(chat, argument)` in a module of this package. Its docstring is its help."""
+    return lambda run: Command(name, usage, run.__doc__ or "", run, owner_only, private)
+
+
+@cache
+def commands() -> dict[str, Command]:
+    return {each.name: each for each in sorted(instances("perdure.slash", Command), key=lambda each: each.name)}
+
+
+def parse(line: str) -> tuple[str, str] | None:
+    """A command's name and argument, or None for an ordinary message."""
+    found = _LINE.fullmatch(line.strip())
+    return (found[1].lower(), found[2] or "") if found else None
+
+
+async def dispatch(chat: Chat, line: str) -> Reply | None:
+    """Run a command or a skill. Returns None if `line` is neither; a mistake or refusal raises a PerdureError."""
+    if not (parsed := parse(line)):
+        return None
+    name, argument = parsed
+    if not (found := commands().get(name)):
+        return await _use_skill(chat, name, argument)
+    if refusal := found.refusal(chat):
+        raise UsageError(refusal)
+    if not argument and found.usage[:1].isalpha():
+        raise UsageError(f"Usage: /{name} {found.usage}")
+    reply = await found.run(chat, argument)
+    return Reply(reply) if isinstance(reply, str) else reply
+
+
+async def skills_of(chat: Chat) -> dict[str, str]:
+    """The descriptions of the skills that can be called by name."""
+    rows = await chat.client.get("/v1/skills") if chat.private else []
+    return {row["name"]: row["description"] for row in rows if row["state"] not in ("archived", "retired")}
+
+
+async def _use_skill(chat: Chat, name: str, argument: str) -> Reply:
+    from perdure.core.settings.section import nearest
+
+    skills = await skills_of(chat)
+    skill = name.replace("_", "-")  # some platforms allow no hyphen in a command
+    if skill not in skills:
+        near = nearest(name, [*commands(), *skills])
+        raise NotFoundError(f"There is no /{name}. " + (f"Did you mean /{near}?" if near else "/help lists them."))
+    profile = chat.options.get("profile", {})
+    extra = {**profile.get("extra", {}), "skills": [skill]}
+    return Reply(turn=await chat.send(argument or f"Use the skill {skill}.", profile=profile | {"extra": extra}))
+
+
+@command("help")
+async def show_help(chat: Chat, _: str) -> str:
+    """List the commands."""
+    usable = [each for each in commands().values() if not each.refusal(chat)]
+    lines = [f"- `{f'/{each.name} {each.usage}'.strip()}` {each.summary}" for each in usable]
+    return "\n".join(lines + ["- `/SKILL [TEXT]` Send a message with that skill at hand."] * chat.private)

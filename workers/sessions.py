@@ -1,0 +1,44 @@
+"""Chores for sessions: compaction on request, and retention."""
+
+import asyncio
+import logging
+from typing import Any
+
+from perdure.activities.context_window import compact
+from perdure.core import settings as config
+from perdure.core.errors import PerdureError, SettingsError
+from perdure.store import compactions, sessions
+from perdure.store.database import Row
+from perdure.tools import intake
+from perdure.tools.runtime import Runtime
+from perdure.workers.station import Station, chore
+
+log = logging.getLogger(__name__)
+
+
+@chore(every=60, topic=compactions.TOPIC)
+async def compact_on_request(station: Station, _: list[Any]) -> None:
+    await asyncio.gather(*(_compact(station.runtime, row) for row in await compactions.claim(station.runtime.db)))
+
+
+async def _compact(runtime: Runtime, row: Row) -> None:
+    try:
+        model = intake.settings_for(runtime, (await sessions.get(runtime.db, row["session_id"])).model).model
+        async with asyncio.timeout(compactions.LEASE_SECONDS):
+            count = await compact(runtime, await runtime.turn(row["turn_id"]), model, force=True)
+    except Exception as error:
+        log.warning("Could not compact %s: %r", row["session_id"], error, exc_info=not isinstance(error, PerdureError))
+        await compactions.finish(runtime.db, row["id"], 0, runtime.secrets.redact(str(error) or repr(error)))
+    else:
+        await compactions.finish(runtime.db, row["id"], count)
+
+
+@chore(every=3600)
+async def expire_sessions(station: Station, _: list[Any]) -> None:
+    try:
+        retention = config.load(station.runtime.home).retention
+    except SettingsError:
+        return  # nothing is removed on a guess
+    for session_id in await sessions.expired(station.runtime.db, retention.days, retention.background_days):
+        async with station.runtime.db.transaction() as tx:
+            await sessions.remove(tx, session_id, idle_days=min(filter(None, dict(retention).values())))
