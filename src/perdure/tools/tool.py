@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, Field, ValidationError, create_model
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # but can be interrupted at any point and run again, since it attaches or writes under the call's id. "once": cannot be
 # repeated; it calls `ToolContext.begin_once` just before it acts.
 Effect = Literal["read", "resume", "once"]
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class ToolError(PerdureError):
@@ -97,13 +98,16 @@ def arguments_model(function: Callable[..., Any], skip: int = 0) -> type[BaseMod
     return create_model(function.__name__, **fields)
 
 
-def validated(model: type[BaseModel], arguments: dict[str, Any]) -> dict[str, Any]:
+def validated_as(model: type[Model], arguments: dict[str, Any]) -> Model:
     try:
         # Models often send null for an argument that they mean to leave out.
-        parsed = model.model_validate({name: value for name, value in arguments.items() if value is not None})
+        return model.model_validate({name: value for name, value in arguments.items() if value is not None})
     except ValidationError as error:
         raise ToolError(f"Invalid arguments: {describe(error)}.") from error
-    return {name[:-1]: value for name, value in parsed}
+
+
+def validated(model: type[BaseModel], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name[:-1]: value for name, value in validated_as(model, arguments)}
 
 
 def json_schema(model: type[BaseModel]) -> dict[str, Any]:
