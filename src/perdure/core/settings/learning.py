@@ -2,8 +2,24 @@
 
 from typing import Literal
 
+from pydantic import Field
+
+from perdure.core.settings.model import ModelChoice
 from perdure.core.settings.section import Section
 
 
 class LearningSettings(Section):
     review: Literal["auto", "always", "off"] = "auto"
+    review_form: bool = Field(False, description="Review with a form, not tools. Small models always do.")
+    review_model: ModelChoice | None = None
+    approve: Literal["web", "all"] = Field("web", description="Which of the agent's changes wait for approval.")
+    nudge_every: int = Field(10, ge=0, description="Turns between reminders to save what lasts; 0 for none.")
+    trial_uses: int = Field(5, ge=1, description="Judged uses before a skill's version can be rolled back.")
+    curator: bool = Field(True, description="Whether the curator runs by itself.")
+    curator_model: ModelChoice | None = None
+    curator_changes: int = Field(20, ge=1, le=1000, description="The most changes in one run.")
+    stale_days: int = Field(14, ge=1)
+    archive_days: int = Field(30, ge=1)
+    fade_days: int = Field(90, ge=1)
+    honcho: bool = Field(False, description="Send chats to Honcho, and let it answer `memory ask`.")
+    honcho_workspace: str = Field("perdure", pattern=r"^[A-Za-z0-9_-]{1,100}$")

@@ -1,0 +1,119 @@
+"""Facts: keeping, reinforcing, superseding, recalling and forgetting them."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from perdure.learning import changes, relevance, wording
+from perdure.learning.changes import Author, edit
+from perdure.store import changes as log
+from perdure.store import facts
+from perdure.store.database import Query, Row, Transaction
+
+_PROFILE_FACTS = 60
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    kind: str
+    source: str
+    confidence: float
+    quote: str = ""
+    project: str = ""
+    topic: str = ""  # a new view of the user on a topic supersedes the old one
+    cue: str = ""  # further words by which it is recalled
+    session: str | None = None
+    time: datetime | None = None
+
+
+async def keep(tx: Transaction, by: Author, claim: Claim, replaces: Sequence[Row] = ()) -> tuple[Row, str]:
+    """Returns the fact, and what happened: added, pending, reinforced or known."""
+    await log.lock(tx, by.owner)
+    text = claim.text.strip()
+    # Signs inside a word stay, since "C++" is not "C".
+    mark = hashlib.sha256(re.sub(r"[.,;:!]+(?= |$)", "", wording.squeeze(text.casefold())).encode()).hexdigest()
+    twins = await facts.with_mark(tx, by.owner, mark, claim.project)
+    older = [*replaces]
+    if claim.topic and claim.kind == "user":
+        older += await facts.on_topic(tx, by.owner, claim.topic, claim.project)
+    older = [*{row["id"]: row for row in older}.values()]
+    for twin in twins:
+        cited = any(each["source"] == claim.source for each in await facts.evidence(tx, twin["id"]))
+        if twin["state"] == "active" and not (replaces and (twin["text"] != text or twin["id"] != older[0]["id"])):
+            if cited or by.held:
+                return twin, "known"
+            await facts.cite(tx, twin, claim.source, claim.quote, claim.session)
+            await facts.reinforce(tx, twin["id"])
+            return await facts.get(tx, by.owner, twin["id"]), "reinforced"
+        # The same source does not bring back what was since undone or corrected, unless the user types it again.
+        if by.name != "user" and (cited or (by.held and await changes.waiting_for(tx, by.owner, "facts", twin["id"]))):
+            return twin, "pending" if await changes.waiting_for(tx, by.owner, "facts", twin["id"]) else "known"
+    older += [twin for twin in twins if twin["state"] == "active" and twin["id"] not in {o["id"] for o in older}]
+    (words,) = await relevance.index(tx, f"{claim.topic} {claim.cue} {text}")
+    fact = await facts.add(
+        tx,
+        **{name: getattr(claim, name) for name in ("kind", "project", "topic", "confidence", "source")},
+        **({"created_at": claim.time, "reinforced_at": claim.time} if claim.time else {}),
+        owner=by.owner,
+        text=text,
+        mark=mark,
+        words=words,
+        origin=by.origin,
+    )
+    await facts.cite(tx, fact, claim.source, claim.quote, claim.session)
+    edits = [edit("facts", row, state="superseded", successor=fact["id"]) for row in older]
+    reason = f"“{claim.quote}”" if claim.quote else f"From {claim.source}."
+    action = "fact superseded" if older else "fact added"
+    await changes.make(tx, by, action, text, reason, edit("facts", fact, state="active"), *edits)
+    return await facts.get(tx, by.owner, fact["id"]), "pending" if by.held else "added"
+
+
+async def forget(tx: Transaction, owner: str, fact_id: int) -> int:
+    """Remove a fact with its earlier wordings, and return how many those were in all."""
+    await log.lock(tx, owner)
+    fact = await facts.get(tx, owner, fact_id)
+    every = [*reversed(await facts.forerunners(tx, fact_id)), fact]
+    for each in every:
+        await facts.erase(tx, each)
+    return len(every)
+
+
+async def profile(db: Query, owner: str, directory: str, room: int) -> list[Row]:
+    """The best-founded views of the user that fit in `room` characters."""
+    return within(await facts.about_user(db, owner, directory, _PROFILE_FACTS), room)
+
+
+async def recall(db: Query, owner: str, text: str, directory: str | None, loosely: bool = False) -> list[Row]:
+    """The facts that bear on a text, best first. A search asks `loosely`, and gets all that share a word."""
+    asked = await relevance.request(db, text)
+    rows = await facts.sharing_words(db, owner, [*(asked.words if loosely else asked.telling)], directory)
+    scored = zip(relevance.scores(asked, [row["words"] for row in rows]), rows, strict=True)
+    ranked = sorted(scored, key=lambda pair: -pair[0] * (1 + pair[1]["confidence"]))
+    return [row for _, row in ranked if loosely or relevance.bears_on(asked, row["words"])]
+
+
+def line(fact: Row) -> str:
+    earlier = f" (earlier: {fact['supersedes']})" if fact.get("supersedes") and fact["origin"] == "agent" else ""
+    return f"- {fact['text']}{earlier}"
+
+
+def within(rows: Sequence[Row], room: int) -> list[Row]:
+    kept = []
+    for row in rows:
+        if len(line(row)) < room:
+            kept.append(row)
+            room -= len(line(row)) + 1
+    return kept
+
+
+def view(fact: Row) -> Row:
+    shown = "id text kind confidence source origin state created_at reinforced_at"
+    return {name: fact[name] for name in shown.split()} | {
+        "scope": "project" if fact["project"] else "user",
+        "project": fact["project"] or None,
+        "topic": fact["topic"] or None,
+        "supersedes": fact.get("supersedes"),
+    }

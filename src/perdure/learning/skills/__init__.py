@@ -1,0 +1,1 @@
+"""Skills: their format, where they come from, the library, and how they fare."""

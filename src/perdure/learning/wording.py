@@ -1,0 +1,59 @@
+"""Comparing texts by their words."""
+
+import re
+import unicodedata
+
+_WORD = re.compile(r"[^\W_]+")
+# Scripts that put no spaces between words.
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_FILLER = frozenset(
+    """a an the and or but of to in on at by for with from as is are was were be been am it its this that these those
+    i me my we our us you your he she his her they their them user s do does did has have had will would should can
+    please very really just so also""".split()  # noqa: SIM905
+)
+
+
+def plain(text: str) -> str:
+    """In lower case and without accents."""
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFKC", bare).lower()
+
+
+def words(text: str) -> list[str]:
+    """Scripts without spaces are cut into overlapping pairs."""
+    return _WORD.findall(_UNSPACED.sub(_pairs, plain(text)))
+
+
+def _pairs(run: re.Match[str]) -> str:
+    return f" {' '.join(run[0][at : at + 2] for at in range(max(1, len(run[0]) - 1)))} "
+
+
+def stems(text: str) -> list[str]:
+    """The words that carry meaning, in order, cut so that most inflections agree."""
+    kept = [word for word in words(text) if word not in _FILLER]
+    return [re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word) for word in kept]
+
+
+def share(text: str, source: str) -> float:
+    """How much of a text's meaning is also in the source, from 0 to 1."""
+    own = set(stems(text))
+    return len(own & set(stems(source))) / len(own) if own else 0
+
+
+def likeness(one: str, other: str) -> float:
+    return min(share(one, other), share(other, one))
+
+
+def squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def quotes(text: str, quote: str) -> bool:
+    """Whether the text holds the quote, give or take case, spacing and punctuation."""
+    wanted = words(quote)
+    return bool(wanted) and f" {' '.join(wanted)} " in f" {' '.join(words(text))} "
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]

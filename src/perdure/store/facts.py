@@ -1,0 +1,147 @@
+"""Facts and their evidence."""
+
+import json
+from typing import Any
+
+from perdure.core.errors import NotFoundError
+from perdure.store.database import Query, Row, Transaction
+
+FORGOTTEN = "[forgotten]"
+_MOST_CANDIDATES = 300
+# A fact is visible in its project's directory and below it.
+_HERE = "(f.project = '' OR starts_with(%(directory)s || '/', rtrim(f.project, '/') || '/'))"
+_FACTS = """SELECT f.*, (SELECT o.text FROM facts o WHERE o.successor = f.id AND o.state = 'superseded'
+                         ORDER BY o.id DESC LIMIT 1) AS supersedes FROM facts f"""
+
+
+async def add(tx: Transaction, **columns: Any) -> Row:
+    row = await tx.insert("facts", columns)
+    assert row
+    return row
+
+
+async def get(db: Query, owner: str, fact_id: int) -> Row:
+    row = await db.first(f"{_FACTS} WHERE owner = %s AND id = %s", [owner, fact_id])
+    if not row:
+        raise NotFoundError(f"No fact {fact_id}. `perdure memory list` shows them.")
+    return row
+
+
+async def with_mark(db: Query, owner: str, mark: str, project: str) -> list[Row]:
+    sql = "SELECT * FROM facts WHERE owner = %s AND mark = %s AND project = %s ORDER BY state <> 'active', id DESC"
+    return await db.all(sql, [owner, mark, project])
+
+
+async def on_topic(db: Query, owner: str, topic: str, project: str) -> list[Row]:
+    sql = """SELECT * FROM facts
+             WHERE owner = %s AND state = 'active' AND kind = 'user' AND lower(topic) = lower(%s) AND project = %s"""
+    return await db.all(sql, [owner, topic, project])
+
+
+async def containing(db: Query, owner: str, text: str, directory: str) -> list[Row]:
+    sql = f"""SELECT * FROM facts f WHERE owner = %(owner)s AND state = 'active' AND {_HERE}
+              AND strpos(lower(text), lower(%(text)s)) > 0 LIMIT 5"""
+    return await db.all(sql, {"owner": owner, "text": text, "directory": directory})
+
+
+async def every(db: Query, owner: str, past: bool = False) -> list[Row]:
+    return await db.all(f"{_FACTS} WHERE owner = %s AND (%s OR state = 'active') ORDER BY id", [owner, past])
+
+
+async def about_user(db: Query, owner: str, directory: str, limit: int) -> list[Row]:
+    sql = f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND kind = 'user' AND {_HERE}
+              ORDER BY confidence DESC, reinforced_at DESC, id LIMIT %(limit)s"""
+    return await db.all(sql, {"owner": owner, "directory": directory, "limit": limit})
+
+
+async def sharing_words(db: Query, owner: str, words: list[str], directory: str | None) -> list[Row]:
+    """Active facts with any of the words, those with most first. Without a directory, those of every project."""
+    return await db.all(
+        f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND words && %(words)s::text[]
+                AND (%(directory)s::text IS NULL OR {_HERE})
+            ORDER BY (SELECT count(*) FROM unnest(words) w WHERE w = ANY(%(words)s::text[])) DESC, id DESC
+            LIMIT {_MOST_CANDIDATES}""",
+        {"owner": owner, "words": words, "directory": directory},
+    )
+
+
+async def cite(tx: Transaction, fact: Row, source: str, quote: str, session_id: str | None) -> bool:
+    """Returns whether the source is new to the fact."""
+    values = {"owner": fact["owner"], "fact_id": fact["id"], "source": source, "quote": quote, "session_id": session_id}
+    return bool(await tx.insert("fact_evidence", values, on_conflict="DO NOTHING"))
+
+
+async def reinforce(tx: Transaction, fact_id: int) -> None:
+    sql = "UPDATE facts SET confidence = confidence + (1 - confidence) / 2, reinforced_at = now() WHERE id = %s"
+    await tx.all(sql, [fact_id])
+
+
+async def evidence(db: Query, fact_id: int) -> list[Row]:
+    sql = "SELECT source, quote, session_id AS session, created_at FROM fact_evidence WHERE fact_id = %s ORDER BY id"
+    return await db.all(sql, [fact_id])
+
+
+async def forerunners(db: Query, fact_id: int) -> list[Row]:
+    """What a fact superseded or absorbed, at any remove."""
+    return await db.all(
+        """WITH RECURSIVE older AS (
+               SELECT * FROM facts WHERE successor = %s
+               UNION SELECT f.* FROM facts f JOIN older ON f.successor = older.id)
+           SELECT * FROM older ORDER BY id DESC""",
+        [fact_id],
+    )
+
+
+async def erase(tx: Transaction, fact: Row) -> None:
+    """Delete a fact, and every copy that Perdure made of it. What people said in their sessions stays."""
+    given = {
+        "owner": fact["owner"],
+        "text": fact["text"],
+        "quoted": json.dumps(fact["text"], ensure_ascii=False)[1:-1],
+        "line": f"- {fact['text']}",
+        "earlier": f"(earlier: {fact['text']})",
+        "gone": FORGOTTEN,
+        "edit": json.dumps([{"table": "facts", "id": fact["id"]}]),
+        "id": fact["id"],
+    }
+    await tx.all(
+        """DELETE FROM sessions s WHERE owner = %(owner)s AND kind = 'review'
+           AND EXISTS (SELECT FROM turns t WHERE t.session_id = s.id AND t.finished_at IS NOT NULL
+               AND (strpos(t.text || coalesce(t.reply, ''), %(text)s) > 0
+                   OR strpos(t.profile::text, %(quoted)s) > 0))""",
+        given,
+    )
+    await tx.all(
+        """WITH calls AS (
+               UPDATE tool_calls SET arguments = '{}', output = %(gone)s WHERE owner = %(owner)s AND name = 'memory'
+                   AND ok IS NOT NULL AND (strpos(arguments::text, %(quoted)s) > 0 OR strpos(output, %(text)s) > 0)
+               RETURNING id, turn_id, step, wire_id),
+           shown AS (
+               UPDATE events e SET data = e.data || jsonb_build_object('input', '{}'::jsonb, 'text', %(gone)s::text)
+               FROM calls c WHERE e.turn_id = c.turn_id AND e.data ->> 'call' = c.id),
+           said AS (
+               UPDATE messages m SET content = CASE m.role WHEN 'tool' THEN %(gone)s ELSE m.content END,
+                   tool_calls = coalesce((
+                       SELECT jsonb_agg(CASE WHEN one ->> 'id' IN (SELECT wire_id FROM calls WHERE turn_id = m.turn_id)
+                                        THEN one || '{"arguments": "{}"}' ELSE one END ORDER BY n)
+                       FROM jsonb_array_elements(m.tool_calls) WITH ORDINALITY AS listed (one, n)), '[]')
+               FROM calls c WHERE m.turn_id = c.turn_id AND m.step = c.step
+                   AND (m.role = 'assistant' OR m.tool_call_id = c.wire_id)
+               RETURNING m.session_id)
+           UPDATE sessions SET revision = revision + 1 WHERE id IN (SELECT session_id FROM said)""",
+        given,
+    )
+    await tx.all(
+        """WITH noted AS (
+               UPDATE messages SET note = replace(replace(note, %(line)s, %(gone)s), %(earlier)s, '')
+               WHERE owner = %(owner)s AND (strpos(note, %(line)s) > 0 OR strpos(note, %(earlier)s) > 0)
+               RETURNING session_id)
+           UPDATE sessions SET revision = revision + 1, prompt_key = '',
+               system_prompt = replace(replace(system_prompt, %(line)s, %(gone)s), %(earlier)s, '')
+           WHERE owner = %(owner)s AND (id IN (SELECT session_id FROM noted)
+               OR strpos(system_prompt, %(line)s) > 0 OR strpos(system_prompt, %(earlier)s) > 0)""",
+        given,
+    )
+    await tx.all("DELETE FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb", given)
+    await tx.all("UPDATE curator_runs SET plan = '[]' WHERE owner = %(owner)s AND plan <> '[]'", given)
+    await tx.all("DELETE FROM facts WHERE id = %(id)s", given)
