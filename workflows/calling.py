@@ -104,17 +104,18 @@ async def start_child(child: Child) -> "workflow.ChildWorkflowHandle[Any, Any] |
         return None
 
 
-async def run_child(child: Child) -> None:
-    """Wait for a child, or for a moment if it is another's or has failed. The caller then reads the rows again."""
+async def run_child(child: Child) -> bool:
+    """Wait for a child. If it is another's or has failed, pause and return False: the rows then say what to do."""
     try:
         if handle := await start_child(child):
             await handle
-            return
+            return True
     except ChildWorkflowError as error:
         if is_cancelled_exception(error):
             raise
         workflow.logger.warning("%s failed; its rows decide what happens next", child.subject)
     await workflow.sleep(1)
+    return False
 
 
 def history_is_long() -> bool:
