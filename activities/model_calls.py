@@ -128,10 +128,14 @@ async def _after_failure(runtime: Runtime, request: r.ModelRequest, turn: Turn, 
         back_off = min(_LONGEST_BACK_OFF, 0.5 * 2 ** min(request.failures, 10)) * random.uniform(1, 1.25)
         delay = max(back_off, error.retry_after)
         if delay <= (settings.outage_seconds if has_fallback else _LONGEST_RETRY_AFTER) or not error.retry_after:
-            await events.notice(runtime.db, turn.id, f"{error} Waiting {delay:.0f} s, then trying again.")
+            await events.notice(
+                runtime.db, turn.id, f"{str(error).rstrip('.')}. Waiting {delay:.0f} s, then trying again."
+            )
             return r.ModelOutcome("retry", delay=delay)
     if has_fallback:
-        await events.notice(runtime.db, turn.id, f"{error} Switching to {settings.fallbacks[request.model].label}.")
+        await events.notice(
+            runtime.db, turn.id, f"Switching to {settings.fallbacks[request.model].label}, after {error}"
+        )
         return r.ModelOutcome("fallback")
     waited = f" Gave up after {request.waited:.0f} s." if request.waited else ""
     return await _fail(runtime, request, f"{error}{waited}")

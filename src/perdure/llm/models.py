@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from perdure.llm.transcript import Message, estimate_tokens
 
 OnPiece = Callable[[str, str], Awaitable[None]]
 _LOCAL_REPLY_TOKENS = 1024
+_LOADING_SECONDS = 20
 _LONGEST_SHARED_PAUSE = 60
 
 
@@ -49,6 +51,8 @@ class Models:
         try:
             client = await self._client(model)
             await self._pace(model, urgent)
+            if model.provider == "local":
+                await self._until_loaded(client)
             reply = await _stream(client, model, body, on_piece)
         except ModelError as error:
             if isinstance(error, ModelAwayError) and error.retry_after:
@@ -81,6 +85,14 @@ class Models:
                 base_url=address, api_key=key, max_retries=0, http_client=self._http
             )
         return self._clients[address, key]
+
+    async def _until_loaded(self, client: openai.AsyncOpenAI) -> None:
+        """A model that is loading is no outage worth a notice, for the first while."""
+        for _ in range(_LOADING_SECONDS * 4):
+            with suppress(httpx2.HTTPError):
+                if (await self._http.get(client.base_url.join("/health"))).is_success:
+                    return
+            await asyncio.sleep(0.25)
 
     async def _pace(self, model: ModelChoice, urgent: bool) -> None:
         now = time.monotonic()

@@ -7,11 +7,11 @@ from perdure.store import fanouts, turns
 
 
 @route("GET", "/v1/agents")
-async def agents(caller: Caller, turn: str | None = None) -> list[dict[str, Any]]:
+async def agents(caller: Caller, turn: str | None = None, session: str | None = None) -> list[dict[str, Any]]:
     """Turns with their sub-agents, each parent before its children: those at work, or else the latest."""
     if turn:
         await turns.progress(caller.db, turn, caller.owner)
-    rows = await fanouts.tree(caller.db, caller.owner, turn)
+    rows = await fanouts.tree(caller.db, caller.owner, turn, session)
     known = {row["turn"] for row in rows}
     children: dict[str | None, list[dict[str, Any]]] = {}
     for row in rows:

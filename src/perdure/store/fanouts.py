@@ -67,20 +67,22 @@ async def without_parent(db: Query) -> list[Row]:
     )
 
 
-async def tree(db: Query, owner: str, turn_id: str | None) -> list[Row]:
+async def tree(db: Query, owner: str, turn_id: str | None, session_id: str | None) -> list[Row]:
     """A turn's whole family. With no turn: every family that is at work, or else the latest one."""
     return await db.all(
         """WITH roots AS (
                SELECT root_id, bool_or(finished_at IS NULL) AS live, max(created_at) AS latest FROM turns
                WHERE owner = %(owner)s AND kind = 'agent'
                  AND (%(turn)s::text IS NULL OR root_id = (SELECT root_id FROM turns WHERE id = %(turn)s))
+                 AND (%(session)s::text IS NULL OR root_id IN (SELECT id FROM turns WHERE session_id = %(session)s))
                GROUP BY root_id)
            SELECT id AS turn, session_id AS session, parent_id AS parent, depth, status, steps, left(text, 200) AS goal,
                   prompt_tokens + completion_tokens AS tokens
            FROM turns WHERE root_id IN (
-               SELECT root_id FROM roots WHERE live OR latest = (SELECT max(latest) FROM roots HAVING NOT bool_or(live)))
+               SELECT root_id FROM roots
+               WHERE live OR latest = (SELECT max(latest) FROM roots HAVING NOT bool_or(live)))
            ORDER BY created_at, (SELECT array_position(members, turns.id) FROM fanouts WHERE id = turns.fanout)""",
-        {"owner": owner, "turn": turn_id},
+        {"owner": owner, "turn": turn_id, "session": session_id},
     )
 
 

@@ -1,0 +1,51 @@
+"""A scratch stack with a scripted model, for one benchmark."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from tests.support.model import ScriptedModel
+from tests.support.stack import Agent, Stack, forget_callers_settings
+
+
+@contextmanager
+def scratch_agent() -> Iterator[Agent]:
+    forget_callers_settings()
+    with tempfile.TemporaryDirectory() as folder:
+        stack, model = Stack(Path(folder, "home")), ScriptedModel(strict=False)
+        agent = Agent(stack, model, Path(folder, "workspace"), owner="owner")
+        try:
+            stack.up()
+            yield agent
+        finally:
+            agent.client.close()
+            stack.remove()
+            model.close()
+
+
+def processes(agent: Agent) -> list[psutil.Process]:
+    supervisor = psutil.Process(psutil.Process(agent.stack.services["worker"]["pid"]).ppid())
+    return [supervisor, *supervisor.children(recursive=True)]
+
+
+def megabytes(agent: Agent) -> float:
+    """The whole stack's memory, with shared pages counted once (PSS)."""
+    total = 0
+    for process in processes(agent):
+        try:
+            total += process.memory_full_info().pss
+        except psutil.Error:
+            continue
+    return total / 1e6
+
+
+def percentile(values: list[float], share: float) -> float:
+    return sorted(values)[min(len(values) - 1, int(share * len(values)))]
+
+
+def load() -> str:
+    return f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}"

@@ -1,0 +1,1 @@
+"""Search of past sessions, with no model call."""

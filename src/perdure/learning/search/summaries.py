@@ -1,0 +1,46 @@
+"""The two places where a model writes about past sessions. Search itself needs neither."""
+
+from typing import Any
+
+from perdure.core.settings.model import ModelChoice
+from perdure.core.text import clip, one_line
+from perdure.llm.models import Models
+from perdure.llm.stream import Reply
+from perdure.store.database import Row
+
+_SUMMARY = "Write a title of a few words for this conversation. Then, on a new line, summarise it in two sentences."
+_ANSWER = (
+    "Answer the question from these excerpts of past conversations, and from nothing else. "
+    "Cite each excerpt that you use by its number, like [2]. If they do not hold the answer, say so."
+)
+
+
+def excerpt(rows: list[Row]) -> str:
+    """A summary that needs no model: how the conversation began and ended."""
+    said = [row["content"] for row in rows if row["role"] != "tool" and row["content"].strip()]
+    return " … ".join(one_line(text, 200) for text in dict.fromkeys(said[:1] + said[-1:]))
+
+
+async def summarise(models: Models, model: ModelChoice, rows: list[Row]) -> Reply:
+    text = "\n".join(f"{row['role']}: {clip(row['content'], 1500)}" for row in rows if row["role"] != "tool")
+    content = clip(text, min(20_000, model.context_window))
+    return await models.ask(model, [{"role": "system", "content": _SUMMARY}, {"role": "user", "content": content}])
+
+
+async def answer(models: Models, model: ModelChoice, question: str, hits: list[dict[str, Any]]) -> Reply:
+    content = f"{numbered(hits, 2 * model.context_window)}\n\nQuestion: {question}"
+    return await models.ask(model, [{"role": "system", "content": _ANSWER}, {"role": "user", "content": content}])
+
+
+def numbered(hits: list[dict[str, Any]], room: int) -> str:
+    """Hits with their surroundings, for a model, in about `room` characters. ">" marks the hit itself."""
+    each = max(120, min(600, room // max(1, 6 * len(hits))))
+    blocks = []
+    for number, hit in enumerate(hits, 1):
+        lines = [f"[{number}] {hit['time']:%Y-%m-%d}, session {hit['session']}"]
+        for near in hit["window"]:
+            own = near["message"] == hit["message"]
+            if text := one_line(hit["text"], 2 * each) if own else one_line(near["text"], each):
+                lines.append(f"{'>' if own else ' '} {near['name'] or near['role']}: {text}")
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)

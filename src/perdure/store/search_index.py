@@ -1,0 +1,159 @@
+"""The full-text tables: filling them, and drawing a bounded number of candidates from them."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from perdure.store.database import Query, Row, Transaction
+
+EVERY = "*"
+_MATCHED = """d.message_id, d.session_id, d.position, d.role, d.length,
+    ARRAY(SELECT n FROM unnest(%(terms)s::text[]::tsquery[]) WITH ORDINALITY q (term, n)
+          WHERE d.terms @@ q.term) AS matched"""
+
+
+@dataclass(frozen=True)
+class Filters:
+    after: datetime | None = None
+    before: datetime | None = None
+    role: str | None = None
+    directory: str | None = None
+    session: str | None = None
+    except_turn: str | None = None
+
+    def sql(self) -> str:
+        clauses = {
+            "after": "d.created_at >= %(after)s",
+            "before": "d.created_at < %(before)s",
+            "role": "d.role = %(role)s",
+            "session": "d.session_id = %(session)s",
+            "directory": """d.session_id IN (SELECT id FROM sessions WHERE owner = %(owner)s
+                            AND starts_with(directory || '/', rtrim(%(directory)s, '/') || '/'))""",
+            "except_turn": "d.message_id NOT IN (SELECT id FROM messages WHERE turn_id = %(except_turn)s)",
+        }
+        return " AND ".join(["true", *(clause for name, clause in clauses.items() if getattr(self, name))])
+
+
+def _quoted(term: str) -> str:
+    return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+async def owners_behind(db: Query) -> list[str]:
+    return [row["owner"] for row in await db.all("SELECT DISTINCT owner FROM search_backlog")]
+
+
+async def is_behind(db: Query, owner: str) -> bool:
+    return bool(await db.first("SELECT 1 FROM search_backlog WHERE owner = %s LIMIT 1", [owner]))
+
+
+async def take_backlog(tx: Transaction, owner: str, limit: int, characters: int) -> list[Row]:
+    """The oldest waiting messages, each with its place in its session. One indexer at a time serves an owner."""
+    await tx.all("SET LOCAL idle_in_transaction_session_timeout = '5min'")  # a batch of long messages takes time
+    await tx.all("SELECT pg_advisory_xact_lock(3, hashtext(%s))", [owner])
+    return await tx.all(
+        """WITH taken AS (
+               DELETE FROM search_backlog WHERE owner = %(owner)s AND message_id = ANY(ARRAY(
+                   SELECT message_id FROM search_backlog WHERE owner = %(owner)s ORDER BY message_id LIMIT %(limit)s))
+               RETURNING message_id),
+           replaced AS (DELETE FROM search_documents WHERE message_id = ANY(ARRAY(SELECT message_id FROM taken))
+                        RETURNING message_id, position)
+           SELECT m.id, m.session_id, m.role, m.name, left(m.content, %(characters)s) AS content, m.tool_calls,
+                  m.created_at, s.kind, s.title, s.summary, r.position,
+                  (SELECT max(position) FROM search_documents d WHERE d.session_id = m.session_id) AS last_position
+           FROM messages m JOIN sessions s ON s.id = m.session_id LEFT JOIN replaced r ON r.message_id = m.id
+           WHERE m.id = ANY(ARRAY(SELECT message_id FROM taken)) ORDER BY m.id""",
+        {"owner": owner, "limit": limit, "characters": characters},
+    )
+
+
+async def add(tx: Transaction, owner: str, documents: list[tuple[Row, int, int, set[str]]]) -> None:
+    """Each document is a message's row, its position, its length and its terms."""
+    columns = [[row[name] for row, *_ in documents] for name in ("id", "session_id", "role", "created_at")]
+    figures: list[list[Any]] = [[document[1] for document in documents], [document[2] for document in documents]]
+    vectors = [" ".join(map(_quoted, {EVERY, *terms})) for *_, terms in documents]
+    await tx.all(
+        """INSERT INTO search_documents (owner, message_id, session_id, role, created_at, position, length, terms)
+           SELECT %s, id, session, role, at, position, length, terms::tsvector
+           FROM unnest(%b::bigint[], %b::text[], %b::text[], %b::timestamptz[], %b::int[], %b::int[], %b::text[])
+                AS given (id, session, role, at, position, length, terms)""",
+        [owner, *columns, *figures, vectors],
+    )
+
+
+async def index_again(db: Query, session_id: str) -> None:
+    """A session's title and summary are indexed with its first message."""
+    await db.all(
+        """INSERT INTO search_backlog SELECT owner, message_id FROM search_documents
+           WHERE session_id = %s AND position = 0 ON CONFLICT DO NOTHING""",
+        [session_id],
+    )
+
+
+async def frequencies(db: Query, owner: str, terms: list[str]) -> dict[str, int]:
+    rows = await db.all("SELECT term, documents FROM search_terms WHERE owner = %s AND term = ANY(%b)", [owner, terms])
+    return {row["term"]: row["documents"] for row in rows}
+
+
+async def completions(db: Query, owner: str, prefix: str) -> dict[str, int]:
+    sql = "SELECT term, documents FROM search_terms WHERE owner = %s AND term > %s AND term < %s ORDER BY term LIMIT 3"
+    return {row["term"]: row["documents"] for row in await db.all(sql, [owner, prefix, prefix + "\U0010ffff"])}
+
+
+async def candidates(
+    tx: Transaction,
+    owner: str,
+    terms: list[str],
+    draws: list[tuple[list[str], float]],
+    total: int,
+    most: int,
+    filters: Filters,
+) -> list[Row]:
+    """For each draw, given as its terms and how many messages may hold them all, at most `most` of those messages.
+
+    A rare term is looked up in the index. A common one is met soon enough by reading back from the newest message.
+    Either way the work grows only with the square root of the history. `matched` counts `terms` from 1.
+    """
+    parts, parameters = [], {"owner": owner, "terms": [*map(_quoted, terms)], "most": most, **vars(filters)}
+    for number, (together, expected) in enumerate(draws):
+        parameters[f"q{number}"] = " & ".join(map(_quoted, together))
+        # The function is the operator's twin, which no index serves; likewise `|| ''`. They fix the plan.
+        scanned = f"d.owner = %(owner)s AND ts_match_vq(d.terms, %(q{number})s::tsquery)"
+        looked_up = f"d.owner || '' = %(owner)s AND d.terms @@ %(q{number})s::tsquery"
+        where, order = (scanned, "") if expected > math.sqrt(most * total) / 2 else (looked_up, " + 0")
+        parts.append(
+            f"""(SELECT message_id FROM search_documents d WHERE {where} AND {filters.sql()}
+                 ORDER BY message_id{order} DESC LIMIT %(most)s)"""
+        )
+    await tx.all("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0")
+    sql = f"SELECT {_MATCHED} FROM search_documents d WHERE message_id = ANY(ARRAY({' UNION '.join(parts)}))"
+    return await tx.all(sql, parameters)
+
+
+async def at_places(
+    db: Query, owner: str, terms: list[str], places: list[tuple[str, int]], filters: Filters
+) -> list[Row]:
+    """Messages by (session, position). `wanted` is whether one passes the filters."""
+    where = {"sessions": [session for session, _ in places], "positions": [position for _, position in places]}
+    return await db.all(
+        f"""SELECT {_MATCHED}, {filters.sql()} AS wanted
+            FROM unnest(%(sessions)b::text[], %(positions)b::int[]) p (session_id, position),
+                 LATERAL (SELECT * FROM search_documents WHERE session_id = p.session_id AND position = p.position
+                          OFFSET 0) d""",
+        {"owner": owner, "terms": [*map(_quoted, terms)], **where, **vars(filters)},
+    )
+
+
+async def with_windows(db: Query, message_ids: list[int], reach: int) -> list[Row]:
+    """The visible ones of these messages, in the order given, each with the messages around it."""
+    shown = "id AS message, external_id, role, name, left(content, 2000) AS text, created_at AS time"
+    beside = f"SELECT {shown} FROM messages WHERE session_id = m.session_id AND NOT hidden"
+    return await db.all(
+        f"""SELECT m.id, m.session_id, m.external_id, m.role, m.name, left(m.content, 200000) AS content, m.tool_calls,
+                   m.created_at, s.title, s.root_id, (SELECT json_agg(w ORDER BY message) FROM (
+                       ({beside} AND id <= m.id ORDER BY session_id DESC, id DESC LIMIT %(reach)s + 1) UNION ALL
+                       ({beside} AND id > m.id ORDER BY session_id, id LIMIT %(reach)s)) w) AS window
+            FROM unnest(%(ids)s::bigint[]) WITH ORDINALITY given (id, n) JOIN messages m USING (id)
+            JOIN sessions s ON s.id = m.session_id WHERE NOT m.hidden ORDER BY n""",
+        {"ids": message_ids, "reach": reach},
+    )
