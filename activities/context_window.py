@@ -25,9 +25,10 @@ class View:
     messages: list[Message] = field(default_factory=list)
     estimate: int = 0
     last_id: int = 0
+    call_ids: set[str] = field(default_factory=set)
 
     def plus(self, more: list[Message], last_id: int = 0) -> "View":
-        return View(self.messages + more, self.estimate + estimate_tokens(more), last_id or self.last_id)
+        return View(self.messages + more, self.estimate + estimate_tokens(more), last_id or self.last_id, self.call_ids)
 
     def tokens(self, session: Session) -> int:
         """The estimate runs high, and the provider's last count runs one step behind."""
@@ -45,7 +46,7 @@ class Views:
         key = (session.id, session.revision, session.prompt_key, provider_of(model), model.return_reasoning)
         view = self._cache.pop(key, None) or await self._opening(turn, session, model)
         rows = await messages.visible(self._runtime.db, session.id, max(view.last_id, session.compacted_through))
-        view = view.plus(to_wire(rows, model), rows[-1]["id"] if rows else 0)
+        view = view.plus(to_wire(rows, model, view.call_ids), rows[-1]["id"] if rows else 0)
         if all(len(results) == len(first["tool_calls"]) for first, *results in units(rows)[-1:]):
             self._cache[key] = view
             if len(self._cache) > _CACHED_SESSIONS:
@@ -58,7 +59,7 @@ class Views:
         )
         if turn.profile.extends and not session.digest:
             session, rows = await _extended(self._runtime, turn.profile.extends)
-            return view.plus(_digest(session) + to_wire(rows, model))
+            return view.plus(_digest(session) + to_wire(rows, model, view.call_ids))
         return view.plus(_digest(session))
 
 

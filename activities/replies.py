@@ -54,7 +54,7 @@ async def _store(
         if row["steps"] >= step:  # another worker's reply came first
             return await stored_outcome(tx, turn, row) or r.ModelOutcome("tools", row["steps"])
         parsed = [parse_arguments(call.arguments, reply.truncated) for call in reply.calls]
-        wire_ids = await _wire_ids(tx, turn, step, [call.id for call in reply.calls])
+        wire_ids = _wire_ids(turn, step, [call.id for call in reply.calls])
         replayed = [
             {"id": wire_id, "name": _wire_name(call.name), "arguments": json.dumps(arguments, ensure_ascii=False)}
             | ({"extra": call.extra} if call.extra else {})
@@ -103,17 +103,12 @@ async def _ending(tx: Transaction, turn: Turn, row: Row, step: int, reply: Reply
     return {}
 
 
-async def _wire_ids(tx: Transaction, turn: Turn, step: int, given: list[str]) -> list[str]:
-    """The provider's ids where they are usable, since some expect their own back, and unique ones where not."""
-    taken = await calls.taken_wire_ids(tx, turn.session_id, given) if given else set()
-    if given and turn.profile.extends:
-        taken |= await calls.taken_wire_ids(tx, (await turns.get(tx, turn.profile.extends)).session_id, given)
-    chosen = []
+def _wire_ids(turn: Turn, step: int, given: list[str]) -> list[str]:
+    """The provider's ids, with one made up for each that is missing, malformed or used twice in the reply."""
+    chosen: list[str] = []
     for position, wire_id in enumerate(given):
-        if wire_id in taken or not re.fullmatch(r"[\w.:-]{1,128}", wire_id):
-            wire_id = "call_" + hashlib.sha256(ids.call_id(turn.id, step, position).encode()).hexdigest()[:20]
-        taken.add(wire_id)
-        chosen.append(wire_id)
+        made_up = "call_" + hashlib.sha256(ids.call_id(turn.id, step, position).encode()).hexdigest()[:20]
+        chosen.append(wire_id if wire_id not in chosen and re.fullmatch(r"[\w.:-]{1,128}", wire_id) else made_up)
     return chosen
 
 

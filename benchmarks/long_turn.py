@@ -31,9 +31,7 @@ def long_turn(agent: Agent, steps: int) -> None:
     gaps = [1000 * (later - earlier) for earlier, later in pairwise(asked)]
     first, last = mean(gaps[: steps // 20]), mean(gaps[-steps // 20 :])
     lengths = asyncio.run(history_lengths(agent, turn.turn))
-    print(
-        f"{steps} steps: {first:.0f} ms each in the first twentieth, {last:.0f} ms in the last, ratio {last / first:.2f}"
-    )
+    print(f"{steps} steps: {first:.0f} ms in the first twentieth, {last:.0f} ms in the last, ratio {last / first:.2f}")
     print(f"{len(lengths)} workflow runs, the longest history {max(lengths)} events")
 
 
@@ -58,9 +56,7 @@ def main(steps: int) -> None:
     with scratch_agent() as agent:
         long_turn(agent, steps)
         times = [stop_time(agent) for _ in range(10)]
-        print(
-            f"a stop kills the command after {median(times):.0f} ms (median of 10), at worst {max(times):.0f} ms ({load()})"
-        )
+        print(f"a stop takes {median(times):.0f} ms (median of 10), at worst {max(times):.0f} ms ({load()})")
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def main(small: int) -> None:
             filled, times = time.monotonic() - started, measure(agent)
             p95.append(percentile(times, 0.95))
             print(
-                f"{end:,} messages: p50 {percentile(times, 0.5):.1f} ms, p95 {p95[-1]:.1f} ms; filled in {filled:.0f} s",
+                f"{end:,}: p50 {percentile(times, 0.5):.1f} ms, p95 {p95[-1]:.1f} ms; filled in {filled:.0f} s",
                 flush=True,
             )
         print(f"ten times the data costs {p95[1] / p95[0]:.2f} times the p95 ({load()})")

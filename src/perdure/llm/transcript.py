@@ -43,15 +43,25 @@ def units(rows: Sequence[Stored]) -> list[list[Stored]]:
     return grouped
 
 
-def to_wire(rows: Sequence[Stored], model: ModelChoice) -> list[Message]:
-    """A valid conversation, whatever was imported: every call has exactly one result, next to it."""
+def to_wire(rows: Sequence[Stored], model: ModelChoice, taken: set[str] | None = None) -> list[Message]:
+    """A valid conversation, whatever was imported: every call has exactly one result, next to it, and its own id.
+
+    A provider's ids are kept where they can be, since some expect their own back. `taken` holds those sent earlier,
+    and grows.
+    """
     wire: list[Message] = []
+    taken = set() if taken is None else taken
     for first, *results in units(rows):
         if first["role"] == "assistant":
-            wire.append(_assistant(first, model.return_reasoning and first["provider"] == provider_of(model)))
+            message = _assistant(first, model.return_reasoning and first["provider"] == provider_of(model))
+            wire.append(message)
             by_id = {row["tool_call_id"]: _noted(row["content"], row["note"]) for row in results}
-            for call in first["tool_calls"]:
-                wire.append({"role": "tool", "tool_call_id": call["id"], "content": by_id.get(call["id"], _NO_RESULT)})
+            for position, call in enumerate(message.get("tool_calls", [])):
+                result = by_id.get(call["id"], _NO_RESULT)
+                if call["id"] in taken:
+                    call["id"] = f"call_{first['id']}_{position}"
+                taken.add(call["id"])
+                wire.append({"role": "tool", "tool_call_id": call["id"], "content": result})
             # Most providers take images only from the user.
             if images := [image for row in results for image in row["images"]]:
                 wire.append(_user("Images from the tool results above:", images))

@@ -24,7 +24,7 @@ async def session_search(
     directory: str | None = None,
 ) -> str:
     """Search past conversations, in plain words. Use it when the user refers to something earlier."""
-    start, end = (day and datetime.combine(day, datetime.min.time()).astimezone() for day in (after, before))
+    start, end = (datetime(day.year, day.month, day.day).astimezone() if day else None for day in (after, before))
     filters = Filters(start, end, role, directory, except_turn=ctx.turn.id)
     hits = await queries.search(ctx.runtime.db, ctx.turn.owner, query, limit, filters)
     return numbered(hits, result_limit(ctx.turn.settings.model)) or "Nothing was found."

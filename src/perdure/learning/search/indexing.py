@@ -31,7 +31,7 @@ async def catch_up(db: Database, owner: str) -> None:
 
 
 def _documents(rows: list[Row]) -> list[tuple[Row, int, int, set[str]]]:
-    documents, last = [], {}
+    documents, last = [], dict[str, int]()
     for row in rows:
         text, tool = text_of(row)[:INDEXED_CHARACTERS], row["role"] == "tool"
         if row["kind"] in _SKIPPED_KINDS or (tool and row["name"] == _SKIPPED_TOOL) or not text.strip():

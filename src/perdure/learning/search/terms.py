@@ -29,13 +29,14 @@ _MONTH = "|".join(_MONTHS)
 _WRITTEN_DATE = re.compile(
     rf"\b(?:(\d\d?)(?:st|nd|rd|th)? (?:of )?)?({_MONTH})\b(?: (\d\d?)(?:st|nd|rd|th)?\b)?,? ?(\d{{4}})?"
 )
-_IRREGULAR = """begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
-    child children, choose chose chosen, come came, draw drew drawn, drive drove driven, eat ate eaten, fall fell fallen, feel felt,
-    find found, fly flew flown, forget forgot forgotten, get got gotten, give gave given, go went gone, grow grew grown,
-    hear heard, hold held, keep kept, know knew known, lose lost, make made, man men, meet met, pay paid, person people,
-    ride rode ridden, run ran, say said, see saw seen, sell sold, send sent, sing sang sung, sleep slept,
-    speak spoke spoken, spend spent, swim swam, take took taken, teach taught, tell told, think thought, win won,
-    woman women, write wrote written"""
+_IRREGULAR = """
+    begin began begun, break broke broken, bring brought, build built, buy bought, catch caught, child children,
+    choose chose chosen, come came, draw drew drawn, drive drove driven, eat ate eaten, fall fell fallen, feel felt,
+    find found, fly flew flown, forget forgot forgotten, get got gotten, give gave given, go went gone,
+    grow grew grown, hear heard, hold held, keep kept, know knew known, lose lost, make made, man men, meet met,
+    pay paid, person people, ride rode ridden, run ran, say said, see saw seen, sell sold, send sent,
+    sing sang sung, sleep slept, speak spoke spoken, spend spent, swim swam, take took taken, teach taught,
+    tell told, think thought, win won, woman women, write wrote written"""
 _BASE_FORMS = {form: forms.split()[0] for forms in _IRREGULAR.split(",") for form in forms.split()[1:]}
 STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be been before being both but by can could d did do does doing

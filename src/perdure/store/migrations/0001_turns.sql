@@ -135,7 +135,7 @@ CREATE TABLE tool_calls (
 );
 CREATE INDEX ON tool_calls (turn_id, step, position);
 CREATE INDEX ON tool_calls (turn_id) WHERE ok IS NULL;
-CREATE INDEX ON tool_calls (session_id, wire_id);
+CREATE INDEX ON tool_calls (session_id);
 CREATE INDEX ON tool_calls (parent_id) WHERE parent_id IS NOT NULL;
 
 CREATE TABLE approvals (
