@@ -14,6 +14,7 @@ from perdure.core.errors import DiskFullError, PerdureError, UnavailableError
 from perdure.core.text import decode, read_text
 from perdure.llm.prompt import context_note, system_prompt
 from perdure.store import events, messages, sessions, turns
+from perdure.store import sandboxes as records
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
 from perdure.tools import registry, sandboxes
@@ -67,6 +68,8 @@ async def prepare_turn(runtime: Runtime, request: r.CallRequest) -> r.CallOutcom
         note = runtime.secrets.redact(context_note(*notices, *notes))
         if await messages.add(tx, turn.owner, session.id, "user", turn.text, turn_id=turn.id, note=note, images=images):
             await turns.change(tx, turn.id, context=context)
+            if notices:
+                await records.mark_told(tx, sandboxes.name_of(turn, session), session.id)
             if prompt:
                 await sessions.freeze_prompt(tx, session.id, *prompt)
             model = turn.settings.model
@@ -84,6 +87,11 @@ async def _context(runtime: Runtime, turn: Turn, session: Session, notices: list
         ):
             return inherited
     context: dict[str, Any] = {"backend": turn.backend, "host": session.host, "sandbox": session.sandbox}
+    if sandboxes.is_paid(turn):
+        # Talk alone must not cost sandbox time, so one that sleeps is described as it was last seen.
+        row = await records.find(runtime.db, sandboxes.name_of(turn, session))
+        if not row or row["state"] != "awake":
+            return (row["survey"] if row else {}) | context
     try:
         runner = await sandboxes.open_runner(runtime, turn, session, notices)
         environment = runner.sandbox.environment(turn.environment)
@@ -95,16 +103,15 @@ async def _context(runtime: Runtime, turn: Turn, session: Session, notices: list
     head, _, instructions = done.stdout.partition(b"\n\n")
     found = dict(line.partition("=")[::2] for line in head.decode(errors="replace").splitlines())
     runtimes = {name.removeprefix("runtime_"): found.pop(name) for name in list(found) if name.startswith("runtime_")}
-    return (
-        context
-        | found
-        | {
-            "workspace": runner.place.workspace,
-            "environment": environment,
-            "runtimes": runtimes,
-            "instructions": runtime.secrets.redact(decode(instructions)),
-        }
-    )
+    survey = found | {
+        "workspace": runner.place.workspace,
+        "environment": environment,
+        "runtimes": runtimes,
+        "instructions": runtime.secrets.redact(decode(instructions)),
+    }
+    if sandboxes.is_paid(turn):
+        await records.change(runtime.db, runner.sandbox.spec.name, survey=survey)
+    return context | survey
 
 
 async def _prompt(
@@ -120,7 +127,9 @@ async def _prompt(
     own = [turn.profile.instructions]
     if schema := turn.profile.answer_schema:
         own.append(f"Your final answer must be only JSON that meets this schema: {json.dumps(schema)}")
-    workspace, tools = context.get("workspace", session.directory), registry.offered(turn)
+    # As it is set, where it is, so that the prompt is the same before and after the sandbox first starts.
+    workspace = getattr(turn.settings.backend(turn.backend), "workspace", context.get("workspace", session.directory))
+    tools = registry.offered(turn)
     parts = (turn.settings.model, soul, context.get("instructions", ""), workspace)
     key = hashlib.sha256(json.dumps([system_prompt(*parts, own), tools, turn.profile.recall]).encode()).hexdigest()
     if key == session.prompt_key:

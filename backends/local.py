@@ -4,15 +4,23 @@ import asyncio
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
 from perdure.core.ids import token
 
+T = TypeVar("T")
 # Each attached command occupies a thread for up to a second at a time.
 _THREADS = ThreadPoolExecutor(256, thread_name_prefix="command")
 _INHERITED = ("PATH", "HOME", "USER", "LANG", "TMPDIR")
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Like asyncio.to_thread, whose few threads would soon all be waiting on commands."""
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, function, *arguments)
 
 
 async def run_on_host(argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
@@ -31,7 +39,7 @@ async def run_on_host(argv: list[str], stdin: bytes = b"", timeout: float = 60) 
             raise SandboxAwayError("This machine cannot start another process just now.") from error
         return Completed(done.returncode, done.stdout, done.stderr)
 
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, run)
+    return await in_thread(run)
 
 
 def instance_of(folder: Path) -> str:
@@ -48,6 +56,7 @@ def instance_of(folder: Path) -> str:
 
 class LocalSandbox(Sandbox):
     isolated = False
+    loses = "The shell's directory and exports were reset. Your files are untouched."
 
     @property
     def _state(self) -> Path:

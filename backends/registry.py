@@ -1,22 +1,30 @@
 """The table of backends, each imported on first use."""
 
-import importlib
 from typing import NamedTuple
 
 from perdure.backends.sandbox import Sandbox, SandboxSpec
+from perdure.core.errors import require_extra
 
 
 class Kind(NamedTuple):
     sandbox: str
     host_bound: bool  # whether only the session's own host can reach the sandbox
+    paid: bool = False  # whether it costs money while it is awake
 
 
 KINDS = {
     "local": Kind("perdure.backends.local.LocalSandbox", host_bound=True),
+    "docker": Kind("perdure.backends.docker.DockerSandbox", host_bound=True),
+    "singularity": Kind("perdure.backends.singularity.SingularitySandbox", host_bound=True),
+    "apptainer": Kind("perdure.backends.singularity.SingularitySandbox", host_bound=True),
+    "ssh": Kind("perdure.backends.ssh.SshSandbox", host_bound=False),
+    "modal": Kind("perdure.backends.modal.ModalSandbox", host_bound=False, paid=True),
+    "daytona": Kind("perdure.backends.daytona.DaytonaSandbox", host_bound=False, paid=True),
+    "vercel": Kind("perdure.backends.vercel.VercelSandbox", host_bound=False, paid=True),
 }
 
 
 def sandbox_for(spec: SandboxSpec) -> Sandbox:
     module, _, name = KINDS[spec.settings.kind].sandbox.rpartition(".")
-    sandbox: Sandbox = getattr(importlib.import_module(module), name)(spec)
+    sandbox: Sandbox = getattr(require_extra(module, spec.settings.kind), name)(spec)
     return sandbox

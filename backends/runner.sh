@@ -126,8 +126,35 @@ start() {
 launch() {
     if command -v setsid >/dev/null; then setsid "$@" &
     elif command -v perl >/dev/null; then perl -MPOSIX -e 'POSIX::setsid(); exec @ARGV' "$@" &
-    else bash -c 'set -m; "$@" &' bash "$@"
+    elif command -v bash >/dev/null; then bash -c 'set -m; "$@" &' bash "$@"
+    else (trap '' HUP; exec "$@") &
     fi
+}
+
+# Sets $targets to the command's group or, where it could not have one, to its process and their descendants.
+family() {
+    targets=-$pid
+    ! kill -0 "$targets" 2>/dev/null || return 0
+    if [ -r /proc/self/stat ]; then
+        pairs=$(for stat in /proc/[0-9]*/stat; do
+            read -r line <"$stat" && set -- ${line##*) } && echo "${line%% *}:$2"
+        done 2>/dev/null)
+    else pairs=$(ps -A -o pid= -o ppid= | while read -r child parent; do echo "$child:$parent"; done)
+    fi
+    targets=" $pid " before=
+    until [ "$targets" = "$before" ]; do
+        before=$targets
+        for pair in $pairs; do
+            case $targets in *" ${pair%:*} "*) ;; *" ${pair#*:} "*) targets="$targets${pair%:*} " ;; esac
+        done
+    done
+}
+
+# Succeeds if any target took the signal.
+signal() {
+    taken=1
+    for target in $targets; do ! kill "-$1" "$target" 2>/dev/null || taken=0; done
+    return $taken
 }
 
 # Argument: the reason. Takes the claim if it is free, so that the command never starts; kills the group if not.
@@ -137,12 +164,13 @@ cancel() {
     case $state in running | starting) echo "$1" >"$dir/ended" ;; *) return ;; esac
     inspect
     [ -n "$alive" ] || return 0
-    kill -s TERM -- "-$pid" 2>/dev/null || kill -TERM "-$pid"
+    family
+    signal TERM
     for pause in 0.01 0.02 0.05 0.1 0.3; do
-        kill -0 "-$pid" 2>/dev/null || return 0
+        signal 0 || return 0
         sleep $pause 2>/dev/null || sleep 1
     done
-    kill -s KILL -- "-$pid" 2>/dev/null || kill -KILL "-$pid" 2>/dev/null || :
+    signal KILL || :
 }
 
 verb=$1 dir=$2

@@ -1,12 +1,26 @@
 """The little that a backend must do. Commands and file tools are written once on top of it."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 from perdure.core.errors import PerdureError
 from perdure.core.home import Home
+from perdure.core.ids import token
 from perdure.core.secrets import Secrets
+
+# Of several first uses at once, one makes the link and all read the same mark.
+_SETTLE = """
+enter() {
+    case $1 in "~") set -- "$HOME" ;; "~/"*) set -- "$HOME/${1#??}" ;; /*) ;; *) set -- "$HOME/$1" ;; esac
+    { [ -d "$1" ] || mkdir -p "$1"; } && cd "$1" || exit
+}
+enter "$1"; workspace=$PWD
+umask 077; enter "$2"
+[ -L instance ] || ln -s "$3" instance 2>/dev/null
+readlink instance && printf '%s\\n' "$workspace" "$PWD"
+"""
 
 
 class SandboxError(PerdureError):
@@ -30,15 +44,22 @@ class SandboxSpec:
     directory: str  # the session's directory on its host
     home: Home
     secrets: Secrets
+    saved: str = ""  # what `save` last returned
+
+    def key(self, name: str) -> str:
+        if not (value := self.secrets.get(name)):
+            raise SandboxError(f"The backend {self.backend} needs {name}. Put it in {self.home.dotenv}.")
+        return value
 
 
 @dataclass(frozen=True)
 class Place:
     """A started sandbox."""
 
-    instance: str  # changes exactly when the files under `state` are lost
+    instance: str  # changes whenever files under `state` may have been lost
     workspace: str
     state: str  # a folder for the runner's claims, output and shell state
+    disk: str = ""  # set if files can outlast an instance; changes when all of them are gone
 
 
 @dataclass(frozen=True)
@@ -47,10 +68,16 @@ class Completed:
     stdout: bytes
     stderr: bytes
 
+    @property
+    def complaint(self) -> str:
+        return (self.stderr or self.stdout).decode(errors="replace").strip()[-500:] or f"exit code {self.code}"
+
 
 class Sandbox(ABC):
     # Whether writes outside the workspace can harm nothing of the user's.
     isolated = True
+    # What the model is told when the sandbox had to be made again.
+    loses = "All its files and processes are gone."
 
     def __init__(self, spec: SandboxSpec) -> None:
         self.spec = spec
@@ -65,11 +92,28 @@ class Sandbox(ABC):
 
     def environment(self, callers: dict[str, str]) -> dict[str, str]:
         """Variables for a new shell, given the non-secret ones of whoever submitted the turn."""
-        return {}
+        return dict(self.spec.settings.env)
+
+    async def keep_awake(self) -> None:  # noqa: B027
+        """Put off the provider's own timer, which stops the sandbox if Perdure is gone."""
+
+    async def save(self) -> str:
+        """Keep the files, if stopping would lose them. The answer is stored, and comes back as `spec.saved`."""
+        return self.spec.saved
+
+    async def discard(self, saved: str) -> None:  # noqa: B027
+        """Delete what an earlier `save` kept."""
 
     async def hibernate(self) -> None:  # noqa: B027
-        """Stop costing anything, and keep the files."""
+        """Stop costing anything. Called after `save`, and also for a sandbox that is stopped or gone."""
 
     @abstractmethod
     async def destroy(self) -> None:
         """Remove the sandbox and all that Perdure made for it."""
+
+    async def settle(self, workspace: str, state: str) -> Place:
+        """Make the two folders, which may begin with ~, and read the mark that lasts as long as they do."""
+        done = await self.run(["sh", "-c", _SETTLE, "sh", workspace, state, token(12)])
+        if done.code or not (found := re.fullmatch(r"(\w+)\n(.+)\n(.+)\n", done.stdout.decode(errors="replace"))):
+            raise SandboxError(f"Cannot set up the workspace {workspace}: {done.complaint}")
+        return Place(found[1], found[2], found[3])

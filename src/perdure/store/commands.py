@@ -4,6 +4,7 @@ from perdure.core.errors import NotFoundError
 from perdure.store.database import Query, Row
 from perdure.store.turns import Turn
 
+WATCH_TOPIC = "watch"
 _COLUMNS = "*, extract(epoch FROM now() - created_at)::float AS age"
 
 
@@ -17,10 +18,34 @@ async def record(db: Query, turn: Turn, command_id: str, command: str, instance:
 
 
 async def finish(db: Query, command_id: str, state: str, exit_code: int | None) -> None:
+    """Record an end that the model is being shown."""
     await db.all(
-        "UPDATE commands SET state = %s, exit_code = %s, finished_at = now() WHERE id = %s AND finished_at IS NULL",
+        """UPDATE commands SET told = true, state = CASE WHEN finished_at IS NULL THEN %s ELSE state END,
+               exit_code = coalesce(exit_code, %s), finished_at = coalesce(finished_at, now()) WHERE id = %s""",
         [state, exit_code, command_id],
     )
+
+
+async def finish_unseen(db: Query, command_id: str, state: str, exit_code: int | None, tail: str) -> None:
+    """Record the end of a background command, of which the model has yet to be told."""
+    await db.all(
+        """UPDATE commands SET state = %s, exit_code = %s, tail = %s, finished_at = now()
+           WHERE id = %s AND finished_at IS NULL""",
+        [state, exit_code, tail, command_id],
+    )
+
+
+async def untold(db: Query, command_id: str) -> Row | None:
+    return await db.first(f"SELECT {_COLUMNS} FROM commands WHERE id = %s AND NOT told", [command_id])
+
+
+async def mark_told(db: Query, command_id: str) -> bool:
+    """Returns False if it was told already."""
+    return bool(await db.first("UPDATE commands SET told = true WHERE id = %s AND NOT told RETURNING id", [command_id]))
+
+
+async def awaiting_watchers(db: Query) -> list[Row]:
+    return await db.all("SELECT id, session_id FROM commands WHERE background AND NOT told")
 
 
 async def get(db: Query, session_id: str, command_id: str) -> Row:
@@ -46,7 +71,9 @@ async def turns_with_strays(db: Query, host: str) -> list[str]:
     rows = await db.all(
         """SELECT DISTINCT c.turn_id FROM commands c JOIN turns t ON t.id = c.turn_id
            JOIN sessions s ON s.id = c.session_id
-           WHERE c.finished_at IS NULL AND NOT c.background AND t.finished_at IS NOT NULL AND s.host = %s""",
+           WHERE c.finished_at IS NULL AND NOT c.background AND t.finished_at IS NOT NULL
+               AND (s.host = %s OR EXISTS (SELECT FROM sandboxes b
+                   WHERE b.session_id = s.sandbox AND b.backend = t.backend AND b.host = ''))""",
         [host],
     )
     return [row["turn_id"] for row in rows]

@@ -41,7 +41,8 @@ async def terminal(
     if progress.over:
         await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code)
         return shell.Finished(progress.state, progress.exit_code, output).result()
-    return f"Started in the background with id {ctx.call.id}.\n{output}".strip()
+    await ctx.runtime.db.notify(commands.WATCH_TOPIC, {"id": ctx.call.id, "session_id": ctx.session.id})
+    return f"Started in the background with id {ctx.call.id}.\n{output}\n[You will get a message when it ends.]"
 
 
 @tool("terminal", "once", core=True, sandbox=True, timeout=None)
@@ -62,8 +63,12 @@ async def process(
             lines.append(f"{row['id']}  {'lost' if state == 'absent' else state}  {one_line(row['command'])}")
         return "\n".join(lines) or "No background commands."
     row = await commands.get(db, ctx.session.id, session_id)
-    if row["instance"] != runner.place.instance:
-        return shell.Finished("lost", None, "").result()
+    # The output of a command that has ended outlasts a hibernation.
+    if row["instance"] != runner.place.instance and not (
+        row["finished_at"] and (await runner.poll(session_id, most=0)).over
+    ):
+        await commands.finish(db, session_id, "lost", None)
+        return shell.Finished(row["state"] if row["finished_at"] else "lost", row["exit_code"], row["tail"]).result()
     if action in ("write", "submit"):
         await approve_command(ctx, data)  # the process may be a shell
         await ctx.begin_once()

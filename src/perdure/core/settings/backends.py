@@ -1,12 +1,116 @@
 """[backends.NAME]: where commands run."""
 
-from typing import Literal
+import re
+from typing import Annotated, Any, Literal, get_args
 
-from perdure.core.settings.section import Section
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from perdure.core.settings.section import Section, suggest
 
 
-class LocalBackend(Section):
+def _mount(text: str) -> str:
+    if not re.fullmatch(r"[/~][^:,]*:/[^:,]*(:r[ow])?", text):
+        raise ValueError("a mount is HOST_PATH:SANDBOX_PATH or HOST_PATH:SANDBOX_PATH:ro, with absolute paths")
+    return text
+
+
+Mount = Annotated[str, AfterValidator(_mount)]
+Text = Annotated[str, Field(min_length=1, max_length=4096)]
+
+
+class Backend(Section):
+    idle_minutes: float = Field(5, gt=0, le=525_600, description="Unused for this long, a sandbox is stopped.")
+    keep_days: float = Field(30, gt=0, le=36_500, description="Unused for this long, a sandbox is removed.")
+
+
+class LocalBackend(Backend):
     kind: Literal["local"] = "local"
 
 
-BackendSettings = LocalBackend
+class RemoteBackend(Backend):
+    env: dict[str, str] = Field(default_factory=dict, description="Variables for commands. Not for secrets.")
+
+
+class ContainerBackend(RemoteBackend):
+    mount_directory: bool = Field(False, description="Use the session's directory on the host as /workspace.")
+    mounts: list[Mount] = Field(default_factory=list, max_length=100)
+    network: bool = True
+
+
+class DockerBackend(ContainerBackend):
+    kind: Literal["docker"]
+    image: Text = "python:3.12-slim"
+    cpus: float = Field(2, ge=0.01)
+    memory_mb: int = Field(4096, ge=16)
+    processes: int = Field(1024, ge=32)
+    gpus: bool = False
+    user: str = ""
+    capabilities: list[Text] = Field(default_factory=list, description="Given back after all are dropped.")
+
+
+class SingularityBackend(ContainerBackend):
+    kind: Literal["singularity", "apptainer"]
+    image: Text = Field(description="A SIF file, a sandbox folder, or a docker:// address.")
+    overlay_mb: int = Field(0, ge=0, description="A writable layer over the image that persists; 0 for none.")
+    nv: bool = False
+    program: str = Field("", description="By default apptainer or singularity, whichever is installed.")
+
+
+class SshBackend(RemoteBackend):
+    kind: Literal["ssh"]
+    host: Text = Field(description="A host name, or an alias from ssh_config.")
+    port: int = Field(0, ge=0, le=65535)
+    user: str = ""
+    key_file: str = ""
+    known_hosts: str = ""
+    ssh_config: str = "~/.ssh/config"
+    workspace: Text = "~"
+
+
+class CloudBackend(RemoteBackend):
+    unattended_minutes: int = Field(
+        30, ge=2, le=1440, description="With no word from Perdure for this long, the provider stops the sandbox."
+    )
+
+
+class ModalBackend(CloudBackend):
+    kind: Literal["modal"]
+    image: Text = "python:3.12-slim"
+    workspace: Text = "/workspace"
+    app: Text = "perdure"
+    gpu: str = ""
+    cpus: float = Field(1, gt=0)
+    memory_mb: int = Field(2048, ge=128)
+    network: bool = True
+
+
+class DaytonaBackend(CloudBackend):
+    kind: Literal["daytona"]
+    image: str = Field("", description="An image in your Daytona project; by default Daytona's own.")
+    workspace: Text = "~/workspace"
+
+
+class VercelBackend(CloudBackend):
+    kind: Literal["vercel"]
+    image: str = Field("", description="An image in Vercel's registry; by default Vercel's own.")
+    workspace: Text = "~/workspace"
+    cpus: int = Field(2, ge=1, le=32)
+
+
+_AnyBackend = (
+    LocalBackend | DockerBackend | SingularityBackend | SshBackend | ModalBackend | DaytonaBackend | VercelBackend
+)
+_KINDS = [kind for each in get_args(_AnyBackend) for kind in get_args(each.model_fields["kind"].annotation)]
+
+
+def _with_known_kind(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    if "kind" not in given and set(given) - set(Backend.model_fields):
+        raise ValueError(f"kind is missing; the choices are {', '.join(_KINDS)}")
+    if (kind := given.get("kind", "local")) not in _KINDS:
+        raise ValueError(f"unknown kind {kind!r}; {suggest(str(kind), _KINDS)}")
+    return given | {"kind": kind}
+
+
+BackendSettings = Annotated[_AnyBackend, Field(discriminator="kind"), BeforeValidator(_with_known_kind)]

@@ -1,0 +1,179 @@
+"""One container for a session, and a volume for its workspace that outlasts the container."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException, ImageNotFound, NotFound
+from docker.types import DeviceRequest, Mount
+from docker.utils.socket import SocketError, frames_iter
+
+from perdure.backends.local import in_thread
+from perdure.backends.mounts import WORKSPACE, host_mounts
+from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+
+# As the first process it also reaps those that commands leave behind.
+_IDLE = "trap exit TERM; while :; do sleep 86400 & wait; done"
+_STATE = "/tmp/.perdure"
+
+
+@cache
+def _client() -> docker.DockerClient:
+    return docker.from_env(max_pool_size=64, timeout=120)
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        # The container went, or is going, between two requests.
+        kind = SandboxAwayError if error.status_code in (404, 409) else SandboxError
+        raise kind(f"Docker refused: {error.explanation}") from error
+    except (DockerException, OSError, SocketError) as error:
+        hint = "Add your user to the docker group." if "Permission denied" in str(error) else "Is it running?"
+        raise SandboxAwayError(f"Cannot reach Docker. {hint}") from error
+
+
+class DockerSandbox(Sandbox):
+    loses = (
+        f"Files in {WORKSPACE} are kept unless it was removed on purpose. Processes, exports and other files are gone."
+    )
+
+    @property
+    def isolated(self) -> bool:  # type: ignore[override]
+        return all(mount.endswith(":ro") for mount in self.spec.settings.mounts)
+
+    @property
+    def _name(self) -> str:
+        return f"perdure-{self.spec.name}"
+
+    async def start(self) -> Place:
+        return Place(await in_thread(self._start), WORKSPACE, _STATE)
+
+    async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
+        return await in_thread(self._run, argv, stdin, timeout)
+
+    async def hibernate(self) -> None:
+        def stop() -> None:
+            with _errors(), suppress(NotFound):
+                _client().api.stop(self._name, timeout=2)
+
+        await in_thread(stop)
+
+    async def destroy(self) -> None:
+        def remove() -> None:
+            with _errors():
+                with suppress(NotFound):
+                    _client().api.remove_container(self._name, v=True, force=True)
+                with suppress(NotFound):
+                    _client().api.remove_volume(self._name)
+
+        await in_thread(remove)
+
+    def _start(self) -> str:
+        with _errors():
+            api = _client().api
+            try:
+                found = api.inspect_container(self._name)
+            except NotFound:
+                found = self._create()
+            if found["State"]["Paused"]:
+                api.unpause(self._name)
+            elif not found["State"]["Running"]:
+                api.start(self._name)
+                if found["Config"]["User"] and not self.spec.settings.mount_directory:
+                    self._run(["chmod", "1777", WORKSPACE], b"", 60, user="0")  # a new volume is root's
+            return str(found["Id"])
+
+    def _create(self) -> dict[str, Any]:
+        settings, client = self.spec.settings, _client()
+        mounts = [Mount(inside, outside, "bind", read_only) for outside, inside, read_only in host_mounts(self.spec)]
+        labels = {"perdure.sandbox": self.spec.name, "perdure.owner": self.spec.owner}
+        try:
+            client.api.inspect_image(settings.image)
+        except ImageNotFound:
+            try:
+                client.images.pull(settings.image)
+            except APIError as error:
+                raise SandboxError(f"Cannot pull the image {settings.image}: {error.explanation}") from error
+        if not settings.mount_directory:
+            mounts.append(Mount(WORKSPACE, self._name, labels=labels))
+        try:
+            client.containers.create(
+                settings.image,
+                entrypoint=["sh", "-c", _IDLE],
+                name=self._name,
+                labels=labels,
+                mounts=mounts,
+                working_dir=WORKSPACE,
+                # Without capabilities even root cannot write to the user's directory.
+                user=settings.user or (f"{os.getuid()}:{os.getgid()}" if settings.mount_directory else None),
+                cap_drop=["ALL"],
+                cap_add=settings.capabilities,
+                security_opt=["no-new-privileges"],
+                nano_cpus=int(min(settings.cpus, client.info()["NCPU"]) * 1e9),
+                mem_limit=f"{settings.memory_mb}m",
+                pids_limit=settings.processes,
+                network_mode=None if settings.network else "none",
+                device_requests=[DeviceRequest(count=-1, capabilities=[["gpu"]])] if settings.gpus else None,
+                use_config_proxy=False,  # its addresses may hold passwords
+            )
+        except APIError as error:
+            if error.status_code != 409:
+                raise
+        # A sub-agent may be creating it too, and the name is taken before the container can be found.
+        for _ in range(300):
+            with suppress(NotFound):
+                return client.api.inspect_container(self._name)
+            time.sleep(0.1)
+        raise SandboxAwayError("Docker is still creating the container.")
+
+    def _run(self, argv: list[str], stdin: bytes, timeout: float, user: str = "") -> Completed:
+        # The input is counted, since not every connection to Docker can be closed one way.
+        command = ["sh", "-c", f'head -c {len(stdin)} | "$@"', "sh", *argv] if stdin else argv
+        with _errors():
+            api = _client().api
+            started = api.exec_create(self._name, command, stdin=bool(stdin), user=user, workdir="/")
+            with closing(api.exec_start(started, socket=True)) as stream:
+                output = _exchange(stream, stdin, timeout)
+            while (found := api.exec_inspect(started))["Running"]:
+                time.sleep(0.01)
+            if found["ExitCode"] in (None, 126, 137) and not api.inspect_container(self._name)["State"]["Running"]:
+                raise SandboxAwayError("The container stopped.")
+            return Completed(found["ExitCode"], *output)
+
+
+def _exchange(stream: Any, stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
+    """Docker's exec has no timeout, so the connection is cut when time is up."""
+    raw, expired = getattr(stream, "_sock", stream), threading.Event()
+
+    def send() -> None:
+        with suppress(OSError):
+            raw.sendall(stdin)
+
+    def cut() -> None:
+        expired.set()
+        with suppress(OSError):
+            raw.shutdown(socket.SHUT_RDWR)
+
+    timer = threading.Timer(timeout, cut)
+    timer.start()
+    if stdin:
+        threading.Thread(target=send, daemon=True).start()
+    output = {1: bytearray(), 2: bytearray()}
+    try:
+        for channel, data in frames_iter(stream, tty=False):
+            output[1 if channel == 1 else 2] += data
+    finally:
+        timer.cancel()
+        stream._response.close()
+    if expired.is_set():
+        raise SandboxError(f"A command in the container did not finish within {timeout:g} s.")
+    return bytes(output[1]), bytes(output[2])

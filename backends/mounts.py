@@ -1,0 +1,31 @@
+"""The folders of the host that a container may see."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from perdure.backends.sandbox import SandboxError, SandboxSpec
+
+WORKSPACE = "/workspace"
+
+
+class HostMount(NamedTuple):
+    outside: str
+    inside: str
+    read_only: bool
+
+
+def host_mounts(spec: SandboxSpec) -> list[HostMount]:
+    wanted = [(*mount.split(":")[:2], mount.endswith(":ro")) for mount in spec.settings.mounts]
+    if spec.settings.mount_directory:
+        if Path(spec.directory).is_relative_to(spec.home.path):
+            Path(spec.directory).mkdir(parents=True, exist_ok=True)
+        wanted.append((spec.directory, WORKSPACE, False))
+    mounts = []
+    for outside, inside, read_only in wanted:
+        path = Path(outside).expanduser().resolve()
+        if not path.exists():
+            raise SandboxError(f"Cannot mount {path}: it does not exist on this machine.")
+        if any(secret.is_relative_to(path) for secret in (spec.home.dotenv, spec.home.run)):
+            raise SandboxError(f"Cannot mount {path}: it holds Perdure's keys. Choose a narrower folder.")
+        mounts.append(HostMount(str(path), inside, read_only))
+    return mounts

@@ -1,0 +1,112 @@
+"""One Apptainer or Singularity instance for a session. Its workspace and overlay are kept in the home."""
+
+import asyncio
+import fcntl
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from perdure.backends.local import in_thread, instance_of, run_on_host
+from perdure.backends.mounts import WORKSPACE, host_mounts
+from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+
+_STATE = "/.perdure"
+# Clusters set these to keep large files out of small home folders.
+_PASSED = [f"{name}_{part}" for name in ("APPTAINER", "SINGULARITY") for part in ("CACHEDIR", "TMPDIR", "CONFIGDIR")]
+_START_SECONDS = 1800  # the first start may convert an image
+
+
+class SingularitySandbox(Sandbox):
+    @property
+    def isolated(self) -> bool:  # type: ignore[override]
+        return all(mount.endswith(":ro") for mount in self.spec.settings.mounts)
+
+    @property
+    def _name(self) -> str:
+        return f"perdure-{self.spec.name}"
+
+    @property
+    def _folder(self) -> Path:
+        return self.spec.home.folder("sandboxes") / self.spec.name
+
+    async def start(self) -> Place:
+        if not self._folder.is_dir():
+            await self.hibernate()  # its folders were deleted under it
+        instance = instance_of(self._folder)
+        if not await self._running():
+            with (self._folder / "start.lock").open("w") as lock:
+                await in_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+                if not await self._running():
+                    await self._launch()
+        return Place(instance, WORKSPACE, _STATE)
+
+    async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
+        # Without --no-eval the arguments would pass through a shell once more.
+        done = await self._call(
+            "exec",
+            "--cleanenv",
+            "--no-eval",
+            "--pwd",
+            "/",
+            f"instance://{self._name}",
+            *argv,
+            stdin=stdin,
+            timeout=timeout,
+        )
+        if done.code and b"FATAL" in done.stderr and not await self._running():
+            raise SandboxAwayError("The container stopped.")
+        return done
+
+    async def hibernate(self) -> None:
+        if await self._running():
+            await self._require("instance", "stop", "--timeout", "2", self._name)
+
+    async def destroy(self) -> None:
+        await self.hibernate()
+        with suppress(FileNotFoundError):
+            await asyncio.to_thread(shutil.rmtree, self._folder)
+
+    async def _launch(self) -> None:
+        settings, folder = self.spec.settings, self._folder
+        for name in ("state", "workspace", "scratch"):
+            (folder / name).mkdir(exist_ok=True)
+        binds = [f"{each.outside}:{each.inside}:{'ro' if each.read_only else 'rw'}" for each in host_mounts(self.spec)]
+        binds += [
+            f"{folder}/state:{_STATE}",
+            *([] if settings.mount_directory else [f"{folder}/workspace:{WORKSPACE}"]),
+        ]
+        options = ["--containall", "--workdir", str(folder / "scratch"), *(f"--bind={bind}" for bind in binds)]
+        if settings.overlay_mb:
+            overlay, staged = folder / "overlay.img", folder / "overlay.new"
+            if not overlay.exists():
+                staged.unlink(missing_ok=True)
+                await self._require("overlay", "create", "--sparse", "--size", str(settings.overlay_mb), str(staged))
+                staged.rename(overlay)
+            options += ["--overlay", str(overlay)]
+        options += ["--nv"] * settings.nv + ["--net", "--network=none"] * (not settings.network)
+        image = settings.image if "://" in settings.image else os.path.expanduser(settings.image)
+        await self._require("instance", "start", *options, image, self._name)
+
+    async def _running(self) -> bool:
+        return bool(json.loads(await self._require("instance", "list", "--json", self._name))["instances"])
+
+    async def _require(self, *arguments: str) -> bytes:
+        done = await self._call(*arguments, timeout=_START_SECONDS)
+        if done.code:
+            raise SandboxError(f"`{' '.join(arguments[:2])}` failed in {self.spec.settings.kind}: {done.complaint}")
+        return done.stdout
+
+    async def _call(self, *arguments: str, stdin: bytes = b"", timeout: float) -> Completed:
+        names = (
+            [os.path.expanduser(self.spec.settings.program)]
+            if self.spec.settings.program
+            else ["apptainer", "singularity"]
+        )
+        if not (program := next(filter(None, map(shutil.which, names)), None)):
+            raise SandboxError(
+                f"{names[0]} is not installed. Install it, or set `program` in [backends.{self.spec.backend}]."
+            )
+        passed = [f"{name}={value}" for name in _PASSED if (value := self.spec.secrets.get(name))]
+        return await run_on_host(["env", *passed, program, "--quiet", *arguments], stdin, timeout)

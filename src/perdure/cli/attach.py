@@ -1,0 +1,39 @@
+"""attach."""
+
+import re
+
+from perdure.cli.output import Json, tell
+from perdure.cli.turns import wait
+from perdure.client import SyncClient
+from perdure.core.errors import NotFoundError
+
+_SESSIONS_SEARCHED = 50
+
+
+def attach(subject: str | None = None, *, json: Json = False) -> int:
+    """Follow a turn from its start, and answer what it asks. Ctrl-C leaves it running.
+
+    Parameters
+    ----------
+    subject
+        A turn or a session. By default, the latest session with a turn that is running.
+    """
+    if subject and re.search(r"-t\d+$", subject):
+        return wait(subject, json=json)
+    with SyncClient() as client:
+        turn = _turn_to_follow(client, [subject] if subject else [row["id"] for row in client.sessions(_SESSIONS_SEARCHED)])
+    return wait(turn, json=json)
+
+
+def _turn_to_follow(client: SyncClient, sessions: list[str]) -> str:
+    latest = ""
+    for session in sessions:
+        turns = client.session(session, transcript=False)["turns"]
+        for turn in turns:
+            if not turn["finished_at"]:
+                return str(turn["turn"])
+        latest = latest or (turns[-1]["turn"] if turns else "")
+    if not latest:
+        raise NotFoundError("There is no turn to follow. Start one with `perdure run TEXT --detach`.")
+    tell(f"Nothing is running. The latest turn was {latest}.")
+    return latest

@@ -1,0 +1,49 @@
+"""service."""
+
+import os
+
+from cyclopts import App
+
+from perdure.cli.output import Flag, Json, print_json, say, tell
+from perdure.core.home import Home
+from perdure.core.secrets import Secrets, save_key
+from perdure.infra import stack
+from perdure.infra.units import unit_for
+
+app = App(name="service")
+
+
+@app.command
+def install(*, dry_run: Flag = False, json: Json = False) -> None:
+    """Have systemd or launchd start the stack now, and again after a reboot.
+
+    Parameters
+    ----------
+    dry_run
+        Print the unit, and change nothing.
+    """
+    home = Home.find()
+    unit = unit_for(home)
+    if not dry_run:
+        # The service has none of this shell's variables, and without these it would start an empty stack.
+        for name in ("PERDURE_DATABASE_URL", "PERDURE_TEMPORAL_ADDRESS", "PERDURE_TEMPORAL_NAMESPACE"):
+            if value := os.environ.get(name):
+                save_key(home, name, value)
+                tell(f"Saved {name} in {home.dotenv}.")
+        Secrets(home).hand_over(os.environ)
+        stack.prepare(home)
+        if advice := unit.install():
+            tell(advice)
+    if json:
+        return print_json({"name": unit.name, "path": unit.path, "installed": not dry_run, "text": unit.text})
+    return say(unit.text if dry_run else f"Installed and started {unit.path}.")
+
+
+@app.command
+def uninstall(*, json: Json = False) -> None:
+    """Stop the service and remove its unit. Your data stays."""
+    unit = unit_for(Home.find())
+    removed = unit.uninstall()
+    if json:
+        return print_json({"name": unit.name, "path": unit.path, "removed": removed})
+    return say(f"Removed {unit.path}." if removed else "No service is installed for this home.")
