@@ -96,14 +96,14 @@ async def renew(db: Query, name: str) -> None:
 
 async def release(db: Query, name: str, state: str) -> None:
     await db.all(
-        """UPDATE sandboxes SET state = %(state)s, held_until = '-infinity', error = '',
+        """UPDATE sandboxes SET state = %(state)s, held_until = 'epoch', error = '',
                saved = CASE %(state)s::text WHEN 'removed' THEN '' ELSE saved END WHERE id = %(id)s""",
         {"state": state, "id": name},
     )
 
 
 async def fail(db: Query, name: str, error: str) -> None:
-    sql = "UPDATE sandboxes SET held_until = '-infinity', retry_at = now() + interval '1 minute', error = %s WHERE id = %s"
+    sql = "UPDATE sandboxes SET held_until = 'epoch', retry_at = now() + interval '1 minute', error = %s WHERE id = %s"
     await db.all(sql, [error, name])
 
 

@@ -21,10 +21,10 @@ CREATE TABLE sandboxes (
     lost_at timestamptz,
     told text[] NOT NULL DEFAULT '{}',
     -- While one worker stops or removes it, nobody else may use it.
-    held_until timestamptz NOT NULL DEFAULT '-infinity',
+    held_until timestamptz NOT NULL DEFAULT 'epoch',
     -- Why it could not be stopped or removed, and when that is next tried.
     error text NOT NULL DEFAULT '',
-    retry_at timestamptz NOT NULL DEFAULT '-infinity',
+    retry_at timestamptz NOT NULL DEFAULT 'epoch',
     created_at timestamptz NOT NULL DEFAULT now(),
     used_at timestamptz NOT NULL DEFAULT now()
 );
