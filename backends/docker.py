@@ -97,7 +97,7 @@ class DockerSandbox(Sandbox):
         mounts = [Mount(inside, outside, "bind", read_only) for outside, inside, read_only in host_mounts(self.spec)]
         labels = {"perdure.sandbox": self.spec.name, "perdure.owner": self.spec.owner}
         try:
-            client.api.inspect_image(settings.image)
+            client.images.get(settings.image)
         except ImageNotFound:
             try:
                 client.images.pull(settings.image)
@@ -131,7 +131,7 @@ class DockerSandbox(Sandbox):
         # A sub-agent may be creating it too, and the name is taken before the container can be found.
         for _ in range(300):
             with suppress(NotFound):
-                return client.api.inspect_container(self._name)
+                return dict(client.api.inspect_container(self._name))
             time.sleep(0.1)
         raise SandboxAwayError("Docker is still creating the container.")
 
@@ -140,7 +140,7 @@ class DockerSandbox(Sandbox):
         command = ["sh", "-c", f'head -c {len(stdin)} | "$@"', "sh", *argv] if stdin else argv
         with _errors():
             api = _client().api
-            started = api.exec_create(self._name, command, stdin=bool(stdin), user=user, workdir="/")
+            started = api.exec_create(self._name, command, stdin=bool(stdin), user=user, workdir="/")["Id"]
             with closing(api.exec_start(started, socket=True)) as stream:
                 output = _exchange(stream, stdin, timeout)
             while (found := api.exec_inspect(started))["Running"]:
@@ -169,7 +169,7 @@ def _exchange(stream: Any, stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
         threading.Thread(target=send, daemon=True).start()
     output = {1: bytearray(), 2: bytearray()}
     try:
-        for channel, data in frames_iter(stream, tty=False):
+        for channel, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
             output[1 if channel == 1 else 2] += data
     finally:
         timer.cancel()

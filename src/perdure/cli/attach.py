@@ -21,7 +21,9 @@ def attach(subject: str | None = None, *, json: Json = False) -> int:
     if subject and re.search(r"-t\d+$", subject):
         return wait(subject, json=json)
     with SyncClient() as client:
-        turn = _turn_to_follow(client, [subject] if subject else [row["id"] for row in client.sessions(_SESSIONS_SEARCHED)])
+        turn = _turn_to_follow(
+            client, [subject] if subject else [row["id"] for row in client.sessions(_SESSIONS_SEARCHED)]
+        )
     return wait(turn, json=json)
 
 

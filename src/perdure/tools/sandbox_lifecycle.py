@@ -21,8 +21,10 @@ async def stop(runtime: Runtime, row: Row) -> None:
         # Stored before the sandbox ends, so that a crash in between loses no files.
         if (saved := await sandbox.save()) != row["saved"]:
             await records.change(runtime.db, row["id"], saved=saved)
-            await sandbox.discard(row["saved"])
         await sandbox.hibernate()
+        if saved != row["saved"]:
+            with suppress(SandboxError):  # it expires by itself
+                await sandbox.discard(row["saved"])
 
 
 async def remove(runtime: Runtime, row: Row) -> None:
