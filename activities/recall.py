@@ -1,0 +1,108 @@
+"""Puts memory and skills in front of the model, without its asking."""
+
+from perdure.activities.hooks import TurnHooks
+from perdure.core.errors import NotFoundError
+from perdure.learning import briefing, learner, memory
+from perdure.learning.skills import in_place, library
+from perdure.store import skills, traces
+from perdure.store.database import Row
+from perdure.store.sessions import Session
+from perdure.store.turns import Turn
+from perdure.tools import registry
+from perdure.tools.context import ToolContext
+from perdure.tools.runtime import Runtime
+from perdure.tools.skills import places_of
+from perdure.tools.tool import Result
+
+_MOST_FACTS = 8
+_MOST_SKILLS = 3
+_NUDGE = "If this session has shown a lasting preference or a procedure worth keeping, save it once you have answered."
+
+
+def _reads(turn: Turn, toolset: str) -> bool:
+    return turn.profile.recall and toolset not in {*turn.profile.without, *turn.settings.tools.disabled}
+
+
+class Recall(TurnHooks):
+    async def prompt_section(self, runtime: Runtime, turn: Turn, session: Session) -> str:
+        parts = [briefing.about_user(await _profile(runtime, turn, session))]
+        if not turn.settings.model.lean and registry.permitted(registry.built_in()["skill_view"], turn):
+            rows = await skills.every(runtime.db, turn.owner, await _followed(runtime, turn, session))
+            parts.append(briefing.index(rows))
+        return "\n\n".join(filter(None, parts))
+
+    async def note_for_message(self, runtime: Runtime, turn: Turn, session: Session) -> str:
+        if not turn.profile.recall:
+            return ""
+        text = (await learner.subject_of(runtime.db, turn)).text
+        notes = [await _facts(runtime, turn, session, text), *await _skills(runtime, turn, session, text)]
+        every, can_save = turn.settings.learning.nudge_every, turn.profile.learn and not turn.settings.model.lean
+        if every and turn.number % every == 0 and turn.kind == "chat" and can_save and _reads(turn, "memory"):
+            notes.append(_NUDGE)
+        return "\n\n".join(filter(None, notes))
+
+    async def note_for_result(self, ctx: ToolContext, result: Result) -> str:
+        runtime, turn = ctx.runtime, ctx.turn
+        if result.ok or turn.kind == "review" or not _reads(turn, "skills") or ctx.call.name.startswith("skill"):
+            return ""
+        failure = f"{str(ctx.call.arguments.get('command', ''))[:300]} {result.text[-300:]}"
+        rows = await library.matches(runtime.db, turn.owner, failure, places_of(runtime, turn, ctx.session), 1)
+        shown = {use["skill_id"] for use in await skills.uses_in(runtime.db, turn.id)} if rows else set()
+        fresh = [row for row in rows if row["id"] not in shown]
+        return "".join([await _present(runtime, turn, ctx.session, row, "recalled") for row in fresh])
+
+
+async def _profile(runtime: Runtime, turn: Turn, session: Session) -> list[Row]:
+    room = briefing.room_for("profile", turn.settings.model.lean)
+    return await memory.profile(runtime.db, turn.owner, session.directory, room) if _reads(turn, "memory") else []
+
+
+async def _followed(runtime: Runtime, turn: Turn, session: Session) -> list[str]:
+    places = places_of(runtime, turn, session)
+    await in_place.follow(runtime.db, turn.owner, places)
+    return places
+
+
+async def _facts(runtime: Runtime, turn: Turn, session: Session, text: str) -> str:
+    rows = await memory.recall(runtime.db, turn.owner, text, session.directory) if _reads(turn, "memory") else []
+    if not rows:
+        return ""
+    lean, prompt = turn.settings.model.lean, session.system_prompt
+    known = prompt if session.prompt_key else briefing.about_user(await _profile(runtime, turn, session))
+    fresh = [row for row in rows if memory.line(row) not in known]
+    return briefing.recalled(memory.within(fresh, briefing.room_for("facts", lean))[:_MOST_FACTS], lean)
+
+
+async def _skills(runtime: Runtime, turn: Turn, session: Session, text: str) -> list[str]:
+    if not _reads(turn, "skills"):
+        return []
+    places, notes = await _followed(runtime, turn, session), []
+    if wanted := turn.profile.extra.get("skills"):
+        for name in map(str, wanted if isinstance(wanted, list) else [wanted]):
+            try:
+                row = await library.usable(runtime.db, turn.owner, name, places)
+                notes.append(await _present(runtime, turn, session, row, "asked"))
+            except NotFoundError:
+                notes.append(f"The skill {name} was asked for, but is missing or archived. Say so in your answer.")
+        return notes
+    most = 1 if turn.settings.model.lean else _MOST_SKILLS
+    rows = await library.matches(runtime.db, turn.owner, text, places, most)
+    return [await _present(runtime, turn, session, row, "recalled") for row in rows]
+
+
+async def _present(runtime: Runtime, turn: Turn, session: Session, row: Row, how: str) -> str:
+    model = turn.settings.model
+    room = (
+        model.context_window // 2
+        if how == "asked"
+        else min(briefing.room_for("skill", model.lean), model.context_window // 4)
+    )
+    text = briefing.skill(row, turn.text, model.lean, room)
+    if turn.kind != "review":
+        await skills.record_use(runtime.db, row, turn.id, how)
+    if not model.lean and await traces.in_context(runtime.db, session.id, session.compacted_through, text):
+        return f"The skill {row['name']}, shown above, fits this too."
+    return text
+
+
+RECALL = Recall()

@@ -1,0 +1,171 @@
+"""The review for a model too weak for tool calls.
+
+Code finds the worked example and the sentences that may last. The model names the task and picks among the sentences.
+"""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perdure.core.errors import UsageError
+from perdure.core.text import one_line
+from perdure.learning import gate, wording
+from perdure.learning.learner import Learner
+from perdure.learning.skills import examples, format, library
+from perdure.learning.skills.examples import Example
+from perdure.learning.skills.format import Skill
+from perdure.learning.trace import Said, Step, Trace, asks_for_help
+from perdure.store import skills
+from perdure.store.database import Row
+
+NONE = "none"
+_LONGEST_REQUEST = 300
+_LONGEST_STEP = 700
+_MOST_STEPS = 4
+_MOST_SENTENCES = 5
+_MOST_RULES = 6
+_OPENER = re.compile(r"^\W*(?:(?:no|nope|wrong|actually|not quite|not like that|that.s wrong)\b[\s,.!:;—-]+)+", re.I)
+_STANDING = re.compile(
+    r"\b(?:from now on|in (?:the )?future|i prefer|call me|my name is|(?:we|i|you|must|should|please) (?:always|never))\b"
+    r"|^\W*(?:please )?(?:always|never(?! ?mind)|remember(?! when))\b|记住|以后",
+    re.I,
+)
+_PERSONAL = re.compile(
+    r"\b(?:i (?:live|work|hate|love|use|am an?|am allergic)|i'm (?:an?|allergic)|we use|always|never(?! ?mind)"
+    r"|(?:my|our) (?:\w+ ){1,2}(?:is|are) (?:called|named))\b",
+    re.I,
+)
+# These serve too many ends for one skill to hold all their examples.
+_GENERAL = frozenset(
+    """sh bash python python3 node perl ruby git echo printf cat ls cp mv mkdir touch grep sed awk find date tar curl
+    make npm npx uv pip cargo go docker""".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    request: Said
+    steps: tuple[Step, ...]
+    corrections: tuple[Said, ...] = ()
+
+    @property
+    def example(self) -> Example:
+        return Example(wording.squeeze(self.request.text), tuple(step.written for step in self.steps))
+
+    @property
+    def rules(self) -> list[str]:
+        """The user's sentences, less those that only hand over a command, whose values a small model would copy."""
+        said = (
+            [_OPENER.sub("", part) for part in wording.sentences(self.corrections[-1].text)] if self.corrections else []
+        )
+        general = [part for part in said if not any(step.command and step.appears_in(part) for step in self.steps)]
+        return [wording.squeeze(part) for part in general if len(wording.stems(part)) >= 4 and len(part) <= 200][:3]
+
+
+def lesson_in(trace: Trace) -> Lesson | None:
+    """What a correction, a recovery or the user's teaching in the turn has shown to work."""
+    own, steps = [said for said in trace.said if said.turn_id == trace.turn_id], trace.steps_of(trace.turn_id)
+    useful = [s for s in steps if s.succeeded and not asks_for_help(s) and len(s.written) <= _LONGEST_STEP]
+    corrected = trace.correction()
+    told = " ".join(said.text for said in (corrected[1] if corrected else own))
+    given = [step for step in useful if step.command and step.appears_in(told)]
+    if corrected:
+        request, corrections = corrected
+        wrong = {
+            step.written
+            for said in (request, *corrections[:-1])
+            for step in trace.steps_of(said.turn_id)
+            if said.turn_id != trace.turn_id
+        }
+        # Without the command from the user, a step counts only if it is new and takes up something that they said.
+        new = set(wording.stems(told)) - set(wording.stems(request.text))
+        heeded = [s for s in useful if s.written not in wrong and new & {*wording.stems(str([*s.arguments.values()]))}]
+        chosen = given or (heeded if steps and steps[-1].ok else [])
+    elif own and (mended := trace.recovery()) and mended in useful:
+        request, corrections, chosen = own[0], [], [mended]
+    elif own and any(map(_STANDING.search, wording.sentences(told))):
+        request, corrections, chosen = own[0], [], given
+    else:
+        return None
+    once = tuple({step.written: step for step in chosen}.values())[-_MOST_STEPS:]
+    return Lesson(request, once, tuple(corrections)) if once and len(request.text) <= _LONGEST_REQUEST else None
+
+
+def lasting(said: list[Said]) -> list[str]:
+    """Sentences that sound as if they hold beyond the task at hand."""
+    parts = (wording.squeeze(part) for each in said for part in wording.sentences(each.text))
+    plain = [part for part in parts if len(part) <= 200 and not part.endswith(("?", "？"))]
+    return [*dict.fromkeys(part for part in plain if _STANDING.search(part) or _PERSONAL.search(part))]
+
+
+def build(lesson: Lesson | None, sentences: list[str]) -> tuple[str, dict[str, Any]]:
+    """The form's text and its schema."""
+    parts: list[str] = []
+    fields: dict[str, Any] = {}
+    if lesson:
+        parts.append(f"{lesson.example}\ntask: say in a few words what kind of request this is.")
+        fields["task"] = {"type": "string", "maxLength": 60}
+    if sentences:
+        parts.append(f'keep: which of the user\'s sentences is worth remembering for good? Else "{NONE}".')
+        fields["keep"] = {"enum": [*sentences[-_MOST_SENTENCES:], NONE]}
+    schema = {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
+    return "\n\n".join(parts), schema
+
+
+async def apply(learner: Learner, answer: dict[str, Any], sentences: list[str], with_lesson: bool) -> None:
+    """Whatever the gate refuses is left out, and the rest is kept."""
+    corrected = learner.trace.correction()
+    if with_lesson and (lesson := lesson_in(learner.trace)):
+        with suppress(UsageError):
+            await _teach(learner, lesson, wording.squeeze(str(answer.get("task", ""))))
+    for sentence in sentences:
+        if sentence == answer.get("keep") or _STANDING.search(sentence):
+            # What was said about one request comes back with requests like it, and not in every prompt.
+            cue = (
+                corrected[0].text[:_LONGEST_REQUEST]
+                if corrected and sentence in wording.squeeze(corrected[1][-1].text)
+                else ""
+            )
+            with suppress(UsageError):
+                await learner.note(_OPENER.sub("", sentence), "fact" if cue else "user", sentence, cue=cue)
+
+
+async def _teach(learner: Learner, lesson: Lesson, task: str) -> None:
+    example, last = lesson.example, lesson.steps[-1]
+    if wording.share(task, str(example)) < 0.3:  # a small model's summary can be about something else altogether
+        task = example.request
+    house = last.command and last.program not in _GENERAL
+    name = format.slug(last.program if house else " ".join([w for w in wording.words(task) if not w.isdigit()][:5]))
+    why = (
+        f"“{one_line(lesson.corrections[-1].text, 200)}”"
+        if lesson.corrections
+        else f"It worked for “{example.request}”"
+    )
+    row = await _home_for(learner, lesson, name, bool(house))
+    if not row:
+        description = f"{task.rstrip('.')}, with {last.program}." if house else task
+        body = examples.with_example("\n".join(f"- {rule}" for rule in lesson.rules), example)
+        await learner.create(Skill(name, description, body).triggered_by(example.request), why)
+        return
+    old = await library.whole(learner.tx, row)
+    prose = examples.split(old.body)[0]
+    rules = [rule for rule in lesson.rules if all(wording.likeness(rule, line) < 0.7 for line in prose.splitlines())]
+    room = max(0, _MOST_RULES - len(prose.splitlines()))
+    body = (
+        "".join(f"- {rule}\n" for rule in rules[:room]) + "\n" * (not prose) + examples.with_example(old.body, example)
+    )
+    with suppress(gate.Refusal):
+        await learner.revise(row, replace(old, body=body.strip()).triggered_by(example.request), why)
+
+
+async def _home_for(learner: Learner, lesson: Lesson, name: str, house: bool) -> Row | None:
+    """The skill that this lesson belongs in, if there is one."""
+    tx, owner = learner.tx, learner.by.owner
+    row = await skills.named(tx, owner, name, library.STORED)
+    if row and row["state"] != "inactive":
+        return await skills.get(tx, row["successor"]) if row["successor"] else row
+    for each in [] if house else await library.matches(tx, owner, lesson.request.text, library.STORED, 3):
+        if each["origin"] == "agent" and f": {lesson.steps[-1].program} " in each["body"]:
+            return each
+    return None

@@ -1,0 +1,100 @@
+"""The only way in which a model changes memory and skills: each proposal meets the gate, then the log."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from perdure.core.errors import ConflictError
+from perdure.learning import changes, gate, memory, trace, wording
+from perdure.learning.changes import Author, edit
+from perdure.learning.skills import library
+from perdure.learning.skills.format import Skill
+from perdure.store import changes as log
+from perdure.store import sessions, skills, traces, turns
+from perdure.store.database import Query, Row, Transaction
+from perdure.store.turns import Turn
+
+HOLD_ALL = 'learning.approve is "all".'
+
+
+@dataclass(frozen=True)
+class Learner:
+    tx: Transaction
+    by: Author
+    trace: trace.Trace
+    directory: str
+    redact: Callable[[str], str]
+
+    async def note(
+        self, text: str, kind: str, quote: str = "", replaces: Sequence[Row] = (), scope: str = "", **details: str
+    ) -> tuple[Row, str]:
+        """`details` are a claim's topic and cue."""
+        gate.no_secrets(" ".join([text, quote, *details.values()]), self.redact)
+        about_user = kind == "user" or any(row["kind"] == "user" for row in replaces)
+        backing = gate.fact(self.trace, text, about_user, quote)
+        gate.no_secrets(backing.quote, self.redact)
+        local = scope == "project" or not backing.by_user
+        claim = memory.Claim(
+            wording.squeeze(text),
+            "user" if about_user else "fact",
+            backing.source,
+            backing.confidence,
+            backing.quote,
+            replaces[0]["project"] if replaces else self.directory if local else "",
+            details.get("topic") or (replaces[0]["topic"] if replaces else ""),
+            details.get("cue", ""),
+            backing.session,
+        )
+        overrules = not backing.by_user and any(row["origin"] != "agent" for row in replaces)
+        by = self._held("It would replace a fact that you gave.") if overrules else self.by
+        return await memory.keep(self.tx, by, claim, replaces)
+
+    async def retire(self, fact: Row, quote: str) -> Row:
+        reason = f"“{gate.users_words(self.trace, quote).quote}”"
+        gate.no_secrets(reason, self.redact)
+        change = edit("facts", fact, state="inactive")
+        return await changes.make(self.tx, self.by, "fact retired", fact["text"], reason, change)
+
+    async def create(self, skill: Skill, reason: str) -> Row | None:
+        self._no_secrets(skill.name, skill.description, skill.body, *skill.triggers, reason)
+        evidence = gate.new_skill(self.trace, skill.body)
+        old = await skills.named(self.tx, self.by.owner, skill.name, library.STORED)
+        if old and old["state"] != "inactive" and old["body"] != skill.body.strip():
+            raise ConflictError(f"There is a skill {skill.name} already. Patch it instead.")
+        return await library.save(self.tx, self.by, skill, reason, evidence)
+
+    async def revise(self, row: Row, new: Skill, reason: str, quote: str = "") -> Row | None:
+        library.require_stored(row)
+        old, evidence = await library.whole(self.tx, row), []
+        scripts = [content.decode() for path, content in new.files.items() if old.files.get(path) != content]
+        fresh = [line for line in new.body.splitlines() if line not in old.body]
+        self._no_secrets(*fresh, *scripts, *new.triggers, new.description, reason, quote)
+        for content in scripts:
+            evidence += gate.script(self.trace, content)
+        if not scripts or (new.body, new.description) != (old.body, old.description):
+            before, after = (f"{each.description}\n{each.body}" for each in (old, new))
+            evidence += gate.patch(self.trace, before, after, quote)
+        yours = row["pinned"] or row["origin"] != "agent"
+        by = self._held("The skill is pinned, or the agent did not write it.") if yours else self.by
+        return await library.save(self.tx, by, new, reason, evidence)
+
+    def _no_secrets(self, *texts: str) -> None:
+        gate.no_secrets("\n".join(texts), self.redact)
+
+    def _held(self, reason: str) -> Author:
+        return replace(self.by, held=self.by.held or reason)
+
+
+async def subject_of(db: Query, turn: Turn) -> Turn:
+    """The turn whose record is the evidence: for a review, the one that it reviews."""
+    return await turns.get(db, turn.profile.extra["review"]["of"]) if turn.kind == "review" else turn
+
+
+async def open_for(tx: Transaction, turn: Turn, redact: Callable[[str], str]) -> Learner:
+    subject = await subject_of(tx, turn)
+    held = HOLD_ALL if turn.settings.learning.approve == "all" else ""
+    if not held and await traces.read_the_web(tx, subject.session_id):
+        held = "The session read text from the web or another outside source."
+    by = Author(turn.owner, "review" if turn.kind == "review" else "agent", turn.id, held=held)
+    found, session = await trace.read(tx, subject), await sessions.get(tx, subject.session_id)
+    await log.lock(tx, turn.owner)
+    return Learner(tx, by, found, session.directory, redact)

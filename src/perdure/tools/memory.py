@@ -1,0 +1,60 @@
+"""The memory toolset."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Literal
+
+from perdure.learning import learner
+from perdure.learning import memory as remembered
+from perdure.learning.learner import Learner
+from perdure.store import calls, facts, turns
+from perdure.store.database import Row
+from perdure.tools.context import ToolContext
+from perdure.tools.tool import ToolError, tool
+
+_SEARCH_CHARACTERS = 8000
+WAITS = "It waits for the user's approval: `perdure learned`."
+
+
+async def learn_once(ctx: ToolContext, change: Callable[[Learner], Awaitable[str]]) -> str:
+    """Make a change and note its result in one transaction, so that a retry repeats only the answer."""
+    if not ctx.turn.profile.learn:
+        raise ToolError("Memory and skills cannot be changed in this turn.")
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
+        if done := (await calls.get(tx, ctx.call.id)).notes.get("learned"):
+            return str(done)
+        result = await change(await learner.open_for(tx, ctx.turn, ctx.runtime.secrets.redact))
+        return str(await calls.note(tx, ctx.call.id, "learned", result))
+
+
+@tool("memory", "resume", core=True, available=lambda turn: turn.profile.recall)
+async def memory(
+    ctx: ToolContext,
+    action: Literal["add", "replace", "remove", "search"],
+    content: Annotated[str, "One fact, or a query."] = "",
+    target: Annotated[Literal["user", "memory"], "user: about the user."] = "memory",
+    quote: Annotated[str, "The user's exact words."] = "",
+    old_text: Annotated[str, "Part of the fact to change."] = "",
+    topic: str = "",
+    scope: Literal["user", "project"] | None = None,
+) -> str:
+    """Keep a fact that will matter in later sessions. It must rest on the user's words or a step that succeeded."""
+    if action == "search":
+        found = await remembered.recall(ctx.runtime.db, ctx.turn.owner, content, ctx.session.directory, loosely=True)
+        return "\n".join(map(remembered.line, remembered.within(found, _SEARCH_CHARACTERS))) or "Nothing matches."
+
+    async def change(by: Learner) -> str:
+        older = [] if action == "add" else [await _named(by, old_text or (content if action == "remove" else ""))]
+        if action == "remove":
+            retired = await by.retire(older[0], quote)
+            return WAITS if retired["held"] else f"Retired. `perdure memory forget {older[0]['id']}` erases it."
+        _, result = await by.note(content, target, quote, older, scope or "", topic=topic[:100])
+        return {"added": "Saved.", "pending": WAITS}.get(result, "Known already.")
+
+    return await learn_once(ctx, change)
+
+
+async def _named(by: Learner, part: str) -> Row:
+    found = await facts.containing(by.tx, by.by.owner, part.strip(), by.directory) if part.strip() else []
+    if len(found) != 1:
+        raise ToolError(f"`old_text` must be a part of exactly one fact, and matches {len(found)}. Search first.")
+    return found[0]
