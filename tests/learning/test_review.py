@@ -97,7 +97,7 @@ def test_a_small_model_keeps_a_standing_wish_but_no_failed_attempt(world):
 
 def test_what_follows_a_web_page_waits_for_approval(world):
     world.turn(
-        "I prefer metric units.", sh("echo curl is how pages are read"), review=[remember("Prefers metric units")]
+        "I prefer metric units.", sh("curl -s file://$PWD/tally"), review=[remember("Prefers metric units")]
     )
     (change,) = world.get("/v1/learned", state="pending")
     assert "web" in change["held"] and world.facts() == []

@@ -27,7 +27,8 @@ _MOST_SENTENCES = 5
 _MOST_RULES = 6
 _OPENER = re.compile(r"^\W*(?:(?:no|nope|wrong|actually|not quite|not like that|that.s wrong)\b[\s,.!:;—-]+)+", re.I)
 _STANDING = re.compile(
-    r"\b(?:from now on|in (?:the )?future|i prefer|call me|my name is|(?:we|i|you|must|should|please) (?:always|never))\b"
+    r"\b(?:from now on|in (?:the )?future|i prefer|call me|my name is"
+    r"|(?:we|i|you|must|should|please) (?:always|never))\b"
     r"|^\W*(?:please )?(?:always|never(?! ?mind)|remember(?! when))\b|记住|以后",
     re.I,
 )
@@ -78,9 +79,17 @@ def lesson_in(trace: Trace) -> Lesson | None:
             for step in trace.steps_of(said.turn_id)
             if said.turn_id != trace.turn_id
         }
-        # Without the command from the user, a step counts only if it is new and takes up something that they said.
-        new = set(wording.stems(told)) - set(wording.stems(request.text))
-        heeded = [s for s in useful if s.written not in wrong and new & {*wording.stems(str([*s.arguments.values()]))}]
+        # After a bare "that's wrong" the next try is only another guess, and so is one that ignores a given command.
+        handed = [each for each in re.findall(r"`([^`]+)`", told) if " " in each]
+        heeded = [
+            step
+            for step in useful
+            if step.written not in wrong
+            and len(wording.stems(told)) >= 4
+            and not (
+                step.command and handed and not any(step.program in each or each in step.command for each in handed)
+            )
+        ]
         chosen = given or (heeded if steps and steps[-1].ok else [])
     elif own and (mended := trace.recovery()) and mended in useful:
         request, corrections, chosen = own[0], [], [mended]

@@ -93,7 +93,7 @@ async def record_use(db: Query, skill: Row, turn_id: str, how: str) -> None:
 async def uses_in(db: Query, turn_id: str) -> list[Row]:
     return await db.all(
         """SELECT u.id, u.skill_id, s.name, u.version, u.how, u.ok, u.judge, v.body FROM skill_uses u
-           JOIN skills s ON s.id = u.skill_id JOIN skill_versions v USING (skill_id, version)
+           JOIN skills s ON s.id = u.skill_id JOIN skill_versions v ON v.skill_id = s.id AND v.version = u.version
            WHERE u.turn_id = %s ORDER BY u.id""",
         [turn_id],
     )
