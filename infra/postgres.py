@@ -3,8 +3,11 @@
 import os
 import pwd
 import shutil
+import signal
 import subprocess
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -89,6 +92,22 @@ class Postgres:
         if done.returncode:
             raise PerdureError(f"Could not initialise Postgres in {self.folder}: {done.stderr.strip()}")
         staged.rename(self.data)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Run Postgres for a while with no supervisor, so that no worker touches it."""
+        self.initialise()
+        with (self.home.logs / "postgres.log").open("ab") as log:
+            server = subprocess.Popen(self.command(), stdout=log, stderr=log, cwd="/", env={}, **self.identity)
+        try:
+            while subprocess.run([self.program("pg_isready"), "-q", "-d", self.url]).returncode:
+                if server.poll() is not None:
+                    raise PerdureError("Postgres did not start. See `perdure logs postgres`.")
+                time.sleep(0.05)
+            yield
+        finally:
+            server.send_signal(signal.SIGINT)
+            server.wait()
 
     def clear_remains(self) -> None:
         """After a kill, Postgres will not start while its old children live or its lock names any living process."""

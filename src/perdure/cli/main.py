@@ -12,6 +12,7 @@ from perdure.core.text import printable
 
 # name: (module in perdure.cli and its attribute, group in the help, one line of help)
 COMMANDS = {
+    "chat": ("chat:chat", "Work", "Chat in the terminal. `perdure` alone does so, and `perdure -c` continues."),
     "run": ("turns:run", "Work", "Send a message and show the answer."),
     "wait": ("turns:wait", "Work", "Wait for a turn to end."),
     "stop": ("turns:stop", "Work", "Stop a turn, with its commands and sub-agents."),
@@ -66,6 +67,8 @@ def main() -> None:
     arguments = sys.argv[1:]
     if arguments[:1] == ["--json"] and len(arguments) > 1:
         arguments = [*arguments[1:], "--json"]
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments = ["chat", *arguments]
     try:
         code = build_app()(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()

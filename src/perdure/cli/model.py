@@ -88,8 +88,22 @@ def prepare_model(home: Home, choice: str | None) -> str | None:
     return choice
 
 
+def key_name(provider: str) -> str:
+    """The variable that holds a provider's key, if it takes one."""
+    keys = PROVIDERS[provider].keys if provider else ()
+    return next(iter(keys), "PERDURE_API_KEY" if provider == "custom" else "")
+
+
 def offer_models(home: Home) -> None:
     """Ask at the terminal which model to use, and save the answer."""
+    choice, base_url, key = ask_for_model(home)
+    if key:
+        save_key(home, key_name(choice.partition("/")[0]), key)
+    switch(home, choice, base_url)
+
+
+def ask_for_model(home: Home, replace_key: bool = False) -> tuple[str, str | None, str]:
+    """PROVIDER[/NAME], the address if the provider needs one, and the key if one was typed."""
     from getpass import getpass
 
     names = sorted(PROVIDERS, key=lambda name: name != "local")
@@ -107,9 +121,10 @@ def offer_models(home: Home) -> None:
         name = (
             "" if provider == "local" else input(f"Model name{f' [{preset.model}]' if preset.model else ''}: ").strip()
         )
-        key_name = next(iter(preset.keys), "PERDURE_API_KEY" if provider == "custom" else "")
-        if key_name and not Secrets(home).get(key_name) and (key := getpass(f"{key_name} (not shown): ").strip()):
-            save_key(home, key_name, key)
+        variable, key = key_name(provider), ""
+        known = bool(Secrets(home).get(variable))
+        if variable and (replace_key or not known):
+            key = getpass(f"{variable} ({'Enter keeps the present one' if known else 'not shown'}): ").strip()
     except EOFError:
         raise NoModelError("No model was chosen.") from None
-    switch(home, f"{provider}/{name}".rstrip("/"), base_url)
+    return f"{provider}/{name}".rstrip("/"), base_url, key

@@ -119,16 +119,20 @@ async def _ask(client: Client, approval: dict[str, Any], one_at_a_time: asyncio.
             )
             return tell(f"Waiting for `perdure {how}.")
         print("> " if question else "Allow? [y/N] ", end="", file=sys.stderr, flush=True)
-        typed = (await _read_line()).strip()
         with suppress(ConflictError):
-            if question:
-                numbered = {str(n): choice for n, choice in enumerate(choices, 1)}
-                await client.answer(approval["id"], numbered.get(typed, typed))
-            elif typed.lower() in ("y", "yes"):
-                await client.approve(approval["id"])
-            else:
-                await client.deny(approval["id"], "" if typed.lower() in ("n", "no") else typed)
+            await decide(client, approval, (await _read_line()).strip())
         return None
+
+
+async def decide(client: Client, approval: dict[str, Any], typed: str) -> None:
+    """Only y or yes approves. Anything but n or no goes to the model as the reason."""
+    if approval["kind"] == "question":
+        numbered = {str(n): choice for n, choice in enumerate(approval["choices"], 1)}
+        await client.answer(approval["id"], numbered.get(typed, typed))
+    elif typed.lower() in ("y", "yes"):
+        await client.approve(approval["id"])
+    else:
+        await client.deny(approval["id"], "" if typed.lower() in ("n", "no") else typed)
 
 
 async def _read_line() -> str:

@@ -1,8 +1,10 @@
 """run, wait and stop."""
 
 import asyncio
+import re
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,7 +14,7 @@ from perdure.cli.model import offer_models, prepare_model
 from perdure.cli.output import Flag, Json, interactive, print_json, print_markdown, say, tell
 from perdure.cli.progress import watch
 from perdure.client import Client, Turn
-from perdure.core.errors import NoModelError
+from perdure.core.errors import NoModelError, UsageError
 from perdure.core.home import Home
 from perdure.core.text import decode
 
@@ -25,6 +27,7 @@ def run(
     session: str | None = None,
     backend: str | None = None,
     model: str | None = None,
+    image: Annotated[list[Path] | None, Parameter(negative="")] = None,
     yes: Flag = False,
     detach: Flag = False,
     steer: Flag = False,
@@ -43,6 +46,8 @@ def run(
         Where commands run: local, or a name from config.toml.
     model
         PROVIDER, PROVIDER/NAME or NAME, for this session. `local` needs no key.
+    image
+        Attach this image. May be given several times.
     yes
         Run risky commands without asking.
     detach
@@ -52,13 +57,20 @@ def run(
     redirect
         Stop the session's running turn, and go on with this message.
     """
+    if re.fullmatch(r"--?[A-Za-z][\w-]*(=\S*)?", text) and "--" not in sys.argv:
+        raise UsageError(f"Unknown option {text}. To send it as the message, put -- before it.")
+    images = []
+    if image:
+        from perdure.cli.images import read_image
+
+        images = [read_image(path) for path in image]
     message = decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES)) if text == "-" else text
     mode = "redirect" if redirect else "steer" if steer else "queue"
 
     async def submit_and_watch(model: str | None) -> int:
         async with Client() as client:
             turn = await client.submit(
-                message, session=session, backend=backend, model=model, yes=yes, mode=mode, source="cli"
+                message, session=session, backend=backend, model=model, yes=yes, mode=mode, source="cli", images=images
             )
             if detach:
                 return report(turn, json)

@@ -17,6 +17,7 @@ from perdure.core.text import read_text
 REDACTED = "[redacted]"
 # Shorter values, such as the placeholder key "none", would blank out ordinary words.
 _SHORTEST_SECRET = 8
+_UNSEEN = "\u200b\u200e\u200f\u2060\ufeff"  # they come along when a key is copied from a web page
 
 _SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(?:_|$)", re.I)
 _KEY_SHAPES = re.compile(
@@ -96,27 +97,39 @@ def _modified(path: Path) -> int:
 
 @lru_cache(maxsize=4)
 def _read_dotenv(path: Path, _version: int) -> dict[str, str]:
-    from dotenv.parser import parse_stream
-
     if path.stat().st_mode & 0o077 and path.stat().st_uid == os.getuid() and os.access(path, os.W_OK):
         path.chmod(0o600)
+    return read_variables(path)
+
+
+def read_variables(path: Path) -> dict[str, str]:
+    """A file of NAME=value lines. Nothing in it is expanded."""
+    from dotenv.parser import parse_stream
+
     found = {}
     for entry in parse_stream(io.StringIO(read_text(path))):
-        if entry.error or (entry.key and entry.value is None):
-            raise SettingsError(f"{path}, line {entry.original.line}: expected NAME=value.")
-        if entry.key and entry.value is not None:
-            found[entry.key] = entry.value.strip()
+        text, name = entry.original.string, (entry.key or "").strip(_UNSEEN)
+        blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
+        place = f"{path}, line {entry.original.line + blank_lines}"
+        if entry.error or (name and (entry.value is None or not re.fullmatch(r"[\w.-]+", name, re.A))):
+            raise SettingsError(f"{place}: expected NAME=value.")
+        if name and entry.value is not None:
+            found[name] = entry.value.strip().strip(_UNSEEN)
+            if found[name].startswith(tuple("“”„‘’«")):
+                raise SettingsError(f"{place}: the value is in typographic quotes. Use straight ones, or none.")
     return found
 
 
-def save_key(home: Home, name: str, value: str) -> None:
-    """Set a variable in the home's .env, keeping the rest of the file."""
+def save_key(home: Home, name: str, value: str | None) -> None:
+    """Set a variable in the home's .env, or remove it, keeping the rest of the file."""
     from dotenv.parser import parse_stream
 
-    if not re.fullmatch(r"[A-Za-z_]\w*", name) or not value.isprintable():
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A) or not (value or "").isprintable():
         raise SettingsError(f"{name!r} cannot be saved: a key has a plain name, and a value on one line.")
     entries = parse_stream(io.StringIO(read_text(home.dotenv) if home.dotenv.exists() else ""))
     kept = "".join(entry.original.string for entry in entries if entry.key != name).rstrip("\n")
-    quoted = value.replace("\\", "\\\\").replace("'", "\\'")
+    quoted = (value or "").replace("\\", "\\\\").replace("'", "\\'")
     home.folder(".")
-    write_private(home.dotenv, f"{kept}\n{name}='{quoted}'\n".lstrip("\n"))
+    write_private(home.dotenv, (f"{kept}\n" + ("" if value is None else f"{name}='{quoted}'\n")).lstrip("\n"))
+    if value is None and name in (saved := read_json(home.run / "keys.json")):
+        write_private(home.run / "keys.json", json.dumps({key: each for key, each in saved.items() if key != name}))

@@ -12,11 +12,13 @@ from perdure.core.text import one_line
 from perdure.service.routing import Caller, route
 from perdure.service.turns import turn_view
 from perdure.store import messages, sessions, turns
+from perdure.store.database import Row
 from perdure.store.sessions import Session
 from perdure.tools import intake
 
 _SHOWN = """id title summary kind source parent_id directory host backend model context_tokens turn_count created_at
     updated_at"""
+_TURN = "number text source context merged_into created_at finished_at"
 _MESSAGE = "id turn_id role name content tool_calls tool_call_id external_id created_at"
 
 
@@ -59,12 +61,30 @@ async def show(caller: Caller, session: str, transcript: bool = True) -> dict[st
     found = await sessions.get(caller.db, session, caller.owner)
     rows = await messages.visible(caller.db, session) if transcript else []
     return session_view(found) | {
-        "turns": [
-            turn_view(row) | {name: row[name] for name in ("number", "text", "context", "created_at", "finished_at")}
-            for row in await turns.of_session(caller.db, session)
-        ],
+        "turns": [_listed(row) for row in await turns.of_session(caller.db, session)],
         "messages": [{name: row[name] for name in _MESSAGE.split()} for row in rows],
     }
+
+
+@route("GET", "/v1/sessions/{session}/turns")
+async def later_turns(
+    caller: Caller,
+    session: str,
+    after: Annotated[int, Field(ge=0, lt=2**31)] = 0,
+    limit: Annotated[int, Field(ge=1, le=100_000)] = 1000,
+    wait: Annotated[float, Field(ge=0, le=300)] = 0,
+) -> list[dict[str, Any]]:
+    """The turns with a number above `after`, waiting up to `wait` seconds for there to be one."""
+    await sessions.get(caller.db, session, caller.owner)
+    with caller.runtime.news.subscribe(f"session:{session}") as news:
+        if not (rows := await turns.of_session(caller.db, session, after)) and wait:
+            await news.take(wait)
+            rows = await turns.of_session(caller.db, session, after)
+    return [_listed(row) for row in rows[:limit]]
+
+
+def _listed(row: Row) -> dict[str, Any]:
+    return turn_view(row) | {name: row[name] for name in _TURN.split()}
 
 
 def _checked(caller: Caller, body: Change) -> dict[str, Any]:

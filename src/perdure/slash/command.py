@@ -7,6 +7,7 @@ from functools import cache
 
 from perdure.core.discovery import instances
 from perdure.core.errors import NotFoundError, UsageError
+from perdure.core.settings.section import nearest
 from perdure.slash.chat import Chat, Reply
 
 Handler = Callable[[Chat, str], Awaitable[Reply | str]]
@@ -71,8 +72,6 @@ async def skills_of(chat: Chat) -> dict[str, str]:
 
 
 async def _use_skill(chat: Chat, name: str, argument: str) -> Reply:
-    from perdure.core.settings.section import nearest
-
     skills = await skills_of(chat)
     skill = name.replace("_", "-")  # some platforms allow no hyphen in a command
     if skill not in skills:

@@ -1,0 +1,151 @@
+"""A home in one file: a tar.gz of manifest.json, database.dump and home/.
+
+Temporal's database is left out, since the reconciler rebuilds it from the rows.
+"""
+
+import gzip
+import io
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import time
+import zlib
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from perdure import __version__
+from perdure.core.errors import ConflictError, PerdureError, UsageError
+from perdure.core.home import Home, read_json
+from perdure.core.secrets import Secrets, redact
+from perdure.infra import programs, stack
+from perdure.infra.postgres import Postgres
+
+FORMAT = 1
+_ASIDE = "before-restore-"
+_SCRATCH = ("run", "logs")
+_LEFT_OUT = {*_SCRATCH, "stack/postgres", "stack/postgres-id", "stack/temporal", "stack/ports.json"}
+
+
+def save(home: Home, target: Path, force: bool = False) -> None:
+    if target.exists() and not force:
+        raise ConflictError(f"{target} exists. Choose another name, or add --force.")
+    if not target.parent.is_dir():
+        raise UsageError(f"There is no folder {target.parent}.")
+    stack.up(home)
+    manifest = {"format": FORMAT, "version": __version__, "home": str(home.path)}
+    described = json.dumps(manifest | {"created_at": datetime.now(UTC).isoformat(timespec="seconds")}).encode()
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".perdure-backup-") as scratch:
+        dump, staged = Path(scratch, "database.dump"), Path(scratch, "backup")
+        _client(home, "pg_dump", "--format=custom", "--compress=0", f"--file={dump}")
+        staged.touch(mode=0o600)
+        with tarfile.open(staged, "w:gz", compresslevel=4) as tar:
+            entry = tarfile.TarInfo("manifest.json")
+            entry.size = len(described)
+            tar.addfile(entry, io.BytesIO(described))
+            tar.add(dump, "database.dump")
+            for path in sorted(home.path.iterdir()):
+                # A link at the top, as into a folder of dotfiles, is saved as what it leads to.
+                _add(tar, path.resolve(), path.name, {Path(scratch), target})
+        with staged.open("rb") as file:
+            os.fsync(file.fileno())
+        staged.replace(target)
+
+
+def _add(tar: tarfile.TarFile, path: Path, name: str, skipped: set[Path]) -> None:
+    if name in _LEFT_OUT or name.startswith(_ASIDE) or path in skipped:
+        return
+    with suppress(FileNotFoundError):  # the agent goes on working, and may remove a file meanwhile
+        if path.is_symlink() or path.is_file() or path.is_dir():
+            tar.add(path, f"home/{name}", recursive=False)
+        if path.is_dir() and not path.is_symlink():
+            for child in sorted(path.iterdir()):
+                _add(tar, child, f"{name}/{child.name}", skipped)
+
+
+def restore(home: Home, source: Path, force: bool = False) -> tuple[dict[str, Any], Path | None]:
+    """All or nothing. Returns the backup's manifest, and where the home's earlier content went."""
+    if not source.is_file():
+        raise UsageError(f"There is no file {source}.")
+    earlier = [path for path in _content(home) if path != source.resolve()]
+    if not force and any(path.is_file() or any(path.rglob("*")) for path in earlier):
+        raise ConflictError(f"{home.path} is in use. Set PERDURE_HOME to a new folder, or add --force.")
+    with tempfile.TemporaryDirectory(dir=home.run) as scratch:
+        manifest = _unpack(source, Path(scratch))
+        stack.down(home)
+        with programs.locked(home.run / "start.lock"):
+            aside = Path(tempfile.mkdtemp(dir=home.path, prefix=time.strftime(f"{_ASIDE}%Y%m%d-")))
+            earlier = [path for path in _content(home) if path != source.resolve()]
+            _move(earlier, aside)
+            try:
+                _move(list(Path(scratch, "home").glob("*")), home.path)
+                _load(home, Path(scratch, "database.dump"))
+            except BaseException:
+                shutil.rmtree(Postgres(home).folder, ignore_errors=True)
+                _move([path for path in _content(home) if path != source.resolve()], Path(tempfile.mkdtemp(dir=scratch)))
+                _move(list(aside.iterdir()), home.path)
+                raise
+            finally:
+                with suppress(OSError):
+                    aside.rmdir()  # only if it is empty
+            (home.run / "keys.json").unlink(missing_ok=True)
+    return manifest, aside if aside.exists() else None
+
+
+def _content(home: Home) -> list[Path]:
+    return [p for p in home.folder(".").iterdir() if p.name not in _SCRATCH and not p.name.startswith(_ASIDE)]
+
+
+def _move(paths: list[Path], folder: Path) -> None:
+    for path in paths:
+        path.rename(folder / path.name)
+
+
+def _unpack(source: Path, folder: Path) -> dict[str, Any]:
+    def checked(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo:
+        top, _, name = member.name.partition("/")
+        expected = member.isfile() if top in ("manifest.json", "database.dump") else top == "home" and bool(name)
+        if not expected or name in _LEFT_OUT or member.isdev():
+            raise tarfile.TarError(f"it holds {member.name!r}")
+        if member.size > shutil.disk_usage(folder).free:
+            raise PerdureError(f"The disk has no room for {member.name}. Free some space.")
+        # A workspace's symbolic links may lead anywhere, as a virtual environment's do. Nothing is written through one.
+        safe = (tarfile.data_filter if member.islnk() else tarfile.tar_filter)(member, destination)
+        safe.uid, safe.gid, safe.uname, safe.gname = os.getuid(), os.getgid(), "", ""
+        return safe
+
+    try:
+        with gzip.open(source) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
+            tar.extractall(folder, filter=checked)
+            while stream.read(1 << 20):  # the checksum is at the very end
+                pass
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UsageError(f"{source} is damaged, or is not a Perdure backup: {error}. Nothing was changed.") from error
+    manifest = read_json(folder / "manifest.json")
+    if not {"format", "home", "created_at"} <= set(manifest) or not (folder / "database.dump").exists():
+        raise UsageError(f"{source} is not a Perdure backup. Nothing was changed.")
+    if manifest["format"] != FORMAT:
+        raise UsageError(f"Perdure {manifest.get('version')} made this backup. Upgrade Perdure to restore it.")
+    return manifest
+
+
+def _load(home: Home, dump: Path) -> None:
+    """An external database must be empty: the restore adds tables, and drops none."""
+    with nullcontext() if Secrets(home).get("PERDURE_DATABASE_URL") else Postgres(home).alone():
+        _client(home, "pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(dump))
+
+
+def _client(home: Home, program: str, *arguments: str) -> None:
+    url, environment = stack.database_url(home), dict(os.environ)
+    if password := urlsplit(url).password:  # other users can read a process's arguments
+        url, environment["PGPASSWORD"] = url.replace(f":{password}@", "@", 1), unquote(password)
+    command = [str(Postgres(home).program(program)), f"--dbname={url}", "--no-password", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
+    if done.returncode:
+        hint = " Restore into an empty database." if "already exists" in done.stderr else ""
+        raise PerdureError(f"{program} failed: {redact(done.stderr.strip()[:600])}{hint}")

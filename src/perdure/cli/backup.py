@@ -1,0 +1,48 @@
+"""backup and restore."""
+
+import time
+from pathlib import Path
+
+from perdure.cli.output import Flag, Json, print_json, say, tell
+from perdure.core.home import Home
+from perdure.infra import backup as archive
+
+
+def backup(file: Path | None = None, *, force: Flag = False, json: Json = False) -> None:
+    """Save the whole home, database and keys included, to one private file. Work goes on meanwhile.
+
+    Parameters
+    ----------
+    file
+        A file, or a folder to put it in. By default, this directory.
+    force
+        Replace the file if it exists.
+    """
+    target = (file or Path()).expanduser().resolve()
+    if target.is_dir():
+        target /= time.strftime("perdure-%Y%m%d-%H%M%S.tar.gz")
+    archive.save(Home.find(), target, force)
+    if json:
+        return print_json({"file": str(target), "bytes": target.stat().st_size})
+    say(str(target))
+    return tell("It holds your keys and conversations, unencrypted. Keep it somewhere private.")
+
+
+def restore(file: Path, *, force: Flag = False, json: Json = False) -> None:
+    """Bring a home back from a backup. The stack is left stopped.
+
+    Parameters
+    ----------
+    force
+        Restore into a home that is in use. What it holds is set aside, not removed.
+    """
+    home = Home.find()
+    manifest, aside = archive.restore(home, file.expanduser(), force)
+    if json:
+        return print_json({"home": str(home.path), "backup": manifest, "set_aside": aside and str(aside)})
+    say(f"Restored the backup of {manifest['created_at']} into {home.path}.")
+    if aside:
+        say(f"What was there is in {aside}, which works as a PERDURE_HOME of its own.")
+    if manifest["home"] != str(home.path):
+        say(f"Old sessions keep their directories, even those inside {manifest['home']}.")
+    return say("Unfinished turns, jobs and chat platforms resume at the next start, so stop the original first.")

@@ -1,0 +1,112 @@
+"""doctor: each check says how things stand, or raises an error that names the fix."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable
+from functools import partial
+
+from perdure import __version__
+from perdure.cli.output import Flag, Json, print_json, say
+from perdure.cli.probe import probe
+from perdure.client import SyncClient
+from perdure.core import settings
+from perdure.core.errors import PerdureError
+from perdure.core.home import Home
+from perdure.core.secrets import Secrets
+from perdure.core.text import read_text
+from perdure.infra import stack
+
+_LEAST_FREE_BYTES = 1_000_000_000
+
+
+def doctor(*, offline: Flag = False, json: Json = False) -> int:
+    """Find problems, and name their fixes. It starts nothing, and exits with 1 if it finds any.
+
+    Parameters
+    ----------
+    offline
+        Do not send the model its one short test request.
+    """
+    home = Home.find()
+    here = shlex.quote(str(home.path))
+    checks: list[tuple[str, Callable[[Home], str], str]] = [
+        ("home", _home, f"chmod 700 {here}, or set PERDURE_HOME to a folder of your own"),
+        ("disk", _disk, "Free some space, or shorten retention.days"),
+        ("settings", _settings, "perdure config edit"),
+        ("keys", _keys, f"Mend that line of {home.dotenv}"),
+        ("persona", _persona, f"Shorten or remove {home.soul}"),
+        ("model", partial(_model, offline=offline), "perdure setup"),
+        ("stack", _stack, "perdure down && perdure up; `perdure logs` shows the cause"),
+    ]
+    found: list[dict[str, object]] = []
+    for name, check, fix in checks:
+        try:
+            found.append({"check": name, "ok": True, "detail": check(home), "fix": None})
+        except (PerdureError, OSError) as error:
+            if any(each["detail"] == str(error) for each in found):
+                continue  # it follows from a problem that is listed already
+            found.append({"check": name, "ok": False, "detail": str(error), "fix": fix})
+    if json:
+        print_json(found)
+    for each in [] if json else found:
+        say(f"{'ok ' if each['ok'] else 'BAD'} {each['check']:<9} {each['detail']}")
+        if each["fix"]:
+            say(f"    {'':<9} Fix: {each['fix']}")
+    return int(not all(each["ok"] for each in found))
+
+
+def _home(home: Home) -> str:
+    if not os.access(home.folder("."), os.R_OK | os.W_OK | os.X_OK):
+        raise PerdureError(f"You cannot write to {home.path}.")
+    if home.path.stat().st_mode & 0o022:
+        raise PerdureError(f"Other users can write to {home.path}.")
+    return str(home.path)
+
+
+def _disk(home: Home) -> str:
+    free = shutil.disk_usage(home.folder(".")).free
+    if free < _LEAST_FREE_BYTES:
+        raise PerdureError(f"Only {free / 1e6:,.0f} MB are free.")
+    return f"{free / 1e9:,.1f} GB free"
+
+
+def _settings(home: Home) -> str:
+    loaded = settings.load(home)
+    loaded.backend(loaded.agent.backend)
+    return str(home.config) if home.config.exists() else "the defaults"
+
+
+def _keys(home: Home) -> str:
+    Secrets(home).get("PERDURE_API_KEY")  # reading .env also makes it private
+    if home.dotenv.exists() and home.dotenv.stat().st_mode & 0o077:
+        raise PerdureError(f"Other users can read {home.dotenv}. Make it yours, then `chmod 600` it.")
+    return f"{home.dotenv} is private" if home.dotenv.exists() else "no .env"
+
+
+def _persona(home: Home) -> str:
+    return f"{len(read_text(home.soul)):,} characters" if home.soul.exists() else "the default"
+
+
+def _model(home: Home, offline: bool) -> str:
+    secrets = Secrets(home)
+    secrets.hand_over(os.environ)
+    model = settings.load(home).model.resolved(secrets)
+    if offline or model.provider == "local":
+        return f"{model.label}, not tested"
+    probe(model, secrets.get(model.key_env))
+    return f"{model.label} answers"
+
+
+def _stack(home: Home) -> str:
+    status = stack.status(home)
+    if not status["running"] and not status["supervisor"]:
+        return "not running; the next command starts it"
+    dead = [name for name, each in status["services"].items() if not each["pid"] and not each.get("external")]
+    if dead and status["supervisor"]:
+        raise PerdureError(f"{dead[0]} is not running. Its log ends: {stack.log_tail(home, dead[0], 2)}")
+    with SyncClient(autostart=False, patience=0) as client:
+        version, waiting = client.get("/v1/health")["version"], len(client.approvals())
+    if version != __version__:
+        raise PerdureError(f"The worker runs version {version}, but {__version__} is installed.")
+    return "running" + (f"; {waiting} waiting for you in `perdure approvals`" if waiting else "")
