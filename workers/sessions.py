@@ -7,7 +7,7 @@ from typing import Any
 from perdure.activities.context_window import compact
 from perdure.core import settings as config
 from perdure.core.errors import PerdureError, SettingsError
-from perdure.store import compactions, sessions
+from perdure.store import compactions, keyed_requests, sessions
 from perdure.store.database import Row
 from perdure.tools import intake
 from perdure.tools.runtime import Runtime
@@ -35,6 +35,7 @@ async def _compact(runtime: Runtime, row: Row) -> None:
 
 @chore(every=3600)
 async def expire_sessions(station: Station, _: list[Any]) -> None:
+    await keyed_requests.expire(station.runtime.db)
     try:
         retention = config.load(station.runtime.home).retention
     except SettingsError:

@@ -100,6 +100,12 @@ class Client:
         twin.__dict__ |= self.__dict__ | {"owner": owner}
         return twin
 
+    def impatient(self) -> Self:
+        """The same connection, but failing at once when the stack is away, and never starting it."""
+        twin = self.acting_for(self.owner)
+        twin._autostart, twin._patience = False, 0
+        return twin
+
     async def submit(self, /, text: str, *, session: str | None = None, yes: bool = False, **options: Any) -> Turn:
         """Queue a message and return at once. `options` are the fields of `perdure.core.submission.Submission`."""
         body: dict[str, Any] = {"text": text, "session": session} | options
@@ -187,6 +193,12 @@ class Client:
         parameters = {name: value for name, value in (query or {}).items() if value is not None}
         request = self._http.build_request(method, path, content=content, params=parameters, headers=self._headers())
         return (await self._send(request, repeatable)).json()
+
+    async def relay(self, method: str, target: str, content: bytes, headers: Mapping[str, str]) -> httpx2.Response:
+        """Pass on another client's request as it is. The caller reads and closes the response."""
+        passed = httpx2.Headers(self._headers() | dict(headers), encoding="latin-1")
+        request = self._http.build_request(method, target, content=content, headers=passed)
+        return await self._send(request, repeatable=method == "GET", stream=True)
 
     async def stream(self, path: str, after: int = 0) -> AsyncGenerator[dict[str, Any], None]:
         """A route's server-sent events, until the connection ends for whatever reason."""

@@ -17,7 +17,7 @@ Json = Annotated[bool, Parameter(name="--json", negative="", show_default=False,
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None, default=str))
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None, default=str), flush=True)
 
 
 def say(text: str) -> None:

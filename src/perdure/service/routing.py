@@ -1,5 +1,6 @@
 """A route is a typed function. Its arguments come from the path, the query string and, as `body`, the JSON body."""
 
+import hashlib
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -11,10 +12,11 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from perdure.core.errors import LimitError, UsageError
+from perdure.core.errors import ConflictError, LimitError, UsageError
 from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.settings import describe
 from perdure.core.text import storable_json
+from perdure.store import keyed_requests
 from perdure.store.database import Database
 from perdure.tools.runtime import Runtime
 from perdure.tools.tool import arguments_model
@@ -50,6 +52,7 @@ class Route:
     path: str
     function: Callable[..., Awaitable[Any]]
     arguments: type[BaseModel]
+    keyed: bool = False
 
     async def handle(self, runtime: Runtime, request: Request) -> Response:
         owner = request.headers.get(OWNER_HEADER, DEFAULT_OWNER)
@@ -62,13 +65,40 @@ class Route:
             parsed = self.arguments.model_validate(storable_json(given))
         except ValidationError as error:
             raise UsageError(describe(error).replace("body.", "")) from error
-        result = await self.function(Caller(runtime, owner, request), **{name[:-1]: value for name, value in parsed})
-        return result if isinstance(result, Response) else Response(to_json(result), media_type="application/json")
+        caller = Caller(runtime, owner, request)
+
+        async def respond() -> Response:
+            result = await self.function(caller, **{name[:-1]: value for name, value in parsed})
+            return result if isinstance(result, Response) else Response(to_json(result), media_type="application/json")
+
+        if self.method == "GET" or self.keyed or not caller.key:
+            return await respond()
+        return await _once(caller, caller.key, json.dumps([self.method, self.path, given], sort_keys=True), respond)
 
 
-def route(method: str, path: str) -> Callable[[Callable[..., Awaitable[Any]]], Route]:
-    """Declare `async def name(caller, ...)`. It returns anything that can be JSON, or a Response."""
-    return lambda function: Route(method, path, function, arguments_model(function, skip=1))
+def route(method: str, path: str, keyed: bool = False) -> Callable[[Callable[..., Awaitable[Any]]], Route]:
+    """Declare `async def name(caller, ...)`. It returns anything that can be JSON, or a Response.
+
+    A `keyed` route looks after `caller.key` in its own transaction. For the others, the first answer is kept.
+    """
+    return lambda function: Route(method, path, function, arguments_model(function, skip=1), keyed)
+
+
+async def _once(caller: Caller, key: str, request: str, respond: Callable[[], Awaitable[Response]]) -> Response:
+    fingerprint = hashlib.sha256(request.encode()).hexdigest()
+    if earlier := await keyed_requests.claim(caller.db, caller.owner, key, fingerprint):
+        if earlier["fingerprint"] != fingerprint:
+            raise ConflictError("This Idempotency-Key was used for another request.")
+        if earlier["answer"] is None:
+            raise ConflictError("The request with this Idempotency-Key is under way, or its outcome is unknown.")
+        return Response(earlier["answer"], media_type="application/json")
+    try:
+        response = await respond()
+    except UsageError:  # it was refused, so it took no effect
+        await keyed_requests.release(caller.db, caller.owner, key)
+        raise
+    await keyed_requests.settle(caller.db, caller.owner, key, bytes(getattr(response, "body", b"null")))
+    return response
 
 
 def event_stream(items: AsyncIterator[dict[str, Any] | None]) -> Response:

@@ -98,7 +98,7 @@ def _checked(caller: Caller, body: Change) -> dict[str, Any]:
     }
 
 
-@route("POST", "/v1/sessions")
+@route("POST", "/v1/sessions", keyed=True)
 async def open_session(caller: Caller, body: Opening) -> dict[str, Any]:
     """A session with no turn yet. A message that names no session opens one by itself."""
     columns = _checked(caller, body) | {"source": body.source}

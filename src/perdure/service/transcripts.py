@@ -46,7 +46,7 @@ async def undo(caller: Caller, session: str) -> dict[str, Any]:
     return {"session": session, "text": last["content"]}
 
 
-@route("POST", "/v1/sessions/{session}/retry")
+@route("POST", "/v1/sessions/{session}/retry", keyed=True)
 async def retry(caller: Caller, session: str, body: Submission) -> dict[str, Any]:
     """Undo, and send the last message again, or `text` in its place if that is not empty."""
     body = await keyed(caller, body)

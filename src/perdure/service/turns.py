@@ -43,7 +43,7 @@ async def keyed(caller: Caller, body: Submission) -> Submission:
     return body.model_copy(update={"key": caller.key or body.key})
 
 
-@route("POST", "/v1/turns")
+@route("POST", "/v1/turns", keyed=True)
 async def submit(caller: Caller, body: Submission) -> dict[str, Any]:
     """Queue a message. Once this answers, the message is stored and will be answered."""
     body = await keyed(caller, body)

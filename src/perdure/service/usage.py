@@ -20,3 +20,9 @@ async def summary(
         await sessions.get(caller.db, session, caller.owner)
     *rows, total = await usage.summary(caller.db, caller.owner, by, days, session or None)
     return {"rows": rows, "total": {name: value for name, value in total.items() if name != by}}
+
+
+@route("GET", "/v1/figures")
+async def figures(caller: Caller) -> dict[str, Any]:
+    """How many turns are in each state, and how many sessions and waiting approvals there are."""
+    return await usage.figures(caller.db, caller.owner)

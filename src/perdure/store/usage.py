@@ -38,3 +38,14 @@ async def summary(db: Query, owner: str, by: str, days: int | None, session_id: 
             GROUP BY ROLLUP ({GROUPS[by]}) ORDER BY 1 NULLS LAST""",
         {"owner": owner, "days": days, "session": session_id},
     )
+
+
+async def figures(db: Query, owner: str) -> Row:
+    """What a monitor wants to know."""
+    return await db.one(
+        """SELECT (SELECT coalesce(jsonb_object_agg(status, n), '{}') FROM
+                      (SELECT status, count(*) AS n FROM turns WHERE owner = %(owner)s GROUP BY 1) counted) AS turns,
+                  (SELECT count(*) FROM sessions WHERE owner = %(owner)s) AS sessions,
+                  (SELECT count(*) FROM approvals WHERE owner = %(owner)s AND state = 'pending') AS approvals""",
+        {"owner": owner},
+    )

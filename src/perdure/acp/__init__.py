@@ -1,0 +1,1 @@
+"""Perdure as an agent for editors, through the Agent Client Protocol."""

@@ -1,0 +1,90 @@
+"""Between the protocol's content and Perdure's messages and events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from acp import schema as s
+
+from perdure.client import Event
+from perdure.core.errors import UsageError
+from perdure.core.text import one_line
+
+_KINDS: dict[str, Any] = {
+    "read_file": "read",
+    "write_file": "edit",
+    "patch": "edit",
+    "search_files": "search",
+    "session_search": "search",
+    "terminal": "execute",
+    "execute_code": "execute",
+    "web_search": "fetch",
+    "web_extract": "fetch",
+    "todo": "think",
+}
+
+
+def message_of(blocks: list[Any]) -> tuple[str, list[dict[str, str]]]:
+    """A prompt's text and images."""
+    parts, images = [], []
+    for block in blocks:
+        if isinstance(block, s.TextContentBlock):
+            parts.append(block.text)
+        elif isinstance(block, s.ImageContentBlock):
+            images.append({"media_type": block.mime_type, "data": block.data})
+        elif isinstance(block, s.ResourceContentBlock):
+            parts.append(f"[{block.name}]({block.uri})")
+        elif isinstance(block, s.EmbeddedResourceContentBlock):
+            text = getattr(block.resource, "text", "(binary content, left out)")
+            parts.append(f"<attached uri={block.resource.uri!r}>\n{text}\n</attached>")
+        else:
+            raise UsageError("A prompt may hold text, images and files, but no audio.")
+    return "\n".join(parts), images
+
+
+def agent_says(text: str) -> s.AgentMessageChunk:
+    return s.AgentMessageChunk(content=s.TextContentBlock(text=text))
+
+
+def user_says(text: str) -> s.UserMessageChunk:
+    return s.UserMessageChunk(content=s.TextContentBlock(text=text))
+
+
+def shown(text: str, language: str = "") -> list[Any]:
+    """Editors render a tool's content as Markdown, so it goes inside a fence that it cannot close."""
+    fence = "```"
+    while fence in text:
+        fence *= 2
+    return [s.ContentToolCallContent(content=s.TextContentBlock(text=f"{fence}{language}\n{text.rstrip()}\n{fence}"))]
+
+
+def update_for(event: Event) -> Any:
+    """The update for an event other than the reply's text, or None."""
+    data = event.data
+    if event.kind in ("reasoning", "notice"):
+        return s.AgentThoughtChunk(content=s.TextContentBlock(text=data["text"]))
+    if event.kind == "call":
+        kind = _KINDS.get(data["name"], "other")
+        return s.ToolCallStart(
+            tool_call_id=data["call"], title=data["summary"], kind=kind, status="in_progress", raw_input=data["input"]
+        )
+    if event.kind == "result":
+        diff, path = data["details"].get("diff"), data["details"].get("path")
+        return s.ToolCallProgress(
+            tool_call_id=data["call"],
+            status="completed" if data["ok"] else "failed",
+            content=shown(diff, "diff") if diff else shown(data["text"]),
+            locations=[s.ToolCallLocation(path=path)] if path else None,
+        )
+    return None
+
+
+def replay(messages: list[dict[str, Any]]) -> Iterator[Any]:
+    """A stored transcript, as the updates that would have shown it."""
+    for message in messages:
+        if message["role"] in ("user", "assistant") and message["content"]:
+            yield (user_says if message["role"] == "user" else agent_says)(message["content"])
+        for call in message["tool_calls"]:
+            title, kind = f"{call['name']} {one_line(call['arguments'])}", _KINDS.get(call["name"], "other")
+            yield s.ToolCallStart(tool_call_id=call["id"], title=title, kind=kind, status="completed")
+        if message["role"] == "tool" and message["tool_call_id"]:
+            yield s.ToolCallProgress(tool_call_id=message["tool_call_id"], content=shown(message["content"]))

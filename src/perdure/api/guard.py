@@ -1,0 +1,66 @@
+"""What every request passes first: the token, the rate and the size of its body."""
+
+import hmac
+import math
+import time
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from perdure.core.errors import LimitError
+from perdure.core.settings.server import ServerSettings
+
+_STRANGERS_PER_MINUTE = 60
+
+
+def error_response(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> Response:
+    """One shape that suits both Perdure's client and OpenAI's."""
+    return JSONResponse({"error": {"code": code, "type": code, "message": message}}, status, headers)
+
+
+class Allowance:
+    """A token bucket that holds a minute's worth."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._most, self._left, self._at = per_minute, float(per_minute), time.monotonic()
+
+    def take(self) -> int:
+        """0 if a request may pass, or else the seconds until one may."""
+        now = time.monotonic()
+        self._left, self._at = min(self._most, self._left + (now - self._at) * self._most / 60), now
+        if self._left < 1:
+            return math.ceil((1 - self._left) * 60 / self._most)
+        self._left -= 1
+        return 0
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str, limits: ServerSettings) -> None:
+        self._app, self._token, self._most_bytes = app, token.encode(), limits.max_body_bytes
+        # Apart, so that those without the token cannot use up the owner's share.
+        self._allowances = {True: Allowance(limits.requests_per_minute), False: Allowance(_STRANGERS_PER_MINUTE)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        known = scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._token)
+        too_large, received = f"A request may have {self._most_bytes:,} bytes.", 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > self._most_bytes:
+                raise LimitError(too_large)
+            return message
+
+        app = self._app
+        if wait := self._allowances[known].take():
+            app = error_response(429, "rate_limit", f"Too many requests. Wait {wait} s.", {"retry-after": str(wait)})
+        elif not known:
+            hint = "Send PERDURE_SERVER_KEY in the header `Authorization: Bearer KEY`."
+            app = error_response(401, "unauthorized", hint, {"www-authenticate": "Bearer"})
+        elif int(headers.get("content-length", 0)) > self._most_bytes:
+            app = error_response(LimitError.http_status, LimitError.code, too_large)
+        await app(scope, counted, send)
