@@ -87,7 +87,9 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[dict[str, An
                 _load(home, Path(scratch, "database.dump"))
             except BaseException:
                 shutil.rmtree(Postgres(home).folder, ignore_errors=True)
-                _move([path for path in _content(home) if path != source.resolve()], Path(tempfile.mkdtemp(dir=scratch)))
+                _move(
+                    [path for path in _content(home) if path != source.resolve()], Path(tempfile.mkdtemp(dir=scratch))
+                )
                 _move(list(aside.iterdir()), home.path)
                 raise
             finally:

@@ -86,6 +86,7 @@ def test_a_restored_backup_equals_its_source(fresh, model, tmp_path):
     save_key(fresh.home, "SOME_TOKEN", "abcdefghij")
     assert fresh.json("usage")["total"]["prompt_tokens"] == 200
     file = tmp_path / "saved.tar.gz"
+    until(lambda: not fresh.sql("SELECT 1 FROM search_backlog"))
     fresh.cli("backup", file)
     before = rows(fresh)
     assert file.stat().st_mode & 0o077 == 0 and before["messages"]

@@ -26,7 +26,9 @@ def _reported() -> Iterator[None]:
     try:
         yield
     except PerdureError as error:
-        raise acp.RequestError(_INVALID_PARAMS if isinstance(error, UsageError) else _INTERNAL_ERROR, str(error)) from error
+        raise acp.RequestError(
+            _INVALID_PARAMS if isinstance(error, UsageError) else _INTERNAL_ERROR, str(error)
+        ) from error
 
 
 class EditorAgent:
@@ -49,7 +51,9 @@ class EditorAgent:
             session_capabilities=s.SessionCapabilities(list=s.SessionListCapabilities()),
         )
         about = s.Implementation(name="perdure", title="Perdure", version=__version__)
-        return s.InitializeResponse(protocol_version=acp.PROTOCOL_VERSION, agent_capabilities=capabilities, agent_info=about)
+        return s.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION, agent_capabilities=capabilities, agent_info=about
+        )
 
     async def new_session(self, cwd: str, **_: Any) -> s.NewSessionResponse:
         with _reported():
@@ -72,7 +76,9 @@ class EditorAgent:
             rows = await self._client.sessions()
         return s.ListSessionsResponse(
             sessions=[
-                s.SessionInfo(session_id=row["id"], cwd=row["directory"], title=row["title"], updated_at=row["updated_at"])
+                s.SessionInfo(
+                    session_id=row["id"], cwd=row["directory"], title=row["title"], updated_at=row["updated_at"]
+                )
                 for row in rows
                 if row["directory"] and (not cwd or row["directory"] == os.path.realpath(cwd))
             ]

@@ -61,7 +61,9 @@ class Completions:
         whole = head | {"object": "chat.completion", "choices": [choice], "usage": _usage(turn)}
         return Response(json.dumps(whole), 200, headers, "application/json")
 
-    async def _chunks(self, client: Client, turn: Turn, body: CompletionRequest, head: dict[str, Any]) -> AsyncIterator[Any]:
+    async def _chunks(
+        self, client: Client, turn: Turn, body: CompletionRequest, head: dict[str, Any]
+    ) -> AsyncIterator[Any]:
         head = head | {"object": "chat.completion.chunk"}
 
         def chunk(finish: str | None = None, **delta: str) -> dict[str, Any]:

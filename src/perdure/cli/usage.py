@@ -7,7 +7,11 @@ from perdure.client import SyncClient
 
 
 def usage(
-    *, days: int | None = None, by: Literal["model", "purpose", "day"] = "model", session: str | None = None, json: Json = False
+    *,
+    days: int | None = None,
+    by: Literal["model", "purpose", "day"] = "model",
+    session: str | None = None,
+    json: Json = False,
 ) -> None:
     """Show tokens and, where the provider reports it, cost.
 

@@ -149,7 +149,9 @@ class Terminal:
         if not self._followed:
             return
         found = await self._chat.client.session(self._followed, transcript=recap)
-        ahead = {turn["turn"]: turn["number"] for turn in found["turns"] if turn["turn"] == first or not turn["finished_at"]}
+        ahead = {
+            turn["turn"]: turn["number"] for turn in found["turns"] if turn["turn"] == first or not turn["finished_at"]
+        }
         past = [m for m in found["messages"] if m["role"] != "tool" and m["content"] and m["turn_id"] not in ahead]
         for message in past[-_RECAP_MESSAGES:]:
             (self._screen.said if message["role"] == "user" else self._screen.markdown)(clip(message["content"], 4000))
@@ -160,7 +162,9 @@ class Terminal:
         """Show every turn of the session, whoever starts it."""
         try:
             while True:
-                for turn in await self._chat.client.get(f"/v1/sessions/{segment(session)}/turns", after=after, wait=30, limit=1):
+                for turn in await self._chat.client.get(
+                    f"/v1/sessions/{segment(session)}/turns", after=after, wait=30, limit=1
+                ):
                     after = turn["number"]
                     if not turn["merged_into"]:
                         await self._show(turn)
