@@ -75,6 +75,13 @@ async def unfinished(db: Query, turn_id: str) -> list[ToolCall]:
     return [ToolCall.of(row) for row in await db.all(sql, [turn_id])]
 
 
+async def made_by(db: Query, parent_id: str) -> list[ToolCall]:
+    """The calls that another call made, without their arguments and output, which may be large."""
+    kept = ", ".join(name for name in ToolCall.__annotations__ if name not in ("arguments", "output"))
+    sql = f"SELECT {kept}, '{{}}'::jsonb AS arguments, NULL AS output FROM tool_calls WHERE parent_id = %s"
+    return [ToolCall.of(row) for row in await db.all(sql, [parent_id])]
+
+
 async def taken_wire_ids(db: Query, session_id: str, wire_ids: list[str]) -> set[str]:
     sql = "SELECT wire_id FROM tool_calls WHERE session_id = %s AND wire_id = ANY(%s)"
     return {row["wire_id"] for row in await db.all(sql, [session_id, wire_ids])}

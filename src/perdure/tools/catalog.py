@@ -17,7 +17,7 @@ _FULL_SCHEMAS = 6
 
 @tool("catalog", "read", core=True, slow=True)
 async def find_tools(ctx: ToolContext, query: Annotated[str, "What you need. Empty lists every name."] = "") -> str:
-    """Find further tools (web, git, code, SQLite, images, PDFs, jobs, messages, MCP servers), for call_tool."""
+    """Find further tools (reminders and jobs, HTTP, git, code, SQLite, images, PDFs, undo, messages, MCP), for call_tool."""
     known = await registry.every(ctx.runtime, ctx.turn.settings)
     sent = {schema["function"]["name"] for schema in ctx.session.tools}
     usable = [found for found in known.values() if registry.permitted(found, ctx.turn)]
@@ -29,6 +29,7 @@ async def find_tools(ctx: ToolContext, query: Annotated[str, "What you need. Emp
 
     others = [found for found in usable if found.name not in sent]
     best = sorted(filter(score, others), key=score, reverse=True)[:_FULL_SCHEMAS]
+    ctx.notices += registry.problems(ctx.runtime, ctx.turn.settings)
     if best:
         return "\n".join(json.dumps(found.schema()["function"], ensure_ascii=False) for found in best)
     toolsets = sorted({found.toolset for found in others})

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from perdure.backends.files import Located
 from perdure.core.secrets import REDACTED
 from perdure.core.text import clip, decode
 from perdure.store import edits, turns
@@ -12,14 +13,14 @@ from perdure.tools import patching, risk
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, ToolError, tool
 
-_FIND = r"""find "$1" \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune -o -type f"""
-_BY_NAME = _FIND + r""" \( -name "$2" -o -path "*/$2" \) -print | head -n "$3" """
+FIND = r"""find "$1" \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune -o -type f"""
+_BY_NAME = FIND + r""" \( -name "$2" -o -path "*/$2" \) -print | head -n "$3" """
 # Perl syntax where grep has it, since models write \d. BusyBox and macOS do not.
 _BY_CONTENT = (
     r"""flavour=-E; ! echo | grep -P '' >/dev/null 2>&1 || flavour=-P
 grep $flavour -e "$4" </dev/null; [ $? -le 1 ] || exit 2
 """
-    + _FIND
+    + FIND
     + r""" -name "$2" ! -name .env ! -name '.env.*' ! -path '*/.ssh/*' \
 -exec grep -nIs $flavour -e "$4" /dev/null {} + | cut -c 1-400 | head -n "$3" """
 )
@@ -35,9 +36,11 @@ async def readable(ctx: ToolContext, path: str) -> str:
 
 async def writable(ctx: ToolContext, path: str) -> str:
     """The real path of a file, once changing it is allowed."""
-    files = await ctx.files()
-    found = await files.locate(path)
-    if not files.runner.sandbox.isolated:
+    return await approve_change(ctx, await (await ctx.files()).locate(path))
+
+
+async def approve_change(ctx: ToolContext, found: Located) -> str:
+    if not (await ctx.runner()).sandbox.isolated:
         home = ctx.runtime.home
         if not found.in_workspace:
             await ctx.require_approval(found.path, "writes outside the workspace")
@@ -118,15 +121,26 @@ async def search_files(
     limit: Annotated[int, Field(ge=1, le=5000)] = 100,
 ) -> str:
     """Search inside files, or for files by name."""
-    files, root = await ctx.files(), await readable(ctx, path)
-    if target == "files":
-        glob = pattern.replace("**/", "") if set("*?[") & set(pattern) else f"*{pattern}*"
-        done = await files.sh(_BY_NAME, root, glob, str(limit + 1))
-    else:
-        done = await files.sh(_BY_CONTENT, root, file_glob.replace("**/", ""), str(limit + 1), pattern)
+    if target == "content":
+        return listed(await grep(ctx, pattern, path, file_glob, limit + 1), limit)
+    glob = pattern.replace("**/", "") if set("*?[") & set(pattern) else f"*{pattern}*"
+    return listed(await _search(ctx, _BY_NAME, path, glob, str(limit + 1)), limit)
+
+
+async def grep(ctx: ToolContext, pattern: str, path: str, file_glob: str, limit: int) -> list[str]:
+    """Matches as PATH:LINE:TEXT."""
+    return await _search(ctx, _BY_CONTENT, path, file_glob.replace("**/", ""), str(limit), pattern)
+
+
+def listed(lines: list[str], limit: int) -> str:
+    more = f"\n[Only the first {limit} are shown.]" if len(lines) > limit else ""
+    return "\n".join(lines[:limit]) + more or "No matches."
+
+
+async def _search(ctx: ToolContext, script: str, path: str, *arguments: str) -> list[str]:
+    root = await readable(ctx, path)
+    done = await (await ctx.files()).sh(script, root, *arguments)
     found = done.stdout.decode(errors="replace").splitlines()
     if not found and done.stderr:
         raise ToolError(done.stderr.decode(errors="replace").strip()[:500])
-    shown = [line.removeprefix(f"{root}/") if path == "." else line for line in found[:limit]]
-    more = f"\n[Only the first {limit} are shown.]" if len(found) > limit else ""
-    return "\n".join(shown) + more or "No matches."
+    return [line.removeprefix(f"{root}/") if path == "." else line for line in found]

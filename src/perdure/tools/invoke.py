@@ -47,7 +47,8 @@ async def _run(ctx: ToolContext) -> Result:
     tool = await registry.find(ctx.runtime, ctx.turn.settings, name)
     if not tool:
         usable = [known.name for known in registry.built_in().values() if registry.permitted(known, ctx.turn)]
-        raise ToolError(f"There is no tool {name!r}; {suggest(name, usable)}")
+        causes = registry.problems(ctx.runtime, ctx.turn.settings)
+        raise ToolError("\n".join([f"There is no tool {name!r}; {suggest(name, usable)}", *causes]))
     if not registry.permitted(tool, ctx.turn):
         raise ToolError(f"The tool {name} is not allowed in this turn.")
     try:

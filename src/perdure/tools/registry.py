@@ -21,6 +21,8 @@ class ToolSource:
 
     load: Callable[[Runtime, Settings], Awaitable[list[Tool]]]
     prefix: str = ""
+    # Why some of its tools are missing, as of the last `load`.
+    problems: Callable[[Runtime, Settings], list[str]] = lambda runtime, settings: []
 
 
 @cache
@@ -48,8 +50,17 @@ async def find(runtime: Runtime, settings: Settings, name: str) -> Tool | None:
     return None
 
 
+def problems(runtime: Runtime, settings: Settings) -> list[str]:
+    return [runtime.secrets.redact(problem) for source in _sources() for problem in source.problems(runtime, settings)]
+
+
+def names_of(tool: Tool) -> set[str]:
+    """What selects a tool. The toolset "mcp" takes in each server's own, such as "mcp:git"."""
+    return {tool.name, tool.toolset, tool.toolset.partition(":")[0]}
+
+
 def permitted(tool: Tool, turn: Turn) -> bool:
-    names = {tool.name, tool.toolset}
+    names = names_of(tool)
     if names & {*turn.profile.without, *turn.settings.tools.disabled} or not tool.available(turn):
         return False
     # These only lead to other tools and to output that the turn has already.

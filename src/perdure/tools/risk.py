@@ -1,5 +1,6 @@
 """Tells which commands and paths need approval. It guards against mistakes; it cannot stop a determined evasion."""
 
+import ast
 import posixpath
 import re
 import shlex
@@ -28,7 +29,7 @@ _DESTRUCTIVE_USE = {
     "docker": r"\b(prune|volume rm)\b|--privileged",
     "kubectl": r"\bdelete\b",
     "terraform": r"\bdestroy\b",
-    "perdure": r"^(approve|down|restore|config set)\b",
+    "perdure": r"^(approve|down|restore|config set|mcp add|tools enable|cron (add|edit))\b",
     **dict.fromkeys(("psql", "mysql", "sqlite3"), r"(?i)\b(drop (table|database|schema)|truncate)\b"),
 }
 _SHELLS = {"sh", "bash", "dash", "zsh"}
@@ -40,6 +41,7 @@ _SCRATCH = re.compile(r"/(dev/(null|stdout|stderr|tty|fd/\d+)|(private/|var/)?tm
 _DOWNLOAD_TO_SHELL = re.compile(r"\b(curl|wget)\b[^|;\n]{0,2000}\|\s*(sudo\s+)?(ba|z|da)?sh\b")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?")
+_PYTHON_LAUNCHERS = {"system", "popen", "Popen", "run", "check_call", "check_output", "getoutput"}
 _OPERATORS = ";&|()<>\n"
 _DEEPEST = 5
 
@@ -77,6 +79,25 @@ def of_command(command: str, workspace: str | None, depth: int = 0) -> str | Non
             place = _absolute(path, directory)
             if workspace and not f"{place}/".startswith(f"{workspace.rstrip('/')}/") and not _SCRATCH.fullmatch(place):
                 return f"changes {path}, outside the workspace"
+    return None
+
+
+def of_python(code: str, workspace: str | None) -> str | None:
+    """Why Python code needs approval, going by what is written out in it, or None."""
+    try:
+        calls = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None  # the interpreter says what is wrong
+    for call in calls:
+        name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+        parts = ast.walk(call.args[0]) if call.args else ()
+        words = [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
+        if name == "rmtree":
+            return "uses rmtree in a way that cannot be undone"
+        if name in ("open", "Path") and (secret := next(filter(is_secret_path, words), None)):
+            return f"reads {secret}, which may hold secrets"
+        if name in _PYTHON_LAUNCHERS and (reason := of_command(" ".join(words), workspace)):
+            return reason
     return None
 
 

@@ -1,0 +1,60 @@
+"""Runs SQL on a SQLite file. The request is JSON on standard input."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import sys
+import time
+from pathlib import Path
+from typing import Any, Iterator  # noqa: UP035
+
+
+def statements(script: str) -> Iterator[str]:
+    pending = ""
+    for piece in script.split(";"):
+        pending += piece + ";"
+        if sqlite3.complete_statement(pending):
+            yield pending
+            pending = ""
+    if pending:
+        yield pending
+
+
+def shown(value: Any) -> Any:
+    return f"<{len(value)} bytes>" if isinstance(value, bytes) else value
+
+
+def run(path: str, sql: str, parameters: list[Any], write: bool, limit: int) -> None:
+    address = f"{Path(path).as_uri()}?mode={'rwc' if write else 'ro'}"
+    db = sqlite3.connect(address, uri=True, isolation_level=None)
+    db.text_factory = lambda data: data.decode(errors="replace")
+    deadline = time.monotonic() + 45
+    db.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+    db.execute("BEGIN")
+    # ATTACH, which VACUUM INTO uses too, would reach a file that was not approved.
+    refused = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_TRANSACTION)
+    db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY if action in refused else sqlite3.SQLITE_OK)
+    for statement in statements(sql):
+        if not statement.strip("; \n\t"):
+            continue
+        cursor = db.execute(statement, parameters)
+        if cursor.description:
+            rows = cursor.fetchmany(limit + 1)
+            for row in [[column[0] for column in cursor.description], *rows[:limit]]:
+                line = json.dumps([shown(value) for value in row], ensure_ascii=False)[:20_000]
+                sys.stdout.buffer.write(line.encode() + b"\n")
+            if len(rows) > limit:
+                print(f"[Only the first {limit} rows are shown.]", flush=True)
+        cursor.close()
+    db.set_authorizer(lambda *_: sqlite3.SQLITE_OK)
+    db.commit()
+    if write:
+        print(f"Committed. Rows changed: {db.total_changes}.")
+
+
+if __name__ == "__main__":
+    try:
+        run(**json.load(sys.stdin))
+    except (sqlite3.Error, OverflowError) as error:
+        sys.exit(f"SQLite: {error}. Nothing was changed.")
