@@ -13,7 +13,7 @@ from perdure.tools.tool import Result, ToolError, tool
 
 _MOVABLE = """
 [ -e "$1" ] || [ -L "$1" ] || { echo "There is no file $1." >&2; exit 1; }
-[ ! -e "$2" ] && [ ! -L "$2" ] || { echo "$2 exists already. Name the whole new path, or delete it first." >&2; exit 1; }
+[ ! -e "$2" ] && [ ! -L "$2" ] || { echo "$2 exists already. Name the whole new path." >&2; exit 1; }
 case $2 in "$1"/*) echo "A folder cannot move into itself." >&2; exit 1 ;; esac
 """
 # A second run finds the move made, and does nothing.
