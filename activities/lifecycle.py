@@ -33,7 +33,8 @@ async def begin_turn(runtime: Runtime, turn_id: str) -> r.TurnState:
         await turns.change(runtime.db, turn_id, error="The turn keeps failing to start. See `perdure logs worker`.")
     host = (await sessions.get(runtime.db, turn.session_id)).host if sandboxes.host_bound(turn) else ""
     over = bool(stuck or row["stopping"] or row["finished_at"])
-    return r.TurnState(r.TurnRef(turn_id, row["epoch"]), row["steps"], over, host, turn.session_id)
+    scripts = bool(turn.profile.setup), bool(turn.profile.check)
+    return r.TurnState(r.TurnRef(turn_id, row["epoch"]), row["steps"], over, host, *scripts)
 
 
 @adapter(r.CHECK_STOP)

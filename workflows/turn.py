@@ -57,12 +57,16 @@ class Turn:
     async def _work(self, state: r.TurnState) -> bool:
         """Returns False if the turn must go on with a fresh history."""
         if state.steps == 0:
+            if state.setup:
+                await self._perform(r.RUN_SCRIPT, r.Call("setup", "Set up the task", in_sandbox=True), state)
             await self._perform(r.PREPARE_TURN, r.Call("", "Read the workspace", quick=True, in_sandbox=True), state)
         request, step = r.ModelRequest(state.ref), state.steps
         # A wait for the provider is not broken off, since its count of failures lives here.
         while request.failures or not history_is_long():
             outcome = await long(r.ASK_MODEL, request, f"Model, step {step + 1}")
             if outcome.next == "end":
+                if state.check:
+                    await self._perform(r.RUN_SCRIPT, r.Call("check", "Check the answer", in_sandbox=True), state)
                 return True
             if outcome.next == "tools":
                 request, step = r.ModelRequest(state.ref, request.model), outcome.step

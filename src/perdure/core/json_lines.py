@@ -10,21 +10,28 @@ from perdure.core.errors import UsageError
 from perdure.core.text import read_text
 
 MAX_FILE_BYTES = 1_000_000_000
+_MOST_PROBLEMS = 1000
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1a]*")
 
 
-def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with the number of its line. Objects that span lines, or stand in one array, read the same."""
+def read_objects(path: Path, problems: list[str] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with the number of its line. Objects that span lines, or stand in one array, read the same.
+
+    A line that cannot be read is an error; or, given `problems`, is noted there and passed over.
+    """
     text, decoder = read_text(path, MAX_FILE_BYTES), json.JSONDecoder(strict=False)
     at, line, counted = 0, 1, 0
     while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, at), at
         try:
             value, at = decoder.raw_decode(text, at)
+            problem = None if isinstance(value, dict) else "expected an object in braces"
         except (ValueError, RecursionError) as error:
-            raise UsageError(
-                f"{path}, line {line}: not valid JSON ({getattr(error, 'msg', 'too large or too deep')})."
-            ) from None
-        if not isinstance(value, dict):
-            raise UsageError(f"{path}, line {line}: expected an object in braces.")
-        yield line, {name.strip().lower(): item for name, item in value.items()}
+            problem = f"not valid JSON ({getattr(error, 'msg', 'too large or too deep')})"
+        if not problem:
+            yield line, {name.strip().lower(): item for name, item in value.items()}
+        elif problems is None or len(problems) >= _MOST_PROBLEMS:
+            raise UsageError(f"{path}, line {line}: {problem}.")
+        else:
+            problems.append(f"line {line}: {problem}")
+            at = text.find("\n", counted) % (len(text) + 1)

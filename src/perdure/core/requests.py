@@ -63,7 +63,8 @@ class TurnState:
     steps: int = 0
     stopping: bool = False
     host: str = ""  # set if only that host can reach the sandbox
-    session: str = ""
+    setup: bool = False
+    check: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class TurnEnd:
 NEXT_TURN = Activity("next_turn", str, Children)
 BEGIN_TURN = Activity("begin_turn", str, TurnState)
 PREPARE_TURN = Activity("prepare_turn", CallRequest, CallOutcome)
+RUN_SCRIPT = Activity("run_script", CallRequest, CallOutcome)
 CHECK_STOP = Activity("check_stop", TurnRef, bool)
 ASK_MODEL = Activity("ask_model", ModelRequest, ModelOutcome)
 COMPACT = Activity("compact", ModelRequest, bool)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
+MAX_SCRIPT_CHARACTERS = 500_000
 MAX_IMAGE_BYTES = 15_000_000
 
 Name = Annotated[str, Field(min_length=1, max_length=400)]
@@ -30,6 +31,8 @@ class Profile(BaseModel):
     max_steps: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
     answer_schema: dict[str, Any] | None = Field(None, description="A JSON schema that the answer must meet.")
+    setup: str = Field("", max_length=MAX_SCRIPT_CHARACTERS, description="A command to run in the sandbox first.")
+    check: str = Field("", max_length=MAX_SCRIPT_CHARACTERS, description="A command that judges the answer, in $REPLY.")
     extends: str | None = Field(None, description="A turn whose prompt, tools and transcript come first.")
     extra: dict[str, Any] = Field({}, description="Data for the feature that started the turn, under its name.")
 

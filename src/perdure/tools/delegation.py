@@ -167,6 +167,8 @@ async def _submission(ctx: ToolContext, task: Task) -> Submission:
         "learn": False,
         "max_steps": min(limit, parent.max_steps or limit),
         "answer_schema": task.answer_schema,
+        "setup": "",
+        "check": "",
         "extends": None,
         "extra": {},
     }

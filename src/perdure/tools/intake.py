@@ -73,13 +73,17 @@ async def submit(
         raise LimitError(f"The session has {MAX_QUEUED_TURNS} messages waiting already. Let it catch up.")
     if submission.mode == "redirect" and waiting:
         await turns.request_stop(tx, waiting[0]["id"])
+    environment = passed_environment(runtime, settings, submission.environment)
+    accepted = submission.model_copy(update={"text": text, "environment": environment})
+    return await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)
+
+
+def passed_environment(runtime: Runtime, settings: Settings, callers: dict[str, str]) -> dict[str, str]:
     patterns = (*_PASSED, *settings.agent.pass_env)
-    environment = {
+    return {
         name: value
-        for name, value in submission.environment.items()
+        for name, value in callers.items()
         if any(fnmatchcase(name, pattern) for pattern in patterns)
         and not is_secret(name, value)
         and runtime.secrets.redact(value) == value
     }
-    accepted = submission.model_copy(update={"text": text, "environment": environment})
-    return await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)

@@ -1,0 +1,140 @@
+"""eval learning, eval tasks, and skills evolve."""
+
+import hashlib
+from json import dumps
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter, validators
+
+from perdure.cli.model import prepare_model
+from perdure.cli.output import Flag, Json, print_json, say, tell
+from perdure.client import SyncClient, segment
+from perdure.core import settings
+from perdure.core.errors import UsageError
+from perdure.core.home import Home
+from perdure.core.ids import token
+from perdure.research import batches, experiment, report
+from perdure.research.tasks import Task, generate
+from perdure.research.trials import Bench, Outcome
+
+app = App(name="eval")
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
+Amount = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=1000))]
+
+
+@app.command
+def learning(
+    *,
+    seed: int = 1,
+    arms: str = "off,search,full,reference",
+    rounds: Count = 2,
+    unseen: Count = 6,
+    unrelated: Amount = 9,
+    tasks: Path | None = None,
+    max_steps: Count = 8,
+    model: str | None = None,
+    backend: str | None = None,
+    fresh: Flag = False,
+    json: Json = False,
+) -> None:
+    """Measure whether learning helps your model. The same command again resumes; your own memory is not touched.
+
+    Parameters
+    ----------
+    rounds
+        Tasks of each family to learn from.
+    unseen
+        Tasks of each family in the test.
+    unrelated
+        Tasks that need nothing learned, to detect harm.
+    tasks
+        Your own, in place of the generated ones. `eval tasks` shows the form.
+    fresh
+        Start anew, although the same experiment has run.
+    """
+    chosen = [name.strip() for name in arms.split(",")]
+    if not set(chosen) <= set(experiment.ARMS):
+        raise UsageError(f"The arms are {', '.join(experiment.ARMS)}.")
+    if "full" in chosen and settings.load(Home.find()).learning.review == "off":
+        raise UsageError('The arm "full" needs reviews. Run: perdure config set learning.review auto')
+    given = batches.read_lines(tasks, Task) if tasks else generate(seed, rounds, unseen, unrelated)
+    plan, options = experiment.Plan.of(given, rounds), {"model": prepare_model(Home.find(), model), "backend": backend}
+    run = _run_id(fresh, given, rounds, max_steps, options)
+    results = {}
+    for name in chosen:
+
+        def show(label: str, outcome: Outcome, arm: str = name) -> None:
+            tell(f"{arm}: {label}: {'passed' if outcome.success else 'failed'} ({outcome.session})")
+
+        with SyncClient(owner=f"eval-{run}-{name}") as client:
+            results[name] = experiment.run_arm(name, Bench(client, options, max_steps), plan, show)
+    summary = report.summarise(results)
+    if json:
+        return print_json({"run": run, "seed": seed, "arms": summary})
+    say(report.render(summary))
+    return tell(f"To look at an arm: PERDURE_OWNER=eval-{run}-{chosen[-1]} perdure skills list")
+
+
+@app.command(name="tasks")
+def show_tasks(
+    *, seed: int = 1, rounds: Count = 2, unseen: Count = 6, unrelated: Amount = 9, json: Json = False
+) -> None:
+    """Print the generated tasks as JSON Lines, to start a file of your own from."""
+    lines = [task.model_dump(exclude_defaults=True) for task in generate(seed, rounds, unseen, unrelated)]
+    return print_json(lines) if json else say("\n".join(map(dumps, lines)))
+
+
+def evolve(
+    name: str,
+    *,
+    tasks: Path,
+    family: str | None = None,
+    budget: Count = 60,
+    seed: int = 1,
+    max_steps: Count = 8,
+    model: str | None = None,
+    backend: str | None = None,
+    fresh: Flag = False,
+    json: Json = False,
+) -> None:
+    """Improve a skill against checked tasks. It gets a new version only if that wins on tasks held out.
+
+    Parameters
+    ----------
+    tasks
+        JSON Lines, in the form that `eval tasks` prints.
+    family
+        Use only this family of them.
+    budget
+        About how many turns the search may take.
+    """
+    from perdure.research import evolution
+
+    given = [task for task in batches.read_lines(tasks, Task) if family in (None, task.family)]
+    options = {"model": prepare_model(Home.find(), model), "backend": backend}
+    with SyncClient() as client:
+        skill = client.get(f"/v1/skills/{segment(name)}", contents=True)
+        with SyncClient(owner=f"eval-{_run_id(fresh, skill['text'], max_steps, options)}-evolve") as scratch:
+            result = evolution.evolve(Bench(scratch, options, max_steps), skill, given, budget, seed, tell)
+        score = f"{result['after']} of {result['held_out']} held-out tasks, against {result['before']} before"
+        if result["text"]:
+            version = {
+                "name": name,
+                "text": result["text"],
+                "files": skill.get("contents", {}),
+                "reason": f"Evolved: {score}",
+            }
+            client.request("POST", "/v1/skills", version, repeatable=True)
+    if json:
+        return print_json(result | {"kept": bool(result["text"])})
+    return say(
+        f"The best candidate passed {score}. {name} {'has a new version' if result['text'] else 'is unchanged'}."
+    )
+
+
+def _run_id(fresh: bool, *identity: Any) -> str:
+    """The same work on the same model has the same owners, and so finds its turns again."""
+    current = settings.load(Home.find())
+    text = repr([current.model.label, current.model.base_url, current.learning, *identity])
+    return token(8) if fresh else hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,0 +1,1 @@
+"""Batches, trajectories, training environments and the learning experiment, all through the client."""

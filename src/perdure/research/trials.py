@@ -1,0 +1,64 @@
+"""Gives one task to the agent. A trial is known by its key, so a repeated one returns the stored outcome."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.client import SyncClient, Turn, segment
+from perdure.core.errors import PerdureError
+from perdure.research.tasks import Task
+
+
+@dataclass(frozen=True)
+class Outcome:
+    family: str
+    session: str
+    turn: str
+    success: bool
+    steps: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Bench:
+    """An owner of its own, so that nothing reaches the user's memory, skills or history."""
+
+    client: SyncClient
+    options: dict[str, Any]  # model and backend
+    max_steps: int
+
+    def attempt(self, key: str, task: Task, profile: dict[str, Any]) -> Outcome:
+        """The task in a fresh session and an empty folder."""
+        directory = self.client.home.folder(f"workspaces/{self.owner}/{hashlib.sha256(key.encode()).hexdigest()[:8]}")
+        return self._run(key, task, task.prompt, profile | {"setup": task.setup}, directory=str(directory))
+
+    def correct(self, key: str, task: Task, failed: Outcome, profile: dict[str, Any]) -> Outcome:
+        return self._run(key, task, task.feedback, profile, session=failed.session)
+
+    def ask(self, key: str, text: str) -> Turn:
+        """The model alone, with no tools."""
+        profile = {"tools": [], "recall": False, "learn": False}
+        return self.client.run(text, key=key, source="eval", directory=None, profile=profile, **self.options)
+
+    @property
+    def owner(self) -> str:
+        return self.client.owner
+
+    def _run(self, key: str, task: Task, text: str, profile: dict[str, Any], **place: str) -> Outcome:
+        rights = {
+            "attended": False,
+            "risky": "deny",
+            "max_steps": self.max_steps,
+            "check": task.check,
+            "tools": task.tools,
+        }
+        rights["without"] = ["jobs", "messaging", "web", *profile.get("without", [])]
+        whole = rights | {name: value for name, value in profile.items() if name != "without"}
+        turn = self.client.run(text, key=key, source="eval", profile=whole, **self.options, **place)
+        if turn.status != "completed" and not turn.usage["steps"]:
+            raise PerdureError(
+                f"The model was never reached, so this is no trial: {turn.error}. Mend that, then add --fresh."
+            )
+        verdict = self.client.get(f"/v1/turns/{segment(turn.turn)}/reward")
+        success = bool(verdict and verdict["reward"] >= 1)
+        return Outcome(task.family, turn.session, turn.turn, success, turn.usage["steps"], turn.usage["total_tokens"])
