@@ -45,11 +45,14 @@ def serve(home: Home, name: str, window: int) -> None:
     write_private(state_file(home), json.dumps(wanted | found))
     command = [str(server), "--model", str(model), "--ctx-size", str(window), "--parallel", "1", "--jinja"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--no-webui", "--offline", "--cache-ram", "1024"]
-    command += ["--sleep-idle-seconds", str(_IDLE_SECONDS), "--threads", str(local.threads or -1)]
+    command += ["--sleep-idle-seconds", str(_IDLE_SECONDS), "--threads", str(local.threads or -1), "--poll", "0"]
     if "smollm2" in model.name.lower():
         command += ["--chat-template-file", str(files("perdure.infra").joinpath("smollm.jinja"))]
-    kept = {k: v for k, v in os.environ.items() if k.startswith(("PATH", "HOME", "LD_", "CUDA_", "GGML_", "LLAMA_"))}
-    os.execve(server, [*command, *local.arguments], kept | {"LLAMA_API_KEY": key})
+    kept = {
+        k: v for k, v in os.environ.items() if k.startswith(("PATH", "HOME", "LD_", "CUDA_", "OMP_", "GGML_", "LLAMA_"))
+    }
+    # Threads that spin while they wait for each other crawl when anything else wants a core.
+    os.execve(server, [*command, *local.arguments], {"OMP_WAIT_POLICY": "passive"} | kept | {"LLAMA_API_KEY": key})
 
 
 if __name__ == "__main__":

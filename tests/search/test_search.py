@@ -163,7 +163,7 @@ def test_an_export_imports_again_and_a_second_import_adds_nothing(agent, model):
     first, second = (agent.json("sessions", "import", "all.jsonl", env=other) for _ in range(2))
     assert (first["imported"], second["imported"], second["skipped"]) == (6, 0, 6)
     assert agent.json("run", "go on", "--session", first["sessions"][0], env=other)["status"] == "completed"
-    assert [m["role"] for m in model.requests[-1].messages].count("tool") == 2
+    assert [m["role"] for m in model.requests[-3].messages].count("tool") == 2
 
 
 @pytest.mark.parametrize(

@@ -67,8 +67,8 @@ def learning(
         def show(label: str, outcome: Outcome, arm: str = name) -> None:
             tell(f"{arm}: {label}: {'passed' if outcome.success else 'failed'} ({outcome.session})")
 
-        with SyncClient(owner=f"eval-{run}-{name}") as client:
-            results[name] = experiment.run_arm(name, Bench(client, options, max_steps), plan, show)
+        with SyncClient(owner=(owner := f"eval-{run}-{name}")) as client:
+            results[name] = experiment.run_arm(name, Bench(client, owner, options, max_steps), plan, show)
     summary = report.summarise(results)
     if json:
         return print_json({"run": run, "seed": seed, "arms": summary})
@@ -115,16 +115,12 @@ def evolve(
     options = {"model": prepare_model(Home.find(), model), "backend": backend}
     with SyncClient() as client:
         skill = client.get(f"/v1/skills/{segment(name)}", contents=True)
-        with SyncClient(owner=f"eval-{_run_id(fresh, skill['text'], max_steps, options)}-evolve") as scratch:
-            result = evolution.evolve(Bench(scratch, options, max_steps), skill, given, budget, seed, tell)
+        owner = f"eval-{_run_id(fresh, skill['text'], max_steps, options)}-evolve"
+        with SyncClient(owner=owner) as scratch:
+            result = evolution.evolve(Bench(scratch, owner, options, max_steps), skill, given, budget, seed, tell)
         score = f"{result['after']} of {result['held_out']} held-out tasks, against {result['before']} before"
         if result["text"]:
-            version = {
-                "name": name,
-                "text": result["text"],
-                "files": skill.get("contents", {}),
-                "reason": f"Evolved: {score}",
-            }
+            version = {"name": name, "text": result["text"]}
             client.request("POST", "/v1/skills", version, repeatable=True)
     if json:
         return print_json(result | {"kept": bool(result["text"])})

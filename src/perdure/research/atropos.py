@@ -94,9 +94,7 @@ class Environment:
                 if group := self._group(items[number % len(items)], min(self.max_tokens, trainer["max_token_len"])):
                     self._call("POST", "/scored_data", group | own)
                     posted += 1
-                self.report(
-                    f"Group {number + 1} of {groups}: {group['scores'] if group else 'skipped, as too long or unanswered'}"
-                )
+                self.report(f"Group {number + 1} of {groups}: {group['scores'] if group else 'too long or unanswered'}")
         finally:
             self._call("POST", "/disconnect-env", own)
         return posted

@@ -65,7 +65,7 @@ def run_arm(name: str, bench: Bench, plan: Plan, report: Callable[[str, Outcome]
         for number, task in enumerate(tasks, 1):
             outcomes.append(bench.attempt(f"{phase} {number}", task, testing))
             report(f"{phase} {number} of {len(tasks)}", outcomes[-1])
-    arm.skills = [skill["name"] for skill in bench.client.get("/v1/skills") if skill["origin"] != "external"]
+    arm.skills = [skill["name"] for skill in bench.client.get("/v1/skills") if skill["origin"] != "folder"]
     return arm
 
 
@@ -76,8 +76,4 @@ def _experience(
     report(key, first)
     if not first.success and task.feedback:
         report(f"{key}, after feedback", bench.correct(f"{key} feedback", task, first, profile))
-    for session in bench.client.sessions(every_kind=True):
-        if session["kind"] == "review" and session["parent_id"] == first.session:
-            for turn in bench.client.session(session["id"], transcript=False)["turns"]:
-                bench.client.wait(turn["turn"])
     return first

@@ -73,10 +73,9 @@ def render(summary: dict[str, Any]) -> str:
                     if change
                     else ""
                 )
+                costs = f"{figures['steps']:>5.1f}  {figures['tokens']:>6.0f}"
                 count = f"{figures['successes']}/{figures['tasks']}"
-                lines.append(
-                    f"  {name:<14}{count:>7}  {low:>4.0%} to {high:>4.0%}  {figures['steps']:>5.1f}  {figures['tokens']:>6.0f}  {gain}"
-                )
+                lines.append(f"  {name:<14}{count:>7}  {low:>4.0%} to {high:>4.0%}  {costs}  {gain}")
     for name, arm in summary.items():
         if arm["curve"]:
             lines += ["", f"Learning curve of {name}: success at the first attempt, by tasks of the family seen before"]

@@ -10,8 +10,8 @@ from pydantic import Field
 from perdure.core.batch import Item
 
 UNRELATED = "unrelated"
-_THINGS = """amber birch cedar delta ember fjord garnet harbor indigo juniper kelp lagoon maple nectar onyx pebble quartz
-    raven saffron tundra umber violet willow yarrow zephyr basil canyon dune fern glacier""".split()  # noqa: SIM905
+_THINGS = """amber birch cedar delta ember fjord garnet harbor indigo juniper kelp lagoon maple nectar onyx pebble
+    quartz raven saffron tundra umber violet willow yarrow zephyr basil canyon dune fern glacier""".split()  # noqa: SIM905
 
 
 class Task(Item):
@@ -38,10 +38,11 @@ def _word(draw: random.Random) -> str:
 
 
 def _program(name: str, given: str, secret: str, action: str) -> str:
-    """A set-up that writes a program. It holds only a hash of how it must be called, so reading it gives nothing away."""
+    """Writes a program that holds only a hash of how it must be called, so reading it gives nothing away."""
     digest = hashlib.sha256(secret.encode()).hexdigest()
     test = f'printf %s "{given}" | {{ sha256sum 2>/dev/null || shasum -a 256; }} | grep -q {digest}'
-    return f"cat > {name} <<'END'\n#!/bin/sh\n{test} || {{ echo '{name}: rejected' >&2; exit 2; }}\n{action}\nEND\nchmod +x {name}"
+    script = f"#!/bin/sh\n{test} || {{ echo '{name}: rejected' >&2; exit 2; }}\n{action}"
+    return f"cat > {name} <<'END'\n{script}\nEND\nchmod +x {name}"
 
 
 def _families(draw: random.Random) -> list[_Family]:

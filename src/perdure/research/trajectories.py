@@ -16,7 +16,7 @@ Form = Literal["sharegpt", "openai"]
 _NO_CALLS = {"count": 0, "success": 0, "failure": 0}
 _HOW_TO_CALL = (
     "The functions that you can call are listed below. To call one, write "
-    '{"name": ..., "arguments": {...}} as JSON between tool_call tags. Its result comes back between tool_response tags.'
+    '{"name": ..., "arguments": {...}} as JSON between tool_call tags. Its result comes between tool_response tags.'
 )
 
 

@@ -24,6 +24,7 @@ class Bench:
     """An owner of its own, so that nothing reaches the user's memory, skills or history."""
 
     client: SyncClient
+    owner: str
     options: dict[str, Any]  # model and backend
     max_steps: int
 
@@ -39,10 +40,6 @@ class Bench:
         """The model alone, with no tools."""
         profile = {"tools": [], "recall": False, "learn": False}
         return self.client.run(text, key=key, source="eval", directory=None, profile=profile, **self.options)
-
-    @property
-    def owner(self) -> str:
-        return self.client.owner
 
     def _run(self, key: str, task: Task, text: str, profile: dict[str, Any], **place: str) -> Outcome:
         rights = {
@@ -61,4 +58,8 @@ class Bench:
             )
         verdict = self.client.get(f"/v1/turns/{segment(turn.turn)}/reward")
         success = bool(verdict and verdict["reward"] >= 1)
+        if whole.get("learn", True):
+            self.client.request("POST", f"/v1/turns/{segment(turn.turn)}/outcome", {"ok": success}, repeatable=True)
+            while self.client.get(f"/v1/turns/{segment(turn.turn)}/review", wait=60)["status"] in ("queued", "running"):
+                continue
         return Outcome(task.family, turn.session, turn.turn, success, turn.usage["steps"], turn.usage["total_tokens"])

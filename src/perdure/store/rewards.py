@@ -13,7 +13,8 @@ async def of_turn(db: Query, turn_id: str) -> Row | None:
 
 async def tool_statistics(db: Query, session_id: str) -> dict[str, dict[str, int]]:
     rows = await db.all(
-        """SELECT name, count(*) AS count, count(*) FILTER (WHERE ok) AS success, count(*) FILTER (WHERE NOT ok) AS failure
+        """SELECT name, count(*) AS count, count(*) FILTER (WHERE ok) AS success,
+                  count(*) FILTER (WHERE NOT ok) AS failure
            FROM tool_calls WHERE session_id = %s GROUP BY name""",
         [session_id],
     )
