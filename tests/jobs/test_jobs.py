@@ -7,6 +7,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from temporalio.service import RPCError
 
 from perdure import SyncClient
 from perdure.core.errors import NotFoundError, UsageError
@@ -45,8 +46,6 @@ def described(agent, job):
         name = f"perdure-{agent.sql('SELECT id FROM installation')[0]['id']}-job-{job['id']}"
         return await (await agent.stack.temporal()).get_schedule_handle(name).describe()
 
-    from temporalio.service import RPCError
-
     try:
         return asyncio.run(describe())
     except RPCError:
@@ -76,6 +75,15 @@ def test_temporal_plans_the_times_that_cron_next_gives_over_clock_changes(agent,
     planned = until(lambda: described(agent, job)).info.next_action_times
     promised = agent.json("cron", "next", line, "--tz", zone, "--count", len(planned))
     assert len(planned) >= 5 and planned == [datetime.fromisoformat(time) for time in promised]
+
+
+@pytest.mark.slow
+def test_temporal_fires_a_cron_line_at_the_time_that_cron_next_gives(agent):
+    job = add(agent, "* * * * *", timezone="Asia/Kathmandu")
+    promised = agent.json("cron", "next", "* * * * *", "--tz", "Asia/Kathmandu", "--after", job["created_at"])
+    (action,) = until(lambda: (found := described(agent, job)) and found.info.recent_actions, 120)
+    assert action.scheduled_at == datetime.fromisoformat(promised[0])
+    assert datetime.fromisoformat(until(lambda: runs(agent, job))[0]["due_at"]) == action.scheduled_at
 
 
 def test_a_one_off_runs_once_and_leaves_no_schedule(agent, model):
@@ -147,7 +155,7 @@ def test_the_commands_pause_edit_run_and_remove(agent, model):
     job = agent.json("cron", "add", "0 9 * * *", "say hello", "--name", "a/greeting", "--tz", "Europe/Berlin")
     assert agent.json("cron", "pause", job["id"])["next_at"] is None
     until(lambda: (found := described(agent, job)) and found.schedule.state.paused)
-    agent.cli("cron", "edit", job["id"], "--schedule", "15 7 * * *", "--skill", "tidy", "--name", "greeting")
+    agent.cli("cron", "edit", "a-greeting", "--schedule", "15 7 * * *", "--skill", "tidy", "--name", "greeting")
     assert "T07:15:00+0" in agent.json("cron", "resume", "greeting")["next_at"]
     until(lambda: described(agent, job).info.next_action_times[0].minute == 15)
     assert agent.cli("cron", "run", "greeting").stdout == "ok\n"
@@ -206,6 +214,16 @@ def test_a_job_cannot_make_jobs(agent, model):
     model.script(call("cronjob", action="create", prompt="more", schedule="@daily"), echo_results)
     assert "not allowed" in run_now(agent, add(agent)).reply
     assert len(agent.client.get("/v1/jobs")) == 1
+
+
+def test_nor_can_a_sub_agent_of_a_job(agent, model):
+    def first(request):
+        if "make one" in request.user:
+            return call("cronjob", action="create", prompt="more", schedule="@daily")
+        return call("delegate_task", tasks=[{"goal": "make one"}])
+
+    model.script(first, echo_results)
+    assert "not allowed" in run_now(agent, add(agent)).reply
 
 
 def test_the_model_manages_jobs(agent):

@@ -132,8 +132,8 @@ def test_serve_offers_tasks_search_memory_and_skills(agent, model):
     model.script(say("The lighthouse is on Skerry."))
     (skill := agent.workspace / "brew").mkdir()
     (skill / "SKILL.md").write_text("---\nname: brew\ndescription: Make tea.\n---\nSteep for three minutes.\n")
-    agent.cli("skills", "install", skill)
-    agent.cli("memory", "add", "Prefers green tea")
+    agent.client.request("POST", "/v1/skills/install", {"source": str(skill)})
+    agent.client.request("POST", "/v1/memory", {"text": "Prefers green tea"})
     arguments = ["-m", "perdure", "mcp", "serve"]
     program = StdioServerParameters(
         command=sys.executable, args=arguments, env=agent.environment(), cwd=agent.workspace

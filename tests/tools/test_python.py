@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from tests.support.model import call, echo_results, sh
+from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
 
 
@@ -49,6 +49,12 @@ def test_a_script_has_only_the_rights_of_its_turn(agent):
     assert all(part in result for part, result in zip(expected, results, strict=True)), results
     assert [path.name for path in agent.workspace.iterdir()] == ["build"]
     assert "not allowed" in agent.use(script("print(1)"), profile={"without": ["terminal"]})[0]
+
+
+def test_a_script_can_wait_for_sub_agents(agent, model):
+    code = "from perdure_tools import delegate_task\nprint('Paris' in delegate_task([{'goal': 'Name a capital'}]))"
+    model.script(lambda request: say("Paris") if "Name a capital" in request.user else script(code), echo_results)
+    assert agent.run().reply == "True\n"
 
 
 def test_a_killed_worker_repeats_none_of_a_scripts_calls(agent, model):

@@ -19,9 +19,9 @@ def _tools() -> list[dict[str, Any]]:
     with SyncClient() as client:
         client.hand_over_keys()
         found = client.get("/v1/tools")
-    for problem in found["problems"]:
-        tell(problem)
-    return list(found["tools"])
+        for problem in client.get("/v1/tools/problems"):
+            tell(problem)
+    return list(found)
 
 
 def _selectors(tool: dict[str, Any]) -> set[str]:

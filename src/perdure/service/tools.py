@@ -19,11 +19,17 @@ def _view(tool: Tool, settings: Settings) -> dict[str, Any]:
 
 
 @route("GET", "/v1/tools")
-async def list_tools(caller: Caller) -> dict[str, Any]:
-    """Every tool, the user's own and those of MCP servers included, and why any are missing."""
+async def list_tools(caller: Caller) -> list[dict[str, Any]]:
+    """Every tool, the user's own and those of MCP servers included."""
     settings = config.load(caller.runtime.home)
     found = sorted((await registry.every(caller.runtime, settings)).values(), key=lambda t: (t.toolset, t.name))
-    return {"tools": [_view(each, settings) for each in found], "problems": registry.problems(caller.runtime, settings)}
+    return [_view(each, settings) for each in found]
+
+
+@route("GET", "/v1/tools/problems")
+async def tool_problems(caller: Caller) -> list[str]:
+    """Why some tools were missing when they were last listed."""
+    return registry.problems(caller.runtime, config.load(caller.runtime.home))
 
 
 @route("POST", "/v1/mcp/{name}/test")

@@ -93,5 +93,6 @@ async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec)
     prompt = runtime.secrets.redact(spec.prompt)
     zone = zone_named(spec.timezone or settings.jobs.timezone)
     name = one_line(runtime.secrets.redact(spec.name), 200) or one_line(prompt, 40)
+    name = name.replace("/", "-")  # it must fit into a route's path
     given = spec.model_dump(include=set(JobSpec.model_fields))
     return given | {"prompt": prompt, "name": name, "timezone": zone.key, "deliver": deliver}

@@ -89,7 +89,7 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
 
 
 def _origin(ctx: ToolContext) -> str:
-    return f"session:{ctx.session.root_id}"
+    return str(ctx.turn.profile.extra.get("deliver") or f"session:{ctx.session.root_id}")
 
 
 def _visible(ctx: ToolContext, job: Row) -> bool:
