@@ -96,9 +96,7 @@ def test_a_small_model_keeps_a_standing_wish_but_no_failed_attempt(world):
 
 
 def test_what_follows_a_web_page_waits_for_approval(world):
-    world.turn(
-        "I prefer metric units.", sh("curl -s file://$PWD/tally"), review=[remember("Prefers metric units")]
-    )
+    world.turn("I prefer metric units.", sh("curl -s file://$PWD/tally"), review=[remember("Prefers metric units")])
     (change,) = world.get("/v1/learned", state="pending")
     assert "web" in change["held"] and world.facts() == []
     world.agent.cli("learned", "approve", change["id"])
@@ -116,7 +114,7 @@ def test_a_setting_makes_everything_wait(world):
 
 
 def test_a_version_that_does_worse_is_rolled_back(world):
-    world.agent.configure(learning={"review": "off", "trial_uses": 2})
+    world.agent.configure(learning={"review": "off", "trial_uses": 3})
     world.turn("Add 5 bolts to the stock", sh(PUT), create())
     assert world.skills()["tally"]["trial"]
     world.turn("Add 1 nut to the stock", sh(PUT))
@@ -125,11 +123,12 @@ def test_a_version_that_does_worse_is_rolled_back(world):
     world.turn("look", sh(other), call("skill_manage", action="patch", name="tally", content=f"Or `{other}`."))
     checked = world.turn("Add 2 nuts to the stock", sh(other))
     assert world.post(f"/v1/turns/{checked.turn}/outcome", ok=False)[0]["judge"] == "checker"
-    assert world.skills()["tally"]["version"] == 2
-    corrected = world.turn("Add 3 nuts to the stock", sh(other))
+    world.turn("Add 4 nuts to the stock", sh("./tally add"))
+    assert (world.skills()["tally"]["version"], world.skills()["tally"]["success_rate"]) == (2, 0)
+    corrected = world.turn("Add 3 nuts to the stock")
     world.turn("That's wrong.", session=corrected.session)
     assert world.skills()["tally"]["version"] == 1
-    assert "Version 2 succeeded 0 of 2" in world.get("/v1/learned")[0]["reason"]
+    assert "Version 2 succeeded 0 of 3" in world.get("/v1/learned")[0]["reason"]
 
 
 def test_words_about_to_be_compacted_are_reviewed_first(world):

@@ -127,5 +127,3 @@ CREATE TABLE changes (
 CREATE INDEX ON changes (owner, id);
 CREATE INDEX ON changes (turn_id);
 CREATE INDEX ON changes (run_id);
-
-CREATE TABLE honcho_progress (owner text PRIMARY KEY, through timestamptz NOT NULL);

@@ -1,0 +1,109 @@
+"""The curator's rules: from the library as it stands to a list of moves. Nothing here reads or writes."""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from itertools import combinations
+
+from perdure.core.settings.learning import LearningSettings
+from perdure.learning import wording
+from perdure.learning.skills import examples, library
+from perdure.store.database import Row
+
+DUPLICATE = 0.8
+SIMILAR = 0.4  # from here on, the curator's model is asked
+_PIN_USES, _PIN_RATE = 10, 0.9
+_FADE_BELOW = 0.85  # a fact that was confirmed even once is above this
+
+
+@dataclass(frozen=True)
+class Move:
+    action: str
+    row: Row
+    reason: str
+    into: Row | None = None
+    phrases: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        return str(self.row.get("name") or self.row["text"])
+
+
+@dataclass(frozen=True)
+class Shelf:
+    skills: Sequence[Row]
+    facts: Sequence[Row] = ()
+    days: Sequence[date] = ()  # on which Perdure was used
+    in_jobs: Set[str] = frozenset()
+    missed: Sequence[Row] = ()  # requests that a skill met without being recalled for them
+    refused: Set[tuple[str, str]] = frozenset()
+    confirmed: Set[frozenset[int]] = field(default_factory=frozenset)  # pairs that a model took for duplicates
+
+    @property
+    def open_skills(self) -> list[Row]:
+        own = (row for row in self.skills if row["origin"] == "agent" and row["state"] in library.USABLE)
+        return [row for row in own if not row["pinned"] and row["name"] not in self.in_jobs]
+
+    def idle_days(self, since: datetime) -> int:
+        return sum(day > since.date() for day in self.days)
+
+
+def plan(shelf: Shelf, settings: LearningSettings) -> list[Move]:
+    """At most one move for each skill or fact, and no more in all than the settings allow."""
+    moves, touched = [], set[tuple[bool, int]]()
+    for move in (*_skill_merges(shelf), *_skill_care(shelf, settings), *_fact_care(shelf, settings)):
+        rows = {("name" in row, row["id"]) for row in (move.row, move.into) if row}
+        if not rows & touched and (move.action, move.subject) not in shelf.refused:
+            touched |= rows
+            moves.append(move)
+    return moves[: settings.curator_changes]
+
+
+def pairs(shelf: Shelf) -> Iterator[tuple[Row, Row, float]]:
+    """Skills that could be merged, the one to keep first, with how alike they are."""
+    ranked = sorted(shelf.open_skills, key=lambda row: (-row["successes"], row["id"]))
+    described = [(row, {*wording.stems(row["description"])}, {*wording.stems(row["body"])}) for row in ranked]
+    for (kept, *own), (other, *theirs) in combinations(described, 2):
+        alike = sum(len(a & b) / (max(len(a), len(b)) or 1) for a, b in zip(own, theirs, strict=True)) / 2
+        if alike >= SIMILAR and all(kept["files"].get(path, each) == each for path, each in other["files"].items()):
+            yield kept, other, alike
+
+
+def merged_body(kept: str, other: str) -> str:
+    """Whatever paragraphs and examples the kept skill lacks are added. None of its own is lost."""
+    prose, theirs = examples.split(other)
+    return "\n\n".join([kept, *(part for part in (*prose.split("\n\n"), *map(str, theirs)) if part not in kept)])
+
+
+def _skill_merges(shelf: Shelf) -> Iterator[Move]:
+    for kept, other, alike in pairs(shelf):
+        if alike >= DUPLICATE or frozenset((kept["id"], other["id"])) in shelf.confirmed:
+            yield Move("skill merged", other, f"It does the same as {kept['name']}, which now holds both.", kept)
+
+
+def _skill_care(shelf: Shelf, settings: LearningSettings) -> Iterator[Move]:
+    for row in shelf.open_skills:
+        idle, known = shelf.idle_days(row["touched_at"]), library.text_of(row).triggers
+        missed = (wording.squeeze(each["text"]) for each in shelf.missed if each["skill_id"] == row["id"])
+        phrases = tuple(dict.fromkeys(text for text in missed if text and text not in known))[:3]
+        if idle >= settings.archive_days:
+            yield Move("skill archived", row, f"Not used on the last {idle} days of use.")
+        elif idle >= settings.stale_days and row["state"] == "active":
+            yield Move("skill marked stale", row, f"Not used on the last {idle} days of use.")
+        elif phrases:
+            yield Move("skill changed", row, f"It met “{phrases[0]}” but was not recalled for it.", phrases=phrases)
+        elif row["judged"] >= _PIN_USES and row["successes"] >= row["judged"] * _PIN_RATE:
+            yield Move("skill pinned", row, f"It succeeded {row['successes']} of {row['judged']} times.")
+
+
+def _fact_care(shelf: Shelf, settings: LearningSettings) -> Iterator[Move]:
+    first: dict[tuple[str, ...], Row] = {}
+    own = [row for row in shelf.facts if row["origin"] == "agent" and row["state"] == "active"]
+    for row in sorted(own, key=lambda row: (-row["confidence"], -row["id"])):
+        # Order counts: "tabs over spaces" is not "spaces over tabs".
+        kept = first.setdefault((row["kind"], row["project"], *wording.stems(row["text"])), row)
+        idle = shelf.idle_days(row["reinforced_at"])
+        if kept is not row:
+            yield Move("fact merged", row, f"It says the same as fact {kept['id']}.", kept)
+        elif idle >= settings.fade_days and row["confidence"] < _FADE_BELOW and row["kind"] != "user":
+            yield Move("fact faded", row, f"Never confirmed in {idle} days of use.")

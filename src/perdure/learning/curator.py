@@ -1,0 +1,103 @@
+"""A curator's run: read the library, plan, and carry the plan out in one transaction."""
+
+import asyncio
+import json
+from collections.abc import Set
+from contextlib import suppress
+from dataclasses import replace
+
+from perdure.core.errors import ConflictError
+from perdure.core.settings.learning import LearningSettings
+from perdure.core.settings.model import ModelChoice
+from perdure.core.text import clip
+from perdure.learning import changes, curation
+from perdure.learning.changes import Author, edit
+from perdure.learning.curation import Move, Shelf
+from perdure.learning.learner import HOLD_ALL
+from perdure.learning.skills import format, library
+from perdure.llm.errors import ModelError
+from perdure.llm.models import Models
+from perdure.store import changes as log
+from perdure.store import curator, facts, jobs, skills, usage
+from perdure.store.database import Database, Query, Row, Transaction
+
+_MOST_QUESTIONS = 10
+_SAME = {"type": "object", "properties": {"same": {"type": "boolean"}}, "required": ["same"]}
+
+
+async def shelf_of(db: Query, owner: str) -> Shelf:
+    return Shelf(
+        await skills.every(db, owner, library.STORED, bodies=True),
+        await facts.every(db, owner),
+        await curator.days_in_use(db, owner),
+        await jobs.skills_in_use(db, owner),
+        await skills.missed_requests(db, owner),
+        await curator.undone(db, owner),
+    )
+
+
+async def confirm_duplicates(db: Database, models: Models, model: ModelChoice, owner: str) -> set[frozenset[int]]:
+    """Ask a model about the pairs that are alike, but not enough so to merge unasked."""
+    shelf, confirmed = await shelf_of(db, owner), set()
+    doubtful = await asyncio.to_thread(lambda: [each for each in curation.pairs(shelf) if each[2] < curation.DUPLICATE])
+    for *pair, _ in sorted(doubtful, key=lambda each: -each[2])[:_MOST_QUESTIONS]:
+        shown = "\n\n".join(f"{row['name']}: {row['description']}\n{clip(row['body'], 1500)}" for row in pair)
+        question = f'{shown}\n\nDo these two skills teach the same task? Answer {{"same": true}} or {{"same": false}}.'
+        with suppress(ModelError, ValueError):  # no answer is no merge
+            reply = await models.ask(model, [{"role": "user", "content": question}], schema=_SAME)
+            await usage.record(db, owner, None, "curator", model.label, reply.usage)
+            if json.loads(reply.text) == {"same": True}:
+                confirmed.add(frozenset(row["id"] for row in pair))
+    return confirmed
+
+
+async def run(tx: Transaction, run_id: str, settings: LearningSettings, confirmed: Set[frozenset[int]]) -> int:
+    owner = (await curator.get(tx, run_id))["owner"]
+    await log.lock(tx, owner)
+    if (row := await curator.get(tx, run_id))["finished_at"]:
+        return 0
+    moves = await asyncio.to_thread(curation.plan, replace(await shelf_of(tx, owner), confirmed=confirmed), settings)
+    by = Author(owner, "curator", run=run_id, held=HOLD_ALL if settings.approve == "all" else "")
+    for move in [] if row["dry_run"] else moves:
+        await _carry_out(tx, by, move)
+    planned = [{"action": move.action, "subject": move.subject, "reason": move.reason} for move in moves]
+    await curator.finish(tx, run_id, planned if row["dry_run"] else [])
+    return len(moves)
+
+
+async def _carry_out(tx: Transaction, by: Author, move: Move) -> None:
+    if move.action.startswith("fact"):
+        after = {"state": "merged", "successor": move.into["id"]} if move.into else {"state": "faded"}
+        await changes.make(tx, by, move.action, move.subject, move.reason, edit("facts", move.row, **after))
+    elif move.into:
+        await merge(tx, by, move.row, move.into, move.reason)
+    elif move.phrases:
+        await library.save(tx, by, (await library.whole(tx, move.row)).triggered_by(*move.phrases), move.reason)
+    else:
+        verb = {"skill archived": "archive", "skill marked stale": "mark stale", "skill pinned": "pin"}[move.action]
+        await library.set_state(tx, by, move.row, verb, move.reason)
+
+
+async def merge(tx: Transaction, by: Author, row: Row, into: Row, reason: str) -> Row:
+    """Fold one skill into another. The jobs that use it follow in the same transaction."""
+    other, kept = await library.whole(tx, row), await library.whole(tx, into)
+    if row["id"] == into["id"] or any(kept.files.get(path, data) != data for path, data in other.files.items()):
+        raise ConflictError("Merging takes two different skills, whose files do not clash.")
+    both = replace(
+        kept,
+        body=curation.merged_body(kept.body, other.body),
+        files=other.files | kept.files,
+        front=kept.front | {"metadata": other.metadata | kept.metadata},
+    ).triggered_by(other.description, *other.triggers)
+    version = await library.write_version(tx, by, into, format.checked(both), f"{other.name} was merged into it.")
+    if not by.held:
+        await jobs.rename_skill(tx, by.owner, other.name, kept.name)
+    edits = edit("skills", row, state="merged", successor=into["id"]), edit("skills", into, version=version)
+    return await changes.make(tx, by, "skill merged", other.name, reason, *edits)
+
+
+async def undo(tx: Transaction, owner: str, run_id: str) -> None:
+    """All of a run, or none of it if something has changed again since."""
+    for change in await log.recent(tx, owner, 100_000, run=run_id):
+        if verb := {"applied": "undo", "pending": "reject"}.get(change["state"]):
+            await changes.decide(tx, owner, change["id"], verb)

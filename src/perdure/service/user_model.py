@@ -1,0 +1,45 @@
+"""Questions about the user, answered from what is remembered."""
+
+import asyncio
+
+from pydantic import BaseModel, Field
+
+from perdure.core import settings as config
+from perdure.learning import honcho, memory
+from perdure.service.routing import Caller, route
+from perdure.store import facts, usage
+from perdure.store.database import Row
+from perdure.tools import intake
+
+_INSTRUCTIONS = (
+    "Answer the question about the user from these numbered facts alone, and cite their numbers. "
+    "Say so if the user changed their mind, or if the facts do not tell."
+)
+
+
+class Question(BaseModel):
+    question: str = Field(min_length=1, max_length=2000)
+
+
+@route("POST", "/v1/memory/ask")
+async def ask(caller: Caller, body: Question) -> Row:
+    """An answer, and the facts that the model was shown. With Honcho switched on, Honcho answers."""
+    runtime = caller.runtime
+    if (learning := config.load(runtime.home).learning).honcho:
+        given = (runtime.secrets, learning.honcho_workspace, caller.owner, body.question)
+        if answer := await asyncio.to_thread(honcho.ask, *given):
+            return {"answer": answer, "facts": [], "provider": "honcho"}
+    related = await memory.recall(caller.db, caller.owner, body.question, None, loosely=True)
+    rows = [
+        *{row["id"]: row for row in (*related[:30], *await facts.about_user(caller.db, caller.owner, "", 100))}.values()
+    ]
+    if not rows:
+        return {"answer": "Nothing that is remembered bears on that.", "facts": [], "provider": "perdure"}
+    model = intake.settings_for(runtime).model
+    rows = memory.within(rows, min(20_000, model.context_window // 4))
+    listed = "\n".join(f"[{row['id']}] {memory.line(row)[2:]}" for row in rows)
+    question = runtime.secrets.redact(f"{listed}\n\nQuestion: {body.question}")
+    messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}]
+    reply = await runtime.models.ask(model, messages)
+    await usage.record(caller.db, caller.owner, None, "memory", model.label, reply.usage)
+    return {"answer": reply.text, "facts": [memory.view(row) for row in rows], "provider": "perdure"}
