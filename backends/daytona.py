@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 
 from daytona import AsyncDaytona, DaytonaConfig, v2
@@ -40,8 +41,8 @@ class DaytonaSandbox(Sandbox):
         return _client(self.spec.key("DAYTONA_API_KEY"), self.spec.secrets.get("DAYTONA_PROJECT_ID"))
 
     @property
-    def _name(self) -> str:
-        return f"perdure-{self.spec.name}"
+    def _labels(self) -> dict[str, str]:
+        return {"perdure-sandbox": self.spec.name}
 
     async def start(self) -> Place:
         with _errors():
@@ -54,7 +55,7 @@ class DaytonaSandbox(Sandbox):
                 await box.resume(timeout=_CHANGE_SECONDS)
             elif box.state != "started":
                 await box.wait(timeout=_CHANGE_SECONDS)
-        return await self.settle(self.spec.settings.workspace, STATE)
+        return replace(await self.settle(self.spec.settings.workspace, STATE), saved=box.id)
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         with _errors():
@@ -100,24 +101,31 @@ class DaytonaSandbox(Sandbox):
         return decoded(ended.exit_code, *texts)
 
     async def _find(self) -> v2.AsyncSandbox | None:
+        """By its id or, since a crash may have kept that from being stored, by its label. Search lags a little."""
+        if self.spec.saved and (box := await self._get(self.spec.saved)):
+            return box
+        for listed in (await self._daytona.v2.search(labels=self._labels)).items:
+            if box := await self._get(listed.id):
+                return box
+        return None
+
+    async def _get(self, sandbox_id: str) -> v2.AsyncSandbox | None:
         with suppress(v2.NotFoundError):
-            if (box := await self._daytona.v2.get(self._name)).state not in ("destroying", "destroyed"):
+            if (box := await self._daytona.v2.get(sandbox_id)).state not in ("destroying", "destroyed"):
                 return box
         return None
 
     async def _create(self) -> v2.AsyncSandbox:
-        try:
-            return await self._daytona.v2.create(
-                self.spec.settings.image or None,
-                name=self._name,
-                labels={"perdure.sandbox": self.spec.name},
-                persistent=True,
-                # All stated, since the project's own defaults might delete it, or stop it under a quiet command.
-                lifecycle_policy={
-                    "timeout_seconds": self.spec.settings.unattended_minutes * 60,
-                    "on_timeout": "stop",
-                    "idle_expiry_seconds": v2.DISABLED,
-                },
-            )
-        except v2.NameConflictError:  # a sub-agent was quicker
-            return await self._daytona.v2.get(self._name)
+        return await self._daytona.v2.create(
+            self.spec.settings.image or None,
+            name=self._name,
+            labels=self._labels,
+            idempotency_key=f"{self._name}-after-{self.spec.saved}",  # sub-agents that start together make one
+            persistent=True,
+            # All stated, since the project's own defaults might delete it, or stop it under a quiet command.
+            lifecycle_policy={
+                "timeout_seconds": self.spec.settings.unattended_minutes * 60,
+                "on_timeout": "stop",
+                "idle_expiry_seconds": v2.DISABLED,
+            },
+        )

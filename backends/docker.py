@@ -15,8 +15,8 @@ from docker.types import DeviceRequest, Mount
 from docker.utils.socket import SocketError, frames_iter
 
 from perdure.backends.local import in_thread
-from perdure.backends.mounts import WORKSPACE, host_mounts
-from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+from perdure.backends.mounts import WORKSPACE, Container, host_mounts
+from perdure.backends.sandbox import Completed, Place, SandboxAwayError, SandboxError
 
 # As the first process it also reaps those that commands leave behind.
 _IDLE = "trap exit TERM; while :; do sleep 86400 & wait; done"
@@ -41,18 +41,10 @@ def _errors() -> Iterator[None]:
         raise SandboxAwayError(f"Cannot reach Docker. {hint}") from error
 
 
-class DockerSandbox(Sandbox):
+class DockerSandbox(Container):
     loses = (
         f"Files in {WORKSPACE} are kept unless it was removed on purpose. Processes, exports and other files are gone."
     )
-
-    @property
-    def isolated(self) -> bool:  # type: ignore[override]
-        return all(mount.endswith(":ro") for mount in self.spec.settings.mounts)
-
-    @property
-    def _name(self) -> str:
-        return f"perdure-{self.spec.name}"
 
     async def start(self) -> Place:
         return Place(await in_thread(self._start), WORKSPACE, _STATE)

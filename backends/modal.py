@@ -42,10 +42,6 @@ def _errors() -> Iterator[None]:
 class ModalSandbox(Sandbox):
     _box: modal.Sandbox
 
-    @property
-    def _name(self) -> str:
-        return f"perdure-{self.spec.name}"
-
     async def start(self) -> Place:
         with _errors():
             self._box = await self._find() or await self._create()

@@ -3,9 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from perdure.backends.sandbox import SandboxError, SandboxSpec
+from perdure.backends.sandbox import Sandbox, SandboxError, SandboxSpec
 
 WORKSPACE = "/workspace"
+
+
+class Container(Sandbox):
+    def __init__(self, spec: SandboxSpec) -> None:
+        super().__init__(spec)
+        self.isolated = all(mount.endswith(":ro") for mount in spec.settings.mounts)
 
 
 class HostMount(NamedTuple):

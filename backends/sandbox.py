@@ -60,6 +60,7 @@ class Place:
     workspace: str
     state: str  # a folder for the runner's claims, output and shell state
     disk: str = ""  # set if files can outlast an instance; changes when all of them are gone
+    saved: str = ""  # set to have it stored, as with `save`
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Sandbox(ABC):
 
     def __init__(self, spec: SandboxSpec) -> None:
         self.spec = spec
+        self._name = f"perdure-{spec.name}"  # as its provider knows it
 
     @abstractmethod
     async def start(self) -> Place:

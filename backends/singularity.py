@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from perdure.backends.local import in_thread, instance_of, run_on_host
-from perdure.backends.mounts import WORKSPACE, host_mounts
-from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+from perdure.backends.mounts import WORKSPACE, Container, host_mounts
+from perdure.backends.sandbox import Completed, Place, SandboxAwayError, SandboxError
 
 _STATE = "/.perdure"
 # Clusters set these to keep large files out of small home folders.
@@ -18,15 +18,7 @@ _PASSED = [f"{name}_{part}" for name in ("APPTAINER", "SINGULARITY") for part in
 _START_SECONDS = 1800  # the first start may convert an image
 
 
-class SingularitySandbox(Sandbox):
-    @property
-    def isolated(self) -> bool:  # type: ignore[override]
-        return all(mount.endswith(":ro") for mount in self.spec.settings.mounts)
-
-    @property
-    def _name(self) -> str:
-        return f"perdure-{self.spec.name}"
-
+class SingularitySandbox(Container):
     @property
     def _folder(self) -> Path:
         return self.spec.home.folder("sandboxes") / self.spec.name

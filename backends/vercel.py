@@ -47,10 +47,6 @@ class VercelSandbox(Sandbox):
     def _vercel(self) -> sdk.SandboxClient:
         return _client(sdk.SandboxCredentials(*map(self.spec.key, _KEYS)), self.spec.secrets.get("PERDURE_VERCEL_URL"))
 
-    @property
-    def _name(self) -> str:
-        return f"perdure-{self.spec.name}"
-
     async def start(self) -> Place:
         settings = self.spec.settings
         with _errors():

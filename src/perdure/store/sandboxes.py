@@ -35,12 +35,12 @@ async def use(db: Query, values: dict[str, Any]) -> Row:
     )
 
 
-async def started(db: Query, name: str, instance: str, disk: str, loss: str) -> Row:
+async def started(db: Query, name: str, instance: str, disk: str, saved: str, loss: str) -> Row:
     if loss:
         sql = "UPDATE sandboxes SET loss = %s, lost_at = now(), told = '{}' WHERE id = %s AND instance <> %s"
         await db.all(sql, [loss, name, instance])
-    sql = "UPDATE sandboxes SET state = 'awake', instance = %s, disk = %s WHERE id = %s RETURNING *"
-    return await db.one(sql, [instance, disk, name])
+    sql = "UPDATE sandboxes SET state = 'awake', instance = %s, disk = %s, saved = %s WHERE id = %s RETURNING *"
+    return await db.one(sql, [instance, disk, saved, name])
 
 
 async def mark_told(db: Query, name: str, session_id: str) -> None:
@@ -95,11 +95,7 @@ async def renew(db: Query, name: str) -> None:
 
 
 async def release(db: Query, name: str, state: str) -> None:
-    await db.all(
-        """UPDATE sandboxes SET state = %(state)s, held_until = 'epoch', error = '',
-               saved = CASE %(state)s::text WHEN 'removed' THEN '' ELSE saved END WHERE id = %(id)s""",
-        {"state": state, "id": name},
-    )
+    await db.all("UPDATE sandboxes SET state = %s, held_until = 'epoch', error = '' WHERE id = %s", [state, name])
 
 
 async def fail(db: Query, name: str, error: str) -> None:

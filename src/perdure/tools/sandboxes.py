@@ -83,7 +83,7 @@ async def wake(runtime: Runtime, row: Row) -> tuple[Sandbox, Place, Row]:
             loss = f"The sandbox was {why}, and this is a new one. {sandbox.loses}"
         elif row["instance"] not in ("", place.instance) and row["was"] != "stopped":
             loss = _RESTORED
-        row = await records.started(runtime.db, row["id"], place.instance, disk, loss)
+        row = await records.started(runtime.db, row["id"], place.instance, disk, place.saved or row["saved"], loss)
     return sandbox, place, row
 
 

@@ -48,18 +48,19 @@ async def run(ctx: ToolContext, command: str, timeout: float, name: str = "") ->
     runner, name = await ctx.runner(), name or ctx.call.id
     progress, age = await launch(ctx, command, name=name)
     attached = time.monotonic()
-    seen = 0
+    seen, ran = 0, False
     while not progress.over:
         if progress.output:
             text = ctx.runtime.secrets.redact(progress.output.decode(errors="replace"))[-_LIVE_CHARACTERS:]
             await events.live(ctx.runtime.db, ctx.turn.id, "output", text, seen, call=ctx.call.id)
         seen = max(progress.size, seen + len(progress.output))
+        ran = ran or progress.state == "running"
         waited = time.monotonic() - attached
         if age + waited > timeout:
             progress = await runner.cancel(name, "timeout")
         elif progress.size > MAX_OUTPUT_BYTES:
             progress = await runner.cancel(name, "flooded")
-        elif progress.state != "running" and waited > _LAUNCH_SECONDS:
+        elif progress.state != "running" and (ran or waited > _LAUNCH_SECONDS):
             progress = await runner.cancel(name, "lost")
         else:
             pause = waits.A_MOMENT if progress.output or waited < 5 else waits.A_WHILE

@@ -1,0 +1,104 @@
+"""The real things that backends run on: a BusyBox root, an image of it, and an SSH server."""
+
+import asyncio
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from perdure.infra import programs
+from perdure.infra.temporal import free_port
+from tests.support.stack import until
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or missing(f"{name} is not installed")
+
+
+def from_conda_forge(package):
+    prefix = programs.cache() / f"test-{package}"
+    if not (prefix / ".installed").exists():
+        asyncio.run(programs._install([package], prefix))
+        (prefix / ".installed").touch()
+    return str(prefix / "bin" / package)
+
+
+def run(*argv, **options):
+    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def busybox_root(root):
+    """No bash and no Python."""
+    for folder in ("bin", "etc", "tmp", "proc", "sys", "dev", "root", "var/tmp"):
+        (root / folder).mkdir(parents=True)
+    root.chmod(0o755)
+    (root / "tmp").chmod(0o1777)
+    (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+    (root / "etc/group").write_text("root:x:0:\n")
+    shutil.copy(program("busybox"), root / "bin")
+    for applet in set(run(root / "bin/busybox", "--list").split()) - {"busybox"}:
+        (root / "bin" / applet).symlink_to("busybox")
+    return root
+
+
+def import_image(root, name, *changes):
+    if subprocess.run([program("docker"), "info"], capture_output=True).returncode:
+        missing("Docker is not running")
+    with subprocess.Popen(["tar", "-C", root, "-c", "."], stdout=subprocess.PIPE) as archive:
+        run("docker", "import", *(f"--change={change}" for change in changes), "-", name, stdin=archive.stdout)
+    return name
+
+
+class SshServer:
+    def __init__(self, folder):
+        self.folder, self.port, self.home = folder, free_port(), folder / "home"
+        self.key, self.known_hosts = folder / "key", folder / "known_hosts"
+        self.home.mkdir()
+        for name, kind in (("key", "ed25519"), ("host", "ed25519"), ("host-ecdsa", "ecdsa")):
+            run(program("ssh-keygen"), "-q", "-t", kind, "-N", "", "-f", folder / name)
+        # Only the key that a client would not ask for first is on record.
+        self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {(folder / 'host-ecdsa.pub').read_text()}")
+        (self.home / ".bashrc").write_text("echo Welcome, from a chatty login script\n")
+        (folder / "sshd_config").write_text(
+            f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nHostKey {folder}/host-ecdsa\nPidFile none\n"
+            f"AuthorizedKeysFile {self.key}.pub\nStrictModes no\nPasswordAuthentication no\nSetEnv HOME={self.home}\n"
+            f"UsePAM {'yes' if os.geteuid() == 0 else 'no'}\nKbdInteractiveAuthentication no\n"
+        )
+        self.settings = {
+            "kind": "ssh", "host": "127.0.0.1", "port": self.port, "user": getpass.getuser(), "key_file": str(self.key),
+            "known_hosts": str(self.known_hosts), "ssh_config": str(folder / "none"),
+        }  # fmt: skip
+        self.start()
+
+    def start(self):
+        if os.geteuid() == 0:
+            Path("/run/sshd").mkdir(exist_ok=True)
+        self._process = psutil.Popen([program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"])
+        until(self._listening)
+
+    def stop(self):
+        """Ends the server and every connection to it."""
+        for process in [*self._process.children(recursive=True), self._process]:
+            with suppress(psutil.Error):
+                if process.name().startswith("sshd"):
+                    process.kill()
+        self._process.wait()
+
+    def logins(self):
+        return (self.folder / "log").read_text().count("Accepted publickey")
+
+    def _listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
