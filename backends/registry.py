@@ -1,5 +1,6 @@
 """The table of backends, each imported on first use."""
 
+import asyncio
 from typing import NamedTuple
 
 from perdure.backends.sandbox import Sandbox, SandboxSpec
@@ -24,7 +25,21 @@ KINDS = {
 }
 
 
+_LOADED: dict[str, type[Sandbox]] = {}
+
+
+def _class_of(kind: str) -> type[Sandbox]:
+    if kind not in _LOADED:
+        module, _, name = KINDS[kind].sandbox.rpartition(".")
+        _LOADED[kind] = getattr(require_extra(module, kind), name)
+    return _LOADED[kind]
+
+
+async def load(kind: str) -> None:
+    """Import a backend in a thread. An SDK can take seconds, in which the worker would miss its heartbeats."""
+    if kind not in _LOADED:
+        await asyncio.to_thread(_class_of, kind)
+
+
 def sandbox_for(spec: SandboxSpec) -> Sandbox:
-    module, _, name = KINDS[spec.settings.kind].sandbox.rpartition(".")
-    sandbox: Sandbox = getattr(require_extra(module, spec.settings.kind), name)(spec)
-    return sandbox
+    return _class_of(spec.settings.kind)(spec)

@@ -56,12 +56,13 @@ echo "$$ $mark" >"$dir/pid"
 mv "$staged" "$dir/command"
 [ ! -e "$dir/ended" ] || exit
 trap : HUP INT TERM
-shell=sh input=/dev/null clean=
-! command -v bash >/dev/null || shell=bash
+shell=sh input=/dev/null clean= plain=
+# Started under sshd, bash would read .bashrc again.
+! command -v bash >/dev/null || shell=bash plain=--norc
 [ -z "$background" ] || ! mkfifo "$dir/stdin" || input=$dir/stdin
 # The saved exports are the whole environment, so that `unset` lasts too.
 [ ! -f "$saved/shell" ] || clean="env -i"
-$clean "$(command -v $shell)" -c "$inner" $shell "$dir" "$saved" "$workspace" \
+$clean "$(command -v $shell)" $plain -c "$inner" $shell "$dir" "$saved" "$workspace" \
     0<>"$input" >>"$dir/output" 2>&1
 code=$?
 if [ -z "$background" ] && [ -s "$dir/shell" ] && [ ! -e "$dir/ended" ]; then

@@ -77,7 +77,11 @@ class SingularitySandbox(Container):
                 await self._require("overlay", "create", "--sparse", "--size", str(settings.overlay_mb), str(staged))
                 staged.rename(overlay)
             options += ["--overlay", str(overlay)]
-        options += ["--nv"] * settings.nv + ["--net", "--network=none"] * (not settings.network)
+        options += (
+            ["--nv"] * settings.nv
+            + ["--userns"] * settings.userns
+            + ["--net", "--network=none"] * (not settings.network)
+        )
         image = settings.image if "://" in settings.image else os.path.expanduser(settings.image)
         await self._require("instance", "start", *options, image, self._name)
 

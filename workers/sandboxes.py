@@ -43,7 +43,12 @@ async def tidy_sandboxes(station: Station, _: list[Any]) -> None:
 async def keep_awake(station: Station, _: list[Any]) -> None:
     """While Perdure runs, it alone decides when a paid sandbox stops. Once it is gone, the provider's timer does."""
     rows = await records.awake(station.runtime.db, [name for name, kind in KINDS.items() if kind.paid])
-    await _for_each(rows, lambda row: asyncio.wait_for(sandbox_of(station.runtime, row).keep_awake(), 30))
+
+    async def renew(row: Row) -> None:
+        async with asyncio.timeout(30):
+            await (await sandbox_of(station.runtime, row)).keep_awake()
+
+    await _for_each(rows, renew)
 
 
 async def _for_each(rows: list[Row], act: Callable[[Row], Awaitable[None]]) -> None:

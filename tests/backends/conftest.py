@@ -19,7 +19,11 @@ from tests.backends.clouds.modal import Modal
 from tests.backends.clouds.vercel import Vercel
 from tests.support.stack import Agent, Stack
 
-CLOUDS = {"modal": (Modal, "MODAL_TOKEN_ID"), "daytona": (Daytona, "DAYTONA_API_KEY"), "vercel": (Vercel, "VERCEL_TOKEN")}
+CLOUDS = {
+    "modal": (Modal, "MODAL_TOKEN_ID"),
+    "daytona": (Daytona, "DAYTONA_API_KEY"),
+    "vercel": (Vercel, "VERCEL_TOKEN"),
+}
 
 
 @pytest.fixture(scope="session")
@@ -64,14 +68,16 @@ def sshd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def apptainer(root):
+def apptainer(root, tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("Apptainer runs only on Linux")
     program = shutil.which("apptainer") or hosts.from_conda_forge("apptainer")
-    tried = subprocess.run([program, "exec", "--containall", root, "true"], capture_output=True, text=True)
+    tried = subprocess.run([program, "exec", "--userns", "--containall", root, "true"], capture_output=True, text=True)
     if tried.returncode:
         pytest.skip(f"this machine cannot run Apptainer: {tried.stderr}")
-    return program
+    image = tmp_path_factory.mktemp("apptainer") / "image"
+    hosts.run(program, "build", "--sandbox", image, root)
+    return {"program": program, "image": str(image), "userns": True}
 
 
 @pytest.fixture(scope="session")
@@ -91,7 +97,7 @@ class Traveller(Agent):
         if kind == "ssh":
             return fixture("sshd").settings | {"workspace": f"work {self.owner}"}
         if kind == "singularity":
-            return {"kind": kind, "image": str(fixture("root")), "program": fixture("apptainer")}
+            return {"kind": kind} | fixture("apptainer")
         if kind == "docker":
             return {"kind": kind, "image": fixture("image")}
         return {"kind": kind} | ({"workspace": "~/workspace"} if kind == "modal" else {})
@@ -102,11 +108,12 @@ class Traveller(Agent):
     def behind_its_back(self, session):
         """A session's sandbox, to be used without Perdure's knowing."""
         [row] = self.sql("SELECT * FROM sandboxes WHERE session_id = %s", session)
-        return sandbox_of(SimpleNamespace(home=self.home, secrets=Secrets(self.home)), row)
+        return self.loop.run(sandbox_of(SimpleNamespace(home=self.home, secrets=Secrets(self.home)), row))
 
     def sh(self, session, script):
+        sandbox = self.behind_its_back(session)
+
         async def run():
-            sandbox = self.behind_its_back(session)
             place = await sandbox.start()
             return await sandbox.run(["sh", "-c", f'cd "$1" && {script}', "sh", place.workspace])
 
@@ -126,5 +133,9 @@ def agent(far_reaching_stack, model, tmp_path, request, loop):
     yield view
     for row in view.sandboxes():
         unreachable = not view.sql("SELECT 1 FROM sandboxes WHERE id = %s AND instance <> ''", row["id"])
-        view.client.request("DELETE", f"/v1/sandboxes/{row['id']}", query={"force": True, "forget": unreachable and row["kind"] != "docker"})
+        view.client.request(
+            "DELETE",
+            f"/v1/sandboxes/{row['id']}",
+            query={"force": True, "forget": unreachable and row["kind"] != "docker"},
+        )
     view.close()

@@ -85,7 +85,9 @@ class SshServer:
     def start(self):
         if os.geteuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)
-        self._process = psutil.Popen([program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"])
+        self._process = psutil.Popen(
+            [program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"]
+        )
         until(self._listening)
 
     def stop(self):

@@ -32,7 +32,7 @@ def test_exit_codes_output_directory_and_exports(agent, kind):
         sh('echo "${PWD##*/}|$A|$MODAL_TOKEN_SECRET$VERCEL_TOKEN$DAYTONA_API_KEY"'),
         sh(r"printf 'a\0b\377é'"),
         sh("echo first; yes 0123456789 | head -c 9000000; echo last"),
-        sh("rmdir \"$PWD\""),
+        sh('rmdir "$PWD"'),
         sh("echo here"),
     )
     assert failed == "out\nerr\n[Exit code 7.]"
@@ -43,7 +43,9 @@ def test_exit_codes_output_directory_and_exports(agent, kind):
 
 
 def test_files_with_odd_names_and_any_bytes(agent, kind, tmp_path):
-    _, read, listed = agent.use(call("write_file", path=ODD_NAME, content="héllo\n"), call("read_file", path=ODD_NAME), sh("cat ./-a*"))
+    _, read, listed = agent.use(
+        call("write_file", path=ODD_NAME, content="héllo\n"), call("read_file", path=ODD_NAME), sh("cat ./-a*")
+    )
     assert "héllo" in read and listed == "héllo\n"
     [box] = agent.sandboxes()
     data = random.Random(0).randbytes(5_000_000)

@@ -43,7 +43,7 @@ async def _held(caller: Caller, reference: str, force: bool) -> Row:
 
 async def _files(caller: Caller, reference: str) -> Files:
     row = await _reachable(caller, reference)
-    spec = sandboxes.sandbox_of(caller.runtime, row).spec
+    spec = (await sandboxes.sandbox_of(caller.runtime, row)).spec
     row = await sandboxes.register(
         caller.runtime, spec.name, spec.owner, spec.backend, spec.settings, row["session_id"], spec.directory
     )

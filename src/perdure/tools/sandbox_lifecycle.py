@@ -43,7 +43,7 @@ async def _holding(runtime: Runtime, row: Row, outcome: str) -> AsyncIterator[Sa
     renewing = asyncio.create_task(renew())
     try:
         async with asyncio.timeout(_LONGEST_SECONDS):
-            sandbox = sandbox_of(runtime, row)
+            sandbox = await sandbox_of(runtime, row)
             await _cancel_commands(runtime, sandbox)
             yield sandbox
     except Exception as error:

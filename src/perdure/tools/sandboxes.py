@@ -7,7 +7,7 @@ from collections import OrderedDict
 
 from pydantic import TypeAdapter
 
-from perdure.backends.registry import KINDS, sandbox_for
+from perdure.backends.registry import KINDS, load, sandbox_for
 from perdure.backends.runner import Runner
 from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError, SandboxError, SandboxSpec
 from perdure.core.settings.backends import BackendSettings
@@ -49,8 +49,9 @@ def name_of(turn: Turn, session: Session) -> str:
     return f"{re.sub(r'[^a-z0-9-]', '-', name.lower())[: _LONGEST_NAME - 7]}-{mark}"
 
 
-def sandbox_of(runtime: Runtime, row: Row) -> Sandbox:
+async def sandbox_of(runtime: Runtime, row: Row) -> Sandbox:
     settings = _SETTINGS.validate_python(row["settings"])
+    await load(settings.kind)
     where = (row["directory"], runtime.home, runtime.secrets)
     return sandbox_for(SandboxSpec(row["id"], row["owner"], row["backend"], settings, *where, row["saved"]))
 
@@ -68,7 +69,7 @@ async def register(
 
 async def wake(runtime: Runtime, row: Row) -> tuple[Sandbox, Place, Row]:
     """Start a registered sandbox. The row that comes back says what, if anything, was lost."""
-    sandbox = sandbox_of(runtime, row)
+    sandbox = await sandbox_of(runtime, row)
     try:
         place = await sandbox.start()
     except SandboxAwayError as error:

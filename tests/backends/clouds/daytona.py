@@ -24,6 +24,7 @@ class Daytona(HttpCloud):
             web.get("/sandboxes/{id}", self.get),
             web.delete("/sandboxes/{id}", self.delete),
             web.post("/sandboxes/{id}/{change:start|stop}", self.change),
+            web.post("/sandboxes/{id}/access-token", self.token),
             web.patch("/sandboxes/{id}/lifecycle-policy", self.rearm),
             web.post(processes, self.run),
             web.post(f"{processes}/{{process}}/stdin", self.stdin),
@@ -63,7 +64,7 @@ class Daytona(HttpCloud):
     async def search(self, request):
         asked = " ".join(request.query.values())
         found = [each for each in self.machines if not each.deleted and all(v in asked for v in each.labels.values())]
-        return {"sandboxes": [self.view(machine) for machine in found]}
+        return {"sandboxes": [self.view(machine) for machine in found], "total": len(found), "total_relation": "eq"}
 
     async def get(self, request):
         return self.view(self.find(request))
@@ -77,6 +78,10 @@ class Daytona(HttpCloud):
         machine.stop() if request.match_info["change"] == "stop" else machine.start(machine.policy["timeout_seconds"])
         return self.view(machine)
 
+    async def token(self, request):
+        self.find(request)
+        return {"token": KEY, "expires_at": "2100-01-01T00:00:00Z"}
+
     async def rearm(self, request):
         self.find(request).deadline = self.now() + (await request.json())["timeout_seconds"]
         return {"wake_on_request": False}
@@ -84,7 +89,13 @@ class Daytona(HttpCloud):
     async def run(self, request):
         asked, name = await request.json(), uuid.uuid4().hex
         self.processes[name] = await self.find(request).spawn(asked["argv"], asked.get("stdin") == "open")
-        record = {"id": name, "createdAt": "2026-01-01T00:00:00Z", "cwd": "/", "keepLogs": "on_exit_ttl", "kind": "exec"}
+        record = {
+            "id": name,
+            "createdAt": "2026-01-01T00:00:00Z",
+            "cwd": "/",
+            "keepLogs": "on_exit_ttl",
+            "kind": "exec",
+        }
         return record | {"state": "running", "stdin": asked.get("stdin", "closed"), "truncatedHead": False}
 
     async def stdin(self, request):
@@ -101,5 +112,10 @@ class Daytona(HttpCloud):
         stdout, stderr, _ = await self.processes[request.match_info["process"]].done
         frames = [("stdout", stdout[at : at + PAGE]) for at in range(0, len(stdout), PAGE)] + [("stderr", stderr)]
         at = int(request.query.get("cursor", 0))
-        frame = {"channel": frames[at][0], "data": frames[at][1].decode(errors="replace"), "cursor": str(at), "timestamp": 1}
+        frame = {
+            "channel": frames[at][0],
+            "data": frames[at][1].decode(errors="replace"),
+            "cursor": str(at),
+            "timestamp": 1,
+        }
         return {"frames": [frame], "nextCursor": str(at + 1), "eof": at + 1 == len(frames), "truncatedHead": False}

@@ -51,7 +51,9 @@ class Modal(Cloud):
             for each in fields if isinstance(fields, list) else [fields]:
                 await stream.send_message(answer(**each or {}))
 
-        return Handler(handle, Cardinality.UNARY_STREAM if method.server_streaming else Cardinality.UNARY_UNARY, asked, answer)
+        return Handler(
+            handle, Cardinality.UNARY_STREAM if method.server_streaming else Cardinality.UNARY_UNARY, asked, answer
+        )
 
     def expire(self, machine):
         machine.delete()
@@ -63,7 +65,9 @@ class Modal(Cloud):
         raise GRPCError(Status.NOT_FOUND, "Sandbox not found")
 
     def touch(self, machine):
-        machine.deadline = min(machine.started + machine.asked.timeout_secs, self.now() + (machine.asked.idle_timeout_secs or LONGEST))
+        machine.deadline = min(
+            machine.started + machine.asked.timeout_secs, self.now() + (machine.asked.idle_timeout_secs or LONGEST)
+        )
 
     async def AuthTokenGet(self, _):
         return {"token": "e30.eyJleHAiOjQxMDI0NDQ4MDB9.x"}
@@ -72,7 +76,10 @@ class Modal(Cloud):
         return {"app_id": "ap-1"}
 
     async def EnvironmentGetOrCreate(self, _):
-        return {"environment_id": "en-1", "metadata": {"name": "main", "settings": {"image_builder_version": "2025.06"}}}
+        return {
+            "environment_id": "en-1",
+            "metadata": {"name": "main", "settings": {"image_builder_version": "2025.06"}},
+        }
 
     async def ImageGetOrCreate(self, _):
         return {"image_id": "im-base", "result": SUCCESS}

@@ -52,7 +52,10 @@ class Vercel(HttpCloud):
 
     def view(self, machine):
         status = "running" if machine.running else "stopped"
-        times = {"startedAt": int((machine.started - self._skipped) * 1000), "timeout": round((machine.deadline - machine.started) * 1000)}
+        times = {
+            "startedAt": int((machine.started - self._skipped) * 1000),
+            "timeout": round((machine.deadline - machine.started) * 1000),
+        }
         return {
             "sandbox": {"name": machine.name, "currentSessionId": machine.id, "status": status},
             "session": {"id": machine.id, "status": status, "cwd": str(machine.home), **times},
@@ -92,9 +95,18 @@ class Vercel(HttpCloud):
 
     async def run(self, request):
         machine, asked, name = self.find(request), await request.json(), uuid.uuid4().hex
-        process = self.processes[name] = await machine.spawn([asked["command"], *asked["args"]], asked.get("attachStdin"))
+        process = self.processes[name] = await machine.spawn(
+            [asked["command"], *asked["args"]], asked.get("attachStdin")
+        )
         process.written = 0
-        command = {"id": name, "name": asked["command"], "args": [], "cwd": "/", "sessionId": machine.id, "startedAt": 1}
+        command = {
+            "id": name,
+            "name": asked["command"],
+            "args": [],
+            "cwd": "/",
+            "sessionId": machine.id,
+            "startedAt": 1,
+        }
         response = web.StreamResponse(headers={"content-type": "application/x-ndjson"})
         await response.prepare(request)
 

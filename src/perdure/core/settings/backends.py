@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from perdure.core.secrets import is_secret
 from perdure.core.settings.section import Section, suggest
 
 
@@ -12,6 +13,15 @@ def _mount(text: str) -> str:
     if not re.fullmatch(r"[/~][^:,]*:/[^:,]*(:r[ow])?", text):
         raise ValueError("a mount is HOST_PATH:SANDBOX_PATH or HOST_PATH:SANDBOX_PATH:ro, with absolute paths")
     return text
+
+
+def _without_secrets(variables: dict[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not (name.isascii() and name.isidentifier()):
+            raise ValueError(f"{name!r} is not the name of a variable")
+        if is_secret(name, value):
+            raise ValueError(f"{name} looks like a secret, and these values are stored with every turn")
+    return variables
 
 
 Mount = Annotated[str, AfterValidator(_mount)]
@@ -28,7 +38,7 @@ class LocalBackend(Backend):
 
 
 class RemoteBackend(Backend):
-    env: dict[str, str] = Field(default_factory=dict, description="Variables for commands. Not for secrets.")
+    env: Annotated[dict[str, str], AfterValidator(_without_secrets)] = Field(default_factory=dict)
 
 
 class ContainerBackend(RemoteBackend):
@@ -53,6 +63,7 @@ class SingularityBackend(ContainerBackend):
     image: Text = Field(description="A SIF file, a sandbox folder, or a docker:// address.")
     overlay_mb: int = Field(0, ge=0, description="A writable layer over the image that persists; 0 for none.")
     nv: bool = False
+    userns: bool = Field(False, description="Use a user namespace even where Apptainer could do without.")
     program: str = Field("", description="By default apptainer or singularity, whichever is installed.")
 
 

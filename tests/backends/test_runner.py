@@ -1,0 +1,74 @@
+"""runner.sh under each shell, with the programs that small systems lack taken away."""
+
+import asyncio
+import os
+import shutil
+
+import psutil
+import pytest
+
+from perdure.backends.local import run_on_host
+from perdure.backends.runner import A_MOMENT, Runner
+from perdure.backends.sandbox import Place, Sandbox
+from tests.backends.hosts import program
+
+BASICS = "cat env head mkdir mkfifo mv rm sleep tail wc"
+
+
+class Bare(Sandbox):
+    def __init__(self, path):
+        self.path = path
+
+    async def start(self): ...
+
+    async def destroy(self): ...
+
+    def environment(self, callers):
+        return {}
+
+    async def run(self, argv, stdin=b"", timeout=60):
+        # In a session of its own, so that a wrong kill cannot reach the tests.
+        return await run_on_host(["setsid", "--wait", "env", f"PATH={self.path}", *argv], stdin, timeout)
+
+
+@pytest.fixture(params=["dash", "dash setsid", "dash perl", "dash bash", "bash", "busybox"])
+def runner(request, tmp_path):
+    if not shutil.which("setsid"):
+        pytest.skip("needs util-linux's setsid")
+    shell, *more = request.param.split()
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/sh").symlink_to(program(shell))
+    for name in [*BASICS.split(), *more]:
+        (tmp_path / "bin" / name).symlink_to(program(name))
+    return Runner(Bare(tmp_path / "bin"), Place("one", str(tmp_path), str(tmp_path / "state")), "shell")
+
+
+async def finish(runner, name, command):
+    progress = await runner.start(name, command, {})
+    while not progress.over:
+        progress = await runner.poll(name, wait=A_MOMENT)
+    return progress.exit_code, progress.output
+
+
+async def test_a_command_launched_many_times_runs_once_and_leaves_its_shell(runner, tmp_path):
+    command = "echo x >> starts; mkdir d; cd d; export A='it'\\''s'; exit 3"
+    assert {code for code, _ in await asyncio.gather(*(finish(runner, "a", command) for _ in range(5)))} == {3}
+    assert (tmp_path / "starts").read_text() == "x\n"
+    assert await finish(runner, "b", 'echo "${PWD##*/} $A"') == (0, b"d it's\n")
+
+
+async def test_a_cancel_kills_grandchildren_that_ignore_term(runner):
+    await runner.start("a", "sh -c '(trap \"\" TERM; exec sleep 600) & echo $!; wait'", {})
+    while not (output := (await runner.poll("a", wait=A_MOMENT)).output):
+        pass
+    child = psutil.Process(int(output))
+    assert (await runner.cancel("a")).state == "cancelled"
+    async with asyncio.timeout(30):
+        while os.path.exists(f"/proc/{child.pid}/cwd"):
+            await asyncio.sleep(0.05)
+
+
+async def test_a_command_cancelled_first_never_starts(runner, tmp_path):
+    await runner.cancel("a")
+    assert (await runner.start("a", "echo > starts", {})).state == "cancelled"
+    assert not (tmp_path / "starts").exists()
