@@ -80,7 +80,7 @@ class Daytona(HttpCloud):
 
     async def token(self, request):
         self.find(request)
-        return {"token": KEY, "expires_at": "2100-01-01T00:00:00Z"}
+        return {"access_token": KEY, "token_type": "Bearer", "operations": ["*"], "expires_at": "2100-01-01T00:00:00Z"}
 
     async def rearm(self, request):
         self.find(request).deadline = self.now() + (await request.json())["timeout_seconds"]
