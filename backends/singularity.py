@@ -105,4 +105,6 @@ class SingularitySandbox(Container):
                 f"{names[0]} is not installed. Install it, or set `program` in [backends.{self.spec.backend}]."
             )
         passed = [f"{name}={value}" for name in _PASSED if (value := self.spec.secrets.get(name))]
+        # Installed from conda-forge, it has its FUSE programs beside it.
+        passed.append(f"PATH={os.path.dirname(program)}:{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
         return await run_on_host(["env", *passed, program, "--quiet", *arguments], stdin, timeout)

@@ -132,10 +132,5 @@ def agent(far_reaching_stack, model, tmp_path, request, loop):
     view.request, view.loop = request, loop
     yield view
     for row in view.sandboxes():
-        unreachable = not view.sql("SELECT 1 FROM sandboxes WHERE id = %s AND instance <> ''", row["id"])
-        view.client.request(
-            "DELETE",
-            f"/v1/sandboxes/{row['id']}",
-            query={"force": True, "forget": unreachable and row["kind"] != "docker"},
-        )
+        view.client.request("DELETE", f"/v1/sandboxes/{row['id']}", query={"force": True})
     view.close()

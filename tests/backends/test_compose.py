@@ -34,7 +34,9 @@ exec "$@"
 
 @pytest.fixture(scope="module")
 def compose():
-    found = shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
+    found = (
+        shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
+    )
     return ["docker", "compose"] if found else [hosts.from_conda_forge("docker-compose")]
 
 
@@ -64,12 +66,29 @@ def deployment(compose, tmp_path):
     recipes = {
         "POSTGRES": ['ENTRYPOINT ["first-start"]', "USER 1000", "ENV PGDATA=/var/lib/postgresql/data"],
         "TEMPORAL": ['ENTRYPOINT ["temporal"]', "ENV HOME=/home/temporal"],
-        "PERDURE": ['ENTRYPOINT ["perdure"]', "WORKDIR /home/perdure/workspace", f"ENV HOME=/home/perdure PYTHONPATH={PROJECT}/src"],
+        "PERDURE": [
+            'ENTRYPOINT ["perdure"]',
+            "WORKDIR /home/perdure/workspace",
+            f"ENV HOME=/home/perdure PYTHONPATH={PROJECT}/src",
+        ],
     }
-    images = {f"{key}_IMAGE": hosts.import_image(root, f"{name}-{key.lower()}", path, *more) for key, more in recipes.items()}
-    shared = {"/lib", "/lib64", "/usr/lib", "/usr/share/zoneinfo", sys.prefix, sys.base_prefix, str(programs.cache()), str(PROJECT)}
+    images = {
+        f"{key}_IMAGE": hosts.import_image(root, f"{name}-{key.lower()}", path, *more) for key, more in recipes.items()
+    }
+    shared = {
+        "/lib",
+        "/lib64",
+        "/usr/lib",
+        "/usr/share/zoneinfo",
+        sys.prefix,
+        sys.base_prefix,
+        str(programs.cache()),
+        str(PROJECT),
+    }
     mounts = {"volumes": [f"{folder}:{folder}:ro" for folder in sorted(shared) if os.path.exists(folder)]}
-    (tmp_path / "local.yml").write_text(yaml.safe_dump({"services": dict.fromkeys(("postgres", "temporal", "worker"), mounts)}))
+    (tmp_path / "local.yml").write_text(
+        yaml.safe_dump({"services": dict.fromkeys(("postgres", "temporal", "worker"), mounts)})
+    )
     ports = {f"{each}_PORT": str(free_port()) for each in ("POSTGRES", "TEMPORAL", "TEMPORAL_UI")}
     environment = os.environ | images | ports | {"POSTGRES_PASSWORD": f"p@ss/{name}"}
 
@@ -78,7 +97,10 @@ def deployment(compose, tmp_path):
 
     try:
         run("up", "--no-build", "--pull=never", "--wait")
-        yield run, json.loads(hosts.run("docker", "network", "inspect", f"{name}_default"))[0]["IPAM"]["Config"][0]["Gateway"]
+        yield (
+            run,
+            json.loads(hosts.run("docker", "network", "inspect", f"{name}_default"))[0]["IPAM"]["Config"][0]["Gateway"],
+        )
     finally:
         print(run("logs", "--tail=25"))
         run("down", "--volumes", "--timeout=1")
