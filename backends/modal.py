@@ -125,13 +125,14 @@ class ModalSandbox(Sandbox):
 
     async def _create(self) -> modal.Sandbox:
         settings, client = self.spec.settings, await self._client()
+        app = await modal.App.lookup.aio(settings.app, client=client, create_if_missing=True)
         image = modal.Image.from_registry(settings.image)
         if self.spec.saved:
             with suppress(failures.NotFoundError):  # it has expired
-                image = await modal.Image.from_id(self.spec.saved, client).hydrate.aio(client)
+                image = await modal.Image.from_id(self.spec.saved, client).build.aio(app)
         with suppress(failures.AlreadyExistsError):  # a sub-agent was quicker
             created = await modal.Sandbox.create.aio(
-                app=await modal.App.lookup.aio(settings.app, client=client, create_if_missing=True),
+                app=app,
                 name=self._name,
                 image=image,
                 timeout=_LIFETIME_SECONDS,

@@ -57,6 +57,8 @@ class SingularitySandbox(Container):
 
     async def destroy(self) -> None:
         await self.hibernate()
+        # An overlay, or a package cache, leaves folders that even their owner may not enter.
+        await run_on_host(["chmod", "-R", "u+rwX", str(self._folder)], timeout=500)
         with suppress(FileNotFoundError):
             await asyncio.to_thread(shutil.rmtree, self._folder)
 
@@ -70,7 +72,10 @@ class SingularitySandbox(Container):
             *([] if settings.mount_directory else [f"{folder}/workspace:{WORKSPACE}"]),
         ]
         options = ["--containall", "--workdir", str(folder / "scratch"), *(f"--bind={bind}" for bind in binds)]
-        if settings.overlay_mb:
+        if settings.overlay_mb and settings.userns:  # where an image cannot be mounted without fuse2fs
+            (folder / "overlay").mkdir(exist_ok=True)
+            options += ["--overlay", str(folder / "overlay")]
+        elif settings.overlay_mb:
             overlay, staged = folder / "overlay.img", folder / "overlay.new"
             if not overlay.exists():
                 staged.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""A sign of life for a container's health check. The control socket will not do: only one worker of a home serves it."""
+"""A sign of life for a container's health check. Only one worker of a home serves the control socket."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A stack whose worker can reach every backend. With PERDURE_TEST_LIVE=1, a cloud whose keys are set is the real one."""
+"""A stack whose worker can reach every backend. With PERDURE_TEST_LIVE=1, a cloud with keys is the real one."""
 
 import asyncio
 import os
@@ -131,6 +131,10 @@ def agent(far_reaching_stack, model, tmp_path, request, loop):
     view = Traveller(far_reaching_stack.up(), model, tmp_path / "workspace")
     view.request, view.loop = request, loop
     yield view
+    # Nothing may be left that would make a sandbox again.
+    view.sql("UPDATE commands SET told = true WHERE owner = %s", view.owner)
+    for row in view.sql("SELECT id FROM turns WHERE owner = %s AND finished_at IS NULL", view.owner):
+        view.client.stop(row["id"])
     for row in view.sandboxes():
         view.client.request("DELETE", f"/v1/sandboxes/{row['id']}", query={"force": True})
     view.close()

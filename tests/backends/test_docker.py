@@ -22,10 +22,12 @@ def test_the_container_is_confined(agent, tmp_path):
     agent.work_on(
         "docker", network=False, memory_mb=64, processes=50, cpus=1, user="1234", mounts=[f"{tmp_path}/data:/data:ro"]
     )
-    script = "grep -E 'CapBnd|NoNewPrivs' /proc/self/status; ls /sys/class/net | grep eth; cat /data/file; touch own /data/new; ls"
-    assert agent.use(sh(script))[0].split() == (
-        "CapBnd: 0000000000000000 NoNewPrivs: 1 shared touch: /data/new: Read-only file system own".split()
+    rights, files = agent.use(
+        sh("grep -E 'CapBnd|NoNewPrivs' /proc/self/status; ls /sys/class/net | grep eth; true"),
+        sh("cat /data/file; touch own /data/new; ls"),
     )
+    assert rights.split() == ["CapBnd:", "0000000000000000", "NoNewPrivs:", "1"]
+    assert files == "shared\ntouch: /data/new: Read-only file system\nown\n"
     limits = json.loads(run("docker", "inspect", *containers(agent)))[0]["HostConfig"]
     assert (limits["Memory"], limits["PidsLimit"], limits["NanoCpus"]) == (64 << 20, 50, 10**9)
 

@@ -18,7 +18,8 @@ _ABANDONED = f"""((b.used_at < now() - (b.settings->>'keep_days')::float * inter
     AND NOT EXISTS (SELECT FROM {_TURNS} WHERE {_ITS} AND t.finished_at IS NULL))"""
 _DUE = f"""b.state <> 'removed' AND b.held_until < now() AND b.retry_at < now() AND b.used_at < {_IDLE}
     AND ((b.state <> 'stopped' AND b.settings->>'kind' <> 'local') OR {_ABANDONED}) AND NOT {_BUSY}
-    AND NOT EXISTS (SELECT FROM {_TURNS} JOIN commands c ON c.turn_id = t.id WHERE {_ITS} AND c.finished_at > {_IDLE})"""
+    AND NOT EXISTS (SELECT FROM {_TURNS} JOIN commands c ON c.turn_id = t.id
+                    WHERE {_ITS} AND c.finished_at > {_IDLE})"""
 _HOLD = f"held_until = now() + interval '{HOLD_SECONDS} seconds'"
 
 
@@ -110,7 +111,8 @@ async def running_commands(db: Query, name: str) -> list[Row]:
 
 
 async def awake(db: Query, kinds: list[str]) -> list[Row]:
-    sql = "SELECT * FROM sandboxes WHERE state = 'awake' AND held_until < now() AND error = '' AND settings->>'kind' = ANY(%s)"
+    sql = """SELECT * FROM sandboxes
+             WHERE state = 'awake' AND held_until < now() AND error = '' AND settings->>'kind' = ANY(%s)"""
     return await db.all(sql, [kinds])
 
 

@@ -21,6 +21,7 @@ class Daytona(HttpCloud):
         return [
             web.post("/sandboxes", self.create),
             web.get("/sandboxes/search", self.search),
+            web.get("/sandboxes/batch-wait", self.several),
             web.get("/sandboxes/{id}", self.get),
             web.delete("/sandboxes/{id}", self.delete),
             web.post("/sandboxes/{id}/{change:start|stop}", self.change),
@@ -65,6 +66,9 @@ class Daytona(HttpCloud):
         asked = " ".join(request.query.values())
         found = [each for each in self.machines if not each.deleted and all(v in asked for v in each.labels.values())]
         return {"sandboxes": [self.view(machine) for machine in found], "total": len(found), "total_relation": "eq"}
+
+    async def several(self, request):
+        return {"sandboxes": [self.view(each) for each in self.machines if each.id in request.query["ids"].split(",")]}
 
     async def get(self, request):
         return self.view(self.find(request))
