@@ -24,8 +24,8 @@ QUERIES = [
 
 
 def messages(start: int, end: int) -> Iterator[dict[str, str]]:
-    draw = random.Random(start)
     for number in range(start, end):
+        draw = random.Random(number)
         text = " ".join(draw.choices(WORDS, cum_weights=_WEIGHTS, k=draw.randint(8, 30)))
         yield {
             "session": f"s{number // 50}",

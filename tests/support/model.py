@@ -155,6 +155,18 @@ class ScriptedModel:
         self._server.server_close()
 
 
+def _whole(chunks):
+    """A streamed reply as one completion, for a client that asked for no stream."""
+    choices = [chunk["choices"][0] for chunk in chunks if isinstance(chunk, dict) and chunk["choices"]]
+    made = [each | {"type": "function"} for choice in choices for each in choice["delta"].get("tool_calls", [])]
+    text = "".join(choice["delta"].get("content", "") for choice in choices)
+    message = {"role": "assistant", "content": text, "tool_calls": made or None}
+    return {
+        "choices": [{"index": 0, "message": message, "finish_reason": choices[-1]["finish_reason"]}],
+        "usage": USAGE,
+    }
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -171,6 +183,8 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
+        if not self.path.endswith("/chat/completions"):
+            return self.send_error(404)
         model, body = self.server.model, self.rfile.read(int(self.headers["content-length"]))
         request = Request(json.loads(body))
         request.headers, request.size = {k.lower(): v for k, v in self.headers.items()}, len(body)
@@ -178,6 +192,8 @@ class _Handler(BaseHTTPRequestHandler):
         if model.strict:
             model.requests.append(request)
         reply = refuse(400, f"invalid transcript: {fault}") if fault else model.respond(request)
+        if reply.body is None and not request.get("stream"):
+            reply = Raw(body=_whole(reply.chunks))
         self.send_response(reply.status)
         for name, value in reply.headers.items():
             self.send_header(name.replace("_", "-"), value)

@@ -1,0 +1,160 @@
+"""Perdure beside Hermes Agent, on one scripted model in one run: python -m benchmarks.peer HERMES_VENV
+
+HERMES_VENV is a virtual environment with `pip install hermes-agent==0.19.0`. Hermes gets its best case: look-ups off,
+one certificate to parse, and a limit of 30 sub-agents. It can reach nothing but loopback.
+"""
+
+import json
+import re
+import ssl
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from benchmarks import search_latency
+from benchmarks.rig import load, megabytes, percentile, processes, scratch_agent
+from tests.support.model import Raw, Request, call, echo_results, say, sh
+from tests.support.stack import Agent, until
+
+_ONLY_LOOPBACK = """
+import sys
+def guard(event, args):
+    host = args[0] if event == "socket.getaddrinfo" else None
+    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    if host not in (None, "127.0.0.1", "localhost", "::1"):
+        raise OSError("only loopback is allowed in this benchmark")
+sys.addaudithook(guard)
+"""
+_HERMES_SEARCH = """
+import json, sys, time
+from hermes_state import SessionDB
+given, db, times = json.load(sys.stdin), SessionDB(), []
+for session in {m["session"] for m in given["messages"]}:
+    db.create_session(session, "cli")
+rows = [(m["session"], m["role"], m["content"], time.time()) for m in given["messages"]]
+insert = "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)"
+db._execute_write(lambda connection: connection.executemany(insert, rows))
+for joint in (" ", " OR "):
+    times.append([])
+    for query in given["queries"]:
+        started = time.perf_counter()
+        found = db.search_messages(joint.join(query.split()), limit=10)
+        times[-1].append(1000 * (time.perf_counter() - started))
+assert found
+print(json.dumps(times))
+"""
+
+
+def hermes_environment(agent: Agent) -> dict[str, str]:
+    home = agent.workspace.parent / "hermes"
+    (home / "cache").mkdir(parents=True)
+    model = {"default": "scripted", "provider": "custom", "base_url": agent.model.url, "api_key": "dummy"}
+    files = {
+        "config.yaml": {
+            "model": model | {"context_length": 200_000},
+            "model_catalog": {"enabled": False},
+            "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+            "lsp": {"enabled": False, "install_strategy": "manual"},
+            "updates": {"refresh_cua_driver": False},
+            "delegation": {"max_concurrent_children": 30},
+        },
+        ".update_check": {"ts": time.time(), "behind": 0, "rev": None, "ver": "0.19.0"},
+        "models_dev_cache.json": {"none": {"models": {}}},
+        "cache/openrouter_model_metadata.json": {"none": {"context_length": 200_000}},
+    }
+    for name, content in files.items():
+        (home / name).write_text(json.dumps(content))
+    (home / "sitecustomize.py").write_text(_ONLY_LOOPBACK)
+    bundle = Path(ssl.get_default_verify_paths().cafile).read_text()
+    (home / "one.pem").write_text(re.search(r"-----BEGIN.*?-----END CERTIFICATE-----", bundle, re.S)[0])
+    quiet = {"HERMES_DISABLE_LAZY_INSTALLS": "1", "TIRITH_ENABLED": "false", "AWS_EC2_METADATA_DISABLED": "true"}
+    places = dict.fromkeys(("HOME", "HERMES_HOME", "PYTHONPATH"), str(home))
+    return quiet | places | {"PATH": "/usr/bin:/bin", "SSL_CERT_FILE": str(home / "one.pem")}
+
+
+def measure(agent: Agent, run: Callable[[str], str]) -> dict[str, float]:
+    marks: list[tuple[float, int]] = []
+
+    def respond(request: Request) -> Raw:
+        if not request.tools:
+            return say("a title")
+        if request.user.startswith("child"):
+            time.sleep(0.5)
+            return say("child's answer")
+        marks.append((time.perf_counter(), request.size))
+        if request.user.startswith("steps") and request.step < 21:
+            return sh(f"echo {request.step}")
+        if request.user.startswith("agents") and not request.step:
+            return call("delegate_task", tasks=[{"goal": f"child {n}"} for n in range(30)])
+        return say(f"finished {''.join(request.results).count('s answer')}")
+
+    def timed(text: str, expected: str) -> float:
+        marks.clear()
+        started = time.perf_counter()
+        assert expected in (output := run(text)), output
+        return 1000 * (time.perf_counter() - started)
+
+    agent.model.respond = respond
+    timed("warm up", "finished")
+    found = {
+        "run, no tool call (ms)": median(timed("hello", "finished") for _ in range(3)),
+        "first request (bytes)": marks[0][1],
+    }
+    timed("steps", "finished")
+    found["one step (ms)"] = 1000 * (marks[21][0] - marks[1][0]) / 20
+    timed("agents", "finished 30")
+    return found | {"30 sub-agents (ms)": 1000 * (marks[1][0] - marks[0][0])}
+
+
+def alone(agent: Agent) -> None:
+    """What has no counterpart in Hermes."""
+    agent.stack.down()
+    agent.model.script(say("ok"))
+    started = time.perf_counter()
+    agent.cli("run", "hello")
+    print(f"run with the stack down: {time.perf_counter() - started:.1f} s")
+    time.sleep(5)
+    every: list[psutil.Process] = processes(agent)
+    before = sum(sum(process.cpu_times()[:2]) for process in every)
+    time.sleep(10)
+    busy = sum(sum(process.cpu_times()[:2]) for process in every if process.is_running()) - before
+    print(f"idle: {megabytes(agent):.0f} MB, {10 * busy:.1f}% of a core")
+    agent.model.script(sh("touch begun; sleep 2"), echo_results)
+    turn = agent.submit()
+    until((agent.workspace / "begun").exists)
+    time.sleep(1)
+    started = time.perf_counter()
+    agent.stack.kill("worker")
+    agent.wait(turn)
+    print(f"from a killed worker to the end of its turn: {time.perf_counter() - started:.1f} s")
+
+
+def main(venv: Path) -> None:
+    with scratch_agent() as agent:
+        options = {"env": hermes_environment(agent), "cwd": agent.workspace, "text": True}
+        ours = measure(agent, lambda text: agent.cli("run", text).stdout)
+        theirs = measure(
+            agent, lambda text: subprocess.check_output([venv / "bin/hermes", "-z", text], input="", **options)
+        )
+        alone(agent)
+        search_latency.fill(agent, 0, 100_000)
+        given = json.dumps({"messages": list(search_latency.messages(0, 100_000)), "queries": search_latency.QUERIES})
+        times = json.loads(subprocess.check_output([venv / "bin/python", "-c", _HERMES_SEARCH], input=given, **options))
+        p95 = percentile(search_latency.measure(agent), 0.95)
+        for label, taken in zip(
+            ("search p95, Hermes needing every word (ms)", "search p95, Hermes with OR (ms)"), times, strict=True
+        ):
+            ours[label], theirs[label] = p95, percentile(taken, 0.95)
+    print(f"{'':<44}{'Perdure':>9}{'Hermes':>9}  ratio ({load()})")
+    for name, figure in ours.items():
+        print(f"{name:<44}{figure:>9.0f}{theirs[name]:>9.0f}  {figure / theirs[name]:.2f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
