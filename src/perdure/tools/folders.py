@@ -16,8 +16,12 @@ from perdure.tools.tool import tool
 _MOST_ENTRIES = 200_000
 _ENTER = '[ -d "$1" ] || { echo "$1 is not a folder." >&2; exit 1; }; cd "$1" || exit\n'
 _TREE = rf"""{_ENTER}
-find . -mindepth 1 -maxdepth "$2" \( -type d -exec printf '%s/\n' {{}} + -o -print \) \
-    \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune | head -n {_MOST_ENTRIES}
+depth=$2
+walk() {{
+    find . -mindepth 1 -maxdepth "$depth" \( "$@" -print -o -name '*' \) \
+        \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune
+}}
+{{ walk -type d | sed 's,$,/,'; walk ! -type d; }} | head -n {_MOST_ENTRIES}
 """
 _EVERY_FILE = f'{_ENTER}set -- . "$2"; {FIND} -name "$2" -print | head -n {_MOST_ENTRIES}'
 _INFO = """
