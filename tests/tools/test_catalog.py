@@ -49,6 +49,17 @@ def test_there_are_forty_tools_and_a_test_calls_each():
     assert set(registry.built_in()) - called == set()
 
 
+def test_a_script_reaches_the_tools_of_other_features(agent):
+    (skill := agent.workspace / "brew").mkdir()
+    (skill / "SKILL.md").write_text("---\nname: brew\ndescription: Make tea.\n---\nSteep for three minutes.\n")
+    agent.client.request("POST", "/v1/skills/install", {"source": str(skill)})
+    code = "from perdure_tools import skill_view\nprint(skill_view('brew'))"
+    listed, viewed, printed = agent.use(
+        call("skills_list"), call("skill_view", name="brew"), call("execute_code", code=code)
+    )
+    assert "Make tea." in listed and "three minutes" in viewed and "three minutes" in printed
+
+
 def test_tools_are_switched_by_name_or_toolset(agent):
     agent.cli("tools", "disable", "system")
     assert "not allowed" in agent.tool("current_time")
