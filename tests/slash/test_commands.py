@@ -11,7 +11,7 @@ from perdure.core.errors import ConflictError, NotFoundError, SettingsError, Usa
 from perdure.core.text import one_line
 from perdure.slash import Chat, commands, dispatch, parse
 from perdure.slash.markdown import plain
-from tests.support.model import say, sh
+from tests.support.model import call, say, sh
 from tests.support.stack import until
 
 
@@ -126,3 +126,20 @@ def test_paths_are_messages():
 def test_stored_text_is_never_markup(text):
     (inline,) = MarkdownIt().parseInline(plain(text))
     assert [(each.type, each.content) for each in inline.children] in ([("text", one_line(text))], [])
+
+
+async def test_listings_show_real_rows_and_a_skill_is_a_command(chat, model):
+    skill = "---\nname: fern-care\ndescription: Waters ferns.\n---\nUse only rain water.\n"
+    await chat.client.request("POST", "/v1/skills", {"text": skill})
+    await chat.client.request("POST", "/v1/memory", {"text": "The *ferns* are upstairs."})
+    await chat.client.request("POST", "/v1/jobs", {"prompt": "Water.", "schedule": "0 7 * * 1", "paused": True})
+    await talk(chat, "/fern_care zebra")
+    assert "Use only rain water." in str(model.requests[-1].messages)
+    delegating = call("delegate_task", tasks=[{"goal": "count leaves"}])
+    model.respond = lambda request: say("ok") if request.step or "count leaves" in request.user else delegating
+    await talk(chat, "share it out")
+    shown = {"/skills fern": "/fern-care", "/memory": r"\*ferns\*", "/cron": "0 7 * * 1", "/tools": "`terminal`"}
+    for line, text in (
+        shown | {"/search zebra": chat.session, "/agents": "count leaves", "/sessions": "this one"}
+    ).items():
+        assert text in await talk(chat, line)

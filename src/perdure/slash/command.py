@@ -67,8 +67,8 @@ async def dispatch(chat: Chat, line: str) -> Reply | None:
 
 async def skills_of(chat: Chat) -> dict[str, str]:
     """The descriptions of the skills that can be called by name."""
-    rows = await chat.client.get("/v1/skills") if chat.private else []
-    return {row["name"]: row["description"] for row in rows if row["state"] not in ("archived", "retired")}
+    rows = await chat.client.get("/v1/skills", directory=chat.options.get("directory")) if chat.private else []
+    return {row["name"]: row["description"] for row in rows if row["state"] not in ("archived", "invalid")}
 
 
 async def _use_skill(chat: Chat, name: str, argument: str) -> Reply:

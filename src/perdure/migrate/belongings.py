@@ -1,0 +1,61 @@
+"""What was found in another agent's home, in Perdure's terms."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from perdure.core.errors import UsageError
+from perdure.core.settings import describe
+
+Table = dict[str, Any]
+
+
+@dataclass
+class Belongings:
+    source: str
+    path: Path
+    persona: str = ""
+    facts: list[Table] = field(default_factory=list)
+    skills: dict[str, Path] = field(default_factory=dict)
+    skill_marks: dict[str, list[str]] = field(default_factory=dict)  # pin, archive
+    model: Table = field(default_factory=dict)
+    model_key: str = ""  # for the address in `model`, and no other
+    fallbacks: list[Table] = field(default_factory=list)
+    settings: dict[tuple[str, ...], Any] = field(default_factory=dict)  # each arrives whole or not at all
+    allowed: list[str] = field(default_factory=list)
+    keys: dict[str, str] = field(default_factory=dict)
+    jobs: list[Table] = field(default_factory=list)
+    history: Callable[[], Iterator[Table]] = field(default=lambda: iter(()))
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    unreadable: bool = False
+
+    def skip(self, what: object, reason: str) -> None:
+        if (entry := {"what": str(what), "reason": reason}) not in self.skipped:
+            self.skipped.append(entry)
+
+    def skip_rest(self, where: str, table: Table, handled: str) -> None:
+        if rest := sorted(str(key) for key, value in table.items() if key not in handled.split() and value is not None):
+            self.skip(f"{where}: {', '.join(rest)}", "Perdure has no counterpart, or sets it in another way.")
+
+    @contextmanager
+    def reading(self, what: object) -> Iterator[None]:
+        """A part that cannot be read is listed with the cause, and the rest still comes."""
+        try:
+            yield
+        except ValidationError as error:
+            reason = describe(error)
+        except KeyError as error:
+            reason = f"It lacks {error}."
+        except (UsageError, OSError, sqlite3.Error) as error:
+            reason = str(error)
+        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            reason = f"It does not have the expected form ({type(error).__name__})."
+        else:
+            return
+        self.unreadable = True
+        self.skip(what, reason)

@@ -1,0 +1,117 @@
+"""Reading the kinds of file that both agents keep. Nothing here writes to the source."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import json5
+import yaml
+
+from perdure.core.errors import LimitError, UsageError
+from perdure.core.secrets import is_secret, read_variables
+from perdure.core.text import MAX_NESTING, read_text
+from perdure.migrate.belongings import Belongings, Table
+
+MAX_FILE_BYTES = 20_000_000
+_MOST_VALUES = 200_000
+_FACT_CHARACTERS = 2000  # recall passes over what does not fit its budget
+
+
+def text_of(path: Path) -> str:
+    """Empty if there is no such file."""
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a file.")
+    return read_text(path, MAX_FILE_BYTES) if path.exists() else ""
+
+
+def document(path: Path) -> Any:
+    """YAML, JSON or JSON5. An error names the line, but quotes nothing, since the line may hold a key."""
+    if not (text := text_of(path)).strip():
+        return {}
+    hint = " It holds typographic quotes; use straight ones." if set("“”‘’") & set(text) else ""
+    try:
+        value = yaml.safe_load(text) if path.suffix == ".yaml" else _json(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UsageError(f"{path}, line {line} is not valid YAML: {error.problem}.{hint}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid: {str(error).replace('<string>:', 'line ')[:200]}.{hint}") from None
+    _check_size(path, value)
+    return {} if value is None else value
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return json5.loads(text)  # far slower
+
+
+def _check_size(path: Path, value: Any) -> None:
+    """YAML's aliases let a small file stand for an endless value."""
+    pending = [(value, 0)]
+    for item, depth in pending:
+        if depth > MAX_NESTING or len(pending) > _MOST_VALUES:
+            raise LimitError(f"{path} has more than {_MOST_VALUES:,} values or {MAX_NESTING} levels.")
+        if isinstance(item, dict | list):
+            pending.extend((each, depth + 1) for each in (item.values() if isinstance(item, dict) else item))
+
+
+def table(value: Any, *path: str) -> Table:
+    """The table at a path, or an empty one."""
+    for key in path:
+        value = table(value).get(key)
+    if value and not isinstance(value, dict):
+        raise UsageError(f"Expected a table of names and values{' under ' + '.'.join(path) if path else ''}.")
+    return value or {}
+
+
+def listed(value: Any) -> list[Any]:
+    """People write one item where a list belongs."""
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
+def variables(found: Belongings) -> dict[str, str]:
+    """The source's .env. Its secrets are noted as keys."""
+    with found.reading(path := found.path / ".env"):
+        every = {name: value for name, value in read_variables(path).items() if value} if path.is_file() else {}
+        found.keys |= {k: v for k, v in every.items() if is_secret(k, v) and not k.startswith("PERDURE_")}
+        return every
+    return {}
+
+
+def add_facts(found: Belongings, path: Path, entries: list[str], kind: str, **more: str) -> None:
+    for entry in entries:
+        for piece in re.findall(rf"\S.{{0,{_FACT_CHARACTERS - 1}}}(?=\s|\Z)|\S{{1,{_FACT_CHARACTERS}}}", entry, re.S):
+            found.facts.append({"text": piece.strip(), "kind": kind, "source": f"{found.source}:{path.name}"} | more)
+
+
+def markdown_entries(text: str) -> Iterator[str]:
+    """Each paragraph or top-level bullet, after the subheading that it stands under."""
+    from markdown_it import MarkdownIt
+
+    lines, heading = text.split("\n"), ""
+    for token in MarkdownIt().parse(text):
+        if token.map and token.level == (token.type == "list_item_open") and "_list_" not in token.type:
+            block = "\n".join(lines[slice(*token.map)]).strip()
+            if token.type == "heading_open":
+                heading = "" if token.tag == "h1" else block.split("\n")[0].strip("# ")
+            elif token.type != "hr" and (block := re.sub(r"^[-*+](\s+|$)", "", block)):
+                yield f"{heading}: {block}" if heading else block
+
+
+def add_skills(found: Belongings, root: Path) -> None:
+    """Every skill under a folder. Of two with one name, the first found wins."""
+    seen = set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        path, again = Path(folder), os.path.realpath(folder) in seen
+        seen.add(os.path.realpath(folder))
+        is_skill = any(name.lower() == "skill.md" for name in names)
+        if ".archive" in folders:
+            found.skip(path / ".archive", "Archived skills stay behind. `perdure skills install PATH` brings one.")
+        folders[:] = [] if again or is_skill else sorted(name for name in folders if not name.startswith("."))
+        if is_skill and not again and found.skills.setdefault(path.name, path) != path:
+            found.skip(path, f"It has the same name as {found.skills[path.name]}.")
