@@ -59,8 +59,9 @@ def hermes_home(tmp_path, model):
     ]
     with closing(sqlite3.connect(root / "state.db", isolation_level=None)) as database:
         database.executescript(
-            """PRAGMA journal_mode = WAL; CREATE TABLE sessions (id, title); INSERT INTO sessions VALUES ('s_1', 'Pots');
-               CREATE TABLE messages (id INTEGER PRIMARY KEY, session_id DEFAULT 's_1', timestamp DEFAULT 1750000000.5,
+            """PRAGMA journal_mode = WAL;
+               CREATE TABLE sessions (id, title); INSERT INTO sessions VALUES ('s_1', 'Pots');
+               CREATE TABLE messages (id INTEGER PRIMARY KEY, session_id, timestamp,
                                       role, content, tool_calls, tool_call_id, active)"""
         )
         database.executemany("INSERT INTO messages VALUES (NULL, 's_1', 1750000000.5, ?, ?, ?, ?, ?)", rows)

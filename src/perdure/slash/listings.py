@@ -12,7 +12,7 @@ from perdure.slash.markdown import bullets, code, plain
 async def tools(chat: Chat, _: str) -> str:
     """List the tools."""
     toolsets: dict[str, list[str]] = {}
-    for row in (await chat.client.get("/v1/tools"))["tools"]:
+    for row in await chat.client.get("/v1/tools"):
         toolsets.setdefault(row["toolset"], []).append(code(row["name"]) + " (off)" * (not row["enabled"]))
     return bullets([f"{plain(name)}: {', '.join(names)}" for name, names in sorted(toolsets.items())], "No tools.")
 

@@ -116,7 +116,7 @@ class Terminal:
         if reply.text and (name, reply.text) != ("stop", "Stopped."):  # the turn's end says so
             self._screen.markdown(reply.text + _KEYS * (name == "help"))
         if self._chat.session != self._followed or (self._follower and self._follower.done()):
-            await self._switch(recap=not reply.turn and name != "branch", first=reply.turn and reply.turn.turn)
+            await self._switch(recap=not reply.turn and name != "branch", first=reply.turn.turn if reply.turn else None)
         return await self._refresh() if name else None
 
     def _attach(self, path: str) -> None:
