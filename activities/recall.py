@@ -2,8 +2,9 @@
 
 from perdure.activities.hooks import TurnHooks
 from perdure.core.errors import NotFoundError
-from perdure.learning import briefing, learner, memory
-from perdure.learning.skills import in_place, library
+from perdure.learning import briefing, learner, memory, wording
+from perdure.learning.skills import examples, in_place, library
+from perdure.learning.trace import Step, asks_for_help
 from perdure.store import skills, traces
 from perdure.store.database import Row
 from perdure.store.sessions import Session
@@ -16,6 +17,7 @@ from perdure.tools.tool import Result
 
 _MOST_FACTS = 8
 _MOST_SKILLS = 3
+_DONE = "That worked. If it is all that was asked, call no more tools and answer in one sentence."
 _NUDGE = "If this session has shown a lasting preference or a procedure worth keeping, save it once you have answered."
 
 
@@ -43,13 +45,25 @@ class Recall(TurnHooks):
 
     async def note_for_result(self, ctx: ToolContext, result: Result) -> str:
         runtime, turn = ctx.runtime, ctx.turn
-        if result.ok or turn.kind == "review" or not _reads(turn, "skills") or ctx.call.name.startswith("skill"):
+        if turn.kind == "review" or not _reads(turn, "skills") or ctx.call.name.startswith("skill"):
             return ""
+        if result.ok:
+            return _DONE if turn.settings.model.lean and await _completes_an_example(ctx) else ""
         failure = f"{str(ctx.call.arguments.get('command', ''))[:300]} {result.text[-300:]}"
         rows = await library.matches(runtime.db, turn.owner, failure, places_of(runtime, turn, ctx.session), 1)
         shown = {use["skill_id"] for use in await skills.uses_in(runtime.db, turn.id)} if rows else set()
         fresh = [row for row in rows if row["id"] not in shown]
         return "".join([await _present(runtime, turn, ctx.session, row, "recalled") for row in fresh])
+
+
+async def _completes_an_example(ctx: ToolContext) -> bool:
+    """A small model that has done what the examples do otherwise goes on to invent further steps."""
+    step = Step(ctx.call.id, ctx.turn.id, ctx.call.name, ctx.call.arguments, ok=True)
+    known = [
+        each for use in await skills.uses_in(ctx.runtime.db, ctx.turn.id) for each in examples.split(use["body"])[1]
+    ]
+    own = [each for each in known if any(wording.quotes(line, step.program) for line in each.steps)]
+    return bool(own) and all(len(each.steps) == 1 for each in own) and not asks_for_help(step)
 
 
 async def _profile(runtime: Runtime, turn: Turn, session: Session) -> list[Row]:

@@ -76,6 +76,7 @@ def test_a_small_model_learns_worked_examples_through_a_form(world):
     )
     sent = world.sent("Add 12 washers to the stock")
     assert sent.index("peek --item") < sent.index(PUT)
+    assert "call no more tools" in world.result("Add 1 nut to the stock", sh(PUT))
     assert "tally" not in world.sent("How many days are in March?")
 
 

@@ -153,7 +153,8 @@ async def _teach(learner: Learner, lesson: Lesson, task: str) -> None:
     )
     row = await _home_for(learner, lesson, name, bool(house))
     if not row:
-        description = f"{task.rstrip('.')}, with {last.program}." if house else task
+        unnamed = house and not wording.quotes(task, last.program)
+        description = f"{task.rstrip('.')}, with {last.program}." if unnamed else task
         body = examples.with_example("\n".join(f"- {rule}" for rule in lesson.rules), example)
         await learner.create(Skill(name, description, body).triggered_by(example.request), why)
         return

@@ -131,7 +131,5 @@ async def read(db: Query, turn: Turn) -> Trace:
     """A sub-agent's messages come from another model, so the user's words are those of the turn that started it."""
     spoken = await turns.get(db, turn.root_id) if turn.parent_id else turn
     said = [Said(**row) for row in await traces.said(db, spoken.session_id, spoken.number)]
-    steps = [
-        Step(**row | {"output": row["output"] or ""}) for row in await traces.steps(db, turn.session_id, turn.number)
-    ]
+    steps = [Step(**row) for row in await traces.steps(db, turn.session_id, turn.number)]
     return Trace(turn.id, tuple(said), tuple(step for step in steps if step.name not in _BOOKKEEPING))

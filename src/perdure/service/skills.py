@@ -205,7 +205,7 @@ async def list_hubs(caller: Caller) -> list[Row]:
 @route("GET", "/v1/skill-hubs/search")
 async def search_hubs(caller: Caller, query: str) -> list[Row]:
     """Skills in the owner's hubs that share words with `query`, best first."""
-    hits = []
+    hits: list[Row] = []
     for hub in await skills.hubs(caller.db, caller.owner):
         for skill in (each.skill for each in await asyncio.to_thread(sources.read, hub["url"])):
             if skill and (score := wording.share(query, f"{skill.name} {skill.description}")):

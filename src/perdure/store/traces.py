@@ -19,7 +19,7 @@ async def said(db: Query, session_id: str, through_turn: int) -> list[Row]:
 
 async def steps(db: Query, session_id: str, through_turn: int) -> list[Row]:
     rows = await db.all(
-        f"""SELECT c.id, c.turn_id, c.name, c.arguments, c.ok, left(c.output, 4000) AS output,
+        f"""SELECT c.id, c.turn_id, c.name, c.arguments, c.ok, left(coalesce(c.output, ''), 4000) AS output,
                    c.details -> 'exit_code' AS exit_code
             FROM tool_calls c JOIN turns t ON t.id = c.turn_id
             WHERE t.session_id = %s AND t.number <= %s AND c.ok IS NOT NULL
