@@ -1,0 +1,35 @@
+"""pairing: who may talk to the agent from chat platforms."""
+
+from cyclopts import App
+
+from perdure.cli.output import Flag, Json, print_json, print_rows, say
+from perdure.client import SyncClient
+
+app = App(help="Let people in from chat platforms.")
+
+
+@app.command(name="list")
+def everyone(*, json: Json = False) -> None:
+    """List who waits with a code, and who is let in."""
+    with SyncClient() as client:
+        columns = ["platform", "account", "name", "state", "role", "code", "expires_at"]
+        print_rows(client.get("/v1/pairing"), columns, json, "Nobody is let in, and nobody is waiting.")
+
+
+app.default(everyone)
+
+
+@app.command
+def approve(code: str, *, owner: Flag = False, json: Json = False) -> None:
+    """Let in whoever was given this code: as a guest or, with --owner, as yourself."""
+    with SyncClient() as client:
+        done = client.request("POST", "/v1/pairing/approve", {"code": code, "as_owner": owner})
+    return print_json(done) if json else say("Let in {name} ({platform} {account}) as {role}.".format(**done))
+
+
+@app.command
+def revoke(platform: str, account: str, *, json: Json = False) -> None:
+    """Shut out an account that was paired, and undo its link."""
+    with SyncClient() as client:
+        done = client.request("POST", "/v1/pairing/revoke", {"platform": platform, "account": account})
+    return print_json(done) if json else say("Shut out {account} on {platform}.".format(**done))

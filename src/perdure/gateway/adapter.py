@@ -1,0 +1,104 @@
+"""What a platform's adapter offers, and what it is offered."""
+
+import mimetypes
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from perdure.core.chat import Attachment, Incoming
+from perdure.core.errors import PerdureError
+from perdure.core.settings.gateway import PlatformSettings
+from perdure.gateway.markup import PLAIN, Dialect, utf16_units
+
+S = TypeVar("S", bound=PlatformSettings)
+
+
+class RefusedError(PerdureError):
+    """The platform will never take this message. Any other failure is tried again."""
+
+
+class RateLimitedError(PerdureError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"The platform asks to wait {seconds:g} s.")
+        self.seconds = seconds
+
+
+def http_fault(status: int, detail: object, headers: Mapping[str, str] | None = None) -> Exception:
+    """What an HTTP status means for a message. A wrong key (401) can be put right, so the message is kept."""
+    if status == 429:
+        wait = {name.lower(): value for name, value in (headers or {}).items()}.get("retry-after", "")
+        return RateLimitedError(float(wait) if wait.replace(".", "", 1).isdigit() else 5)
+    kind = RefusedError if 400 <= status < 500 and status not in (401, 408) else ConnectionError
+    return kind(f"HTTP {status}: {str(detail)[:300]}")
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    chat: str
+    key: str  # the same on every attempt at this piece: 32 hexadecimal digits
+    text: str = ""  # in the adapter's dialect, and within its limit
+    context: dict[str, Any] = field(default_factory=dict)
+    buttons: dict[str, str] = field(default_factory=dict)  # a label, and the text to receive when it is pressed
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+
+    @property
+    def media_type(self) -> str:
+        return mimetypes.guess_type(self.name)[0] or "application/octet-stream"
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type in ("image/png", "image/jpeg")
+
+
+class Inbox(Protocol):
+    def connected(self) -> None:
+        """Call once messages can be sent."""
+
+    async def receive(self, message: Incoming) -> None:
+        """Returns once the message is stored. Acknowledge it only then."""
+
+    async def cursor(self) -> str | None: ...
+
+    async def save_cursor(self, cursor: str) -> None: ...
+
+
+class Adapter(Generic[S]):
+    """One connection to a platform. A new one is made for each attempt to connect."""
+
+    limit: ClassVar[int]  # of one message, after formatting
+    measure: ClassVar[Callable[[str], int]] = staticmethod(utf16_units)
+    dialect: ClassVar[Dialect] = PLAIN
+    pace: ClassVar[float] = 0  # seconds between two messages to one chat
+    edits: ClassVar[bool] = False
+
+    def __init__(self, settings: S, keys: Mapping[str, str], inbox: Inbox) -> None:
+        self.settings, self.keys, self.inbox = settings, keys, inbox
+
+    async def listen(self) -> None:
+        """Connect, and receive until the connection ends."""
+        raise NotImplementedError
+
+    async def send(self, message: Outgoing) -> str | None:
+        """Returns the message's id, on a platform that `edits`."""
+        raise NotImplementedError
+
+    async def edit(self, message: Outgoing, message_id: str) -> None:
+        raise NotImplementedError
+
+    async def typing(self, message: Outgoing) -> None:
+        """Show for a few seconds that an answer is on its way, if the platform can."""
+
+    async def send_file(self, message: Outgoing, file: File) -> None:
+        raise RefusedError("This platform takes no files.")
+
+    async def download(self, attachment: Attachment) -> bytes:
+        raise RefusedError("Files cannot be fetched from this platform.")
+
+    def fault(self, error: Exception) -> Exception:
+        """Turn the library's error into RefusedError or RateLimitedError, where it is one of those."""
+        return error

@@ -1,0 +1,88 @@
+"""Keeps one platform connected, whatever its adapter does."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from perdure.client import Client
+from perdure.core.chat import Incoming
+from perdure.core.errors import SettingsError, UsageError
+from perdure.core.settings.gateway import PlatformSettings
+from perdure.core.text import one_line
+from perdure.gateway import platforms
+from perdure.gateway.adapter import Adapter
+
+log = logging.getLogger(__name__)
+_STEADY_SECONDS = 30
+
+
+def back_off(longest: float = 60) -> Iterator[float]:
+    pause = 0.25
+    while True:
+        yield pause * random.uniform(0.75, 1)
+        pause = min(pause * 2, longest)
+
+
+def missing(name: str, settings: PlatformSettings, keys: Mapping[str, str]) -> str | None:
+    """What keeps a platform from starting, if anything does."""
+    absent = [f"{key} in .env" for key in settings.keys if not keys.get(key)]
+    absent += [f"{field} in [gateway.{name}]" for field in settings.needs if not getattr(settings, field)]
+    return f"It needs {', '.join(absent)}. Run: perdure gateway setup {name}" if absent else None
+
+
+class Connection:
+    """The `Inbox` of a platform's adapters."""
+
+    def __init__(
+        self, client: Client, name: str, settings: PlatformSettings, keys: dict[str, str], wake: Callable[[], None]
+    ) -> None:
+        self.name, self.settings, self.keys = name, settings, keys
+        self.state = "connecting"
+        self.adapter: Adapter[Any] | None = None  # while it is connected
+        self._client, self._wake = client, wake
+        self._trying: Adapter[Any] | None = None
+
+    async def keep(self) -> None:
+        pauses = back_off()
+        while True:
+            began = time.monotonic()
+            try:
+                if problem := missing(self.name, self.settings, self.keys):
+                    raise SettingsError(problem)
+                # Some libraries take seconds to import, which would hold up the other platforms.
+                kind = await asyncio.to_thread(platforms.load, self.name)
+                self._trying = kind(self.settings, self.keys, self)
+                await self._trying.listen()
+                state = "The connection ended."
+            except Exception as error:
+                state = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+            finally:
+                self.adapter = None
+            if (state := one_line(state, 400)) != self.state:
+                log.warning("%s: %s", self.name, state)
+            self.state = state
+            if time.monotonic() - began > _STEADY_SECONDS:
+                pauses = back_off()
+            await asyncio.sleep(next(pauses))
+
+    def connected(self) -> None:
+        log.info("%s: connected", self.name)
+        self.adapter, self.state = self._trying, "connected"
+        self._wake()
+
+    async def receive(self, message: Incoming) -> None:
+        if message.text.strip() or message.attachments:
+            path = f"/v1/gateway/inbox/{self.name}"
+            if (await self._client.request("POST", path, message.model_dump(), repeatable=True))["state"] == "stranger":
+                log.info("%s: %s is not let in (group: %s)", self.name, message.account, message.group)
+            self._wake()
+
+    async def cursor(self) -> str | None:
+        found: str | None = await self._client.get(f"/v1/gateway/cursors/{self.name}")
+        return found
+
+    async def save_cursor(self, cursor: str) -> None:
+        await self._client.request("PUT", f"/v1/gateway/cursors/{self.name}", {"cursor": cursor}, repeatable=True)

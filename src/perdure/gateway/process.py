@@ -1,0 +1,152 @@
+"""The gateway's main loop: it asks the service for work, and gives each chat its own tasks."""
+
+import asyncio
+import fcntl
+import json
+import logging
+import os
+import signal
+from collections.abc import Callable, Coroutine
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Any
+
+from perdure.client import Client
+from perdure.core import settings as config
+from perdure.core.errors import ConflictError, PerdureError
+from perdure.core.home import Home, read_json, write_private
+from perdure.core.logs import configure_logging
+from perdure.core.secrets import Secrets
+from perdure.gateway.connection import Connection
+from perdure.gateway.delivery import Courier
+from perdure.gateway.handling import handle
+
+log = logging.getLogger(__name__)
+# The service applies these to each message, so changing them needs no new connection.
+_ACCESS = {"owner", "allow", "groups", "pairing"}
+
+
+class Gateway:
+    def __init__(self, client: Client) -> None:
+        self.connections: dict[str, Connection] = {}
+        self._client, self._secrets = client, Secrets(client.home)
+        self._tasks: dict[tuple[str, ...], asyncio.Task[None]] = {}  # by platform, job and chat
+        self._couriers: dict[tuple[str, str], Courier] = {}
+        self._wake = asyncio.Event()
+        self._published: dict[str, str] | None = None
+
+    async def run(self) -> None:
+        trouble = ""
+        try:
+            while True:
+                self._wake.clear()
+                self._start(("", "news"), self._listen_for_news)
+                try:
+                    await self._look()
+                    trouble = ""
+                except PerdureError as error:
+                    if str(error) != trouble:
+                        log.warning("%s", trouble := str(error))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(2):
+                        await self._wake.wait()
+        finally:
+            await self._cancel(list(self._tasks))
+
+    async def _look(self) -> None:
+        settings = config.load(self._client.home)
+        await self._connect(settings)
+        self._publish()
+        work = await self._client.request("POST", "/v1/gateway/work", repeatable=True)
+        sending = {(row["platform"], row["chat"]) for row in work["outbox"]}
+        for job, rows in work.items():
+            for row in rows:
+                platform, chat = place = row["platform"], row["chat"]
+                if not ((connection := self.connections.get(platform)) and (adapter := connection.adapter)):
+                    continue
+                courier = self._couriers.setdefault(place, Courier(self._client, connection, self._secrets))
+                key = (platform, job, chat)
+                if job == "inbox":
+                    self._start(key, partial(handle, self._client, settings, adapter, platform, row["id"]))
+                elif job == "outbox":
+                    self._start(key, partial(courier.deliver, row, adapter))
+                elif row["kind"] == "chat" and place not in sending:
+                    self._start(key, partial(courier.accompany, row))
+
+    async def _connect(self, settings: config.Settings) -> None:
+        """Follow config.toml and .env as they change."""
+        tables = settings.gateway.platforms()
+        keys = {name: {key: self._secrets.get(key) or "" for key in table.keys} for name, table in tables.items()}
+        for name, old in list(self.connections.items()):
+            wanted = name in tables and (tables[name].model_dump(exclude=_ACCESS), keys[name])
+            if wanted != (old.settings.model_dump(exclude=_ACCESS), old.keys):
+                await self._cancel([key for key in self._tasks if key[0] == name])
+                self._couriers = {place: each for place, each in self._couriers.items() if place[0] != name}
+                del self.connections[name]
+        for name, table in tables.items():
+            fresh = Connection(self._client, name, table, keys[name], self._wake.set)
+            self._start((name, "connection"), self.connections.setdefault(name, fresh).keep)
+
+    async def _listen_for_news(self) -> None:
+        async with aclosing(self._client.stream("/v1/gateway/news")) as news:
+            async for _ in news:
+                self._wake.set()
+        await asyncio.sleep(0.2)
+
+    def _start(self, key: tuple[str, ...], job: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        async def guarded() -> None:
+            try:
+                await job()
+            except Exception as error:
+                log.warning("%s will be tried again: %s", key[:2], error, exc_info=not isinstance(error, PerdureError))
+                await asyncio.sleep(2)
+
+        def ended(_: object) -> None:
+            del self._tasks[key]
+            self._wake.set()
+
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.create_task(guarded())
+            self._tasks[key].add_done_callback(ended)
+
+    async def _cancel(self, keys: list[tuple[str, ...]]) -> None:
+        if tasks := [self._tasks[key] for key in keys]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=10)
+
+    def _publish(self) -> None:
+        states = {name: self._secrets.redact(each.state) for name, each in self.connections.items()}
+        if states != self._published:
+            write_private(self._client.home.run / "gateway.json", json.dumps({"pid": os.getpid(), "platforms": states}))
+            self._published = states
+
+
+def running(home: Home) -> dict[str, Any] | None:
+    """The pid and the platforms' states of the home's gateway, if it runs."""
+    with (home.run / "gateway.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return {"pid": None, "platforms": {}} | read_json(home.run / "gateway.json")
+    return None
+
+
+def run(home: Home, supervised: bool = False) -> None:
+    """Run until SIGTERM. Two gateways would send everything twice, so a supervised one waits for its turn."""
+
+    async def serve() -> None:
+        async with Client(home.path, autostart=not supervised) as client:
+            task = asyncio.create_task(Gateway(client).run())
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+            await asyncio.wait([task])
+            if not task.cancelled():
+                task.result()
+
+    configure_logging(Secrets(home))
+    if not supervised and (other := running(home)):
+        raise ConflictError(f"This home's gateway is running already (pid {other['pid']}). See `perdure gateway status`.")
+    with (home.run / "gateway.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (home.run / "gateway.json").unlink(missing_ok=True)
+        asyncio.run(serve())

@@ -1,0 +1,81 @@
+"""Who may talk through the gateway, and where: accounts, pairing and link codes, and chats."""
+
+from datetime import timedelta
+from typing import Any
+
+from perdure.core.ids import token
+from perdure.store.database import Query, Row
+
+_ACCOUNT = "owner = %s AND platform = %s AND account = %s"
+_CHAT = "owner = %s AND platform = %s AND chat = %s"
+
+
+async def accounts(db: Query, owner: str) -> list[Row]:
+    return await db.all("SELECT * FROM gateway_accounts WHERE owner = %s ORDER BY created_at", [owner])
+
+
+async def save_account(db: Query, owner: str, platform: str, account: str, **columns: Any) -> None:
+    await db.insert(
+        "gateway_accounts",
+        {"owner": owner, "platform": platform, "account": account} | columns,
+        """(owner, platform, account) DO UPDATE
+           SET paired = gateway_accounts.paired OR excluded.paired, person = excluded.person""",
+    )
+
+
+async def remove_account(db: Query, owner: str, platform: str, account: str) -> bool:
+    return bool(await db.all(f"DELETE FROM gateway_accounts WHERE {_ACCOUNT} RETURNING 1", [owner, platform, account]))
+
+
+async def codes(db: Query, owner: str, kind: str) -> list[Row]:
+    sql = "SELECT * FROM gateway_codes WHERE owner = %s AND kind = %s AND expires_at > now() ORDER BY expires_at"
+    return await db.all(sql, [owner, kind])
+
+
+async def issue_code(db: Query, owner: str, kind: str, lasts: timedelta, **holder: str) -> str:
+    """A new code, in place of any that the account (`platform`, `account`, `name`, `chat`) had."""
+    code = token(8).upper()
+    await db.all(
+        """INSERT INTO gateway_codes VALUES (%(code)s, %(owner)s, %(kind)s, %(platform)s, %(account)s, %(name)s,
+                                             %(chat)s, now() + %(lasts)s)
+           ON CONFLICT (owner, kind, platform, account)
+           DO UPDATE SET code = excluded.code, chat = excluded.chat, expires_at = excluded.expires_at""",
+        {"code": code, "owner": owner, "kind": kind, "lasts": lasts} | holder,
+    )
+    return code
+
+
+async def take_code(db: Query, owner: str, kind: str, code: str) -> Row | None:
+    sql = "DELETE FROM gateway_codes WHERE owner = %s AND kind = %s AND code = %s AND expires_at > now() RETURNING *"
+    return await db.first(sql, [owner, kind, code.strip().upper()])
+
+
+async def chats(db: Query, owner: str) -> list[Row]:
+    """The latest first."""
+    return await db.all("SELECT * FROM gateway_chats WHERE owner = %s ORDER BY updated_at DESC", [owner])
+
+
+async def chat(db: Query, owner: str, platform: str, name: str) -> Row | None:
+    return await db.first(f"SELECT * FROM gateway_chats WHERE {_CHAT}", [owner, platform, name])
+
+
+async def touch_chat(db: Query, **columns: Any) -> None:
+    """Note that somebody wrote. A chat that has passed to another person leaves its session behind."""
+    await db.insert(
+        "gateway_chats",
+        columns,
+        """(owner, platform, chat) DO UPDATE SET person = excluded.person, account = excluded.account,
+           name = excluded.name, context = excluded.context, updated_at = now(),
+           session_id = CASE WHEN gateway_chats.person = excluded.person THEN gateway_chats.session_id END""",
+    )
+
+
+async def session_of(db: Query, owner: str, person: str) -> str | None:
+    """A person has one current session for all their chats. Each group thread counts as a person."""
+    sql = "SELECT session_id FROM gateway_chats WHERE owner = %s AND person = %s AND session_id IS NOT NULL LIMIT 1"
+    row = await db.first(sql, [owner, person])
+    return row["session_id"] if row else None
+
+
+async def bind(db: Query, owner: str, person: str, session: str | None) -> None:
+    await db.all("UPDATE gateway_chats SET session_id = %s WHERE owner = %s AND person = %s", [session, owner, person])
