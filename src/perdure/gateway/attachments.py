@@ -18,7 +18,12 @@ from perdure.gateway.adapter import Adapter, RefusedError
 
 MAX_ATTACHMENTS = 10
 _QUOTED_BYTES = 30_000
-_IMAGES = {rb"\x89PNG": "image/png", rb"\xff\xd8\xff": "image/jpeg", rb"GIF8": "image/gif", rb"RIFF....WEBP": "image/webp"}
+_IMAGES = {
+    rb"\x89PNG": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8": "image/gif",
+    rb"RIFF....WEBP": "image/webp",
+}
 _RETRY_PAUSES = (1, 5)
 
 

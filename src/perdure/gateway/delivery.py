@@ -87,7 +87,9 @@ class Courier:
 
     async def _draft(self, row: Row, adapter: Adapter[Any], text: str, shown: str) -> str:
         # The last word may be the first half of a key, which redaction would not know.
-        whole_words = text[: adapter.limit].rstrip("-_:." + "".join(c for c in set(text) if c.isascii() and c.isalnum()))
+        whole_words = text[: adapter.limit].rstrip(
+            "-_:." + "".join(c for c in set(text) if c.isascii() and c.isalnum())
+        )
         first = next(iter(self._pieces(self._secrets.redact(whole_words), adapter)), shown)
         async with self._sending:
             if first == shown or time.monotonic() < self._not_before:

@@ -80,7 +80,9 @@ def _rights(settings: Settings, platform: str, message: Incoming, is_owner: bool
         return {"profile": profile}
     profile |= {"tools": list(settings.gateway.guest_tools), "risky": "deny"}
     if message.group is not None:
-        instructions = "This is a group chat. Each message starts with its writer's name, and everyone reads your reply."
+        instructions = (
+            "This is a group chat. Each message starts with its writer's name, and everyone reads your reply."
+        )
         profile |= {"recall": False, "learn": False, "instructions": instructions}
     if not (backend := settings.gateway.guest_backend):
         return {"profile": profile, "environment": {}}

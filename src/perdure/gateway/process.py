@@ -145,7 +145,9 @@ def run(home: Home, supervised: bool = False) -> None:
 
     configure_logging(Secrets(home))
     if not supervised and (other := running(home)):
-        raise ConflictError(f"This home's gateway is running already (pid {other['pid']}). See `perdure gateway status`.")
+        raise ConflictError(
+            f"This home's gateway is running already (pid {other['pid']}). See `perdure gateway status`."
+        )
     with (home.run / "gateway.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         (home.run / "gateway.json").unlink(missing_ok=True)

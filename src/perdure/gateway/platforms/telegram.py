@@ -45,7 +45,9 @@ class TelegramAdapter(Adapter[Telegram]):
         if voice := message.voice:
             files.append(Attachment(reference=voice.file_id, name="voice.ogg", media_type="audio/ogg"))
         if file := message.audio or message.document or message.video:
-            files.append(Attachment(reference=file.file_id, name=file.file_name or "file", media_type=file.mime_type or ""))
+            files.append(
+                Attachment(reference=file.file_id, name=file.file_name or "file", media_type=file.mime_type or "")
+            )
         topic = f"/{message.message_thread_id}" if message.is_topic_message else ""
         await self.inbox.receive(
             Incoming(
@@ -63,7 +65,9 @@ class TelegramAdapter(Adapter[Telegram]):
     async def _press(self, query: telegram.CallbackQuery) -> None:
         if query.message and query.message.chat.type == "private":
             chat, account = str(query.message.chat.id), str(query.from_user.id)
-            await self.inbox.receive(Incoming(chat=chat, id=f"press {query.id}", account=account, text=query.data or ""))
+            await self.inbox.receive(
+                Incoming(chat=chat, id=f"press {query.id}", account=account, text=query.data or "")
+            )
         with suppress(errors.TelegramError):
             await query.answer()
 

@@ -1,0 +1,100 @@
+"""DingTalk: a robot in Stream mode. A chat is a staff id, or a group's conversation id, which starts with cid."""
+
+import json
+import time
+from typing import Any
+
+import aiohttp
+from dingtalk_stream import AckMessage, CallbackMessage, ChatbotMessage, SystemHandler, SystemMessage
+
+from perdure.core.chat import Attachment, Incoming
+from perdure.core.settings.gateway import DingTalk
+from perdure.gateway import markup, web
+from perdure.gateway.adapter import Adapter, Outgoing, RateLimitedError, RefusedError
+
+
+def _parameter(text: str) -> str:
+    return json.dumps({"title": "Perdure", "text": text}, ensure_ascii=False)
+
+
+class DingTalkAdapter(Adapter[DingTalk]):
+    """The library reads and answers frames. Its connection loop blocks and cannot be cancelled, so it is not used."""
+
+    limit, dialect, pace = 15_000, markup.MARKDOWN, 0.2
+    measure = staticmethod(lambda text: markup.utf8_bytes(_parameter(text)))
+
+    async def listen(self) -> None:
+        self._base, self._secret = self.settings.base_url.rstrip("/"), self.keys["DINGTALK_CLIENT_SECRET"]
+        self._token, self._expires = "", 0.0
+        wanted = [{"type": "CALLBACK", "topic": ChatbotMessage.TOPIC}]
+        login = {"clientId": self.settings.client_id, "clientSecret": self._secret, "subscriptions": wanted}
+        opened = await web.call("POST", f"{self._base}/v1.0/gateway/connections/open", json=login)
+        async with (
+            aiohttp.ClientSession() as http,
+            http.ws_connect(opened["endpoint"], params={"ticket": opened["ticket"]}, heartbeat=30) as socket,
+        ):
+            self.inbox.connected()
+            async for frame in socket:
+                if (data := frame.json())["type"] == SystemMessage.TYPE:
+                    system = SystemMessage.from_dict(data)
+                    if system.headers.topic == SystemMessage.TOPIC_DISCONNECT:
+                        return
+                    answer = await SystemHandler().raw_process(system)
+                else:
+                    callback, answer = CallbackMessage.from_dict(data), AckMessage()
+                    await self._message(callback.data)
+                    answer.headers.message_id, answer.headers.content_type = (
+                        callback.headers.message_id,
+                        "application/json",
+                    )
+                    answer.code, answer.data = AckMessage.STATUS_OK, {"response": None}
+                await socket.send_json(answer.to_dict())
+
+    async def _message(self, data: dict[str, Any]) -> None:
+        message, content = ChatbotMessage.from_dict(data), data.get("content") or {}
+        account, group = message.sender_staff_id or message.sender_id, message.conversation_type != "1"
+        parts = content.get("richText") or [content]
+        spoken = content.get("recognition")  # DingTalk transcribes voice itself
+        await self.inbox.receive(
+            Incoming(
+                chat=message.conversation_id if group else account,
+                id=message.message_id,
+                account=account,
+                name=message.sender_nick or "",
+                text=spoken
+                or (message.text.content if message.text else "".join(each.get("text", "") for each in parts)),
+                group=message.conversation_id if group else None,
+                addressed=bool(message.is_in_at_list),
+                attachments=[
+                    Attachment(reference=each["downloadCode"], name=each.get("fileName", "file"))
+                    for each in parts
+                    if "downloadCode" in each and not spoken
+                ],
+            )
+        )
+
+    async def _call(self, path: str, body: dict[str, Any]) -> Any:
+        if time.monotonic() >= self._expires:
+            login = {"appKey": self.settings.client_id, "appSecret": self._secret}
+            granted = await web.call("POST", f"{self._base}/v1.0/oauth2/accessToken", json=login)
+            self._token, self._expires = granted["accessToken"], time.monotonic() + granted["expireIn"] - 300
+        headers, body = {"x-acs-dingtalk-access-token": self._token}, body | {"robotCode": self.settings.client_id}
+        return await web.call("POST", f"{self._base}/v1.0/robot/{path}", json=body, headers=headers)
+
+    async def send(self, message: Outgoing) -> None:
+        content = {"msgKey": "sampleMarkdown", "msgParam": _parameter(message.text)}
+        if message.chat.startswith("cid"):
+            await self._call("groupMessages/send", content | {"openConversationId": message.chat})
+            return
+        sent = await self._call("oToMessages/batchSend", {**content, "userIds": [message.chat]})
+        if sent.get("flowControlledStaffIdList"):
+            raise RateLimitedError(60)
+        if sent.get("invalidStaffIdList"):
+            raise RefusedError(f"{message.chat} is not a staff id.")
+
+    async def download(self, attachment: Attachment) -> bytes:
+        found = await self._call("messageFiles/download", {"downloadCode": attachment.reference})
+        return await web.fetch(found["downloadUrl"])
+
+    def fault(self, error: Exception) -> Exception:
+        return RateLimitedError(2) if "QpsLimit" in str(error) else error  # it comes as HTTP 403

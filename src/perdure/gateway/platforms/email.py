@@ -1,0 +1,123 @@
+"""Email: IMAP IDLE in, SMTP out. A chat is an address."""
+
+import asyncio
+import base64
+import logging
+import re
+import socket
+import ssl
+from contextlib import suppress
+from email.message import EmailMessage
+from email.utils import formatdate
+
+import aiosmtplib
+from imapclient import IMAPClient
+
+from perdure.core.chat import Attachment
+from perdure.core.settings.gateway import Email
+from perdure.gateway import mail
+from perdure.gateway.adapter import Adapter, File, Outgoing, RefusedError
+
+log = logging.getLogger(__name__)
+MAX_MAIL_BYTES = 30_000_000
+_IDLE_SECONDS = 20
+
+
+def _idle(imap: IMAPClient) -> None:
+    """Wait for news. A short wait covers a mail that came just before it, and finds a dead connection."""
+    imap.idle()
+    imap.idle_check(_IDLE_SECONDS)
+    imap.idle_done()
+
+
+class EmailAdapter(Adapter[Email]):
+    limit = 200_000
+
+    async def listen(self) -> None:
+        imap = await asyncio.to_thread(self._log_in)
+        try:
+            folder = await asyncio.to_thread(imap.select_folder, "INBOX", readonly=True)
+            validity, _, seen = (await self.inbox.cursor() or "").partition(":")
+            # Mail from before the very first start is not answered.
+            last = int(seen) if validity == str(folder[b"UIDVALIDITY"]) else folder[b"UIDNEXT"] - 1
+            validity = str(folder[b"UIDVALIDITY"])
+            await self.inbox.save_cursor(f"{validity}:{last}")
+            self.inbox.connected()
+            while True:
+                found = await asyncio.to_thread(imap.search, ["UID", f"{last + 1}:*"])
+                # N:* always matches the newest mail, even one below N.
+                if not (fresh := sorted(uid for uid in found if uid > last)):
+                    await asyncio.to_thread(_idle, imap)
+                for last in fresh:
+                    await self._take(imap, last, f"{validity}:{last}")
+                    await self.inbox.save_cursor(f"{validity}:{last}")
+        finally:
+            with suppress(OSError):  # this also ends a thread that is still waiting
+                imap.socket().shutdown(socket.SHUT_RDWR)
+
+    def _log_in(self) -> IMAPClient:
+        settings, context = self.settings, ssl.create_default_context()
+        secure = settings.imap_security == "tls"
+        imap = IMAPClient(settings.imap_host, settings.imap_port, ssl=secure, ssl_context=context, timeout=60)
+        if settings.imap_security == "starttls":
+            imap.starttls(context)
+        imap.login(settings.user or settings.address, self.keys["EMAIL_PASSWORD"])
+        return imap
+
+    async def _take(self, imap: IMAPClient, uid: int, name: str) -> None:
+        fetched = await asyncio.to_thread(imap.fetch, [uid], [f"BODY.PEEK[]<0.{MAX_MAIL_BYTES}>"])
+        raw = fetched.get(uid, {}).get(b"BODY[]<0>") or b""
+        try:
+            whole = len(raw) < MAX_MAIL_BYTES
+            read = (
+                await asyncio.to_thread(mail.read, raw, name, self.settings.address, self.settings.authserv_id)
+                if whole
+                else "it is too large"
+            )
+        except Exception as error:  # the parser has many ways to fail, and one bad mail must not hold up the rest
+            read = f"it cannot be parsed ({type(error).__name__})"
+        if isinstance(read, str):
+            log.info("email: mail %s is passed over: %s", uid, read)
+        else:
+            await self.inbox.receive(read)
+
+    async def send(self, message: Outgoing) -> None:
+        await self._post(self._compose(message))
+
+    async def send_file(self, message: Outgoing, file: File) -> None:
+        letter, (kind, _, subtype) = self._compose(message), file.media_type.partition("/")
+        letter.add_attachment(file.content, maintype=kind, subtype=subtype, filename=" ".join(file.name.split()))
+        await self._post(letter)
+
+    def _compose(self, message: Outgoing) -> EmailMessage:
+        if not re.fullmatch(r"[^\s@,;<>]+@[^\s@,;<>]+", message.chat):
+            raise RefusedError(f"{message.chat!r} is not an email address.")
+        letter, subject = EmailMessage(), message.context.get("subject")
+        letter["From"], letter["To"], letter["Date"] = self.settings.address, message.chat, formatdate()
+        letter["Subject"] = f"Re: {re.sub('(?i)^re: *', '', subject)}" if subject else "From Perdure"
+        letter["Message-ID"] = f"<{message.key}@{self.settings.address.rpartition('@')[2]}>"
+        letter["Auto-Submitted"], letter["X-Auto-Response-Suppress"] = "auto-replied", "All"
+        if answered := message.context.get("id"):
+            letter["In-Reply-To"] = letter["References"] = answered
+        letter.set_content(message.text, cte="quoted-printable")
+        return letter
+
+    async def _post(self, letter: EmailMessage) -> None:
+        settings = self.settings
+        await aiosmtplib.send(
+            letter,
+            hostname=settings.smtp_host,
+            port=settings.smtp_port,
+            username=settings.user or settings.address,
+            password=self.keys["EMAIL_PASSWORD"],
+            use_tls=settings.smtp_security == "tls",
+            start_tls=settings.smtp_security == "starttls",
+        )
+
+    async def download(self, attachment: Attachment) -> bytes:
+        return base64.b64decode(attachment.reference)
+
+    def fault(self, error: Exception) -> Exception:
+        cause = error.recipients[0] if isinstance(error, aiosmtplib.SMTPRecipientsRefused) else error
+        final = isinstance(cause, aiosmtplib.SMTPRecipientRefused | aiosmtplib.SMTPDataError) and cause.code >= 500
+        return RefusedError(str(cause)) if final else error

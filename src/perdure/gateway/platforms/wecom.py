@@ -1,0 +1,75 @@
+"""WeCom: an AI bot on a long connection. A chat is a user id or a group's chat id."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import Any
+
+from aibot import WSClient, WSClientOptions
+
+from perdure.core.chat import Attachment, Incoming
+from perdure.core.settings.gateway import WeCom
+from perdure.gateway import markup
+from perdure.gateway.adapter import Adapter, Outgoing, RateLimitedError, RefusedError
+
+_TOO_FAST = ("45009", "45033", "846607")
+
+
+class _Quiet:
+    """The library would print every frame, the secret included."""
+
+    def __getattr__(self, _: str) -> Any:
+        return lambda *_: None
+
+
+class WeComAdapter(Adapter[WeCom]):
+    limit, measure, dialect = 4096, staticmethod(markup.utf8_bytes), markup.MARKDOWN
+    pace = 2  # 30 messages a minute
+
+    async def listen(self) -> None:
+        login = {"bot_id": self.settings.bot_id, "secret": self.keys["WECOM_SECRET"], "ws_url": self.settings.base_url}
+        self._client = client = WSClient(WSClientOptions(**login, max_reconnect_attempts=0, logger=_Quiet()))
+        arrivals: asyncio.Queue[Any] = asyncio.Queue()
+        client.on("authenticated", self.inbox.connected)
+        client.on("message", arrivals.put_nowait)
+        client.on("error", arrivals.put_nowait)
+        try:
+            await client.connect()
+            while client.is_connected or not arrivals.empty():  # the library tells nobody of an orderly close
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.5):
+                        arrival = await arrivals.get()
+                    if isinstance(arrival, Exception):
+                        raise ConnectionError(str(arrival))
+                    await self._message(arrival["body"])
+        finally:
+            client.disconnect()
+
+    async def _message(self, body: dict[str, Any]) -> None:
+        account, group = body["from"]["userid"], body["chatid"] if body["chattype"] == "group" else None
+        items = body["mixed"]["msg_item"] if body["msgtype"] == "mixed" else [body]
+        parts = [item.get(item["msgtype"], {}) for item in items]
+        text = "\n".join(part["content"] for part in parts if "content" in part)  # WeCom transcribes voice itself
+        await self.inbox.receive(
+            Incoming(
+                chat=group or account,
+                id=body["msgid"],
+                account=account,
+                text=re.sub(r"^@\S+\s*", "", text) if group else text,
+                group=group,
+                addressed=True,  # the bot is sent no other group messages
+                attachments=[Attachment(reference=f"{p['url']} {p.get('aeskey', '')}") for p in parts if "url" in p],
+            )
+        )
+
+    async def send(self, message: Outgoing) -> None:
+        await self._client.send_message(message.chat, {"msgtype": "markdown", "markdown": {"content": message.text}})
+
+    async def download(self, attachment: Attachment) -> bytes:
+        url, _, key = attachment.reference.partition(" ")
+        return bytes((await self._client.download_file(url, key or None))[0])
+
+    def fault(self, error: Exception) -> Exception:
+        if not (found := re.search(r"errcode=(\d+)", str(error))):
+            return error
+        return RateLimitedError(30) if found[1] in _TOO_FAST else RefusedError(str(error))
