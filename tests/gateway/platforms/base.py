@@ -1,0 +1,218 @@
+"""What the stand-ins and the real servers share: one face for the tests, and a wire that can be cut."""
+
+import asyncio
+import inspect
+import itertools
+import json
+import socket
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import aiohttp
+from aiohttp import web
+
+
+async def eventually(condition, timeout=60):
+    """Wait for a condition and return its value. The timeout only ends a hang."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.03)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def units(text):
+    return len(text.encode("utf-16-le")) // 2
+
+
+class Wire:
+    """A TCP relay in front of a loopback port. While it is down, every connection is dropped."""
+
+    def __init__(self, target):
+        self.target, self.up, self._ends = target, True, set()
+
+    async def open(self):
+        self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        self.port = self._server.sockets[0].getsockname()[1]
+        return self
+
+    async def _relay(self, reader, writer):
+        async def copy(source, sink):
+            with suppress(OSError):
+                while data := await source.read(65536):
+                    sink.write(data)
+                    await sink.drain()
+            sink.close()
+
+        if not self.up:
+            return writer.transport.abort()
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.target)
+        self._ends |= {writer, far_writer}
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+    def cut(self):
+        self.up = False
+        while self._ends:
+            self._ends.pop().transport.abort()
+
+    def close(self):
+        self.cut()
+        self._server.close()
+
+
+@dataclass
+class Said:
+    """A message from a person. `file` is a name, a media type and bytes."""
+
+    id: int
+    text: str
+    account: str
+    group: bool = False
+    mention: bool = False
+    file: tuple | None = None
+
+
+@dataclass
+class Shown:
+    """A message from the agent. `to` is an account, or "group"."""
+
+    to: str
+    text: str
+    buttons: list = field(default_factory=list)
+    edits: int = 0
+
+
+class Platform:
+    user, stranger = "1001", "1002"
+    groups = takes_files = gives_files = throttles = True
+    keys: dict
+    table: dict
+
+    def __init__(self):
+        self.shown, self.files, self.wires, self.faults = [], [], [], []
+        self.throttle = 0  # how many of the next messages are answered with the platform's "too many requests"
+        self._ids = itertools.count(1)
+
+    async def wire(self, target):
+        self.wires.append(await Wire(target).open())
+        return self.wires[-1].port
+
+    async def say(self, text, account=None, **more):
+        said = Said(next(self._ids), text, account or self.user, **more)
+        await self.push(said)
+        return said
+
+    async def refresh(self):
+        """Bring `shown` and `files` up to date, on a real server."""
+
+    async def texts(self, to=None):
+        await self.refresh()
+        return [each.text for each in self.shown if each.to == (to or self.user)]
+
+    def cut(self):
+        for wire in self.wires:
+            wire.cut()
+
+    def mend(self):
+        for wire in self.wires:
+            wire.up = True
+
+    async def close(self):
+        for wire in self.wires:
+            wire.close()
+
+
+class StandIn(Platform):
+    """A platform's API on loopback. A request that the real one would refuse is noted in `faults`, and fails the test."""
+
+    tls = None
+
+    async def open(self):
+        self.socket, self.blobs, self.hook_port, self._seen = None, {}, free_port(), {}
+        app = web.Application(client_max_size=30_000_000)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.01, handler_cancellation=True)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self.tls).start()
+        self.url = f"http://127.0.0.1:{await self.wire(self._runner.addresses[0][1])}"
+        self.ws_url = self.url.replace("http", "ws")
+
+    async def _handle(self, request):
+        try:
+            if request.path.startswith("/blob/"):
+                return web.Response(body=self.blobs[request.path.rpartition("/")[2]])
+            if request.headers.get("upgrade", "").lower() == "websocket":
+                return await self._converse(request)
+            is_json = request.content_type == "application/json" and await request.read()
+            answer = await self.answer(request, await request.json() if is_json else await request.post())
+        except (AssertionError, LookupError, ValueError) as error:
+            self.faults.append(f"{request.method} {request.path}: {error!r}")
+            return reply({}, 400)
+        return answer if isinstance(answer, web.StreamResponse) else reply(answer)
+
+    async def _converse(self, request):
+        link = web.WebSocketResponse()
+        await link.prepare(request)
+        try:
+            await self.greet(request, link)
+            async for frame in link:
+                if frame.type == aiohttp.WSMsgType.TEXT:
+                    await self.hear(link, frame.json())
+        finally:
+            if self.socket is link:
+                self.socket = None
+        return link
+
+    async def greet(self, request, link):
+        self.socket = link
+
+    async def hear(self, link, frame):
+        pass
+
+    def cut(self):
+        super().cut()
+        self.socket = None
+
+    async def emit(self, frame):
+        await (await eventually(lambda: self.socket and [self.socket]))[0].send_json(frame)
+
+    async def hook(self, path="/", method="POST", **options):
+        async with aiohttp.request(method, f"http://127.0.0.1:{self.hook_port}{path}", **options) as response:
+            return response.status, await response.text()
+
+    def blob(self, said):
+        self.blobs[str(said.id)] = said.file[2]
+        return f"{self.url}/blob/{said.id}"
+
+    def throttled(self):
+        self.throttle, was = max(0, self.throttle - 1), self.throttle
+        return bool(was)
+
+    def show(self, to, text, buttons=(), key=None):
+        """Returns the message's number. One with a key that was used before is not shown again."""
+        if key is None or key not in self._seen:
+            self.shown.append(Shown(to, text, list(buttons)))
+            self._seen[key] = len(self.shown)
+        return self._seen[key]
+
+    def revise(self, number, text):
+        self.shown[int(number) - 1].text = text
+        self.shown[int(number) - 1].edits += 1
+
+    async def close(self):
+        await super().close()
+        await self._runner.cleanup()
+
+
+def reply(value, status=200, **headers):
+    headers = {name.replace("_", "-"): text for name, text in headers.items()}
+    return web.Response(body=json.dumps(value).encode(), status=status, headers=headers, content_type="application/json")

@@ -1,0 +1,85 @@
+"""A gateway in the test's own event loop, on the shared stack, with the platforms that the test adds."""
+
+import asyncio
+import threading
+
+from perdure import Client
+from perdure.core.secrets import save_key
+from perdure.gateway.process import Gateway
+from tests.gateway.platforms import real, sockets, telegram, webhooks
+from tests.gateway.platforms.base import eventually
+from tests.support.model import say
+
+STAND_INS = [
+    telegram.Telegram,
+    *(sockets.Discord, sockets.Slack, sockets.Signal, sockets.Mattermost, sockets.DingTalk, sockets.WeCom),
+    *(webhooks.WhatsApp, webhooks.Sms, webhooks.Feishu, webhooks.BlueBubbles),
+]
+KINDS = {kind.__name__.lower(): kind for kind in [*STAND_INS, real.Matrix, real.Email, real.HomeAssistant]}
+
+
+class Rig:
+    def __init__(self, agent, monkeypatch):
+        self.agent, self.model, self.platforms = agent, agent.model, {}
+        self.client = Client(agent.home.path, owner=agent.owner)
+        self.release = threading.Event()  # for a reply that the model holds back
+        self._monkeypatch, self._task = monkeypatch, None
+        self.model.respond = lambda request: say(f"Heard {request.user.splitlines()[0]}")
+
+    async def add(self, name, *server, **table):
+        self.platforms[name] = platform = KINDS[name](*server)
+        await platform.open()
+        if name == "wecom":
+            self._monkeypatch.setattr("aibot.ws._SSL_CONTEXT", platform.trust)
+        for key, value in platform.keys.items():
+            save_key(self.agent.home, key, value)
+        self.agent.configure(gateway={name: platform.table | {"owner": [platform.user]} | table})
+        return platform
+
+    async def start(self, wait=True):
+        self.gateway = Gateway(self.client)
+        self._task = asyncio.create_task(self.gateway.run())
+        if wait:
+            await self.connected()
+
+    async def connected(self):
+        await eventually(lambda: all(self.state(name) == "connected" for name in self.platforms))
+
+    def state(self, name):
+        return getattr(self.gateway.connections.get(name), "state", None)
+
+    async def stop(self):
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def ask(self, platform, text, account=None, **more):
+        """Say something, and return the next message that the chat is sent."""
+        to = "group" if more.get("group") else account
+        count = len(await platform.texts(to))
+        await platform.say(text, account, **more)
+        return (await self.texts(platform, count + 1, to))[count]
+
+    async def texts(self, platform, count, to=None):
+        async def enough():
+            assert not platform.faults
+            return len(found := await platform.texts(to)) >= count and found
+
+        return await eventually(enough)
+
+    def rows(self, table, where="true"):
+        return self.agent.sql(f"SELECT * FROM {table} WHERE starts_with(owner, %s) AND {where}", self.agent.owner)
+
+    async def settled(self):
+        """Wait until every message has been handled, answered and sent."""
+        busy = {"gateway_inbox": "message IS NOT NULL", "gateway_outbox": "state IN ('expected', 'pending')"}
+        busy["turns"] = "NOT EXISTS (SELECT FROM gateway_outbox WHERE turn_id = turns.id AND state IN ('sent', 'failed'))"
+        await eventually(lambda: not any(self.rows(*each) for each in busy.items()))
+
+    async def close(self):
+        self.release.set()
+        await self.stop()
+        await self.client.close()
+        for platform in self.platforms.values():
+            await platform.close()
+        assert not [fault for platform in self.platforms.values() for fault in platform.faults]
