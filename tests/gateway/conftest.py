@@ -35,7 +35,7 @@ async def rig(agent, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     for variable in [each for each in os.environ if each.lower().endswith("_proxy")]:
         monkeypatch.delenv(variable)
-    monkeypatch.setattr(delivery, "DRAFT_SECONDS", 0.3)
+    monkeypatch.setattr(delivery, "DRAFT_SECONDS", 600)  # or a test could take a draft for the reply
     made = Rig(agent, monkeypatch)
     yield made
     await made.close()

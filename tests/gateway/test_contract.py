@@ -130,7 +130,8 @@ async def test_the_agent_sends_a_file(rig, platform):
 
 
 @pytest.mark.parametrize("name", ["telegram", "discord", "slack", "matrix", "mattermost"])
-async def test_a_streamed_draft_becomes_the_final_text(rig, platform):
+async def test_a_streamed_draft_becomes_the_final_text(rig, platform, monkeypatch):
+    monkeypatch.setattr("perdure.gateway.delivery.DRAFT_SECONDS", 0.3)
     words = [delta(content="more "), lambda: rig.release.wait(0.1)] * 300
     rig.model.script(Raw([delta(content="Start "), *words, delta(content="end"), delta("stop"), "[DONE]"]))
     assert "end" not in await rig.ask(platform, "go")
