@@ -72,6 +72,8 @@ async def test_commands_move_between_sessions_the_terminals_too(rig, platform):
     await rig.ask(platform, "afresh")
     assert "begun at the desk" not in str(rig.model.requests[-1].messages)
     assert "/link" in await rig.ask(platform, "!help")
+    await rig.client.submit("another ended", session=turn.session, source="background")
+    assert (await rig.texts(platform, 7))[-1] == "Heard another ended"
 
 
 async def test_a_plain_message_answers_a_question(rig, platform):

@@ -80,7 +80,11 @@ async def backlog(caller: Caller) -> list[Row]:
 async def _route_turns(tx: Transaction, roster: Roster) -> None:
     for turn in await gateway_mail.unrouted_turns(tx, roster.people()):
         target = turn["target"] or f"session:{turn['session_id']}"
-        if place := roster.resolve(turn["owner"], target[:600]):
+        place = roster.resolve(turn["owner"], target[:600])
+        if not place and target.startswith("session:"):  # its chat has moved on to another session
+            last = await gateway_mail.last_place(tx, roster.owner, target.removeprefix("session:"))
+            place = last if last in roster.places(turn["owner"]) else None
+        if place:
             await gateway_mail.expect(tx, roster.owner, *place, turn["id"])
             continue
         # A session with no chat is nothing unusual. The row only keeps the turn from being looked at again.

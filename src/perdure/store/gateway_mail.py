@@ -151,3 +151,13 @@ async def prune(db: Query) -> None:
     await db.all(f"DELETE FROM gateway_inbox WHERE message IS NULL AND {old}")
     await db.all(f"DELETE FROM gateway_outbox WHERE state IN ('sent', 'failed') AND {old}")
     await db.all("DELETE FROM gateway_codes WHERE expires_at < now()")
+
+
+async def last_place(db: Query, owner: str, session: str) -> tuple[str, str] | None:
+    """The chat that a session's latest reply went to."""
+    row = await db.first(
+        """SELECT platform, chat FROM gateway_outbox o JOIN turns t ON t.id = o.turn_id
+           WHERE o.owner = %s AND t.session_id = %s AND chat <> '' ORDER BY t.number DESC LIMIT 1""",
+        [owner, session],
+    )
+    return (row["platform"], row["chat"]) if row else None
