@@ -36,14 +36,18 @@ class Rig:
         self.agent.configure(gateway={name: platform.table | {"owner": [platform.user]} | table})
         return platform
 
-    async def start(self, wait=True):
+    async def start(self):
         self.gateway = Gateway(self.client)
         self._task = asyncio.create_task(self.gateway.run())
-        if wait:
-            await self.connected()
+        await self.connected()
 
     async def connected(self):
-        await eventually(lambda: all(self.state(name) == "connected" for name in self.platforms))
+        def ready():
+            states = {self.state(name) for name in self.platforms}
+            assert states <= {None, "connecting", "connected"}
+            return states == {"connected"}
+
+        await eventually(ready)
 
     def state(self, name):
         return getattr(self.gateway.connections.get(name), "state", None)

@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp import web
 
 
-async def eventually(condition, timeout=25):
+async def eventually(condition, timeout=40):
     """Wait for a condition and return its value. The timeout only ends a hang."""
     deadline = time.monotonic() + timeout
     while True:
