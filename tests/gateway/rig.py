@@ -77,7 +77,9 @@ class Rig:
     async def settled(self):
         """Wait until every message has been handled, answered and sent."""
         busy = {"gateway_inbox": "message IS NOT NULL", "gateway_outbox": "state IN ('expected', 'pending')"}
-        busy["turns"] = "NOT EXISTS (SELECT FROM gateway_outbox WHERE turn_id = turns.id AND state IN ('sent', 'failed'))"
+        busy["turns"] = (
+            "NOT EXISTS (SELECT FROM gateway_outbox WHERE turn_id = turns.id AND state IN ('sent', 'failed'))"
+        )
         await eventually(lambda: not any(self.rows(*each) for each in busy.items()))
 
     async def close(self):

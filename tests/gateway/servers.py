@@ -44,7 +44,9 @@ def _conda_python(version, prefix):
     import rattler
 
     async def install():
-        records = await rattler.solve(["conda-forge"], [f"python {version}.*"], virtual_packages=rattler.VirtualPackage.detect())
+        records = await rattler.solve(
+            ["conda-forge"], [f"python {version}.*"], virtual_packages=rattler.VirtualPackage.detect()
+        )
         await rattler.install(records, prefix, show_progress=False)
 
     asyncio.run(install())

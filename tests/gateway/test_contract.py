@@ -18,7 +18,9 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 def on(condition=lambda kind: True):
     """Home Assistant needs an environment of several hundred megabytes."""
     names = [name for name in PLATFORMS if condition(KINDS[name])]
-    return pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "homeassistant")) for n in names])
+    return pytest.mark.parametrize(
+        "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "homeassistant")) for n in names]
+    )
 
 
 @on()

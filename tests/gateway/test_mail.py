@@ -26,7 +26,9 @@ def test_from_alone_proves_nothing(proof):
     assert "does not vouch" in read(proof + PEOPLE)
 
 
-@pytest.mark.parametrize("header", ["Auto-Submitted: auto-replied", "Precedence: bulk", "Return-Path: <>", "List-Id: a"])
+@pytest.mark.parametrize(
+    "header", ["Auto-Submitted: auto-replied", "Precedence: bulk", "Return-Path: <>", "List-Id: a"]
+)
 def test_automatic_mail_starts_no_loop(header):
     assert "automatically" in read(f"{PROOF}{PEOPLE}{header}\n")
 
@@ -37,7 +39,9 @@ def test_a_signed_mail_to_somebody_else_and_one_with_two_senders_are_passed_over
 
 
 def test_a_reply_is_read_without_what_it_quotes():
-    message = read(f"{PROOF}{PEOPLE}In-Reply-To: <a@b>\nSubject: Re: x\n", "/approve\r\n\r\nOn Monday, A wrote:\r\n> rm")
+    message = read(
+        f"{PROOF}{PEOPLE}In-Reply-To: <a@b>\nSubject: Re: x\n", "/approve\r\n\r\nOn Monday, A wrote:\r\n> rm"
+    )
     assert (message.account, message.text) == ("me@example.com", "/approve")
 
 

@@ -8,7 +8,19 @@ from hypothesis import strategies as st
 from perdure.gateway.markup import HTML, MARKDOWN, PLAIN, SLACK, WHATSAPP, pieces, utf16_units
 
 DIALECTS = [PLAIN, MARKDOWN, HTML, SLACK, WHATSAPP]
-PARTS = [*"*_`<>&![]\\ \n😀x", "**", "```", "~~", "\n\n", "- ", "1. ", "> ", "# ", "word ", "[a](https://a.example/b_c)"]
+PARTS = [
+    *"*_`<>&![]\\ \n😀x",
+    "**",
+    "```",
+    "~~",
+    "\n\n",
+    "- ",
+    "1. ",
+    "> ",
+    "# ",
+    "word ",
+    "[a](https://a.example/b_c)",
+]
 texts = st.lists(st.sampled_from(PARTS), max_size=150).map("".join)
 
 

@@ -59,8 +59,14 @@ def _convert(source, folder):
     tokens = Tokenizer.from_file(str(source / "tokenizer.json")).get_vocab()
     spec.register_vocabulary(sorted(tokens, key=tokens.get))
     generation = json.loads((source / "generation_config.json").read_text())
-    spec.config.suppress_ids, spec.config.suppress_ids_begin = generation["suppress_tokens"], generation["begin_suppress_tokens"]
-    spec.config.lang_ids, spec.config.alignment_heads = sorted(generation["lang_to_id"].values()), generation["alignment_heads"]
+    spec.config.suppress_ids, spec.config.suppress_ids_begin = (
+        generation["suppress_tokens"],
+        generation["begin_suppress_tokens"],
+    )
+    spec.config.lang_ids, spec.config.alignment_heads = (
+        sorted(generation["lang_to_id"].values()),
+        generation["alignment_heads"],
+    )
     spec.validate()
     spec.optimize()
     spec.save(str(folder))

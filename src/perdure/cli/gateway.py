@@ -94,7 +94,9 @@ def setup(
     for name in kind.needs:
         if asking and not (changes.get(name) or getattr(table, name)):
             changes[name] = _ask(f"{name} {kind.model_fields[name].description or ''}".strip())
-    keys = {name: (None if ask else secrets.get(name)) or (asking and getpass.getpass(f"{name}: ")) for name in kind.keys}
+    keys = {
+        name: (None if ask else secrets.get(name)) or (asking and getpass.getpass(f"{name}: ")) for name in kind.keys
+    }
     if asking and not (owner or table.owner):
         owner = _ask("Your own account's id (or nothing, to pair it later)")
     if owner:

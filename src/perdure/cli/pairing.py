@@ -32,4 +32,5 @@ def revoke(platform: str, account: str, *, json: Json = False) -> None:
     """Shut out an account that was paired, and undo its link."""
     with SyncClient() as client:
         done = client.request("POST", "/v1/pairing/revoke", {"platform": platform, "account": account})
-    return print_json(done) if json else say("Shut out {account} on {platform}.".format(**done))
+    outcome = "is unlinked, but config.toml still lets it in" if done["still_allowed"] else "is shut out"
+    return print_json(done) if json else say(f"{done['account']} on {platform} {outcome}.")

@@ -64,7 +64,9 @@ async def receive(caller: Caller, platform: str, body: Incoming) -> dict[str, st
 
 async def _offer_pairing(tx: Transaction, owner: str, platform: str, message: Incoming) -> None:
     """A stranger is answered once an hour, and only so many strangers at a time."""
-    waiting = [row["account"] for row in await gateway_people.codes(tx, owner, "pairing") if row["platform"] == platform]
+    waiting = [
+        row["account"] for row in await gateway_people.codes(tx, owner, "pairing") if row["platform"] == platform
+    ]
     if message.account in waiting or len(waiting) >= OPEN_PAIRING_CODES:
         return
     holder = {"platform": platform, "account": message.account, "name": message.name, "chat": message.chat}

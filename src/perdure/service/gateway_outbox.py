@@ -36,6 +36,8 @@ async def work(caller: Caller) -> dict[str, list[Row]]:
         await _post_approvals(tx, roster)
         for row in await gateway_mail.ended_turns(tx, owner):
             await gateway_mail.fill(tx, row["id"], caller.runtime.secrets.redact(_outcome(row)))
+            if row["merged_into"]:  # it steered a turn, which may have begun in the terminal
+                await gateway_mail.expect(tx, owner, row["platform"], row["chat"], row["merged_into"])
         return {
             "inbox": await gateway_mail.unhandled(tx, owner),
             "outbox": await gateway_mail.outgoing(tx, owner, "pending"),

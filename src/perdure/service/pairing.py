@@ -63,11 +63,12 @@ async def revoke(caller: Caller, body: Account) -> dict[str, Any]:
     table = (await roster_of(caller)).settings.platforms().get(body.platform)
     account = table.canonical(body.account) if table else body.account
     removed = await gateway_people.remove_account(caller.db, caller.owner, body.platform, account)
-    if (await roster_of(caller)).person(body.platform, account):
+    listed = bool((await roster_of(caller)).person(body.platform, account))
+    if listed and not removed:
         raise UsageError(f"{account} is named in [gateway.{body.platform}]. Remove it from config.toml to shut it out.")
     if not removed:
         raise NotFoundError(f"{account} is not paired on {body.platform}. `perdure pairing list` shows who is.")
-    return {"platform": body.platform, "account": account}
+    return {"platform": body.platform, "account": account, "still_allowed": listed}
 
 
 @route("POST", "/v1/pairing/link")
@@ -82,7 +83,9 @@ async def link(caller: Caller, body: Link) -> dict[str, str]:
     async with caller.db.transaction() as tx:
         row = await gateway_people.take_code(tx, owner, "link", body.code)
         if not (person := row and roster.person(row["platform"], row["account"])):
-            raise NotFoundError("That code is unknown or has expired. Send /link from your other account for a new one.")
+            raise NotFoundError(
+                "That code is unknown or has expired. Send /link from your other account for a new one."
+            )
         if own == owner != person:
             raise UsageError("This is the owner's account. Send /link here, and enter its code from the other one.")
         await gateway_people.save_account(tx, owner, body.platform, body.account, paired=False, person=person)

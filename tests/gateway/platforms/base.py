@@ -215,4 +215,6 @@ class StandIn(Platform):
 
 def reply(value, status=200, **headers):
     headers = {name.replace("_", "-"): text for name, text in headers.items()}
-    return web.Response(body=json.dumps(value).encode(), status=status, headers=headers, content_type="application/json")
+    return web.Response(
+        body=json.dumps(value).encode(), status=status, headers=headers, content_type="application/json"
+    )

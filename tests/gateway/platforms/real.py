@@ -22,7 +22,9 @@ class Real(Platform):
 
 
 async def call(method, url, token="", **options):
-    async with aiohttp.request(method, url, headers={"authorization": f"Bearer {token}"} if token else {}, **options) as response:
+    async with aiohttp.request(
+        method, url, headers={"authorization": f"Bearer {token}"} if token else {}, **options
+    ) as response:
         assert response.ok, await response.text()
         return await (response.json() if response.content_type == "application/json" else response.read())
 
@@ -69,7 +71,9 @@ class Matrix(Real):
     async def refresh(self):
         shown, files = {}, []
         for to, room in self._rooms.items():
-            for event in (await self._call(self.bot, "GET", f"client/v3/rooms/{room}/messages?dir=f&limit=200"))["chunk"]:
+            for event in (await self._call(self.bot, "GET", f"client/v3/rooms/{room}/messages?dir=f&limit=200"))[
+                "chunk"
+            ]:
                 content = event["content"]
                 if event["sender"] != self.bot or event["type"] != "m.room.message":
                     continue
@@ -89,14 +93,20 @@ class Email(Real):
 
     async def open(self):
         def session():
-            return SMTP(self, hostname="localhost", authenticator=self._check, auth_required=True, auth_require_tls=False)
+            return SMTP(
+                self, hostname="localhost", authenticator=self._check, auth_required=True, auth_require_tls=False
+            )
 
         self.address, self.letters = f"agent{uuid.uuid4().hex[:8]}@example.org", []
         self._smtp = await asyncio.get_running_loop().create_server(session, "127.0.0.1", 0)
         self.keys = {"EMAIL_PASSWORD": "mail-password"}
         self.table = {"address": self.address, "authserv_id": "mx.example.org", "pairing": True}
         for kind, port in (("imap", self.server), ("smtp", self._smtp.sockets[0].getsockname()[1])):
-            self.table |= {f"{kind}_host": "127.0.0.1", f"{kind}_port": await self.wire(port), f"{kind}_security": "none"}
+            self.table |= {
+                f"{kind}_host": "127.0.0.1",
+                f"{kind}_port": await self.wire(port),
+                f"{kind}_security": "none",
+            }
 
     def _check(self, server, session, envelope, mechanism, login):
         return AuthResult(success=(login.login.decode(), login.password) == (self.address, b"mail-password"))

@@ -230,7 +230,12 @@ class DingTalk(StandIn):
         self.socket = link
 
     async def push(self, said):
-        data = {"msgId": str(said.id), "senderStaffId": said.account, "conversationId": "cid1", "isInAtList": said.mention}
+        data = {
+            "msgId": str(said.id),
+            "senderStaffId": said.account,
+            "conversationId": "cid1",
+            "isInAtList": said.mention,
+        }
         data |= {"conversationType": "12"[said.group], "msgtype": "text", "text": {"content": said.text}}
         if said.file:
             content = {"richText": [{"text": said.text}, {"downloadCode": self.blob(said), "type": "picture"}]}
@@ -287,5 +292,8 @@ class WeCom(StandIn):
     async def push(self, said):
         if said.mention or not said.group:
             body = {"msgid": str(said.id), "from": {"userid": said.account}, "chatid": "group", "msgtype": "text"}
-            body |= {"chattype": "group" if said.group else "single", "text": {"content": "@Bot " * said.mention + said.text}}
+            body |= {
+                "chattype": "group" if said.group else "single",
+                "text": {"content": "@Bot " * said.mention + said.text},
+            }
             await self.emit({"cmd": "aibot_msg_callback", "headers": {"req_id": str(said.id)}, "body": body})

@@ -68,7 +68,11 @@ class Telegram(StandIn):
             self.revise(number, parsed(body))
         else:
             assert method == "sendMessage"
-            keys = [key["callback_data"] for row in json.loads(body.get("reply_markup", "{}")).get("inline_keyboard", []) for key in row]
+            keys = [
+                key["callback_data"]
+                for row in json.loads(body.get("reply_markup", "{}")).get("inline_keyboard", [])
+                for key in row
+            ]
             assert all(len(key.encode()) <= 64 for key in keys)
             number = self.show("group" if body["chat_id"] == "-100" else body["chat_id"], parsed(body), keys)
         return {"message_id": int(number), "date": 1, "chat": {"id": int(body["chat_id"]), "type": "private"}}

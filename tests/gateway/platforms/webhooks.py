@@ -63,7 +63,9 @@ class WhatsApp(Webhook):
             self.show(body["to"], content["body"])
         elif body["type"] == "interactive":
             assert units(content["body"]["text"]) <= 1024
-            self.show(body["to"], content["body"]["text"], [each["reply"]["id"] for each in content["action"]["buttons"]])
+            self.show(
+                body["to"], content["body"]["text"], [each["reply"]["id"] for each in content["action"]["buttons"]]
+            )
         else:
             self.files.append(self.blobs[content["id"]])
         return {"messages": [{"id": "wamid.out"}]}
@@ -107,7 +109,9 @@ class Feishu(Webhook):
         plain, start = json.dumps(event).encode(), os.urandom(16)
         padding = 16 - len(plain) % 16
         cipher = Cipher(algorithms.AES(hashlib.sha256(self.secret.encode()).digest()), modes.CBC(start)).encryptor()
-        return json.dumps({"encrypt": base64.b64encode(start + cipher.update(plain + bytes([padding] * padding))).decode()})
+        return json.dumps(
+            {"encrypt": base64.b64encode(start + cipher.update(plain + bytes([padding] * padding))).decode()}
+        )
 
     async def post(self, said, key):
         kind, content = "text", {"text": "@_user_1 " * said.mention + said.text}

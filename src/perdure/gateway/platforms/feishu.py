@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 import lark_oapi as lark
-from aiohttp.web import Request, Response, json_response
+from aiohttp.web import HTTPBadRequest, Request, Response, json_response
 from lark_oapi.api.im import v1 as im
 from lark_oapi.core.utils import AESCipher
 
@@ -39,7 +39,7 @@ class FeishuAdapter(Adapter[Feishu]):
         if event.get("type") == "url_verification":  # the one request that Feishu encrypts but does not sign
             return json_response({"challenge": event["challenge"]})
         if not signature:
-            return Response(status=400)  # as for a body that does not decrypt, so that the two cannot be told apart
+            raise HTTPBadRequest  # as for a body that does not decrypt, so that the two cannot be told apart
         if (
             event["header"]["event_type"] == "im.message.receive_v1"
             and event["event"]["sender"]["sender_type"] == "user"

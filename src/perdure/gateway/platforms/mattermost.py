@@ -15,7 +15,6 @@ from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 
 
-
 class MattermostAdapter(Adapter[Mattermost]):
     limit, dialect, edits = 16_383, markup.MARKDOWN, True
 

@@ -1,5 +1,6 @@
 """Telegram: the Bot API by long polling. A chat is CHAT or CHAT/TOPIC."""
 
+import asyncio
 import re
 from contextlib import suppress
 from datetime import timedelta
@@ -35,6 +36,7 @@ class TelegramAdapter(Adapter[Telegram]):
                     elif update.callback_query:
                         await self._press(update.callback_query)
                     offset = update.update_id + 1
+                await asyncio.sleep(0.05)  # a proxy may answer at once instead of holding the request
 
     async def _message(self, message: telegram.Message) -> None:
         if not (sender := message.from_user) or sender.is_bot:
