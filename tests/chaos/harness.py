@@ -63,7 +63,8 @@ class Chaos:
             os.kill(worker, signal.SIGCONT)
         elif fault == "cut connections":
             stack.sql(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = user AND pid <> pg_backend_pid()"
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                "WHERE usename = user AND pid <> pg_backend_pid()"
             )
         else:
             stack.kill(*(("worker", "temporal", "postgres") if fault == "kill all" else fault.split()[1:]))
