@@ -47,14 +47,21 @@ def test_the_openai_client_drives_turns(agent, model, serve):
     assert "Be terse." in model.requests[0].system
     assert [m["content"][:1] for m in model.requests[0].messages[1:]] == ["a", "b", "c"]
 
-    seen = threading.Event()
-    model.script(Raw([delta(content="Hel"), lambda: seen.wait(60), delta(content="lo"), delta("stop"), "[DONE]"]))
-    said += [{"role": "assistant", "content": whole.choices[0].message.content}, {"role": "user", "content": "d"}]
-    threading.Timer(2, seen.set).start()  # a piece that is sent before the follower listens is not replayed
-    chunks = list(
-        client.chat.completions.create(model="x", messages=said, stream=True, stream_options={"include_usage": True})
+    seen, early, chunks = threading.Event(), [], []
+    pieces = [part for _ in range(200) for part in (delta(content="la"), lambda: seen.wait(0.2))]
+    model.script(
+        sh("until [ -e following ]; do sleep 0.1; done"),
+        Raw([*pieces, lambda: early.append(seen.is_set()), delta("stop"), "[DONE]"]),
     )
-    assert "".join(each.choices[0].delta.content or "" for each in chunks[:-1]) == "Hello"
+    said += [{"role": "assistant", "content": whole.choices[0].message.content}, {"role": "user", "content": "d"}]
+    options = {"stream": True, "stream_options": {"include_usage": True}}
+    for chunk in client.chat.completions.create(model="x", messages=said, **options):
+        chunks.append(chunk)
+        (agent.home.path / "workspaces" / agent.owner / "following").touch()
+        if chunk.choices and chunk.choices[0].delta.content:
+            seen.set()
+    assert "".join(each.choices[0].delta.content or "" for each in chunks[:-1]) == "la" * 200
+    assert early == [True], "text arrived while the model was still writing"
     assert chunks[-2].choices[0].finish_reason == "stop" and chunks[-1].usage
     assert len(agent.client.sessions()) == 1, "the conversation was recognised"
 

@@ -12,6 +12,12 @@ MAX_NESTING = 64
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SLIPS = {
+    "[“”‘’]": "holds typographic quotes; use straight ones",
+    "[\u00a0\u202f\u3000]": "holds a no-break or wide space; use an ordinary one",
+    "[\uff01-\uff5e]": "holds full-width characters; use plain ones",
+    "(?m)^```": "is a Markdown fence; remove it",
+}
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -75,6 +81,12 @@ def decode(data: bytes) -> str:
         best = next((g for g in guesses if "cp1252" in g.could_be_from_charset and g.chaos < 0.1), guesses.best())
         text = str(best) if best else data.decode(errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def typing_slips(text: str) -> str:
+    """For a syntax error: name what looks right on the screen, but comes from a word processor or a chat."""
+    found = [(match, advice) for pattern, advice in _SLIPS.items() if (match := re.search(pattern, text))]
+    return "".join(f" Line {text.count(chr(10), 0, match.start()) + 1} {advice}." for match, advice in found)
 
 
 def read_text(path: Path, limit: int = 1_000_000) -> str:

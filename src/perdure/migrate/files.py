@@ -12,7 +12,7 @@ import yaml
 
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.secrets import is_secret, read_variables
-from perdure.core.text import MAX_NESTING, read_text
+from perdure.core.text import MAX_NESTING, read_text, typing_slips
 from perdure.migrate.belongings import Belongings, Table
 
 MAX_FILE_BYTES = 20_000_000
@@ -31,7 +31,7 @@ def document(path: Path) -> Any:
     """YAML, JSON or JSON5. An error names the line, but quotes nothing, since the line may hold a key."""
     if not (text := text_of(path)).strip():
         return {}
-    hint = " It holds typographic quotes; use straight ones." if set("“”‘’") & set(text) else ""
+    hint = typing_slips(text)
     try:
         value = yaml.safe_load(text) if path.suffix == ".yaml" else _json(text)
     except yaml.MarkedYAMLError as error:
@@ -85,6 +85,7 @@ def variables(found: Belongings) -> dict[str, str]:
 
 def add_facts(found: Belongings, path: Path, entries: list[str], kind: str, **more: str) -> None:
     for entry in entries:
+        entry = "\n".join(line.rstrip() for line in entry.replace("\u00a0", " ").split("\n"))
         for piece in re.findall(rf"\S.{{0,{_FACT_CHARACTERS - 1}}}(?=\s|\Z)|\S{{1,{_FACT_CHARACTERS}}}", entry, re.S):
             found.facts.append({"text": piece.strip(), "kind": kind, "source": f"{found.source}:{path.name}"} | more)
 
