@@ -29,10 +29,8 @@ async def summarise_sessions(station: Station, _: list[Any]) -> None:
     except SettingsError:
         return  # each new turn reports it
     while claim := await archive.claim_for_summary(runtime.db, settings.summarize_after):
-        session, rows = (
-            await sessions.get(runtime.db, claim["session_id"]),
-            await messages.visible(runtime.db, claim["session_id"]),
-        )
+        session = await sessions.get(runtime.db, claim["session_id"])
+        rows = await messages.visible(runtime.db, session.id)
         title, summary = session.title, summaries.excerpt(rows)
         if settings.model_summaries and rows:
             # The session's own model has seen it all already; no other provider is shown it.
@@ -47,4 +45,6 @@ async def summarise_sessions(station: Station, _: list[Any]) -> None:
                 if rest.strip():
                     title, summary = one_line(first.removeprefix("Title:").strip('#*" '), 60), one_line(rest, 1000)
         async with runtime.db.transaction() as tx:
-            await archive.set_summary(tx, session.id, title, summary)
+            # Only the first message's opening words give way: any other title was chosen, perhaps by the user.
+            chosen = not rows or session.title != one_line(rows[0]["content"], 60)
+            await archive.set_summary(tx, session.id, session.title if chosen else title, summary)

@@ -23,7 +23,7 @@ from perdure.core.settings.section import Section, suggest
 from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import TemporalSettings
 from perdure.core.settings.tools import ToolSettings
-from perdure.core.text import read_text
+from perdure.core.text import read_text, typing_slips
 
 
 class Settings(Section):
@@ -60,8 +60,7 @@ def parse(text: str, source: str = "config.toml") -> Settings:
     try:
         return Settings.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " It holds typographic quotes; use straight ones." if set("“”‘’") & set(text) else ""
-        raise SettingsError(f"{source} is not valid TOML: {error}.{hint}") from error
+        raise SettingsError(f"{source} is not valid TOML: {error}.{typing_slips(text)}") from error
     except ValidationError as error:
         raise SettingsError(f"{source}: {describe(error)}") from error
 
