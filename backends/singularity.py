@@ -11,6 +11,7 @@ from pathlib import Path
 from perdure.backends.local import in_thread, instance_of, run_on_host
 from perdure.backends.mounts import WORKSPACE, Container, host_mounts
 from perdure.backends.sandbox import Completed, Place, SandboxAwayError, SandboxError
+from perdure.core.ids import token
 
 _STATE = "/.perdure"
 # Clusters set these to keep large files out of small home folders.
@@ -24,7 +25,7 @@ class SingularitySandbox(Container):
         return self.spec.home.folder("sandboxes") / self.spec.name
 
     async def start(self) -> Place:
-        if not self._folder.is_dir():
+        if not self._folder.is_dir() and await self._running():
             await self.hibernate()  # its folders were deleted under it
         instance = instance_of(self._folder)
         if not await self._running():
@@ -52,15 +53,19 @@ class SingularitySandbox(Container):
         return done
 
     async def hibernate(self) -> None:
-        if await self._running():
-            await self._require("instance", "stop", "--timeout", "2", self._name)
+        done = await self._call("instance", "stop", "--timeout", "2", self._name, timeout=120)
+        if done.code and await self._running():
+            raise SandboxError(f"The instance {self._name} did not stop: {done.complaint}")
 
     async def destroy(self) -> None:
-        await self.hibernate()
-        # An overlay, or a package cache, leaves folders that even their owner may not enter.
-        await run_on_host(["chmod", "-R", "u+rwX", str(self._folder)], timeout=500)
+        # Moved aside in one step, so that nothing starts in a half-deleted folder.
         with suppress(FileNotFoundError):
-            await asyncio.to_thread(shutil.rmtree, self._folder)
+            self._folder.rename(f"{self._folder}.removed-{token()}")
+        await self.hibernate()
+        for remains in self._folder.parent.glob(f"{self._folder.name}.removed-*"):
+            # An overlay, or a package cache, leaves folders that even their owner may not enter.
+            await run_on_host(["chmod", "-R", "u+rwX", str(remains)], timeout=500)
+            await asyncio.to_thread(shutil.rmtree, remains)
 
     async def _launch(self) -> None:
         settings, folder = self.spec.settings, self._folder

@@ -74,7 +74,7 @@ def test_a_timeout_and_a_stop_kill_the_whole_command(agent, model, kind):
 
 
 def test_a_lost_sandbox_is_made_again_and_its_command_is_not(agent, model, kind):
-    model.script(sh("export A=1"), sh("echo started >> starts; sleep 8"), sh('echo "A=$A"'), echo_results)
+    model.script(sh("export A=1"), sh("echo started >> starts; sleep 120"), sh('echo "A=$A"'), echo_results)
     turn = agent.submit()
     running(agent, turn)
     agent.loop.run(agent.behind_its_back(turn.session).destroy())

@@ -28,7 +28,7 @@ async def use(db: Query, values: dict[str, Any]) -> Row:
     return await db.one(
         """INSERT INTO sandboxes AS b (id, owner, session_id, backend, settings, directory, host)
            VALUES (%(id)s, %(owner)s, %(session_id)s, %(backend)s, %(settings)s, %(directory)s, %(host)s)
-           ON CONFLICT (id) DO UPDATE SET used_at = now(), settings = excluded.settings,
+           ON CONFLICT (id) DO UPDATE SET used_at = now(), settings = excluded.settings, error = '',
                was = CASE b.state WHEN 'starting' THEN b.was ELSE b.state END,
                state = CASE b.state WHEN 'awake' THEN 'awake' ELSE 'starting' END
            RETURNING *, held_until > now() AS held""",
