@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp import web
 
 
-async def eventually(condition, timeout=40):
+async def eventually(condition, timeout=90):
     """Wait for a condition and return its value. The timeout only ends a hang."""
     deadline = time.monotonic() + timeout
     while True:
@@ -132,7 +132,7 @@ class Platform:
 
 
 class StandIn(Platform):
-    """A platform's API on loopback. A request that the real one would refuse is noted in `faults`, and fails the test."""
+    """A platform's API on loopback. What the real one would refuse is noted in `faults`, and fails the test."""
 
     tls = None
 

@@ -41,7 +41,7 @@ class Matrix(Real):
         return await call(method, url, self._tokens.get(account), **options)
 
     async def _register(self):
-        wanted = {"username": f"u{uuid.uuid4().hex[:8]}", "auth": {"type": "m.login.dummy"}}
+        wanted = {"username": f"u{uuid.uuid4().hex[:8]}", "password": "test", "auth": {"type": "m.login.dummy"}}
         made = await self._call(None, "POST", "client/v3/register", json=wanted)
         self._tokens[made["user_id"]] = made["access_token"]
         return made["user_id"]

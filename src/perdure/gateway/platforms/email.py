@@ -31,7 +31,7 @@ def _idle(imap: IMAPClient) -> None:
 
 
 class EmailAdapter(Adapter[Email]):
-    limit = 200_000
+    limit = 100_000
 
     async def listen(self) -> None:
         imap = await asyncio.to_thread(self._log_in)

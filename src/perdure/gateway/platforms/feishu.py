@@ -80,6 +80,7 @@ class FeishuAdapter(Adapter[Feishu]):
 
     async def _call(self, method: Any, path: str, body: Any = None, **query: str) -> bytes:
         request = lark.BaseRequest.builder().http_method(method).uri(f"/open-apis/{path}").body(body)
+        request = request.headers({"Content-Type": "application/json; charset=utf-8"})
         request = request.token_types({lark.AccessTokenType.TENANT}).queries(list(query.items())).build()
         # The library's async calls still fetch their token synchronously.
         return bytes(_checked(await asyncio.to_thread(self._client.request, request)).raw.content)
