@@ -1,7 +1,7 @@
 """What a platform's adapter offers, and what it is offered."""
 
 import mimetypes
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -71,13 +71,17 @@ class Adapter(Generic[S]):
     """One connection to a platform. A new one is made for each attempt to connect."""
 
     limit: ClassVar[int]  # of one message, after formatting
-    measure: ClassVar[Callable[[str], int]] = staticmethod(utf16_units)
     dialect: ClassVar[Dialect] = PLAIN
     pace: ClassVar[float] = 0  # seconds between two messages to one chat
     edits: ClassVar[bool] = False
 
     def __init__(self, settings: S, keys: Mapping[str, str], inbox: Inbox) -> None:
         self.settings, self.keys, self.inbox = settings, keys, inbox
+
+    @staticmethod
+    def measure(text: str, /) -> int:
+        """A text's length, as the platform counts it."""
+        return utf16_units(text)
 
     async def listen(self) -> None:
         """Connect, and receive until the connection ends."""

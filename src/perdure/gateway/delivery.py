@@ -147,7 +147,7 @@ class Courier:
 
     @staticmethod
     def _pieces(text: str, adapter: Adapter[Any]) -> list[str]:
-        return pieces(text, adapter.dialect, adapter.limit, type(adapter).measure)
+        return pieces(text, adapter.dialect, adapter.limit, adapter.measure)
 
     async def _advance(self, row: Row, **progress: Any) -> Row:
         return dict(await self._client.request("POST", f"/v1/gateway/outbox/{row['id']}", progress, repeatable=True))

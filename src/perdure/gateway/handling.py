@@ -99,7 +99,7 @@ async def _decide(chat: slash.Chat, verb: str, argument: str, asked: list[Row]) 
     if verb == "answer":
         if not rest:
             raise UsageError("Usage: /answer ID TEXT")
-        choices = next((row["choices"] for row in asked if row["id"] == wanted), [])
+        choices: list[str] = next((row["choices"] for row in asked if row["id"] == wanted), [])
         await chat.client.answer(wanted, {str(n): each for n, each in enumerate(choices, 1)}.get(rest, rest))
         return {"approval": wanted}
     if not wanted:  # only what was shown in this chat can be decided without naming it
