@@ -1,7 +1,7 @@
 """The messaging toolset: sending to the chat platforms, through the gateway's outbox."""
 
 import posixpath
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -47,7 +47,7 @@ async def send_message(
     content = await read_bytes(ctx, file) if file else None
     if content is not None and not 0 < len(content) <= MAX_FILE_BYTES:
         raise ToolError(f"A file must have 1 to {MAX_FILE_BYTES:,} bytes; {file} has {len(content):,}.")
-    attached = {"file": content, "file_name": posixpath.basename(file)} if file else {}
+    attached: dict[str, Any] = {"file": content, "file_name": posixpath.basename(file)} if file else {}
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
         text = ctx.runtime.secrets.redact(text)
         await gateway_mail.post(tx, owner, *place, f"call:{ctx.call.id}", text=text, **attached)

@@ -80,7 +80,7 @@ class DiscordAdapter(Adapter[Discord]):
         )
 
     async def _press(self, press: discord.Interaction) -> None:
-        if not press.guild_id and (text := (press.data or {}).get("custom_id")):
+        if not press.guild_id and (text := dict(press.data or {}).get("custom_id")):
             chat, account = str(press.channel_id), str(press.user.id)
             await self.inbox.receive(Incoming(chat=chat, id=str(press.id), account=account, text=str(text)))
         with suppress(discord.DiscordException):

@@ -17,16 +17,17 @@ from perdure.core.chat import Attachment
 from perdure.core.settings.gateway import Email
 from perdure.gateway import mail
 from perdure.gateway.adapter import Adapter, File, Outgoing, RefusedError
+from perdure.gateway.connection import back_off
 
 log = logging.getLogger(__name__)
 MAX_MAIL_BYTES = 30_000_000
 _IDLE_SECONDS = 20
 
 
-def _idle(imap: IMAPClient) -> None:
-    """Wait for news. A short wait covers a mail that came just before it, and finds a dead connection."""
+def _idle(imap: IMAPClient, seconds: float) -> None:
+    """Wait for news. That of a mail which came just before is missed, so waits are short, at first very short."""
     imap.idle()
-    imap.idle_check(_IDLE_SECONDS)
+    imap.idle_check(seconds)
     imap.idle_done()
 
 
@@ -43,12 +44,14 @@ class EmailAdapter(Adapter[Email]):
             validity = str(folder[b"UIDVALIDITY"])
             await self.inbox.save_cursor(f"{validity}:{last}")
             self.inbox.connected()
+            waits = back_off(_IDLE_SECONDS)
             while True:
                 found = await asyncio.to_thread(imap.search, ["UID", f"{last + 1}:*"])
                 # N:* always matches the newest mail, even one below N.
                 if not (fresh := sorted(uid for uid in found if uid > last)):
-                    await asyncio.to_thread(_idle, imap)
+                    await asyncio.to_thread(_idle, imap, next(waits))
                 for last in fresh:
+                    waits = back_off(_IDLE_SECONDS)
                     await self._take(imap, last, f"{validity}:{last}")
                     await self.inbox.save_cursor(f"{validity}:{last}")
         finally:
