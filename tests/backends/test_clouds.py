@@ -64,9 +64,9 @@ def test_a_sandbox_made_just_before_a_crash_is_still_found_and_stopped(agent, cl
     until(lambda: not awake(cloud, session))
 
 
-def test_a_refused_key_is_reported_at_once(agent, cloud):
+def test_a_refused_key_is_reported_at_once(agent, cloud, monkeypatch):
     name = next(name for name in cloud.environment if name.endswith(("_SECRET", "_KEY", "_TOKEN")))
-    agent.home.dotenv.write_text(f"{name}=a-wrong-key-0123\n")
+    monkeypatch.setenv(name, "a-wrong-key-0123")
     assert "refused" in agent.tool("terminal", command="true")
 
 

@@ -82,8 +82,8 @@ def test_a_lost_sandbox_is_made_again_and_its_command_is_not(agent, model, kind)
     assert "outcome is unknown" in model.requests[-2].results[0]
     assert agent.sh(turn.session, "cat starts") in ("", "started\n")
     agent.use(sh("true"), session=turn.session)
-    told = [message for message in model.requests[-1].messages if "The sandbox was lost" in str(message["content"])]
-    assert len(told) == 1
+    heard = [str(message["content"]) for message in model.requests[-1].messages if message["role"] != "assistant"]
+    assert sum("The sandbox was lost" in text for text in heard) == 1
 
 
 def test_files_and_exports_outlast_a_hibernation(agent, kind):

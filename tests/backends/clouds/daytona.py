@@ -63,8 +63,8 @@ class Daytona(HttpCloud):
         return web.json_response(self.view(machine), status=201)
 
     async def search(self, request):
-        asked = " ".join(request.query.values())
-        found = [each for each in self.machines if not each.deleted and all(v in asked for v in each.labels.values())]
+        asked = json.loads(request.query["labels"])
+        found = [each for each in self.machines if not each.deleted and asked.items() <= each.labels.items()]
         return {"sandboxes": [self.view(machine) for machine in found], "total": len(found), "total_relation": "eq"}
 
     async def several(self, request):
@@ -88,7 +88,7 @@ class Daytona(HttpCloud):
 
     async def rearm(self, request):
         self.find(request).deadline = self.now() + (await request.json())["timeout_seconds"]
-        return {"wake_on_request": False}
+        return {"id": request.match_info["id"], "lifecycle_policy": {"wake_on_request": False}}
 
     async def run(self, request):
         asked, name = await request.json(), uuid.uuid4().hex
