@@ -75,7 +75,7 @@ def test_a_small_model_learns_worked_examples_through_a_form(world):
         "Request: How many nuts are in stock?\nCommand: ./tally peek --item nuts"
     )
     sent = world.sent("Add 12 washers to the stock")
-    assert sent.index("peek --item") < sent.index(PUT)
+    assert PUT in sent and "peek --item" not in sent
     assert "call no more tools" in world.result("Add 1 nut to the stock", sh(PUT))
     assert "tally" not in world.sent("How many days are in March?")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from perdure.learning import wording
 
 MOST_KEPT = 40
+_CLOSE = 0.75
 _BLOCK = re.compile(r"^Request: (.+)((?:\n(?:Command|Call): .+)+)\n*", re.M)
 
 
@@ -44,7 +45,10 @@ def nearest(body: str, request: str, most: int) -> str:
         own = _shape(example.request)
         return len(own & asked) / (len(own | asked) or 1)
 
-    return "\n\n".join(filter(None, [prose, *map(str, sorted(known, key=likeness)[-most:])]))
+    # A small model tends to make one call for each example, so a clear winner is shown alone.
+    bar = max(map(likeness, known), default=0) * _CLOSE
+    close = [each for each in sorted(known, key=likeness) if likeness(each) >= bar]
+    return "\n\n".join(filter(None, [prose, *map(str, close[-most:])]))
 
 
 def _shape(request: str) -> set[str]:
