@@ -15,7 +15,7 @@ from perdure.core.secrets import Secrets, save_key
 from perdure.core.settings.gateway import PLATFORMS, GatewaySettings
 from perdure.core.settings.section import suggest
 
-app = App(help="Connect chat platforms. With no command, run them in the foreground.")
+app = App(name="gateway", help="Connect chat platforms. With no command, run them in the foreground.")
 
 
 @app.default

@@ -5,7 +5,7 @@ from cyclopts import App
 from perdure.cli.output import Flag, Json, print_json, print_rows, say
 from perdure.client import SyncClient
 
-app = App(help="Let people in from chat platforms.")
+app = App(name="pairing", help="Let people in from chat platforms.")
 
 
 @app.command(name="list")

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import io
 import json
 import re
 from typing import Any
@@ -99,7 +98,7 @@ class FeishuAdapter(Adapter[Feishu]):
 
     async def send_file(self, message: Outgoing, file: File) -> None:
         body = (
-            im.CreateFileRequestBody.builder().file_type("stream").file_name(file.name).file(io.BytesIO(file.content))
+            im.CreateFileRequestBody.builder().file_type("stream").file_name(file.name).file((file.name, file.content))
         )
         request = im.CreateFileRequest.builder().request_body(body.build()).build()
         stored = _checked(await asyncio.to_thread(self._client.im.v1.file.create, request))
