@@ -52,10 +52,7 @@ def skill(row: Row, request: str, lean: bool, room: int) -> str:
         body = examples.nearest(row["body"], request, _LEAN_EXAMPLES)
         how = ""
         if "\nCommand: " in body:
-            # Unless it is told "once", the model runs the examples again as well.
-            once = " once," * all(len(each.steps) == 1 for each in examples.split(body)[1])
-            how = f"\n\nCall the terminal tool{once} with the command for the next request only."
-            how += " Change the values to match it."
+            how = "\n\nCall the terminal tool with the command for the next request. Change the values to match it."
         elif "\nCall: " in body:
             how = "\n\nMake the same call for the next request. Change the values to match it."
         return f"{clip(body, room)}{how}"
