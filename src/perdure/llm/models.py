@@ -112,6 +112,8 @@ def _body(
     local = model.provider == "local"
     if tools:
         body["tools"] = tools
+        if local and model.lean:  # a small model follows a right call with made-up ones
+            body["parallel_tool_calls"] = False
     if schema:
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
     if limit := model.max_output_tokens or (_LOCAL_REPLY_TOKENS if local else 0):
