@@ -69,12 +69,11 @@ services:
     pid: service:processes
     deploy:
       replicas: ${PERDURE_WORKERS:-2}
-    environment:
+    environment: &stack
       PERDURE_HOST: compose
       PERDURE_ALIVE_FILE: /tmp/perdure-alive
       PERDURE_DATABASE_URL: postgresql://perdure@postgres/perdure
       PGPASSWORD: ${POSTGRES_PASSWORD}
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD} # under this name it is known as a secret, and redacted
       PERDURE_TEMPORAL_ADDRESS: temporal:7233
     volumes:
       - home:/home/perdure
@@ -87,6 +86,18 @@ services:
       test: [CMD-SHELL, 'test -n "$$(find /tmp/perdure-alive -mmin -1)"']
       interval: 5s
       start_period: 60s
+
+  # Started with --profile gateway. It reaches a worker through the control socket in the shared home.
+  gateway:
+    <<: *perdure
+    profiles: [gateway]
+    command: [gateway]
+    pid: service:processes
+    environment: *stack
+    volumes:
+      - home:/home/perdure
+    depends_on:
+      worker: { condition: service_healthy }
 
 volumes:
   postgres:

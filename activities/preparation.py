@@ -21,9 +21,10 @@ from perdure.tools import registry, sandboxes
 from perdure.tools.runtime import Runtime
 
 # Prints NAME=value lines, an empty line, and then AGENTS.md from the repository's root and from the workspace.
+# A workspace inside the home, such as a guest's, does not belong to a repository around the home.
 _SURVEY = r"""
 [ -z "$1" ] || PATH=$1
-export GOTOOLCHAIN=local RUSTUP_AUTO_INSTALL=0
+export GIT_CEILING_DIRECTORIES="$2" GOTOOLCHAIN=local RUSTUP_AUTO_INSTALL=0
 echo "directory=$PWD"
 cd "$workspace"
 { read -r top; read -r commit; read -r branch; } <<END
@@ -95,7 +96,7 @@ async def _context(runtime: Runtime, turn: Turn, session: Session, notices: list
     try:
         runner = await sandboxes.open_runner(runtime, turn, session, notices)
         environment = runner.sandbox.environment(turn.environment)
-        done = await Files(runner).sh(_SURVEY, environment.get("PATH", ""))
+        done = await Files(runner).sh(_SURVEY, environment.get("PATH", ""), str(runtime.home.path))
     except (UnavailableError, DiskFullError):
         raise
     except PerdureError as error:

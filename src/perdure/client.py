@@ -176,7 +176,7 @@ class Client:
         """Remove a session with its sub-agents and reviews, and return their ids."""
         return list((await self.request("DELETE", f"/v1/sessions/{segment(session)}"))["removed"])
 
-    async def get(self, /, path: str, **query: Any) -> Any:
+    async def get(self, path: str, /, **query: Any) -> Any:
         return await self.request("GET", path, query=query, repeatable=True)
 
     async def request(

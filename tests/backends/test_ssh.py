@@ -1,3 +1,4 @@
+import base64
 import os
 import subprocess
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from perdure.backends.sandbox import SandboxSpec
 from perdure.backends.ssh import SshSandbox
 from perdure.core.settings.backends import SshBackend
 from tests.backends.hosts import program, run
-from tests.support.model import echo_results, sh
+from tests.support.model import call, echo_results, sh
 from tests.support.stack import until
 
 
@@ -115,3 +116,24 @@ def test_any_argument_and_input_arrive_as_they_are(sshd, loop):
         assert done.stdout == argument.encode() + data
 
     check()
+
+
+def test_after_an_idle_spell_only_a_skills_changed_files_are_uploaded(agent, sshd):
+    def publish(script):
+        files = {"scripts/go.sh": script, "assets/big": b"unchanged"}
+        encoded = {path: base64.b64encode(content).decode() for path, content in files.items()}
+        agent.client.request("POST", "/v1/skills", {"text": "---\nname: s\ndescription: d\n---\nb", "files": encoded})
+
+    def uploads():
+        return {(path.name, path.stat().st_ino) for path in sshd.home.glob("**/skills/by-hash/*")}
+
+    agent.work_on("ssh")
+    session, run_it = agent.run().session, call("skill_run", name="s", script="go.sh")
+    publish(b"echo one")
+    assert agent.use(run_it, session=session) == ["one\n"]
+    before = uploads()
+    agent.tidy("6 minutes")
+    until(lambda: agent.sandboxes()[0]["state"] != "awake")
+    publish(b'echo two $(cat "$SKILL_DIR/assets/big")')
+    assert agent.use(run_it, session=session) == ["two unchanged\n"]
+    assert before < uploads() and (len(before), len(uploads())) == (2, 3)

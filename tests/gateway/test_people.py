@@ -94,6 +94,14 @@ async def test_jobs_deliver_unless_silent_and_a_refusal_holds_nothing_up(rig, pl
     assert backlog["failed"] == 1 and "blocked" in backlog["last_error"]
 
 
+async def test_a_late_job_is_marked_late(rig, platform):
+    rig.model.script(say("water the plants"))
+    await rig.client.run("remind", profile={"extra": {"deliver": "telegram", "job": {"due": "09:00", "late": True}}})
+    await rig.settled()
+    [text] = await platform.texts()
+    assert "due at 09:00" in text and "water the plants" in text
+
+
 async def test_a_message_to_somebody_else_needs_approval(rig, platform):
     rig.model.script(call("send_message", text="Hello", target="telegram:555"), say("Done"))
     assert "somebody other than you" in await rig.ask(platform, "greet")

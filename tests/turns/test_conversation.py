@@ -1,4 +1,6 @@
 import asyncio
+import shutil
+import subprocess
 import threading
 
 import pytest
@@ -203,3 +205,19 @@ def test_a_bad_submission_is_refused_and_leaves_nothing(agent, options, message)
     with pytest.raises(UsageError, match=message):
         agent.submit(**options)
     assert agent.client.sessions() == []
+
+
+def test_a_workspace_inside_the_home_gets_nothing_from_a_repository_around_it(agent, model):
+    around = agent.home.path
+    skill = around / ".agents/skills/private/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: private\ndescription: The owner's dotfiles\n---\nb")
+    (around / "AGENTS.md").write_text("The owner's dotfiles")
+    subprocess.run(["git", "init", "-q", around], check=True)
+    try:
+        agent.run(directory=None)
+    finally:
+        shutil.rmtree(around / ".git")
+        shutil.rmtree(around / ".agents")
+        (around / "AGENTS.md").unlink()
+    assert "dotfiles" not in model.requests[0].system

@@ -16,6 +16,7 @@ from perdure.core.text import one_line, read_text
 app = App(name="skills")
 hub = App(name="hub", help="Git repositories of skills, to search and install from.")
 app.command(hub)
+app.command("perdure.cli.evaluation:evolve", name="evolve", help="Improve a skill against checked tasks.")
 _TEMPLATE = "---\nname: {name}\ndescription: What it does, and when to use it.\n---\n\nRequest: \nCommand: \n"
 
 

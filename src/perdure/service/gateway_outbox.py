@@ -121,6 +121,8 @@ def _outcome(row: Row) -> str:
     reply = (row["reply"] or "").strip()
     if row["merged_into"] or reply.startswith(SILENT):
         return ""
+    job = row["job"] or {}
     if row["status"] == "completed":
-        return reply
-    return "Stopped." if row["status"] == "cancelled" else f"That failed: {row['error']}"
+        return f"(Late: this was due at {job['due']}.)\n{reply}" if job.get("late") else reply
+    subject = f"The job {job['name']}" if job.get("name") else "That"
+    return "Stopped." if row["status"] == "cancelled" else f"{subject} failed: {row['error']}"

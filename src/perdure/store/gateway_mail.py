@@ -59,8 +59,10 @@ async def unrouted_turns(db: Query, people: list[str]) -> list[Row]:
 
 async def ended_turns(tx: Transaction, owner: str) -> list[Row]:
     return await tx.all(
-        """SELECT o.id, o.platform, o.chat, t.status, t.reply, t.error, t.merged_into FROM gateway_outbox o
-           JOIN turns t ON t.id = o.turn_id WHERE o.owner = %s AND o.state = 'expected' AND t.finished_at IS NOT NULL
+        """SELECT o.id, o.platform, o.chat, t.status, t.reply, t.error, t.merged_into,
+                  t.profile -> 'extra' -> 'job' AS job
+           FROM gateway_outbox o JOIN turns t ON t.id = o.turn_id
+           WHERE o.owner = %s AND o.state = 'expected' AND t.finished_at IS NOT NULL
            ORDER BY t.finished_at FOR UPDATE OF o""",
         [owner],
     )

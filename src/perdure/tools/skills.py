@@ -1,5 +1,6 @@
 """The skills toolset: finding, reading, writing and running skills."""
 
+import hashlib
 import re
 import shlex
 from dataclasses import replace
@@ -22,6 +23,7 @@ from perdure.tools.terminal import approve_command
 from perdure.tools.tool import Result, ToolError, tool
 
 _MOST_LISTED = 200
+_COPY = 'mkdir -p "${2%/*}" && cp "$1" "$2"'
 _RUNNERS = {"py": "python3", "js": "node", "mjs": "node", "cjs": "node", "rb": "ruby", "pl": "perl", "sh": "sh"}
 
 
@@ -154,7 +156,12 @@ async def skill_run(
     folder = f"{files.runner.place.state}/skills/{skill.name}-{version['digest'][:12]}"
     if await files.read(f"{folder}.complete") is None:
         for each, content in skill.files.items():
-            await files.write(f"{folder}/{each}", content)
+            # Contents are kept by their hash, so a new version uploads only the files that changed.
+            kept = f"{files.runner.place.state}/skills/by-hash/{hashlib.sha256(content).hexdigest()}"
+            if (await files.sh(_COPY, kept, f"{folder}/{each}")).code:
+                await files.write(kept, content)
+                if (failed := await files.sh(_COPY, kept, f"{folder}/{each}")).code:
+                    raise ToolError(f"Cannot place {each} in the sandbox: {failed.stderr.decode(errors='replace')}")
         await files.sh('chmod -R u+x "$1"', folder)
         await files.write(f"{folder}.complete", b"")
     await files.write(f"{folder}/{path}", source.encode())  # what was approved, with Unix line ends

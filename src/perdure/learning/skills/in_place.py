@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from perdure.core.errors import UsageError
+from perdure.core.home import Home
 from perdure.core.ids import DEFAULT_OWNER
 from perdure.learning.changes import Author
 from perdure.learning.skills import library, sources
@@ -21,6 +22,8 @@ _BY_AGENT = "Its files changed while the agent was at work, so the agent may hav
 def places(owner: str, directory: str, environment: Mapping[str, str]) -> list[str]:
     """Where skills come from, the winner of a name first. The machine's home is the default owner's alone."""
     project = [Path(directory), *Path(directory).parents] if os.path.isabs(directory) else []
+    # A workspace inside the home, such as a guest's, does not belong to a repository around the home.
+    project = project[: project.index(own)] if (own := Home.find().path) in project[1:] else project
     top = next((at for at, folder in enumerate(project) if os.path.exists(folder / ".git")), 0)
     home = environment.get("HOME") if owner == DEFAULT_OWNER else None
     nearer = [str(folder / FOLDER) for folder in project[: top + 1]]
