@@ -60,3 +60,10 @@ def test_a_background_command_takes_input_and_can_be_waited_for(agent):
 def test_a_background_command_can_be_killed(agent):
     _, killed, listed = agent.use(sh("sleep 60", background=True), process("kill"), process("list"))
     assert "No longer running" in killed and "cancelled" in listed
+
+
+def test_only_a_small_model_may_leave_out_the_dot_before_a_program(agent):
+    steps = sh("echo 'echo ran' > mine; chmod +x mine"), sh("mine")
+    assert "not found" in agent.use(*steps)[1]
+    agent.configure(model={"context_window": 8000})
+    assert agent.use(*steps)[1] == "ran\n"

@@ -13,6 +13,8 @@ from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, ToolError, tool
 
 MAX_COMMAND_CHARACTERS = 500_000
+# Small models drop the "./" before a program's name, even when told the exact command.
+_WITH_DIRECTORY_ON_PATH = "case $PATH in *:.) ;; *) PATH=$PATH:. ;; esac; "
 _TAIL_BYTES = 8000
 
 
@@ -35,7 +37,8 @@ async def terminal(
     await approve_command(ctx, command)
     if not background:
         limit = timeout if timeout and timeout > 0 else ctx.turn.settings.agent.command_timeout
-        return (await shell.run(ctx, command, limit)).result()
+        line = _WITH_DIRECTORY_ON_PATH + command if ctx.turn.settings.model.lean else command
+        return (await shell.run(ctx, line, limit)).result()
     progress, _ = await shell.launch(ctx, command, background=True)
     output = progress.output[-_TAIL_BYTES:].decode(errors="replace")
     if progress.over:
