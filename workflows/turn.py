@@ -60,16 +60,18 @@ class Turn:
             if state.setup:
                 await self._perform(r.RUN_SCRIPT, r.Call("setup", "Set up the task", in_sandbox=True), state)
             await self._perform(r.PREPARE_TURN, r.Call("", "Read the workspace", quick=True, in_sandbox=True), state)
-        request, step = r.ModelRequest(state.ref), state.steps
+        request, step, after = r.ModelRequest(state.ref), state.steps, ""
         # A wait for the provider is not broken off, since its count of failures lives here.
         while request.failures or not history_is_long():
-            outcome = await long(r.ASK_MODEL, request, f"Model, step {step + 1}")
+            outcome = await long(r.ASK_MODEL, request, f"Model, step {step + 1}{after}")
             if outcome.next == "end":
                 if state.check:
                     await self._perform(r.RUN_SCRIPT, r.Call("check", "Check the answer", in_sandbox=True), state)
                 return True
             if outcome.next == "tools":
                 request, step = r.ModelRequest(state.ref, request.model), outcome.step
+                # The UI's timeline shows no summary on a local activity, so the next step names the quick calls.
+                after = ", after " + "; ".join(call.summary for call in outcome.calls)[:90]
                 await self._run_calls(outcome.calls, state)
             elif outcome.next == "compact":
                 await long(r.COMPACT, request, "Compact the context")

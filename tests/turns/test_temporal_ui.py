@@ -18,7 +18,7 @@ async def test_a_history_is_labelled_and_searchable_and_holds_no_text(agent, mod
     assert [label for label in labels if "workspace" not in label] == [
         "Model, step 1",
         "terminal: cat secret-plans; sleep 1",
-        "Model, step 2",
+        "Model, step 2, after terminal: cat secret-plans; sleep 1",
     ]
     assert not any(b"private" in event.SerializeToString() for event in history.events)
     query = f"PerdureSession = '{turn.session}' AND PerdureKind = 'chat'"
