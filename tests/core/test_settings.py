@@ -86,3 +86,7 @@ def test_any_bytes_decode_and_clip_keeps_both_ends(data, limit):
     text = decode(data)
     assert "\r" not in text
     assert clip(text, limit).endswith(text[-1:]) and clip(text, limit).startswith(text[: limit * 3 // 5])
+
+
+def test_a_stray_nul_does_not_change_the_encoding():
+    assert decode("Un café au lait\0, merci".encode()) == "Un café au lait\0, merci"

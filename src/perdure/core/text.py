@@ -71,7 +71,7 @@ def decode(data: bytes) -> str:
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         text = data.decode(encoding)
-        if "\x00" in text:
+        if text.count("\x00") * 10 > len(text):  # UTF-16 without a mark; a stray NUL is not
             raise UnicodeError
     except UnicodeError:
         from charset_normalizer import from_bytes
