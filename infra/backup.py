@@ -109,21 +109,27 @@ def _move(paths: list[Path], folder: Path) -> None:
 
 
 def _unpack(source: Path, folder: Path) -> dict[str, Any]:
-    def checked(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo:
+    # tarfile's own filters came with Python 3.11.4, which Debian 12 lacks.
+    def inside(name: str) -> bool:
+        """A workspace's symbolic links may lead anywhere, as a virtual environment's do. None is written through."""
+        return os.path.realpath(folder / name) == os.path.join(os.path.realpath(folder), name)
+
+    def checked(member: tarfile.TarInfo) -> tarfile.TarInfo:
         top, _, name = member.name.partition("/")
         expected = member.isfile() if top in ("manifest.json", "database.dump") else top == "home" and bool(name)
-        if not expected or name in _LEFT_OUT or member.isdev():
+        contained = all(inside(each) and each[:1] != "/" for each in (member.name, *[member.linkname] * member.islnk()))
+        if not expected or not contained or name in _LEFT_OUT or member.isdev():
             raise tarfile.TarError(f"it holds {member.name!r}")
         if member.size > shutil.disk_usage(folder).free:
             raise PerdureError(f"The disk has no room for {member.name}. Free some space.")
-        # A workspace's symbolic links may lead anywhere, as a virtual environment's do. Nothing is written through one.
-        safe = (tarfile.data_filter if member.islnk() else tarfile.tar_filter)(member, destination)
-        safe.uid, safe.gid, safe.uname, safe.gname = os.getuid(), os.getgid(), "", ""
-        return safe
+        member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
+        member.mode &= 0o755
+        return member
 
     try:
         with gzip.open(source) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
-            tar.extractall(folder, filter=checked)
+            tar.extraction_filter = lambda member, _: member  # later versions would refuse those links
+            tar.extractall(folder, map(checked, tar))
             while stream.read(1 << 20):  # the checksum is at the very end
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.core.errors import SettingsError
+from perdure.core.errors import SettingsError, UsageError
 from perdure.core.home import Home
 from perdure.core.secrets import read_variables, save_key
+from perdure.infra import backup
 from tests.support.model import refuse, say, sh
 from tests.support.stack import Agent, Stack, until
 from tests.support.terminal import Terminal
@@ -117,3 +118,24 @@ def test_a_restored_backup_equals_its_source(fresh, model, tmp_path):
     finally:
         copy.client.close()
         other.remove()
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [("home/../../../escaped", tarfile.REGTYPE, "")],
+        [("home/link", tarfile.SYMTYPE, "../../../.."), ("home/link/escaped", tarfile.REGTYPE, "")],
+        [("home/escaped", tarfile.LNKTYPE, "../../../outside")],
+    ],
+    ids=["dots", "symlink", "hard link"],
+)
+def test_a_backup_cannot_reach_outside_the_home(tmp_path, members):
+    (tmp_path / "outside").touch()
+    with tarfile.open(tmp_path / "bad.tar.gz", "w:gz") as tar:
+        for name, kind, target in members:
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = kind, target
+            tar.addfile(member)
+    with pytest.raises(UsageError, match="it holds"):
+        backup.restore(Home.find(tmp_path / "home"), tmp_path / "bad.tar.gz")
+    assert not list(tmp_path.rglob("escaped"))
