@@ -1,5 +1,6 @@
 """docker-compose.yml, on images that need no registry: a BusyBox root with this machine's own programs mounted."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -14,6 +15,8 @@ import yaml
 from perdure.infra import programs
 from perdure.infra.temporal import free_port
 from tests.backends import hosts
+from tests.gateway.platforms.base import eventually
+from tests.gateway.platforms.telegram import Telegram
 from tests.support.model import ScriptedModel, echo_results, sh
 from tests.support.stack import until
 
@@ -86,9 +89,9 @@ def deployment(compose, tmp_path):
         str(PROJECT),
     }
     mounts = {"volumes": [f"{folder}:{folder}:ro" for folder in sorted(shared) if os.path.exists(folder)]}
-    (tmp_path / "local.yml").write_text(
-        yaml.safe_dump({"services": dict.fromkeys(("postgres", "temporal", "worker"), mounts)})
-    )
+    services = dict.fromkeys(("postgres", "temporal", "worker"), mounts)
+    services["gateway"] = mounts | {"network_mode": "host"}  # its platform's stand-in is on loopback
+    (tmp_path / "local.yml").write_text(yaml.safe_dump({"services": services}))
     ports = {f"{each}_PORT": str(free_port()) for each in ("POSTGRES", "TEMPORAL", "TEMPORAL_UI")}
     environment = os.environ | images | ports | {"POSTGRES_PASSWORD": f"p@ss/{name}"}
 
@@ -102,8 +105,8 @@ def deployment(compose, tmp_path):
             json.loads(hosts.run("docker", "network", "inspect", f"{name}_default"))[0]["IPAM"]["Config"][0]["Gateway"],
         )
     finally:
-        print(run("logs", "--tail=25"))
-        run("down", "--volumes", "--timeout=1")
+        print(run("--profile=gateway", "logs", "--tail=25"))
+        run("--profile=gateway", "down", "--volumes", "--timeout=1")
         hosts.run("docker", "rmi", *images.values())
 
 
@@ -136,4 +139,21 @@ def test_killing_either_worker_loses_only_what_ran_in_it(deployment):
         else:
             assert ended["reply"] == "before\nafter\n"
             hosts.run("docker", "start", victim)
+    model.close()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+async def test_the_gateway_answers_from_its_own_container(deployment):
+    run, address = deployment
+    model, telegram = ScriptedModel(address), Telegram()
+    await telegram.open()
+    config = f"[model]\nbase_url='{model.url}'\nname='m'\n[gateway.telegram]\nbase_url='{telegram.url}'\nallow=['1001']"
+    key = telegram.keys["TELEGRAM_BOT_TOKEN"]
+    script = f'cd ~/.perdure; echo "{config}" > config.toml; echo TELEGRAM_BOT_TOKEN={key} > .env'
+    run("exec", "-T", "worker", "sh", "-c", script)
+    await asyncio.to_thread(run, "--profile=gateway", "up", "--detach", "--no-build", "--pull=never", "gateway")
+    await telegram.say("hello")
+    assert await eventually(telegram.texts) == ["ok"]
+    await telegram.close()
     model.close()
