@@ -32,9 +32,10 @@ async def summarise_sessions(station: Station, _: list[Any]) -> None:
         session = await sessions.get(runtime.db, claim["session_id"])
         rows = await messages.visible(runtime.db, session.id)
         title, summary = session.title, summaries.excerpt(rows)
-        if settings.model_summaries and rows:
-            # The session's own model has seen it all already; no other provider is shown it.
-            model = (await runtime.turn(ids.turn_id(session.id, claim["turn_count"]))).settings.model
+        # The session's own model has seen it all already; no other provider is shown it. The local model is left
+        # alone, since it serves one request at a time and a turn would wait behind the summary.
+        model = (await runtime.turn(ids.turn_id(session.id, claim["turn_count"]))).settings.model
+        if settings.model_summaries and rows and model.provider != "local" and session.source != "eval":
             try:
                 reply = await summaries.summarise(runtime.models, model, rows)
             except ModelError as error:

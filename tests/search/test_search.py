@@ -109,7 +109,7 @@ def test_filters(agent, model):
 
 
 def test_only_the_owners_history_is_searched(agent, history):
-    with SyncClient(agent.home.path, owner="somebody-else") as other:
+    with SyncClient(agent.home.path, owner=f"{agent.owner}-other") as other:
         assert other.get("/v1/search", query="Lisbon") == []
         taken = other.request(
             "POST", "/v1/sessions/import", {"messages": [{"session": "hotel", "role": "user", "content": "Porto"}]}

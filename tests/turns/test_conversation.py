@@ -179,7 +179,7 @@ def test_a_profile_limits_the_tools_at_run_time(agent):
 
 def test_one_owner_cannot_reach_anothers_work(agent):
     turn = agent.run()
-    with SyncClient(agent.home.path, owner="somebody-else") as other:
+    with SyncClient(agent.home.path, owner=f"{agent.owner}-other") as other:
         assert other.sessions() == []
         for attempt in (
             lambda: other.turn(turn.turn),
