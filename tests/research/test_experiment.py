@@ -61,6 +61,8 @@ def follows_what_it_is_shown(request):
 def test_arms_differ_only_in_what_they_are_shown_and_a_second_run_asks_nothing(agent, model):
     model.respond = follows_what_it_is_shown
     command = ["eval", "learning", "--tasks", task_file(agent, 4), "--rounds", 1, "--arms", "off,search,reference"]
+    assert "can reach the network" in agent.cli(*command, code=2).stderr and not model.requests
+    command.append("--unconfined")
     arms = agent.json(*command)["arms"]
     assert {name: arm["unseen"]["successes"] for name, arm in arms.items()} == {"off": 0, "search": 0, "reference": 3}
     assert arms["reference"]["against_off"]["unseen"]["gain"] == 1
@@ -75,7 +77,7 @@ def test_arms_differ_only_in_what_they_are_shown_and_a_second_run_asks_nothing(a
 def test_evolve_keeps_a_version_only_if_it_wins_on_held_out_tasks(agent, model, proposal, kept):
     agent.client.request("POST", "/v1/skills", {"text": "---\nname: stamps\ndescription: How to stamp.\n---\nGuess."})
     model.respond = lambda request: follows_what_it_is_shown(request) if request.tools else say(f"```\n{proposal}\n```")
-    result = agent.json("skills", "evolve", "stamps", "--tasks", task_file(agent, 6), "--budget", 6)
+    result = agent.json("skills", "evolve", "stamps", "--tasks", task_file(agent, 6), "--budget", 6, "--unconfined")
     assert (result["kept"], result["before"], result["after"]) == (kept, 0, 2 * kept)
     assert agent.json("skills", "list")[0]["version"] == 1 + kept
     reflections = " ".join(request.user for request in model.requests if not request.tools)

@@ -35,6 +35,7 @@ def learning(
     max_steps: Count = 8,
     model: str | None = None,
     backend: str | None = None,
+    unconfined: Flag = False,
     fresh: Flag = False,
     json: Json = False,
 ) -> None:
@@ -50,9 +51,12 @@ def learning(
         Tasks that need nothing learned, to detect harm.
     tasks
         Your own, in place of the generated ones. `eval tasks` shows the form.
+    unconfined
+        Allow a backend that can reach your files or the network.
     fresh
         Start anew, although the same experiment has run.
     """
+    _require_confinement(backend, unconfined)
     chosen = [name.strip() for name in arms.split(",")]
     if not set(chosen) <= set(experiment.ARMS):
         raise UsageError(f"The arms are {', '.join(experiment.ARMS)}.")
@@ -95,6 +99,7 @@ def evolve(
     max_steps: Count = 8,
     model: str | None = None,
     backend: str | None = None,
+    unconfined: Flag = False,
     fresh: Flag = False,
     json: Json = False,
 ) -> None:
@@ -108,9 +113,12 @@ def evolve(
         Use only this family of them.
     budget
         About how many turns the search may take.
+    unconfined
+        Allow a backend that can reach your files or the network.
     """
     from perdure.research import evolution
 
+    _require_confinement(backend, unconfined)
     given = [task for task in batches.read_lines(tasks, Task) if family in (None, task.family)]
     options = {"model": prepare_model(Home.find(), model), "backend": backend}
     with SyncClient() as client:
@@ -127,6 +135,17 @@ def evolve(
     return say(
         f"The best candidate passed {score}. {name} {'has a new version' if result['text'] else 'is unchanged'}."
     )
+
+
+def _require_confinement(backend: str | None, unconfined: bool) -> None:
+    """A model that lacks the knowledge guesses, unwatched. Asked to page a team, one tried ssh on a made-up address."""
+    current = settings.load(Home.find())
+    name = backend or current.agent.backend
+    if getattr(current.backend(name), "network", True) and not unconfined:
+        raise UsageError(
+            f"The model will run commands that it guesses, and the backend {name!r} can reach the network. "
+            "Give --backend a Docker backend with `network = false`, or add --unconfined."
+        )
 
 
 def _run_id(fresh: bool, *identity: Any) -> str:
