@@ -17,7 +17,7 @@ import httpx2
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError, error_for
 from perdure.core.home import Home
 from perdure.core.ids import DEFAULT_OWNER
-from perdure.core.secrets import Secrets, is_secret
+from perdure.core.secrets import Secrets, shareable_environment
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -115,7 +115,7 @@ class Client:
         if not self._remote:
             self.hand_over_keys()
             body.setdefault("directory", None if session else os.getcwd())
-            body.setdefault("environment", {k: v for k, v in os.environ.items() if not is_secret(k, v)})
+            body.setdefault("environment", shareable_environment())
         return Turn.of(await self.request("POST", "/v1/turns", body, repeatable=True))
 
     def hand_over_keys(self) -> None:

@@ -17,7 +17,7 @@ from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.jobs import Overlap
 from perdure.core.schedules import Schedule, moment, zone_named
-from perdure.core.secrets import is_secret
+from perdure.core.secrets import shareable_environment
 
 app = App(name="cron")
 _MOST_TIMES = 10_000
@@ -76,7 +76,7 @@ def add(
     given = options.given() if options else {}
     given["timezone"] = _zone(given.get("timezone"))
     Schedule.parse(schedule, given["timezone"], datetime.now(UTC))
-    environment = {name: value for name, value in os.environ.items() if not is_secret(name, value)}
+    environment = shareable_environment()
     body = {"schedule": schedule, "prompt": prompt, "paused": paused, "directory": os.getcwd()} | given
     with SyncClient() as client:
         client.hand_over_keys()

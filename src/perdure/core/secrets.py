@@ -36,6 +36,11 @@ def is_secret(name: str, value: str = "") -> bool:
     return bool(_SECRET_NAME.search(name)) or redact(value) != value
 
 
+def shareable_environment() -> dict[str, str]:
+    """This process's variables, less the secret ones: what a caller sends along with its work."""
+    return {name: value for name, value in os.environ.items() if not is_secret(name, value)}
+
+
 def redact(text: str, values: Iterable[str] = ()) -> str:
     """Blank out the given values, and anything in the shape of a well-known key."""
     for value in values:

@@ -1,6 +1,5 @@
 """Reads a file of prompts, and sees a batch through."""
 
-import os
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from perdure.client import SyncClient, segment
 from perdure.core.batch import MAX_ITEMS, Batch, Item
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.json_lines import read_objects
-from perdure.core.secrets import is_secret
+from perdure.core.secrets import shareable_environment
 from perdure.core.settings import describe
 
 Line = TypeVar("Line", bound=BaseModel)
@@ -58,7 +57,7 @@ def with_sampled_toolsets(items: list[Item], chances: str, seed: int) -> list[It
 
 def start(client: SyncClient, batch: Batch) -> dict[str, Any]:
     client.hand_over_keys()
-    environment = {name: value for name, value in os.environ.items() if not is_secret(name, value)}
+    environment = shareable_environment()
     return dict(
         client.request("POST", "/v1/batches", batch.model_dump() | {"environment": environment}, repeatable=True)
     )

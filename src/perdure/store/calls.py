@@ -82,11 +82,6 @@ async def made_by(db: Query, parent_id: str) -> list[ToolCall]:
     return [ToolCall.of(row) for row in await db.all(sql, [parent_id])]
 
 
-async def taken_wire_ids(db: Query, session_id: str, wire_ids: list[str]) -> set[str]:
-    sql = "SELECT wire_id FROM tool_calls WHERE session_id = %s AND wire_id = ANY(%s)"
-    return {row["wire_id"] for row in await db.all(sql, [session_id, wire_ids])}
-
-
 async def note(db: Query, call_id: str, name: str, value: Any) -> Any:
     """Write to the call's ledger unless the name is there already, and return what stands."""
     sql = "UPDATE tool_calls SET notes = %s || notes WHERE id = %s RETURNING notes"
