@@ -26,6 +26,7 @@ _MOST_STEPS = 4
 _MOST_SENTENCES = 5
 _MOST_RULES = 6
 _OPENER = re.compile(r"^\W*(?:(?:no|nope|wrong|actually|not quite|not like that|that.s wrong)\b[\s,.!:;—-]+)+", re.I)
+_REJECTION = re.compile(r"(?:that|this|it)(?:['’]s| is| was) (?:not|wrong)\b", re.I)
 _STANDING = re.compile(
     r"\b(?:from now on|in (?:the )?future|i prefer|call me|my name is"
     r"|(?:we|i|you|must|should|please) (?:always|never))\b"
@@ -56,11 +57,12 @@ class Lesson:
 
     @property
     def rules(self) -> list[str]:
-        """The user's sentences, less those that only hand over a command, whose values a small model would copy."""
+        """The user's sentences, less bare rejections and commands, whose values a small model would copy."""
         said = (
             [_OPENER.sub("", part) for part in wording.sentences(self.corrections[-1].text)] if self.corrections else []
         )
         general = [part for part in said if not any(step.command and step.appears_in(part) for step in self.steps)]
+        general = [part for part in general if not _REJECTION.match(part) or re.search(r"[:;]", part)]
         return [wording.squeeze(part) for part in general if len(wording.stems(part)) >= 4 and len(part) <= 200][:3]
 
 

@@ -10,7 +10,7 @@ from perdure.store import lexemes
 from perdure.store.database import Query
 
 _LONGEST_TEXT = 8000
-_COMMON = """add also always answer ask call change check code command could create current day done error exit fail
+COMMON = """add also always answer ask call change check code command could create current day done error exit fail
     file find first get give go good help hello hi know last let like list look make many may much must name need never
     new next number ok one output please prefer project put read request right run say see set show something start
     take task tell text thank thing think time today tool try two use user using want way work would write yes"""
@@ -30,7 +30,7 @@ async def index(db: Query, *texts: str) -> list[list[str]]:
 
 
 async def request(db: Query, text: str) -> Request:
-    own, common = map(frozenset, await index(db, text, _COMMON))
+    own, common = map(frozenset, await index(db, text, COMMON))
     return Request(own, own - common, common)
 
 

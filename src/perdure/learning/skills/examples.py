@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from perdure.learning import wording
+from perdure.learning.skills import values
 
 MOST_KEPT = 40
 _CLOSE = 0.75
@@ -37,7 +38,7 @@ def with_example(body: str, example: Example) -> str:
 
 
 def nearest(body: str, request: str, most: int) -> str:
-    """The body with only the examples most like a request. The best comes last, next to the request itself."""
+    """The body with only the examples most like a request. The best comes last, with the request's own values."""
     prose, known = split(body)
     asked = _shape(request)
 
@@ -48,6 +49,9 @@ def nearest(body: str, request: str, most: int) -> str:
     # A small model tends to make one call for each example, so a clear winner is shown alone.
     bar = max(map(likeness, known), default=0) * _CLOSE
     close = [each for each in sorted(known, key=likeness) if likeness(each) >= bar]
+    for best in close[-1:]:
+        if (fitted := Example(*values.swapped(best.request, best.steps, request))) != best:
+            close = [fitted]
     return "\n\n".join(filter(None, [prose, *map(str, close[-most:])]))
 
 
