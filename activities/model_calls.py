@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
-from perdure.activities import context_window, replies
+from perdure.activities import context_window, replies, tool_calls
 from perdure.activities.adapter import adapter
 from perdure.core import requests as r
 from perdure.core.errors import DiskFullError, PerdureError, SupersededError, UnavailableError
@@ -71,7 +71,10 @@ async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.Mode
     if not reply.text.strip() and not reply.calls and request.failures < 2:
         await usage.record(runtime.db, turn.owner, turn.id, turn.kind, model.label, reply.usage)
         return r.ModelOutcome("retry", delay=0.2)
-    return await replies.store(runtime, request.ref, turn, model, row["steps"] + 1, reply)
+    outcome = await replies.store(runtime, request.ref, turn, model, row["steps"] + 1, reply)
+    if outcome.calls:
+        tool_calls.give_head_start(runtime, request.ref, outcome.calls[0])
+    return outcome
 
 
 async def _check_budgets(runtime: Runtime, turn: Turn, row: Row) -> None:

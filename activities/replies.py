@@ -122,4 +122,5 @@ def _request_for(call: ToolCall) -> r.Call:
     if not tool:
         return r.Call(call.id, call.summary)
     quick = tool.effect != "once" and not tool.slow
-    return r.Call(call.id, call.summary, tool.parallel or tool.effect == "read", quick, tool.sandbox)
+    early = quick and (tool.effect == "read" or tool.name == "terminal")
+    return r.Call(call.id, call.summary, tool.parallel or tool.effect == "read", quick, tool.sandbox, early)

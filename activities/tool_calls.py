@@ -33,8 +33,37 @@ _SUCCEEDING_LEAN = (1, 4)
 _RECENT = 12
 
 
+def _head_starts(_: Runtime) -> dict[r.CallRequest, asyncio.Task[r.CallOutcome]]:
+    return {}
+
+
+def give_head_start(runtime: Runtime, ref: r.TurnRef, call: r.Call) -> None:
+    """Begin a step's first call while Temporal carries the reply to the workflow, which will ask for this very call.
+
+    That request may go to another worker, so this is only for calls that two workers can safely attempt at once.
+    """
+    if call.early:
+        request, begun = r.CallRequest(ref, call.id, quick=True), runtime.shared(_head_starts)
+        task = begun[request] = asyncio.create_task(_attempt(runtime, request))
+
+        def forget(_: object) -> None:
+            if not task.cancelled():
+                task.exception()  # the workflow's own attempt meets it again, and reports it
+            asyncio.get_running_loop().call_later(QUICK_SECONDS, begun.pop, request, None)
+
+        task.add_done_callback(forget)
+
+
 @adapter(r.RUN_TOOL)
 async def run_tool(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
+    task = runtime.shared(_head_starts).pop(request, None)
+    # A wait for the user is looked at afresh, since the decision may have come meanwhile.
+    if task and (outcome := await task).next in ("done", "slow"):
+        return outcome
+    return await _attempt(runtime, request)
+
+
+async def _attempt(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
     turn, call = await runtime.turn(request.ref.turn), await calls.get(runtime.db, request.call)
     if call.finished:
         return r.CallOutcome("done")

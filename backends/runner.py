@@ -11,8 +11,7 @@ _SCRIPT = re.sub(r"(?m)^\s*#.*\n", "", files("perdure.backends").joinpath("runne
 _DEFAULT_EXPORTS = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
 CHUNK_BYTES = 1 << 20
 
-# Pauses, in seconds, for the sandbox to make while the command runs. Short ones first, for the many quick commands.
-BRIEFLY = ("0.002", "0.002", "0.003", "0.005", "0.01", "0.02", "0.03", "0.05", "0.08", "0.1")
+# Pauses, in seconds, for the sandbox to make while the command runs.
 A_MOMENT = ("0.05", "0.1", "0.1")
 A_WHILE = ("0.25",) * 4
 
@@ -43,9 +42,11 @@ class Runner:
         """Launch a command unless `name` was launched or cancelled before, and wait briefly for it."""
         variables = _DEFAULT_EXPORTS | self.sandbox.environment(environment)
         exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items() if k.isidentifier())
-        staged = f"__perdure_exports={shlex.quote(exports)}\n__perdure_command={shlex.quote(command)}\n# complete\n"
+        parts = {"exports": exports, "command": command, "complete": "yes"}
+        staged = "".join(f"__perdure_{part}={shlex.quote(text)}\n" for part, text in parts.items())
         where = (self.shell_state, self.place.workspace, "1" if background else "")
-        return await self._ask("start", name, *where, "0", str(CHUNK_BYTES), *BRIEFLY, stdin=staged.encode())
+        progress = await self._ask("start", name, *where, str(CHUNK_BYTES), stdin=staged.encode())
+        return progress if len(progress.output) < CHUNK_BYTES else await self.poll(name)
 
     async def poll(self, name: str, offset: int = 0, most: int = CHUNK_BYTES, wait: tuple[str, ...] = ()) -> Progress:
         return await self._ask("poll", name, str(offset), str(most), *wait)
@@ -64,10 +65,10 @@ class Runner:
     async def _ask(self, verb: str, name: str, *arguments: str, stdin: bytes = b"") -> Progress:
         done = await self.sandbox.run(self._argv(verb, name, *arguments), stdin)
         # A login script on a remote machine may print first.
-        found = re.search(rb"^([a-z_]+) (-|\d+) (\d+)\n", done.stdout, re.M)
+        found = re.search(rb"^([a-z_]+) (-|\d+) (-|\d+)\n", done.stdout, re.M)
         if not found:
             complaint = done.stderr.decode(errors="replace").strip()[-500:]
             error = SandboxError if complaint else SandboxAwayError
             raise error(f"The command runner failed in the sandbox: {complaint or f'exit code {done.code}'}")
-        code = None if found[2] == b"-" else int(found[2])
-        return Progress(found[1].decode(), code, int(found[3]), done.stdout[found.end() :])
+        code, output = None if found[2] == b"-" else int(found[2]), done.stdout[found.end() :]
+        return Progress(found[1].decode(), code, len(output) if found[3] == b"-" else int(found[3]), output)

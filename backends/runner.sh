@@ -4,6 +4,7 @@
 #   pid     the process group's leader and its birth mark     output  stdout and stderr together
 #   exit    the exit code, once there is one                  ended   why it was killed, if it was
 #   stdin   a pipe to a background command                    shell   the directory and exports that it left
+# The command itself is staged beside it, as DIR.PID.
 
 # A process's start time and the machine's boot, which tell it from a later process with the same pid.
 birth='
@@ -22,14 +23,19 @@ birth() {
 }
 '
 
-# Runs in the user's shell. Arguments: claim, saved shell, workspace.
+# Runs in the user's shell. Arguments: claim, saved shell, workspace, staged command.
 inner='
-. "$1/command"
-__perdure_claim=$1
+. "$4"
+__perdure_claim=$1 __perdure_saved=$2
 __perdure_save() {
     set +eux
     printf "%s\n" "$PWD" >"$__perdure_claim/cwd"
     export -p >"$__perdure_claim/shell"
+    # Most commands change neither, which bash can see without starting a program.
+    [ -n "$BASH_VERSION" ] && [ "$PWD" = "$__perdure_cwd" ] && [ -f "$__perdure_saved/shell" ] || return
+    IFS= read -rd "" __perdure_old <"$__perdure_saved/shell"
+    IFS= read -rd "" __perdure_new <"$__perdure_claim/shell"
+    [ "$__perdure_old" != "$__perdure_new" ] || : >"$__perdure_claim/shell"
 }
 if [ -f "$2/shell" ]; then
     { command . "$2/shell"; IFS= read -r __perdure_cwd <"$2/cwd"; } 2>/dev/null
@@ -53,7 +59,6 @@ dir=$1 saved=$2 workspace=$3 background=$4 inner=$5 staged=$6
 mkdir "$dir" 2>/dev/null || { rm -f "$staged"; exit; }
 birth $$
 echo "$$ $mark" >"$dir/pid"
-mv "$staged" "$dir/command"
 [ ! -e "$dir/ended" ] || exit
 trap : HUP INT TERM
 shell=sh input=/dev/null clean= plain=
@@ -62,7 +67,7 @@ shell=sh input=/dev/null clean= plain=
 [ -z "$background" ] || ! mkfifo "$dir/stdin" || input=$dir/stdin
 # The saved exports are the whole environment, so that `unset` lasts too.
 [ ! -f "$saved/shell" ] || clean="env -i"
-$clean "$(command -v $shell)" $plain -c "$inner" $shell "$dir" "$saved" "$workspace" \
+$clean "$(command -v $shell)" $plain -c "$inner" $shell "$dir" "$saved" "$workspace" "$staged" \
     0<>"$input" >>"$dir/output" 2>&1
 code=$?
 if [ -z "$background" ] && [ -s "$dir/shell" ] && [ ! -e "$dir/ended" ]; then
@@ -107,27 +112,39 @@ poll() {
     fi
 }
 
-# Arguments: saved shell, workspace, background, then those of poll. The command is on standard input.
+# Arguments: saved shell, workspace, background, most bytes. The command is on standard input. Starting a program
+# costs more than all else here, so a command that has ended is reported with "-" as its size, and none is counted.
 start() {
     if [ ! -d "$dir" ]; then
         [ -d "${dir%/*}" ] || (umask 077; mkdir -p "${dir%/*}")
         staged=$dir.$$
         cat >"$staged" || exit
         # A connection cut half-way leaves a command without its last line, which must not run.
-        if [ "$(tail -n 1 "$staged")" != "# complete" ]; then rm -f "$staged"; exit 1; fi
+        { command . "$staged"; } 2>/dev/null
+        if [ "$__perdure_complete" != yes ]; then rm -f "$staged"; exit 1; fi
         launch sh -c "$detached" perdure "$dir" "$1" "$2" "$3" "$inner" "$staged" </dev/null >/dev/null 2>&1
+        linger $! </dev/null >/dev/null 2>&1
     else
         cat >/dev/null
     fi
-    shift 3
-    poll "$@"
+    inspect
+    if [ "$state" = exited ]; then echo "$state $code -"; exec head -c "$4" "$dir/output"; fi
+    poll 0 "$4"
+}
+
+# Waits for a child, but only a moment. URG breaks the wait off, and is ignored by any process that does not ask for it.
+linger() {
+    trap : URG
+    while sleep 0.3 || sleep 1; kill -URG $$; do :; done &
+    wait "$1"
+    kill $!
 }
 
 # Start a process in a group of its own. dash refuses `set -m` without a terminal, and macOS has no setsid.
 launch() {
     if command -v setsid >/dev/null; then setsid "$@" &
     elif command -v perl >/dev/null; then perl -MPOSIX -e 'POSIX::setsid(); exec @ARGV' "$@" &
-    elif command -v bash >/dev/null; then bash -c 'set -m; "$@" &' bash "$@"
+    elif command -v bash >/dev/null; then bash -c 'set -m; "$@" & wait' bash "$@" &
     else (trap '' HUP; exec "$@") &
     fi
 }

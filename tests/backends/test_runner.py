@@ -9,7 +9,7 @@ import pytest
 
 from perdure.backends.local import run_on_host
 from perdure.backends.runner import A_MOMENT, Runner
-from perdure.backends.sandbox import Place, Sandbox
+from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError
 from tests.backends.hosts import program
 
 BASICS = "cat env head mkdir mkfifo mv rm sleep tail wc"
@@ -72,3 +72,19 @@ async def test_a_command_cancelled_first_never_starts(runner, tmp_path):
     await runner.cancel("a")
     assert (await runner.start("a", "echo > starts", {})).state == "cancelled"
     assert not (tmp_path / "starts").exists()
+
+
+async def test_a_command_cut_short_on_its_way_does_not_run_and_can_be_sent_again(runner, tmp_path, monkeypatch):
+    whole, command = runner.sandbox.run, "echo 'x' >> starts"
+    for missing in (2, 10, 23, 24, 25, 30, 40):
+        with monkeypatch.context() as patch, pytest.raises(SandboxAwayError):
+            patch.setattr(runner.sandbox, "run", lambda argv, stdin, cut=missing: whole(argv, stdin[:-cut]))
+            await runner.start("a", command, {})
+    assert await finish(runner, "a", command) == (0, b"")
+    assert (tmp_path / "starts").read_text() == "x\n"
+
+
+async def test_a_shell_lasts_through_commands_that_change_nothing(runner):
+    for number, command in enumerate(["export A=1 B=2", "true", "true", "unset A", "true", "export B=3"]):
+        await finish(runner, str(number), command)
+    assert await finish(runner, "last", 'echo "${A-none} $B"') == (0, b"none 3\n")
