@@ -8,9 +8,6 @@ from typing import Any
 from perdure.store.database import Query, Row, Transaction
 
 EVERY = "*"
-_MATCHED = """d.message_id, d.session_id, d.position, d.role, d.length,
-    ARRAY(SELECT n FROM unnest(%(terms)s::text[]::tsquery[]) WITH ORDINALITY q (term, n)
-          WHERE d.terms @@ q.term) AS matched"""
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,13 @@ class Filters:
             "except_turn": "d.message_id NOT IN (SELECT id FROM messages WHERE turn_id = %(except_turn)s)",
         }
         return " AND ".join(["true", *(clause for name, clause in clauses.items() if getattr(self, name))])
+
+
+@dataclass(frozen=True)
+class Draw:
+    terms: tuple[str, ...]  # that must all stand in a message
+    expected: float  # how many messages may hold them
+    most: int
 
 
 def _quoted(term: str) -> str:
@@ -100,47 +104,57 @@ async def completions(db: Query, owner: str, prefix: str) -> dict[str, int]:
     return {row["term"]: row["documents"] for row in await db.all(sql, [owner, prefix, prefix + "\U0010ffff"])}
 
 
+def _described(terms: list[str]) -> tuple[str, dict[str, str]]:
+    """The columns that ranking needs, and their parameters. Bit n of `matched` is whether term n stands there."""
+    bits = " | ".join(f"((d.terms @@ %(t{n})s::tsquery)::int << {n})" for n in range(len(terms)))
+    columns = f"d.message_id, d.session_id, d.position, d.role, d.length, {bits} AS matched"
+    return columns, {f"t{n}": _quoted(term) for n, term in enumerate(terms)}
+
+
 async def candidates(
-    tx: Transaction,
-    owner: str,
-    terms: list[str],
-    draws: list[tuple[list[str], float]],
-    total: int,
-    most: int,
-    filters: Filters,
+    tx: Transaction, owner: str, terms: list[str], draws: list[Draw], total: int, filters: Filters
 ) -> list[Row]:
-    """For each draw, given as its terms and how many messages may hold them all, at most `most` of those messages.
+    """The newest messages of each draw.
 
     A rare term is looked up in the index. A common one is met soon enough by reading back from the newest message.
-    Either way the work grows only with the square root of the history. `matched` counts `terms` from 1.
+    Either way the work grows only with the square root of the history.
     """
-    parts, parameters = [], {"owner": owner, "terms": [*map(_quoted, terms)], "most": most, **vars(filters)}
-    for number, (together, expected) in enumerate(draws):
-        parameters[f"q{number}"] = " & ".join(map(_quoted, together))
-        # The function is the operator's twin, which no index serves; likewise `|| ''`. They fix the plan.
-        scanned = f"d.owner = %(owner)s AND ts_match_vq(d.terms, %(q{number})s::tsquery)"
-        looked_up = f"d.owner || '' = %(owner)s AND d.terms @@ %(q{number})s::tsquery"
-        where, order = (scanned, "") if expected > math.sqrt(most * total) / 2 else (looked_up, " + 0")
+    columns, given = _described(terms)
+    parameters: dict[str, Any] = {"owner": owner, **given, **vars(filters)}
+    # The function is the operator's twin, which no index serves; likewise `|| ''` and `+ 0`. They fix the plan.
+    ways = {
+        "scan": ("d.owner = %(owner)s AND ts_match_vq(d.terms, draw.query)", "message_id"),
+        "look_up": ("d.owner || '' = %(owner)s AND d.terms @@ draw.query", "message_id + 0"),
+    }
+    parts = []
+    for way, (where, order) in ways.items():
+        own = [draw for draw in draws if (draw.expected > math.sqrt(draw.most * total) / 2) == (way == "scan")]
+        parameters[way] = [" & ".join(map(_quoted, draw.terms)) for draw in own]
+        parameters[f"{way}_most"] = [draw.most for draw in own]
         parts.append(
-            f"""(SELECT message_id FROM search_documents d WHERE {where} AND {filters.sql()}
-                 ORDER BY message_id{order} DESC LIMIT %(most)s)"""
+            f"""SELECT d.* FROM unnest(%({way})b::text[]::tsquery[], %({way}_most)s::int[]) draw (query, most),
+                    LATERAL (SELECT {columns} FROM search_documents d WHERE {where} AND {filters.sql()}
+                             ORDER BY {order} DESC LIMIT draw.most) d"""
         )
-    await tx.all("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0")
-    sql = f"SELECT {_MATCHED} FROM search_documents d WHERE message_id = ANY(ARRAY({' UNION '.join(parts)}))"
-    return await tx.all(sql, parameters)
+    await tx.all(
+        """SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
+           SET LOCAL plan_cache_mode = force_generic_plan"""
+    )
+    return await tx.all(" UNION ".join(parts), parameters)
 
 
 async def at_places(
     db: Query, owner: str, terms: list[str], places: list[tuple[str, int]], filters: Filters
 ) -> list[Row]:
-    """Messages by (session, position). `wanted` is whether one passes the filters."""
+    """Those of the messages at (session, position) that hold a term. `wanted` is whether one passes the filters."""
+    columns, given = _described(terms)
     where = {"sessions": [session for session, _ in places], "positions": [position for _, position in places]}
     return await db.all(
-        f"""SELECT {_MATCHED}, {filters.sql()} AS wanted
-            FROM unnest(%(sessions)b::text[], %(positions)b::int[]) p (session_id, position),
-                 LATERAL (SELECT * FROM search_documents WHERE session_id = p.session_id AND position = p.position
-                          OFFSET 0) d""",
-        {"owner": owner, "terms": [*map(_quoted, terms)], **where, **vars(filters)},
+        f"""SELECT d.* FROM unnest(%(sessions)b::text[], %(positions)b::int[]) p (session_id, position),
+                LATERAL (SELECT {columns}, {filters.sql()} AS wanted FROM search_documents d
+                         WHERE session_id = p.session_id AND position = p.position OFFSET 0) d
+            WHERE matched <> 0""",
+        {"owner": owner, **given, **where, **vars(filters)},
     )
 
 

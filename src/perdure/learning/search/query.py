@@ -8,13 +8,15 @@ from perdure.learning.search import indexing, ranking
 from perdure.learning.search.ranking import Place, Term
 from perdure.learning.search.terms import STOP_WORDS, analyse, dates_in, fold, near_misses, stem
 from perdure.store import search_index
-from perdure.store.database import Database, Row
-from perdure.store.search_index import EVERY, Filters
+from perdure.store.database import Database, Query, Row
+from perdure.store.search_index import EVERY, Draw, Filters
 
 MAX_QUERY_CHARACTERS = 10_000
 _MOST_TERMS = 24  # the rarest are kept
 _MOST_DRAWS = 8
-_PER_DRAW = 200
+_WHOLE = 200  # a term in no more messages than this brings them all
+_FEW = 25  # and any other its newest
+_RUNNERS_UP = 20
 _MOST_CORRECTIONS = 4
 _GUESS = 0.7
 _NAME_IN_TEXT = 0.2
@@ -27,17 +29,18 @@ async def search(db: Database, owner: str, query: str, limit: int, filters: Filt
     terms, total = await _terms(db, owner, query[:MAX_QUERY_CHARACTERS])
     if not terms:
         return []
-    texts, most = [term.text for term in terms], max(_PER_DRAW, 2 * limit)
+    texts = [term.text for term in terms]
     async with db.transaction() as tx:
-        drawn = await search_index.candidates(tx, owner, texts, _draws(terms, total, most), total, most, filters)
+        drawn = await search_index.candidates(tx, owner, texts, _draws(terms, total, limit), total, filters)
         rows: dict[Place, Row] = {(row["session_id"], row["position"]): row for row in drawn}
-        leaders = _best(ranking.score(terms, rows), rows)[: 30 + limit]
+        scores = ranking.score(terms, rows, rows)
+        leaders = _best(scores, rows)[: _RUNNERS_UP + limit]
         around = {(session, position + step) for session, position in leaders for step in ranking.NEIGHBOURS}
         for row in await search_index.at_places(tx, owner, texts, list(around - rows.keys()), filters):
             rows[row["session_id"], row["position"]] = row
-    scores = ranking.score(terms, rows)
-    ranked = {rows[place]["message_id"]: scores[place] for place in _best(scores, rows)}
-    return await _hits(db, ranked, limit, query)
+        scores |= ranking.score(terms, rows, {*leaders, *around} & rows.keys())
+        ranked = {rows[place]["message_id"]: scores[place] for place in _best(scores, rows)}
+        return await _hits(tx, ranked, limit, query)
 
 
 def _best(scores: dict[Place, float], rows: dict[Place, Row]) -> list[Place]:
@@ -74,15 +77,23 @@ async def _terms(db: Database, owner: str, query: str) -> tuple[list[Term], int]
     return sorted(terms, key=lambda term: (term.frequency, term.text))[:_MOST_TERMS], total
 
 
-def _draws(terms: list[Term], total: int, most: int) -> list[tuple[list[str], float]]:
+def _draws(terms: list[Term], total: int, limit: int) -> list[Draw]:
     """Each term alone and, where that gives only the newest of its messages, together with others."""
     chosen = ([term for term in terms if term.text[0] != "@"] or terms)[:_MOST_DRAWS]
-    cut_short = [term for term in chosen if term.frequency > most]
+    whole, few = max(_WHOLE, 2 * limit), max(_FEW, 2 * limit)
+    cut_short = [term for term in chosen if term.frequency > whole]
     groups = {(term,) for term in chosen} | {*combinations(cut_short[:3], 2)} | ({tuple(cut_short[:4])} - {()})
-    return [([t.text for t in group], total * math.prod(t.frequency / total for t in group)) for group in groups]
+    return [
+        Draw(
+            tuple(term.text for term in group),
+            total * math.prod(term.frequency / total for term in group),
+            few if group[0] in cut_short else whole,
+        )
+        for group in groups
+    ]
 
 
-async def _hits(db: Database, ranked: dict[int, float], limit: int, query: str) -> list[dict[str, Any]]:
+async def _hits(db: Query, ranked: dict[int, float], limit: int, query: str) -> list[dict[str, Any]]:
     hits: list[dict[str, Any]] = []
     origins: dict[tuple[Any, ...], str] = {}
     waiting = list(ranked)

@@ -1,14 +1,16 @@
 """Scores messages by their own words, and by their neighbours, session, speaker and date."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from perdure.store.database import Row
 
 Place = tuple[str, int]
 # What a term counts for when it stands not in a message but this far from it. An answer follows its question.
-NEIGHBOURS = {-2: 0.4, -1: 0.7, 1: 0.4, 2: 0.25}
+NEIGHBOURS = {-1: 0.7, -2: 0.4, 1: 0.4, 2: 0.25}  # the greatest first
 _SESSION = 0.5
 _SPEAKER = 0.7
 _DATE = 1.0
@@ -29,31 +31,39 @@ def rarity(frequency: int, total: int) -> float:
     return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
 
 
-def score(terms: list[Term], rows: dict[Place, Row]) -> dict[Place, float]:
-    """A score for each row that matches at least one term itself."""
-    weights = {number: term.weight for number, term in enumerate(terms, 1)}
-    speakers = {number for number, term in enumerate(terms, 1) if term.text[0] == "@"}
-    dates = {number for number, term in enumerate(terms, 1) if term.text[0] == "#"}
-    words = {place: set(row["matched"]) - speakers - dates for place, row in rows.items()}
-    counts: defaultdict[str, Counter[int]] = defaultdict(Counter)
+def score(terms: list[Term], rows: dict[Place, Row], places: Iterable[Place]) -> dict[Place, float]:
+    """A score for each of `places`. A set of terms is a number, with bit n for term n."""
+    speakers, dates = (sum(1 << n for n, term in enumerate(terms) if term.text[0] == mark) for mark in "@#")
+    words = {place: row["matched"] & ~(speakers | dates) for place, row in rows.items()}
+
+    @cache
+    def members(matched: int) -> list[int]:
+        return [n for n in range(len(terms)) if matched >> n & 1]
+
+    @cache
+    def weight(matched: int) -> float:
+        return sum(terms[n].weight for n in members(matched))
+
+    in_session: defaultdict[str, list[int]] = defaultdict(list)
     for (session, _), matched in words.items():
-        counts[session].update(matched)
-    of_session = {s: sum(weights[n] * count / (count + 1) for n, count in found.items()) for s, found in counts.items()}
+        in_session[session] += members(matched)
+
+    @cache
+    def of_session(session: str) -> float:
+        found = in_session[session]
+        return sum(terms[n].weight * (1 - 1 / (found.count(n) + 1)) for n in set(found))
+
     scores = {}
-    for place, row in rows.items():
-        if not row["matched"]:
-            continue
-        session, position = place
+    for place in places:
+        (session, position), row, counted = place, rows[place], words[place]
         # As in BM25, a match counts for less in a long message.
-        shares = dict.fromkeys(
-            words[place], 1 / (1 + _LENGTH * max(0, math.log(1 + row["length"] / (2 * _TYPICAL_LENGTH))))
-        )
+        total = weight(counted) / (1 + _LENGTH * math.log(1 + row["length"] / (2 * _TYPICAL_LENGTH)))
         for distance, share in NEIGHBOURS.items():
-            for number in words.get((session, position + distance), ()):
-                shares[number] = max(shares.get(number, 0), share)
-        total = sum(weights[number] * share for number, share in shares.items()) + _SESSION * of_session[session]
-        total += _DATE * sum(weights[number] for number in dates.intersection(row["matched"]))
-        if speakers.intersection(row["matched"]):
+            if further := words.get((session, position + distance), 0) & ~counted:
+                total += share * weight(further)
+                counted |= further
+        total += _SESSION * of_session(session) + _DATE * weight(row["matched"] & dates)
+        if row["matched"] & speakers:
             total = (total + 0.01) * (1 + _SPEAKER)
         # A few words, such as "thanks!", are seldom what is looked for.
         substance = min(1, (row["length"] + 1) / (1.5 * _TYPICAL_LENGTH)) ** _SUBSTANCE if len(terms) > 2 else 1
