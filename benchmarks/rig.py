@@ -13,11 +13,12 @@ from tests.support.stack import Agent, Stack, forget_callers_settings
 
 
 @contextmanager
-def scratch_agent() -> Iterator[Agent]:
+def scratch_agent(host: str = "scratch") -> Iterator[Agent]:
     forget_callers_settings()
     with tempfile.TemporaryDirectory() as folder:
         stack, model = Stack(Path(folder, "home")), ScriptedModel(strict=False)
         agent = Agent(stack, model, Path(folder, "workspace"), owner="owner")
+        (stack.home.folder("stack") / "host").write_text(host)
         try:
             stack.up()
             yield agent

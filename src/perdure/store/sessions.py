@@ -64,7 +64,7 @@ async def get(db: Query, session_id: str, owner: str | None = None) -> Session:
 
 async def recent(db: Query, owner: str, limit: int, every_kind: bool = False) -> list[Session]:
     rows = await db.all(
-        "SELECT * FROM sessions WHERE owner = %s AND (%s OR kind = 'chat') ORDER BY updated_at DESC LIMIT %s",
+        "SELECT * FROM sessions WHERE owner = %s AND (%s OR kind = 'chat') ORDER BY updated_at DESC, id LIMIT %s",
         [owner, every_kind, limit],
     )
     return [Session.of(row) for row in rows]
