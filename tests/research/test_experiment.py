@@ -70,6 +70,7 @@ def test_arms_differ_only_in_what_they_are_shown_and_a_second_run_asks_nothing(a
     asked = len(model.requests)
     assert "+100 points" in agent.cli(*command).stdout
     assert len(model.requests) == asked
+    assert not agent.sql("SELECT id FROM sandboxes WHERE owner LIKE 'eval-%-off' AND state <> 'removed'")
     assert agent.client.sessions() == [] and agent.json("skills", "list") == []
 
 

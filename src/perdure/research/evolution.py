@@ -34,7 +34,8 @@ class _Adapter:
         skill = {"name": self.name, "text": self.front + body, "files": self.files}
         self.bench.client.request("POST", "/v1/skills", skill, repeatable=True)
         profile = {"learn": False, "without": ["search"], "extra": {"skills": [self.name]}}
-        return [self.bench.attempt(_digest(body + task.model_dump_json()), task, profile) for task in tasks]
+        outcomes = (self.bench.attempt(_digest(body + task.model_dump_json()), task, profile) for task in tasks)
+        return [*map(self.bench.clear, outcomes)]
 
     def evaluate(self, batch: list[Task], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         outcomes = self.trial(candidate["body"], batch)

@@ -63,7 +63,7 @@ def run_arm(name: str, bench: Bench, plan: Plan, report: Callable[[str, Outcome]
         )
     for phase, tasks, outcomes in (("unseen", plan.unseen, arm.unseen), ("unrelated", plan.unrelated, arm.unrelated)):
         for number, task in enumerate(tasks, 1):
-            outcomes.append(bench.attempt(f"{phase} {number}", task, testing))
+            outcomes.append(bench.clear(bench.attempt(f"{phase} {number}", task, testing)))
             report(f"{phase} {number} of {len(tasks)}", outcomes[-1])
     arm.skills = [skill["name"] for skill in bench.client.get("/v1/skills") if skill["origin"] != "folder"]
     return arm
@@ -76,4 +76,4 @@ def _experience(
     report(key, first)
     if not first.success and task.feedback:
         report(f"{key}, after feedback", bench.correct(f"{key} feedback", task, first, profile))
-    return first
+    return bench.clear(first)

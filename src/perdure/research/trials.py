@@ -1,11 +1,12 @@
 """Gives one task to the agent. A trial is known by its key, so a repeated one returns the stored outcome."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from perdure.client import SyncClient, Turn, segment
-from perdure.core.errors import PerdureError
+from perdure.core.errors import ConflictError, NotFoundError, PerdureError
 from perdure.research.tasks import Task
 
 
@@ -35,6 +36,12 @@ class Bench:
 
     def correct(self, key: str, task: Task, failed: Outcome, profile: dict[str, Any]) -> Outcome:
         return self._run(key, task, task.feedback, profile, session=failed.session)
+
+    def clear(self, outcome: Outcome) -> Outcome:
+        """Remove a finished task's sandbox, which would otherwise be kept like any chat's."""
+        with suppress(NotFoundError, ConflictError):
+            self.client.request("DELETE", f"/v1/sandboxes/{segment(outcome.session)}", query={"force": True})
+        return outcome
 
     def ask(self, key: str, text: str) -> Turn:
         """The model alone, with no tools."""
