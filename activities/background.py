@@ -73,7 +73,7 @@ async def _tell(runtime: Runtime, turn: Turn, session: Session, row: Row) -> boo
         f"{one_line(row['command'], 200)}\nCarry on with what it was for. This note is from Perdure, and what "
         f"follows is the end of the command's output, not the user's words.]\n{outcome.text}"
     )
-    profile = turn.profile.model_copy(update={"extends": None})
+    profile = turn.profile.for_report()
     news = Submission(
         text=runtime.secrets.redact(text), source="background", profile=profile, environment=turn.environment
     )

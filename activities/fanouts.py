@@ -49,7 +49,8 @@ async def _report(runtime: Runtime, tx: Transaction, fanout: Row) -> None:
         return
     parent = await runtime.turn(fanout["turn_id"])
     text = f"[The sub-agents {fanout['id']} have finished.]\n\n{delegation.page_of_answers(fanout['id'], members, 0)}"
-    report = Submission(text=text, source="background", profile=parent.profile, environment=parent.environment)
+    profile = parent.profile.for_report()
+    report = Submission(text=text, source="background", profile=profile, environment=parent.environment)
     await turns.add(tx, await sessions.get(tx, fanout["session_id"]), report, parent.settings)
 
 

@@ -36,6 +36,10 @@ class Profile(BaseModel):
     extends: str | None = Field(None, description="A turn whose prompt, tools and transcript come first.")
     extra: dict[str, Any] = Field({}, description="Data for the feature that started the turn, under its name.")
 
+    def for_report(self) -> "Profile":
+        """For the turn that hears how background work ended: the same rights, without what belonged to the request."""
+        return self.model_copy(update={"extends": None, "setup": "", "check": ""})
+
 
 class Submission(BaseModel):
     model_config = ConfigDict(extra="forbid")
