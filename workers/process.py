@@ -29,6 +29,7 @@ from perdure.store import schema
 from perdure.store.database import Database
 from perdure.tools import registry
 from perdure.tools.runtime import Runtime
+from perdure.workers.reconciler import free_from_dead_workers
 from perdure.workers.station import Chore, Station, connect
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,7 @@ async def work(home: Home, drain: float) -> None:
         station = await connect(runtime, temporal, f"perdure-{await schema.installation_id(runtime.db)}")
         workers = _workers(station, drain)
         tasks += [group.create_task(each.repeat(station)) for each in instances("perdure.workers", Chore)]
+        tasks.append(group.create_task(free_from_dead_workers(station)))
         for worker in workers:
             group.create_task(worker.run())
         ending = asyncio.Event()

@@ -1,10 +1,13 @@
 """Wakes workflows for new rows, and starts again whatever Temporal has lost."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from perdure.activities.lifecycle import halt_commands
-from perdure.core.requests import CONVERSATION, TURN, Child
+from perdure.core.errors import PerdureError
+from perdure.core.fanout import FANOUT
+from perdure.core.requests import CONVERSATION, TURN, Child, workflow_id
 from perdure.store import commands, turns
 from perdure.workers.station import Station, chore
 
@@ -31,6 +34,17 @@ async def resume_turns(station: Station, _: list[Any]) -> None:
         await station.start(conversation(row["session_id"], row["kind"]))
     for row in await turns.awaiting_signals(station.runtime.db):
         await _wake_turn(station, row["id"])
+
+
+async def free_from_dead_workers(station: Station) -> None:
+    """Temporal offers a workflow to its last worker first, and waits. A worker that starts may replace a dead one."""
+    with suppress(PerdureError):
+        for row in await turns.under_way(station.runtime.db):
+            parent = (
+                workflow_id(FANOUT, row["fanout"]) if row["fanout"] else workflow_id(CONVERSATION, row["session_id"])
+            )
+            for name in (workflow_id(TURN, row["id"]), parent):
+                await station.unstick(name)
 
 
 @chore(every=15)

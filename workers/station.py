@@ -3,15 +3,20 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
 from temporalio.client import Client, TLSConfig
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, TelemetryConfig
+from temporalio.runtime import Runtime as Core
 from temporalio.service import RPCError
 
 from perdure.core.errors import SettingsError
@@ -42,6 +47,14 @@ class Station:
             rpc_timeout=RPC_TIMEOUT,
             **start_options(child, self.searchable),
         )
+
+    async def unstick(self, workflow: str) -> None:
+        """Let any worker take a workflow's next task. It only saves time, so a failure does not matter."""
+        execution = WorkflowExecution(workflow_id=workflow)
+        with suppress(RPCError):
+            await self.temporal.workflow_service.reset_sticky_task_queue(
+                ResetStickyTaskQueueRequest(namespace=self.temporal.namespace, execution=execution), timeout=RPC_TIMEOUT
+            )
 
 
 @dataclass(frozen=True)
@@ -83,9 +96,12 @@ async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> S
     tls = (
         TLSConfig(server_root_ca_cert=files[0], client_cert=files[1], client_private_key=files[2]) if secure else False
     )
+    # Left alone, the SDK's core writes to standard error itself, in colour and past the redaction.
+    forwarded = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
+    core = Core(telemetry=TelemetryConfig(logging=forwarded))
     while True:
         try:
-            client = await Client.connect(address, namespace=namespace, api_key=api_key, tls=tls)
+            client = await Client.connect(address, namespace=namespace, api_key=api_key, tls=tls, runtime=core)
             await client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
         except (RuntimeError, RPCError) as error:
             runtime.trouble = f"Temporal at {address} is not answering: {str(error)[:300]}"

@@ -30,7 +30,7 @@ from perdure.core.requests import (
 RETRY = RetryPolicy(timedelta(milliseconds=200), 1.5, timedelta(seconds=3), maximum_attempts=300)
 # How soon the work of a dead worker goes to another.
 HEARTBEAT_TIMEOUT = timedelta(seconds=4)
-TASK_TIMEOUT = timedelta(seconds=5)
+TASK_TIMEOUT = timedelta(seconds=4)
 HOST_PATIENCE = timedelta(seconds=10)
 _LONGEST_HISTORY = 1000
 _SESSION, _KIND = SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE), SearchAttributeKey.for_keyword(KIND_ATTRIBUTE)

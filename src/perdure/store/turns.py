@@ -233,6 +233,10 @@ async def awaiting_workflows(db: Query) -> list[Row]:
     )
 
 
+async def under_way(db: Query) -> list[Row]:
+    return await db.all("SELECT id, session_id, fanout FROM turns WHERE finished_at IS NULL AND status <> 'queued'")
+
+
 async def awaiting_signals(db: Query) -> list[Row]:
     """For the reconciler: turns with a stop or a decision that they have not acted on."""
     return await db.all(
