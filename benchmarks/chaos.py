@@ -1,21 +1,43 @@
-"""Mixed work under faults: python -m benchmarks.chaos [FAULTS] [SEED]. A fault takes a few seconds."""
+"""Mixed work under faults: python -m benchmarks.chaos [FAULTS] [SEED] [STACKS]
 
+A fault is mostly waiting for timeouts, so several stacks share the faults, each with the next seed.
+"""
+
+import shutil
 import sys
+import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 
 from benchmarks.rig import scratch_agent
+from tests.chaos import checker
 from tests.chaos.harness import Chaos
 
 
-def main(faults: int = 1000, seed: int = 1) -> int:
-    with scratch_agent() as agent:
-        chaos = Chaos(agent, seed)
-        chaos.run(faults)
-        violations = chaos.violations()
-    print(f"faults that met work in flight: {dict(chaos.hits)}\nmessages: {dict(Counter(chaos.accepted.values()))}")
-    print("\n".join(violations) or "no violation")
-    return int(bool(violations))
+def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], int, list[str]]:
+    with scratch_agent() as agent, closing((chaos := Chaos(agent, seed)).work) as work:
+
+        def report() -> None:
+            print(f"seed {seed}: {chaos.hits.total()} faults, {len(work.accepted)} messages", file=sys.stderr)
+
+        if violations := chaos.run(faults, report):
+            kept = shutil.copytree(agent.home.logs, tempfile.mkdtemp(prefix="chaos-"), dirs_exist_ok=True)
+            violations = [f"seed {seed}: {each}" for each in (*violations, f"its logs are in {kept}")]
+        copies = sum(count - 1 for count in checker.shown(work).values())
+        return chaos.hits, Counter(work.accepted.values()), copies, violations
+
+
+def main(faults: int = 1000, seed: int = 1, stacks: int = 3) -> int:
+    with ProcessPoolExecutor(stacks) as pool:
+        runs = pool.map(on_one_stack, [-(-faults // stacks)] * stacks, range(seed, seed + stacks))
+        hits, accepted, copies, found = zip(*runs, strict=True)
+    for label, counts in (("faults that met work in flight", hits), ("messages", accepted)):
+        print(f"{sum(counts, Counter()).total()} {label}: {dict(sum(counts, Counter()))}")
+    print(f"answers that reached the chat a second time: {sum(copies)}")
+    print("\n".join(each for violations in found for each in violations) or "no violation")
+    return int(any(found))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:3])))
+    sys.exit(main(*map(int, sys.argv[1:4])))

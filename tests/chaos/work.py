@@ -1,0 +1,74 @@
+"""Mixed work, each piece under a mark of its own: the scripted model that does it, and the chat that it comes from."""
+
+import asyncio
+import random
+import re
+import threading
+import time
+
+from perdure.core.secrets import save_key
+from tests.gateway.platforms.telegram import Telegram
+from tests.support.model import call, echo_results, say, sh
+
+KINDS = ("chat", "command", "agents", "background", "job", "delivery", "message")
+THROUGH_THE_GATEWAY = ("delivery", "message")
+
+
+class Work:
+    def __init__(self, agent, seed):
+        self.agent, self._draw = agent, random.Random(seed)
+        self.accepted = {}  # a mark, and its kind
+        self.starts = agent.workspace / "starts"  # every command adds its mark when it starts
+        self.failures = []  # what the provider answers next
+        self._loop, self.telegram = asyncio.new_event_loop(), Telegram()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.on_platform(self.telegram.open())
+        for name, value in self.telegram.keys.items():
+            save_key(agent.home, name, value)
+        table = self.telegram.table | {"owner": [self.telegram.user]}
+        agent.configure(learning={"review": "always"}, gateway={"telegram": table})
+        agent.model.respond = self._respond
+
+    def on_platform(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def close(self):
+        self.on_platform(self.telegram.close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def submit(self, kind=None):
+        kind, mark = kind or self._draw.choice(KINDS), f"m{len(self.accepted)}"
+        text = f"{kind} {mark}"
+        if kind == "message":
+            self.on_platform(self.telegram.say(text))
+        elif kind in ("job", "delivery"):
+            job = {"prompt": text, "schedule": "in 1s", "key": mark, "directory": str(self.agent.workspace)}
+            target = {"deliver": f"telegram:{self.telegram.user}"} if kind == "delivery" else {}
+            self.agent.client.request("POST", "/v1/jobs", job | target, repeatable=True)
+        else:
+            self.agent.submit(text)
+        self.accepted[mark] = kind
+
+    def commands_of(self, mark):
+        kind = self.accepted[mark]
+        return [] if kind in ("chat", "message") else [mark + each for each in "abc"] if kind == "agents" else [mark]
+
+    def _respond(self, request):
+        try:
+            return self.failures.pop()
+        except IndexError:
+            pass
+        found = re.search(r"^(\w+) (m\d+\w?)$", request.user, re.M)
+        draw = random.Random(f"{request.user} {request.step}")
+        time.sleep(draw.uniform(0, 0.5))
+        if not found:
+            return say("noted")  # a review, or the report of a background command
+        kind, mark = found.groups()
+        if request.step:
+            return echo_results(request)
+        if kind in ("chat", "message"):
+            return say(f"done-{mark}.")
+        if kind == "agents":
+            return call("delegate_task", tasks=[{"goal": f"command {mark}{letter}"} for letter in "abc"])
+        command = f"echo {mark} >> starts; sleep {draw.uniform(0, 2):.1f}; echo done-{mark}."
+        return sh(command, background=kind == "background")
