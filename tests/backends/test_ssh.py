@@ -125,7 +125,8 @@ def test_after_an_idle_spell_only_a_skills_changed_files_are_uploaded(agent, ssh
         agent.client.request("POST", "/v1/skills", {"text": "---\nname: s\ndescription: d\n---\nb", "files": encoded})
 
     def uploads():
-        return {(path.name, path.stat().st_ino) for path in sshd.home.glob("**/skills/by-hash/*")}
+        found = {path.name: path.stat() for path in sshd.home.glob("**/skills/by-hash/*")}
+        return {(name, each.st_ino, each.st_mtime_ns) for name, each in found.items()}
 
     agent.work_on("ssh")
     session, run_it = agent.run().session, call("skill_run", name="s", script="go.sh")

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from perdure.infra.programs import cache, locked
-from tests.gateway.platforms.base import free_port
+from perdure.infra.temporal import free_port
 from tests.support.stack import until
 
 

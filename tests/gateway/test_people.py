@@ -6,7 +6,7 @@ import pytest
 
 from perdure.core.errors import UsageError
 from tests.gateway.platforms.base import eventually
-from tests.support.model import call, echo_results, say, sh
+from tests.support.model import call, calls, echo_results, say, sh
 
 pytestmark = pytest.mark.parametrize("name", ["telegram"])
 GUEST = "2002"
@@ -41,6 +41,23 @@ async def test_a_guest_reaches_neither_the_machine_nor_the_owners_sessions(rig, 
         assert "4711" not in await rig.ask(platform, command, GUEST)
     assert "Only the owner" in await rig.ask(platform, "/backend local", GUEST)
     assert "4711" not in str(rig.model.requests[1:])
+
+
+async def test_two_people_on_one_bot_each_have_their_own_facts_and_history(rig, platform, with_guest):
+    nuts = {platform.user: "walnuts", GUEST: "pecans"}
+    for account, nut in nuts.items():
+        rig.model.script(call("memory", action="add", target="user", content=f"Allergic to {nut}"), say("Noted"))
+        await rig.ask(platform, f"I am allergic to {nut}", account)
+    rig.model.script(
+        calls(("session_search", {"query": "allergic"}), ("memory", {"action": "search", "content": "allergic"})),
+        say("Found"),
+    )
+    for account, own in nuts.items():
+        await rig.ask(platform, "/new", account)
+        await rig.ask(platform, "What am I allergic to?", account)
+        last = rig.model.requests[-1]
+        assert all(own in text for text in (last.system, *last.results))
+        assert [nut for nut in nuts.values() if nut in str(last)] == [own]
 
 
 async def test_the_guests_backend_must_be_isolated(rig, platform, with_guest):
@@ -96,10 +113,11 @@ async def test_jobs_deliver_unless_silent_and_a_refusal_holds_nothing_up(rig, pl
 
 async def test_a_late_job_is_marked_late(rig, platform):
     rig.model.script(say("water the plants"))
-    await rig.client.run("remind", profile={"extra": {"deliver": "telegram", "job": {"due": "09:00", "late": True}}})
-    await rig.settled()
-    [text] = await platform.texts()
-    assert "due at 09:00" in text and "water the plants" in text
+    reminder = {"prompt": "remind", "schedule": "in 1h", "timezone": "UTC", "deliver": "telegram:1001"}
+    job, due = await rig.client.request("POST", "/v1/jobs", reminder), "2020-01-01T09:00:00+00:00"
+    rig.agent.sql("UPDATE jobs SET next_at = %s, schedule = %s WHERE id = %s", due, due, job["id"])
+    [text] = await rig.texts(platform, 1)
+    assert f"due at {due}" in text and "water the plants" in text
 
 
 async def test_a_message_to_somebody_else_needs_approval(rig, platform):

@@ -66,6 +66,8 @@ def test_a_job_shields_its_skill_from_the_curator_and_follows_a_merge(world):
     assert curate(world)["changes"] == []
     world.post("/v1/skills/merge", skill="a", into="b")
     assert world.get(f"/v1/jobs/{job['id']}")["skills"] == ["b"]
+    writers = "SELECT xmin::text FROM jobs WHERE owner = %s UNION SELECT xmin::text FROM skills WHERE owner = %s"
+    assert len(world.agent.sql(writers, world.agent.owner, world.agent.owner)) == 1  # one transaction wrote all three
 
 
 def test_the_schedule_curates_for_an_idle_owner(world):

@@ -53,6 +53,7 @@ def test_a_tools_output_is_no_evidence_about_the_user(world):
 def test_one_missing_program_leaves_no_claim_that_it_is_broken(world):
     claim = remember("frobnicate is not installed, so the terminal is unusable", target="memory")
     assert "One failure" in world.result("Frobnicate this", sh("frobnicate"), sh("echo frobnicate terminal"), claim)
+    assert world.facts(past=True) == []
 
 
 def test_notes_on_a_project_stay_out_of_an_unrelated_request(world):

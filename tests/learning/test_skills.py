@@ -108,6 +108,7 @@ def test_the_agent_adds_only_a_script_that_ran(world):
 def test_when_every_attempt_failed_there_is_at_most_a_pitfall(world):
     assert "failed here" in world.result("Go", sh("./tally add"), create(content="Command: ./tally add"))
     assert "worked example" in world.result("Go", sh("./tally add"), create(content="Use the tool with care."))
+    assert world.skills() == {}
     world.turn("Go", sh(PUT), create())
     for text, answer in (("tally add is broken.", "Error"), ("If tally says bad usage, check the flags.", "Saved")):
         patch = call("skill_manage", action="patch", name="tally", content=text)

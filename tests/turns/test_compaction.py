@@ -1,6 +1,6 @@
 import json
 
-from tests.support.model import Raw, call, refuse, say, sh
+from tests.support.model import Raw, call, calls, refuse, say, sh
 
 
 def summarising(request):
@@ -27,6 +27,19 @@ def test_a_full_context_is_compacted_and_no_result_is_hidden(agent, model):
     digest = model.requests[-1].messages[1]["content"]
     assert all(part in digest for part in ("the summary", "Count for me", "count up"))
     assert sum(m["role"] == "tool" for m in agent.client.session(turn.session)["messages"]) == 14
+
+
+def test_calls_stay_with_their_results_when_these_alone_pass_the_boundary(agent, model):
+    agent.configure(model={"context_window": 20_000})
+    step = calls(*[("terminal", {"command": f"echo n{n}; seq 10000 11500"}) for n in range(4)])
+    model.respond = lambda request: say("the summary")
+    session = agent.run("a" * 25_000).session
+    model.in_order(step, lambda request: say("the summary" if summarising(request) else "done"))
+    assert agent.run(session=session).reply == "done"
+    last = model.requests[-1]
+    assert summarising(model.requests[-2]) and "a" * 25_000 not in json.dumps(last)
+    assert len(last.messages[-5]["tool_calls"]) == 4
+    assert [result.split()[0] for result in last.results] == ["n0", "n1", "n2", "n3"]
 
 
 def test_the_provider_saying_so_triggers_compaction(agent, model):

@@ -108,7 +108,7 @@ def test_independent_calls_run_side_by_side(agent, model):
     assert agent.wait(turn).reply == ".env\n.netrc"
 
 
-@pytest.mark.parametrize("how", ["stop", "redirect"])
+@pytest.mark.parametrize("how", ["stop", "redirect", "kill"])
 def test_an_interrupted_command_is_killed_and_every_call_has_one_result(agent, model, how):
     long = ("terminal", {"command": "echo begun; echo $$ > pid; sleep 60"})
     model.in_order(calls(long, ("terminal", {"command": "touch second"})), say("next"))
@@ -116,6 +116,8 @@ def test_an_interrupted_command_is_killed_and_every_call_has_one_result(agent, m
     until((agent.workspace / "pid").exists)
     if how == "stop":
         agent.client.stop(turn.turn)
+    if how == "kill":
+        agent.stack.kill("worker")
     after = agent.run("now this", session=turn.session, mode="queue" if how == "stop" else "redirect")
     assert (agent.wait(turn).status, after.reply) == ("cancelled", "next")
     first, second = [m["content"] for m in model.requests[-1].messages if m["role"] == "tool"]

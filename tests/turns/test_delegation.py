@@ -140,11 +140,13 @@ def test_background_agents_survive_compaction_and_report_back_once(agent, model)
     session = agent.run("start").session
     for letter in "abc":
         agent.run(letter * 25_000, session=session)
-    digest = model.requests[-1].messages[1]["content"]
-    assert "Do not start them again" in digest and "count plums" in digest
+    digest = next(r for r in reversed(model.requests) if "You are a sub-agent" not in r.system).messages[1]["content"]
+    assert all(part in digest for part in ("Do not start them again", "count apples", "count pears", "count plums"))
     release.set()
     report = until(lambda: [t for t in agent.client.session(session)["turns"][4:] if t["reply"]])
     assert len(report) == 1 and report[0]["reply"].count("did count") == 3
+    started = [request.user for request in model.requests if "You are a sub-agent" in request.system]
+    assert sorted(started) == ["count apples", "count pears", "count plums"]
 
 
 def test_the_model_can_list_and_stop_its_background_agents(agent, model):

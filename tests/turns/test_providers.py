@@ -32,6 +32,8 @@ def test_a_passing_fault_is_retried_and_nothing_of_it_is_stored(agent, model, fa
     turn = agent.run()
     assert turn.reply == "whole"
     assert [m["content"] for m in agent.client.session(turn.session)["messages"]] == ["go", "whole"]
+    assert [event.data["text"] for event in agent.events(turn, "message")] == ["whole"]
+    assert not agent.events(turn, "call")
     assert "Waiting" in agent.events(turn, "notice")[0].data["text"]
 
 

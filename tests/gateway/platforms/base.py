@@ -4,13 +4,14 @@ import asyncio
 import inspect
 import itertools
 import json
-import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
+
+from perdure.infra.temporal import free_port
 
 
 async def eventually(condition, timeout=90):
@@ -22,11 +23,6 @@ async def eventually(condition, timeout=90):
             return value
         assert time.monotonic() < deadline, "the condition never held"
         await asyncio.sleep(0.03)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def units(text):
