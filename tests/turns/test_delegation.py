@@ -99,6 +99,13 @@ def test_a_stop_cascades(agent, model):
     assert agent.sql("SELECT state FROM commands WHERE owner = %s", agent.owner) == [{"state": "cancelled"}] * 2
 
 
+def test_answers_up_to_64_kb_come_whole_even_in_a_modest_context(agent, model):
+    agent.configure(model={"context_window": 64_000})
+    family(model, [delegate(*"xyz"), say("done")], lambda request: say(request.user.upper() * 21_000))
+    agent.run()
+    assert all(letter * 21_000 in model.requests[-1].results[0] for letter in "XYZ")
+
+
 def test_answers_past_64_kb_are_paged(agent, model):
     pages = []
 

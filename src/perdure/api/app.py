@@ -27,7 +27,14 @@ _PASSED_OUT = ("content-type", "cache-control", "content-disposition")
 
 
 def build_app(client: Client, token: str, settings: ServerSettings) -> ASGIApp:
-    completions, metrics = Completions(settings.risky), Metrics()
+    metrics = Metrics()
+    handlers = dict.fromkeys((PerdureError, HTTPException, ClientDisconnect), _problem)
+    app = Starlette(routes=routes(client, metrics, settings), exception_handlers=handlers)
+    return metrics.measuring(Guard(app, token, settings))
+
+
+def routes(client: Client, metrics: Metrics, settings: ServerSettings) -> list[Route]:
+    completions = Completions(settings.risky)
 
     def acting(request: Request) -> Client:
         return client.acting_for(request.headers.get("x-perdure-owner") or client.owner)
@@ -73,9 +80,7 @@ def build_app(client: Client, token: str, settings: ServerSettings) -> ASGIApp:
         Route("/openapi.json", openapi),
         Route("/v1/openapi.json", openapi),
     ]
-    native = Route("/v1/{rest:path}", relay, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
-    handlers = dict.fromkeys((PerdureError, HTTPException, ClientDisconnect), _problem)
-    return metrics.measuring(Guard(Starlette(routes=[*own, native], exception_handlers=handlers), token, settings))
+    return [*own, Route("/v1/{rest:path}", relay, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])]
 
 
 async def _body_of(answer: httpx2.Response) -> AsyncIterator[bytes]:
@@ -93,10 +98,10 @@ async def _problem(request: Request, error: Exception) -> Response:
     return error_response(error.http_status, error.code, str(error))
 
 
-def _extended(document: dict[str, Any], routes: list[Route]) -> dict[str, Any]:
+def _extended(document: dict[str, Any], own: list[Route]) -> dict[str, Any]:
     schema = CompletionRequest.model_json_schema(ref_template="#/components/schemas/OpenAI{model}")
     document["components"]["schemas"] |= {f"OpenAI{name}": each for name, each in schema.pop("$defs").items()}
-    for each in routes:
+    for each in own:
         operation = {"description": each.endpoint.__doc__, "responses": {"200": {"description": "Done."}}}
         body = {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
         posted = "POST" in (each.methods or ())
