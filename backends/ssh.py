@@ -19,7 +19,7 @@ logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it logs a traceback 
 
 # The login shell may be fish or csh, so it is given only this. The command is the first line of the input.
 _ENTRY = """sh -c 'IFS= read -r line && eval "$line"'"""
-_BEGIN = b"\1perdure\1"  # whatever comes before it is from a login script
+_BEGIN = b"\1perdure\1"  # whatever comes before it, on either stream, is from a login script
 _CHANNELS = 8  # sshd allows 10 by default
 
 
@@ -63,13 +63,14 @@ class SshSandbox(Sandbox):
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         words = shlex.join(argv).replace("\n", "'\"$n\"'")
-        line = f"n=$(printf '\\nx'); n=${{n%x}}; printf '\\1perdure\\1'; exec {words}\n"
+        mark = "printf '\\1perdure\\1'"
+        line = f"n=$(printf '\\nx'); n=${{n%x}}; {mark}; {mark} >&2; exec {words}\n"
         done = await in_thread(
             self._run, _CONNECTIONS[self._hops], line.encode(errors="surrogateescape") + stdin, timeout
         )
         if _BEGIN not in done.stdout:
             raise SandboxError(f"{self._hops[-1].label} did not run sh: {done.complaint}")
-        return Completed(done.code, done.stdout.partition(_BEGIN)[2], done.stderr)
+        return Completed(done.code, done.stdout.partition(_BEGIN)[2], done.stderr.partition(_BEGIN)[2])
 
     async def destroy(self) -> None:
         """The workspace is the user's, and stays."""

@@ -70,11 +70,12 @@ class SshServer:
             run(program("ssh-keygen"), "-q", "-t", kind, "-N", "", "-f", folder / name)
         # Only the key that a client would not ask for first is on record.
         self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {(folder / 'host-ecdsa.pub').read_text()}")
-        (self.home / ".bashrc").write_text("echo Welcome, from a chatty login script\n")
+        (self.home / ".bashrc").write_text("echo Welcome, from a chatty login script; echo Authorised use only >&2\n")
+        (folder / "banner").write_text("A banner before the login\n")
         (folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nHostKey {folder}/host-ecdsa\nPidFile none\n"
             f"AuthorizedKeysFile {self.key}.pub\nStrictModes no\nPasswordAuthentication no\nSetEnv HOME={self.home}\n"
-            f"UsePAM {'yes' if os.geteuid() == 0 else 'no'}\nKbdInteractiveAuthentication no\n"
+            f"UsePAM {'yes' if os.geteuid() == 0 else 'no'}\nKbdInteractiveAuthentication no\nBanner {folder}/banner\n"
         )
         self.settings = {
             "kind": "ssh", "host": "127.0.0.1", "port": self.port, "user": getpass.getuser(), "key_file": str(self.key),

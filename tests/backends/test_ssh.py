@@ -118,6 +118,11 @@ def test_any_argument_and_input_arrive_as_they_are(sshd, loop):
     check()
 
 
+def test_what_the_host_prints_at_login_is_no_part_of_a_commands_output(sshd, loop):
+    done = loop.run(sandbox(**sshd.settings).run(["sh", "-c", "echo out; echo err >&2"]))
+    assert (done.stdout, done.stderr) == (b"out\n", b"err\n")
+
+
 def test_after_an_idle_spell_only_a_skills_changed_files_are_uploaded(agent, sshd):
     def publish(script):
         files = {"scripts/go.sh": script, "assets/big": b"unchanged"}
