@@ -42,6 +42,7 @@ def test_ctrl_c_stops_the_turn_with_exit_code_130(agent, model):
 def test_bad_usage_and_bad_settings_exit_with_2(agent):
     assert "No turn" in agent.json("wait", "nope", code=2)["error"]["message"]
     assert "--nope" in agent.cli("run", "hi", "--nope", code=2).stderr
+    assert "'the build'. Put a text" in agent.cli("run", "fix", "the", "build", code=2).stderr
     agent.home.config.write_text("[model]\nnme = 'x'\n")
     assert "did you mean 'name'" in agent.cli("run", "hi", code=2).stderr
 

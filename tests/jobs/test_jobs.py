@@ -162,6 +162,7 @@ def test_the_commands_pause_edit_run_and_remove(agent, model):
     assert [(each["name"], each["skills"], each["last_status"]) for each in agent.json("cron", "list")] == [
         ("greeting", ["tidy"], "completed")
     ]
+    assert " 07:15\t" in agent.cli("cron", "list", env={"TZ": "UTC"}).stdout
     agent.cli("cron", "rm", "greeting")
     until(lambda: not described(agent, job))
 

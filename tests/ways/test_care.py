@@ -86,9 +86,10 @@ def test_a_restored_backup_equals_its_source(fresh, model, tmp_path):
     fresh.home.soul.write_text("Be kind.")
     save_key(fresh.home, "SOME_TOKEN", "abcdefghij")
     assert fresh.json("usage")["total"]["prompt_tokens"] == 200
-    file = tmp_path / "saved.tar.gz"
     until(lambda: not fresh.sql("SELECT 1 FROM search_backlog"))
-    fresh.cli("backup", file)
+    fresh.cli("backup", tmp_path / "backups")
+    [file] = (tmp_path / "backups").glob("perdure-*.tar.gz")
+    assert "--force" in fresh.cli("backup", file, code=2).stderr
     before = rows(fresh)
     assert file.stat().st_mode & 0o077 == 0 and before["messages"]
     assert "is in use" in fresh.cli("restore", file, code=2).stderr

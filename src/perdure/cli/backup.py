@@ -14,11 +14,13 @@ def backup(file: Path | None = None, *, force: Flag = False, json: Json = False)
     Parameters
     ----------
     file
-        A file, or a folder to put it in. By default, this directory.
+        A file, or a folder to put it in. A new name with no ending is made a folder. By default, this directory.
     force
         Replace the file if it exists.
     """
     target = (file or Path()).expanduser().resolve()
+    if not (target.suffix or target.exists()):
+        target.mkdir(mode=0o700, parents=True)
     if target.is_dir():
         target /= time.strftime("perdure-%Y%m%d-%H%M%S.tar.gz")
     archive.save(Home.find(), target, force)

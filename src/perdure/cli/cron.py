@@ -88,8 +88,11 @@ def add(
 def list_jobs(*, json: Json = False) -> None:
     """List the jobs."""
     with SyncClient() as client:
-        columns = ["id", "name", "schedule", "timezone", "state", "next_at", "last_status"]
-        print_rows(client.get("/v1/jobs"), columns, json, "No jobs yet. Add one with `perdure cron add`.")
+        jobs = client.get("/v1/jobs")
+    # The time stands beside the job's zone, so it stays in that zone.
+    rows = jobs if json else [job | {"next": (job["next_at"] or "")[:16].replace("T", " ")} for job in jobs]
+    columns = ["id", "name", "schedule", "timezone", "state", "next", "last_status"]
+    print_rows(rows, columns, json, "No jobs yet. Add one with `perdure cron add`.")
 
 
 @app.command

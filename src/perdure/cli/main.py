@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
 from perdure import __version__
 from perdure.core.errors import PerdureError, UsageError
@@ -76,6 +76,9 @@ def main() -> None:
     try:
         code = build_app()(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
+    except UnusedCliTokensError as error:
+        spare = " ".join(error.unused_tokens or ())
+        code = _report(UsageError(f"Did not expect {spare!r}. Put a text of several words in quotes."), arguments)
     except CycloptsError as error:
         code = _report(UsageError(f"{error} See `perdure --help`."), arguments)
     except PerdureError as error:

@@ -4,12 +4,12 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 from pydantic import ValidationError
 
-from perdure.cli.output import Flag, Json, print_json, print_rows, say, tell
+from perdure.cli.output import Flag, Json, Repeated, print_json, print_rows, say, tell
 from perdure.client import SyncClient, segment
 from perdure.core import settings as config
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
@@ -19,7 +19,6 @@ from perdure.core.settings.mcp import McpServer, holds_secret
 from perdure.core.text import one_line
 
 app = App(name="mcp")
-Repeated = Annotated[list[str] | None, Parameter(negative="")]
 
 
 @app.command

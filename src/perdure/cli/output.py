@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+Repeated = Annotated[list[str] | None, Parameter(negative="")]
 Json = Annotated[bool, Parameter(name="--json", negative="", show_default=False, help="Print one JSON value.")]
 
 
@@ -73,4 +74,6 @@ def _cell(column: str, value: Any) -> str:
         from datetime import datetime
 
         return datetime.fromisoformat(str(value)).astimezone().strftime("%Y-%m-%d %H:%M")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return "" if value is None else one_line(str(value), 200)

@@ -54,7 +54,8 @@ def search(
             found = client.request("POST", "/v1/search/answer", body | {"queries": lines})
             if json:
                 return print_json(found)
-            print_markdown(f"{found['answer'] or ''}\n")
+            if found["answer"]:
+                print_markdown(f"{found['answer']}\n")
             return _show(found["hits"])
         parts = [lines[start : start + _QUERIES_A_REQUEST] for start in range(0, len(lines), _QUERIES_A_REQUEST)]
         results = [

@@ -8,7 +8,7 @@ from typing import Any
 from cyclopts import App
 
 from perdure.cli.editing import edited
-from perdure.cli.output import Flag, Json, interactive, print_json, print_rows, say, tell
+from perdure.cli.output import Flag, Json, Repeated, interactive, print_json, print_rows, say, tell
 from perdure.client import SyncClient, segment
 from perdure.core.errors import NotFoundError, UsageError
 from perdure.core.text import one_line, read_text
@@ -100,7 +100,7 @@ def edit(name: str, *, file: Path | None = None, json: Json = False) -> None:
 def install(
     source: str,
     *,
-    only: list[str] | None = None,
+    only: Repeated = None,
     replace: Flag = False,
     dry_run: Flag = False,
     yes: Flag = False,

@@ -87,4 +87,4 @@ def _save(off: set[str], as_json: bool) -> None:
     config.update(Home.find(), {("tools", "disabled"): sorted(off)})
     if as_json:
         return print_json({"disabled": sorted(off)})
-    return say(f"Off: {', '.join(sorted(off))}." if off else "Every tool is on.")
+    return say(f"Every tool is on except {', '.join(sorted(off))}." if off else "Every tool is on.")
