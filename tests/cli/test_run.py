@@ -13,6 +13,11 @@ def test_run_prints_the_reply_on_stdout_and_progress_on_stderr(agent, model):
     assert "terminal: echo from the tool" in done.stderr and "/workflows/turn-" in done.stderr
 
 
+def test_a_reply_is_printed_in_a_locale_that_lacks_its_characters(agent, model):
+    model.script(say("café"))
+    assert agent.cli("run", "hi", env={"PYTHONIOENCODING": "ascii"}).stdout == "caf\\xe9\n"
+
+
 def test_detach_wait_and_sessions_agree(agent, model):
     model.script(sh("pwd"), echo_results)
     queued = agent.json("run", "-", "--detach", input="where am I?")

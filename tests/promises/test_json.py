@@ -32,7 +32,7 @@ def test_lists(agent):
 
 def test_a_file_of_queries_gives_a_list_for_each_line(agent):
     (agent.workspace / "history").write_text('{"session": "s", "role": "user", "content": "quince", "id": "m1"}\n')
-    (agent.workspace / "queries").write_text("zebra\n\nquince\n")
+    (agent.workspace / "queries").write_text("zebra\n\nquince\n  \n")
     agent.cli("sessions", "import", "history")
     found = agent.json("search", "--queries", "queries", "--limit", 1)
     assert [[hit["external_id"] for hit in hits] for hits in found] == [[], [], ["m1"]]

@@ -45,7 +45,7 @@ def search(
     """
     if (query is None) == (queries is None) or (queries and summarize):
         raise UsageError("Give either a query or --queries FILE. --summarize takes a single query.")
-    lines = read_text(queries, 50_000_000).rstrip("\n").split("\n") if queries else [query or ""]
+    lines = _lines_of(queries) if queries else [query or ""]
     body = {"limit": limit, "after": _moment(after), "before": _moment(before), "role": role, "session": session}
     body["directory"] = directory and os.path.realpath(directory)
     with SyncClient() as client:
@@ -70,6 +70,12 @@ def search(
             say(f"# {line}")
         _show(hits)
     return None
+
+
+def _lines_of(file: Path) -> list[str]:
+    """A blank line between queries keeps its place, so that the results line up with the file."""
+    text = read_text(file, 50_000_000).rstrip()
+    return text.split("\n") if text else []
 
 
 def _moment(text: str | None) -> str | None:
