@@ -10,6 +10,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 forget_callers_settings()
 
+LONGEST = ("gateway/test_contract", "turns/test_crashes", "backends/test_contract", "chaos/", "research/", "infra/")
+
+
+def pytest_collection_modifyitems(items):
+    """Long files start first, so that a parallel run does not end with one worker busy and the others idle."""
+    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(LONGEST))
+
 
 @pytest.fixture(autouse=True)
 def _never_the_real_home(monkeypatch, tmp_path):
@@ -18,7 +25,7 @@ def _never_the_real_home(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
-    """One real Postgres, Temporal and worker for the whole run."""
+    """One real Postgres, Temporal and worker for all the tests of a process."""
     running = Stack(tmp_path_factory.mktemp("home"))
     yield running.up()
     running.remove()

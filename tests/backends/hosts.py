@@ -27,9 +27,12 @@ def program(name):
 
 def from_conda_forge(package):
     prefix = programs.cache() / f"test-{package}"
-    if not (prefix / ".installed").exists():
-        asyncio.run(programs._install([package], prefix))
-        (prefix / ".installed").touch()
+    with programs.world_readable():
+        programs.cache().mkdir(parents=True, exist_ok=True)
+    with programs.locked(prefix.with_suffix(".lock")):
+        if not (prefix / ".installed").exists():
+            asyncio.run(programs._install([package], prefix))
+            (prefix / ".installed").touch()
     return str(prefix / "bin" / package)
 
 

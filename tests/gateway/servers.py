@@ -34,8 +34,9 @@ def environment(package, python=None):
     with locked(folder / "lock"):
         if not (folder / "ready").exists():
             base = _conda_python(python, folder / "python") if python else sys.executable
-            subprocess.run([base, "-m", "venv", "--clear", folder / "venv"], check=True)
-            subprocess.run([folder / "venv/bin/pip", "install", "-q", package], check=True)
+            uv = [sys.executable, "-m", "uv", "--quiet"]
+            subprocess.run([*uv, "venv", "--clear", "--python", base, folder / "venv"], check=True)
+            subprocess.run([*uv, "pip", "install", "--python", folder / "venv", package], check=True)
             (folder / "ready").touch()
     return folder / "venv/bin/python"
 
