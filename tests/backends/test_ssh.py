@@ -118,6 +118,11 @@ def test_any_argument_and_input_arrive_as_they_are(sshd, loop):
     check()
 
 
+def test_what_the_host_prints_at_login_is_no_part_of_a_commands_output(sshd, loop):
+    done = loop.run(sandbox(**sshd.settings).run(["sh", "-c", "echo out; echo err >&2"]))
+    assert (done.stdout, done.stderr) == (b"out\n", b"err\n")
+
+
 def test_after_an_idle_spell_only_a_skills_changed_files_are_uploaded(agent, sshd):
     def publish(script):
         files = {"scripts/go.sh": script, "assets/big": b"unchanged"}
@@ -125,7 +130,8 @@ def test_after_an_idle_spell_only_a_skills_changed_files_are_uploaded(agent, ssh
         agent.client.request("POST", "/v1/skills", {"text": "---\nname: s\ndescription: d\n---\nb", "files": encoded})
 
     def uploads():
-        return {(path.name, path.stat().st_ino) for path in sshd.home.glob("**/skills/by-hash/*")}
+        found = {path.name: path.stat() for path in sshd.home.glob("**/skills/by-hash/*")}
+        return {(name, each.st_ino, each.st_mtime_ns) for name, each in found.items()}
 
     agent.work_on("ssh")
     session, run_it = agent.run().session, call("skill_run", name="s", script="go.sh")

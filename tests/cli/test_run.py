@@ -13,6 +13,11 @@ def test_run_prints_the_reply_on_stdout_and_progress_on_stderr(agent, model):
     assert "terminal: echo from the tool" in done.stderr and "/workflows/turn-" in done.stderr
 
 
+def test_a_reply_is_printed_in_a_locale_that_lacks_its_characters(agent, model):
+    model.script(say("café"))
+    assert agent.cli("run", "hi", env={"PYTHONIOENCODING": "ascii"}).stdout == "caf\\xe9\n"
+
+
 def test_detach_wait_and_sessions_agree(agent, model):
     model.script(sh("pwd"), echo_results)
     queued = agent.json("run", "-", "--detach", input="where am I?")
@@ -42,6 +47,7 @@ def test_ctrl_c_stops_the_turn_with_exit_code_130(agent, model):
 def test_bad_usage_and_bad_settings_exit_with_2(agent):
     assert "No turn" in agent.json("wait", "nope", code=2)["error"]["message"]
     assert "--nope" in agent.cli("run", "hi", "--nope", code=2).stderr
+    assert "'the build'. Put a text" in agent.cli("run", "fix", "the", "build", code=2).stderr
     agent.home.config.write_text("[model]\nnme = 'x'\n")
     assert "did you mean 'name'" in agent.cli("run", "hi", code=2).stderr
 

@@ -1,10 +1,11 @@
 """The `perdure` command. Each subcommand's module loads only when it is used."""
 
+import io
 import json
 import os
 import sys
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
 from perdure import __version__
 from perdure.core.errors import PerdureError, UsageError
@@ -68,6 +69,8 @@ def build_app() -> App:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as on standard error, for a locale that lacks a character
     arguments = sys.argv[1:]
     if arguments[:1] == ["--json"] and len(arguments) > 1:
         arguments = [*arguments[1:], "--json"]
@@ -76,6 +79,9 @@ def main() -> None:
     try:
         code = build_app()(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
+    except UnusedCliTokensError as error:
+        spare = " ".join(error.unused_tokens or ())
+        code = _report(UsageError(f"Did not expect {spare!r}. Put a text of several words in quotes."), arguments)
     except CycloptsError as error:
         code = _report(UsageError(f"{error} See `perdure --help`."), arguments)
     except PerdureError as error:

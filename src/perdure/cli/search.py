@@ -45,7 +45,7 @@ def search(
     """
     if (query is None) == (queries is None) or (queries and summarize):
         raise UsageError("Give either a query or --queries FILE. --summarize takes a single query.")
-    lines = read_text(queries, 50_000_000).rstrip("\n").split("\n") if queries else [query or ""]
+    lines = _lines_of(queries) if queries else [query or ""]
     body = {"limit": limit, "after": _moment(after), "before": _moment(before), "role": role, "session": session}
     body["directory"] = directory and os.path.realpath(directory)
     with SyncClient() as client:
@@ -54,7 +54,8 @@ def search(
             found = client.request("POST", "/v1/search/answer", body | {"queries": lines})
             if json:
                 return print_json(found)
-            print_markdown(f"{found['answer'] or ''}\n")
+            if found["answer"]:
+                print_markdown(f"{found['answer']}\n")
             return _show(found["hits"])
         parts = [lines[start : start + _QUERIES_A_REQUEST] for start in range(0, len(lines), _QUERIES_A_REQUEST)]
         results = [
@@ -69,6 +70,12 @@ def search(
             say(f"# {line}")
         _show(hits)
     return None
+
+
+def _lines_of(file: Path) -> list[str]:
+    """A blank line between queries keeps its place, so that the results line up with the file."""
+    text = read_text(file, 50_000_000).rstrip()
+    return text.split("\n") if text else []
 
 
 def _moment(text: str | None) -> str | None:
