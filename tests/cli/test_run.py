@@ -2,6 +2,8 @@ import signal
 import subprocess
 import sys
 
+from perdure.cli.markdown import SafeMarkdown
+from perdure.cli.output import console
 from tests.support.model import echo_results, say, sh
 from tests.support.stack import until
 
@@ -70,3 +72,9 @@ def test_the_client_imports_neither_temporal_nor_psycopg():
         "import sys, perdure.cli.main, perdure.cli.turns; print({'temporalio', 'psycopg', 'openai'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_rendered_reply_keeps_its_html_and_cannot_reorder_the_terminal():
+    with (screen := console()).capture() as shown:
+        screen.print(SafeMarkdown("Use <div> &#x202e;here"))
+    assert shown.get().strip() == "Use <div> here"

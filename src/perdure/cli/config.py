@@ -1,9 +1,6 @@
 """config: reading and changing config.toml and .env."""
 
-import os
 import re
-import shlex
-import subprocess
 import sys
 import tomllib
 from contextlib import suppress
@@ -12,6 +9,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from perdure.cli.editing import open_editor
 from perdure.cli.output import Json, interactive, print_json, say, tell
 from perdure.core import settings
 from perdure.core.errors import NotFoundError, SettingsError, UsageError
@@ -93,9 +91,7 @@ def edit(*, json: Json = False) -> None:
         tell("Going on with your last draft.")
     else:
         write_private(draft, read_text(home.config) if home.config.exists() else "")
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    if subprocess.run(f"{editor} {shlex.quote(str(draft))}", shell=True).returncode:
-        raise UsageError(f"The editor {editor} failed, so nothing was changed. Set EDITOR to another.")
+    open_editor(draft)
     try:
         settings.parse(text := read_text(draft))
     except SettingsError as error:

@@ -11,14 +11,18 @@ from perdure.core.errors import UsageError
 from perdure.core.text import read_text
 
 
+def open_editor(path: Path) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    if subprocess.run(f"{editor} {shlex.quote(str(path))}", shell=True).returncode:
+        raise UsageError(f"The editor {editor} failed, so nothing was changed. Set EDITOR to another.")
+
+
 def edited(text: str, name: str, otherwise: str) -> str:
     """`otherwise` says how to give the text without a terminal."""
     if not interactive():
         raise UsageError(f"There is no terminal for an editor. {otherwise}")
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, name)
         path.write_text(text, encoding="utf-8")
-        if subprocess.run([*shlex.split(editor), path]).returncode:
-            raise UsageError(f"{editor} failed, so nothing was changed.")
+        open_editor(path)
         return read_text(path)

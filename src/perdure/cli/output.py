@@ -45,9 +45,9 @@ def print_markdown(text: str) -> None:
     """Rendered in a terminal, and as written in a pipe."""
     if not sys.stdout.isatty():
         return say(text)
-    from rich.markdown import Markdown
+    from perdure.cli.markdown import SafeMarkdown
 
-    return console().print(Markdown(printable(text), hyperlinks=False))
+    return console().print(SafeMarkdown(text))
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], as_json: bool, empty: str) -> None:

@@ -62,8 +62,9 @@ class Progress:
                 tell("\n".join(f"  │ {line}" for line in event.data["text"].splitlines()))
             return
         from rich.live import Live
-        from rich.markdown import Markdown
         from rich.text import Text
+
+        from perdure.cli.markdown import SafeMarkdown
 
         source = (event.kind, event.data.get("attempt") or event.data.get("call"))
         before = self._streaming if source == self._source else ""
@@ -75,7 +76,7 @@ class Progress:
             self._live.start()
         lines = printable(self._streaming).splitlines()
         if event.kind == "text":
-            self._live.update(Markdown("\n".join(lines[-self._live.console.height // 2 :]), hyperlinks=False))
+            self._live.update(SafeMarkdown("\n".join(lines[-self._live.console.height // 2 :])))
         else:
             self._live.update(Text("\n".join(f"  {line}" for line in lines[-_RESULT_LINES:]), "dim"))
 

@@ -4,7 +4,6 @@ import base64
 import os
 import re
 from pathlib import Path, PurePath, PurePosixPath
-from typing import Any
 
 from cyclopts import App
 
@@ -80,10 +79,6 @@ def copy(source: str, target: str, *, json: Json = False) -> None:
     return print_json({"files": len(sizes), "bytes": sum(sizes)}) if json else say(summary)
 
 
-def _get(client: SyncClient, route: str, **query: Any) -> Any:
-    return client.request("GET", route, query=query, repeatable=True)
-
-
 def _name(path: PurePath) -> str:
     return "" if path.name == ".." else path.name
 
@@ -92,7 +87,7 @@ def _copy_out(client: SyncClient, base: str, source: str, target: str) -> list[i
     root, sizes = Path(target), []
     if root.is_dir() or target.endswith("/"):
         root /= _name(PurePosixPath(source))
-    if not (entries := _get(client, f"{base}/tree", path=source)):
+    if not (entries := client.get(f"{base}/tree", path=source)):
         raise NotFoundError(f"There is no {source} in the sandbox.")
     for entry in entries:
         local, remote = root / entry["path"], str(PurePosixPath(source, entry["path"]))
@@ -114,7 +109,7 @@ def _fetch(client: SyncClient, base: str, remote: str, local: Path, mode: int) -
     try:
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             while not last:
-                piece = _get(client, f"{base}/file", path=remote, offset=file.tell())
+                piece = client.get(f"{base}/file", path=remote, offset=file.tell())
                 file.write(base64.b64decode(piece["data"]))
                 last = piece["last"]
         return staged.replace(local).stat().st_size
@@ -125,7 +120,7 @@ def _fetch(client: SyncClient, base: str, remote: str, local: Path, mode: int) -
 def _copy_in(client: SyncClient, base: str, source: Path, target: str) -> list[int]:
     if not source.exists():
         raise NotFoundError(f"There is no {source}.")
-    into = target.endswith("/") or _get(client, f"{base}/tree", path=target, deep=False)[:1] == [
+    into = target.endswith("/") or client.get(f"{base}/tree", path=target, deep=False)[:1] == [
         {"path": "", "kind": "folder"}
     ]
     root, sizes = PurePosixPath(target, _name(source) if into else ""), []

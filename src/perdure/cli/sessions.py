@@ -8,7 +8,7 @@ from pathlib import Path
 from cyclopts import App
 
 from perdure.cli.output import Flag, Json, print_json, print_markdown, print_rows, say
-from perdure.client import SyncClient, segment
+from perdure.client import SyncClient
 from perdure.core.text import clip, one_line
 
 app = App(name="sessions")
@@ -93,5 +93,5 @@ def remove(session: str, *more: str, json: Json = False) -> None:
     """Delete sessions for good, with their messages."""
     with SyncClient() as client:
         for each in (session, *more):
-            client.request("DELETE", f"/v1/sessions/{segment(each)}")
+            client.remove_session(each)
     return print_json({"removed": [session, *more]}) if json else say(f"Removed {', '.join((session, *more))}.")

@@ -1,7 +1,6 @@
 """A message's files: images go to the model, speech becomes text, and the rest is saved."""
 
 import asyncio
-import base64
 import mimetypes
 import re
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from perdure.core.chat import MAX_FILE_BYTES, Attachment, Incoming
 from perdure.core.errors import LimitError, PerdureError, UsageError
 from perdure.core.home import Home, write_private
+from perdure.core.media import as_image, is_binary
 from perdure.core.settings.gateway import VoiceSettings
 from perdure.core.submission import MAX_IMAGE_BYTES
 from perdure.core.text import decode
@@ -18,12 +18,6 @@ from perdure.gateway.adapter import Adapter, RefusedError
 
 MAX_ATTACHMENTS = 10
 _QUOTED_BYTES = 30_000
-_IMAGES = {
-    rb"\x89PNG": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8": "image/gif",
-    rb"RIFF....WEBP": "image/webp",
-}
 _RETRY_PAUSES = (1, 5)
 
 
@@ -36,10 +30,9 @@ async def unpack(
     parts, images = [message.text.strip()], []
     for position, attachment in enumerate(message.attachments, 1):
         content = await _download(adapter, attachment)
-        image = next((kind for start, kind in _IMAGES.items() if re.match(start, content, re.S)), None)
         name = re.sub(r"[^\w.-]+", "_", attachment.name)[-60:]
-        if image and len(content) <= MAX_IMAGE_BYTES:
-            images.append({"media_type": image, "data": base64.b64encode(content).decode()})
+        if len(content) <= MAX_IMAGE_BYTES and (image := as_image(content)):
+            images.append(image)
         elif (attachment.media_type or mimetypes.guess_type(name)[0] or "").startswith("audio/"):
             parts.append(f"[Voice memo] {await voice.transcribe(home, speech, name, content)}")
         else:
@@ -51,8 +44,7 @@ async def unpack(
 
 def _quoted(content: bytes) -> str:
     """A short text travels in the message, where it can be read without file tools and on any backend."""
-    utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    binary = content.startswith(b"%PDF") or (b"\0" in content and not utf16)
+    binary = content.startswith(b"%PDF") or is_binary(content)
     return "" if binary or len(content) > _QUOTED_BYTES else f"\n{decode(content)}"
 
 

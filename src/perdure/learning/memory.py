@@ -65,7 +65,7 @@ async def keep(tx: Transaction, by: Author, claim: Claim, replaces: Sequence[Row
     )
     await facts.cite(tx, fact, claim.source, claim.quote, claim.session)
     edits = [edit("facts", row, state="superseded", successor=fact["id"]) for row in older]
-    reason = f"“{claim.quote}”" if claim.quote else f"From {claim.source}."
+    reason = f"“{claim.quote}”" if claim.quote else "Added by you." if by.name == "user" else f"From {claim.source}."
     action = "fact superseded" if older else "fact added"
     await changes.make(tx, by, action, text, reason, edit("facts", fact, state="active"), *edits)
     return await facts.get(tx, by.owner, fact["id"]), "pending" if by.held else "added"

@@ -1,32 +1,28 @@
 """The documents toolset: images and PDFs."""
 
 import asyncio
-import base64
 import io
-import re
 from typing import Annotated
 
 from pydantic import Field
 
+from perdure.core.media import as_image
 from perdure.tools.context import ToolContext
 from perdure.tools.files import read_bytes
 from perdure.tools.tool import Result, ToolError, tool
 
 # An image stays in the transcript, so one that a provider refuses would fail every later request.
 MAX_IMAGE_BYTES = 3_750_000
-_SIGNATURES = {"png": rb"\x89PNG\r\n\x1a\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"RIFF....WEBP"}
 
 
 @tool("documents", "read", sandbox=True)
 async def read_image(ctx: ToolContext, path: str) -> Result:
     """Look at a PNG, JPEG, GIF or WebP image, such as a photo or screenshot. The model must have vision."""
     content = await read_bytes(ctx, path)
-    kind = next((name for name, start in _SIGNATURES.items() if re.match(start, content, re.S)), None)
-    if not kind:
+    if not (image := as_image(content)):
         raise ToolError(f"{path} is not a PNG, JPEG, GIF or WebP image.")
     if len(content) > MAX_IMAGE_BYTES:
         raise ToolError(f"{path} has more than {MAX_IMAGE_BYTES:,} bytes. Scale it down first.")
-    image = {"media_type": f"image/{kind}", "data": base64.b64encode(content).decode()}
     return Result(f"The image {path} follows.", images=[image])
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from perdure.backends.files import Located
+from perdure.core.media import is_binary
 from perdure.core.secrets import REDACTED
 from perdure.core.text import clip, decode
 from perdure.store import edits, turns
@@ -82,7 +83,7 @@ async def read_file(
 ) -> str:
     """Read a text file."""
     content = await read_bytes(ctx, path)
-    if b"\0" in content[:8000] and not content.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if is_binary(content):
         raise ToolError(f"{path} is a binary file of {len(content):,} bytes.")
     lines, first = decode(content).removesuffix("\n").split("\n"), max(offset, 1)
     text = "\n".join(lines[first - 1 : first - 1 + limit])

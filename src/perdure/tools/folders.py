@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from perdure.core.media import is_binary
 from perdure.core.text import decode
 from perdure.tools import patching, programs
 from perdure.tools.context import ToolContext
@@ -101,6 +102,6 @@ async def diff_files(ctx: ToolContext, path: str, other: str) -> str:
     before, after = await read_bytes(ctx, path), await read_bytes(ctx, other)
     if before == after:
         return "The files are identical."
-    if b"\0" in before[:8000] + after[:8000]:
+    if is_binary(before) or is_binary(after):
         return "The files are binary, and differ."
     return patching.diff(path, decode(before), decode(after)) or "They differ only in encoding or line ends."

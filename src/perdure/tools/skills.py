@@ -6,6 +6,7 @@ import shlex
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
+from perdure.core.media import is_binary
 from perdure.core.text import decode, one_line
 from perdure.learning import briefing
 from perdure.learning.learner import Learner
@@ -62,8 +63,9 @@ async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
         return f"{row['name']}: {row['description']}\n\n{row['body']}{briefing.files_of(row)}"
     path = _file_of(row, file_path)
     content = (await skills.files(ctx.runtime.db, row["owner"], {path: row["files"][path]}))[path]
-    binary = b"\0" in content[:8000] and not content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return f"{path} is a binary file of {len(content):,} bytes." if binary else decode(content) or "[Empty.]"
+    return (
+        f"{path} is a binary file of {len(content):,} bytes." if is_binary(content) else decode(content) or "[Empty.]"
+    )
 
 
 def _file_of(row: Row, given: str) -> str:

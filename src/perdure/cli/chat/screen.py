@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rich.console import RenderableType
-from rich.markdown import Markdown
 from rich.padding import Padding
 from rich.text import Text
 
+from perdure.cli.markdown import SafeMarkdown
 from perdure.cli.output import console
 from perdure.client import Event
 from perdure.core.text import one_line, printable
@@ -18,19 +18,6 @@ _DIFF_LINES = 60
 _PREVIEW_CHARACTERS = 4000
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-
-
-class _SafeMarkdown(Markdown):
-    """Entities such as &#x202e; become characters only in parsing, so the text is cleaned after it."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(printable(text), hyperlinks=False, code_theme="ansi_dark")
-        tokens = list(self.parsed)
-        for token in tokens:
-            tokens.extend(token.children or [])
-            token.content = printable(token.content)
-            if token.type in ("html_block", "html_inline"):  # rich would drop them
-                token.type = "text" if token.type == "html_inline" else "code_block"
 
 
 @dataclass
@@ -67,7 +54,7 @@ class Screen:
         console().print(Text(printable(text), style))
 
     def markdown(self, text: str) -> None:
-        console().print(_SafeMarkdown(text))
+        console().print(SafeMarkdown(text))
 
     def said(self, text: str) -> None:
         self.line("\n❯ " + text.replace("\n", "\n  "), "bold")
@@ -124,7 +111,7 @@ class Screen:
         if self._rendered[0] != (key := (self._streaming, width, height)):
             is_reply = self._source[0] == "text"
             shown: RenderableType = (
-                _SafeMarkdown(self._streaming)
+                SafeMarkdown(self._streaming)
                 if is_reply
                 else Padding(Text(printable(self._streaming).rstrip(), "dim"), (0, 0, 0, 2), expand=False)
             )
