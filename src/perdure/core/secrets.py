@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from perdure.core.errors import SettingsError
+from perdure.core.errors import SettingsError, UsageError
 from perdure.core.home import Home, read_json, write_private
 from perdure.core.providers import PROVIDERS
 from perdure.core.text import read_text
@@ -17,17 +18,23 @@ from perdure.core.text import read_text
 REDACTED = "[redacted]"
 # Shorter values, such as the placeholder key "none", would blank out ordinary words.
 _SHORTEST_SECRET = 8
+# A key may be cut by a limit, a page or a line's end. This many of its characters in a row are blanked out too.
+_SHORTEST_PIECE = 16
+_RANDOM_PART = re.compile(r"[\w+/=-]{24,}", re.A)
 _UNSEEN = "\u200b\u200e\u200f\u2060\ufeff"  # they come along when a key is copied from a web page
 
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|(?:PG)?PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(?:_|$)", re.I
 )
 _KEY_SHAPES = re.compile(
-    r"\b(?:sk-[A-Za-z0-9_-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|xox[abprs]-[A-Za-z0-9-]{10,}"
+    # At a word's start, or after an escaped line end or a colour code.
+    r"(?=[sgxAh\d])(?:\b|(?<=\\[nt]|\dm|\[[mK]))"
+    r"(?:sk-[A-Za-z0-9_-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|xox[abprs]-[A-Za-z0-9-]{10,}"
     r"|xapp-[A-Za-z0-9-]{10,}|AKIA[0-9A-Z]{16}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,}|\d{8,10}:AA[\w-]{33})"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=:,\\]{0,8000}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
 )
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,100}:)[^/\s@]{1,200}@")
+_NAMED_AS_KEY = re.compile(r"""key_(?:env|name)["']?\s*=\s*["']+(\w+)""")
 _SERVICE_PREFIXES = ("PERDURE_", "MODAL_", "DAYTONA_", "VERCEL_", "HONCHO_", "BRAVE_", "TAVILY_", "HF_")
 _PROVIDER_KEYS = {key for provider in PROVIDERS.values() for key in provider.keys}
 
@@ -42,10 +49,36 @@ def shareable_environment() -> dict[str, str]:
 
 
 def redact(text: str, values: Iterable[str] = ()) -> str:
-    """Blank out the given values, and anything in the shape of a well-known key."""
+    """Blank out the given values, long pieces of them, and anything in the shape of a well-known key."""
+    values = tuple(values)
     for value in values:
         text = text.replace(value, REDACTED)
-    return _URL_PASSWORD.sub(rf"\1{REDACTED}@", _KEY_SHAPES.sub(REDACTED, text))
+    text = _URL_PASSWORD.sub(rf"\1{REDACTED}@", _KEY_SHAPES.sub(REDACTED, text))
+    for part, landmarks in _random_parts(values):
+        if any(landmark in text for landmark in landmarks):
+            text = _without_pieces(text, part)
+    return text
+
+
+@lru_cache(maxsize=8)
+def _random_parts(values: tuple[str, ...]) -> list[tuple[str, list[str]]]:
+    """Each part of a value that is no plain words, with a few short texts of which any long piece holds one."""
+    parts = [part for value in values for part in _RANDOM_PART.findall(value) if re.search(r"\d", part)]
+    half = _SHORTEST_PIECE // 2
+    return [(part, [part[at : at + half] for at in range(0, len(part) - half + 1, half)]) for part in parts]
+
+
+def _without_pieces(text: str, part: str) -> str:
+    windows = {part[at : at + _SHORTEST_PIECE] for at in range(len(part) - _SHORTEST_PIECE + 1)}
+    starts = sorted(
+        found.start() for window in windows if window in text for found in re.finditer(re.escape(window), text)
+    )
+    kept, end = [], -1
+    for start in starts:
+        if start > end:
+            kept += [text[max(end, 0) : start], REDACTED]
+        end = start + _SHORTEST_PIECE
+    return "".join(kept) + text[max(end, 0) :]
 
 
 class Secrets:
@@ -66,23 +99,39 @@ class Secrets:
         self._refresh()
         return redact(text, self._values)
 
+    def redact_within(self, value: Any) -> Any:
+        """Every text in a structure of dicts and lists."""
+        if isinstance(value, dict):
+            return {name: self.redact_within(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.redact_within(item) for item in value]
+        return self.redact(value) if isinstance(value, str) else value
+
     def hand_over(self, environment: Mapping[str, str]) -> None:
         """Save the caller's keys where a restarted worker finds them. Keys for other programs stay behind."""
-        config = self._home.config.read_bytes() if self._home.config.is_file() else b""
+        config = self._config()
+        named = _NAMED_AS_KEY.findall(config)
         keys = {
             name: value
             for name, value in environment.items()
-            if is_secret(name, value)
-            and (name in _PROVIDER_KEYS or name.startswith(_SERVICE_PREFIXES) or os.fsencode(name) in config)
+            if (is_secret(name, value) or name in named)
+            and (name in _PROVIDER_KEYS or name.startswith(_SERVICE_PREFIXES) or name in config)
         }
         saved, edited = read_json(self._handed_over), _modified(self._home.dotenv)
         if any(name not in saved or saved[name][0] != value or saved[name][1] < edited for name, value in keys.items()):
             saved |= {name: (value, time.time_ns()) for name, value in keys.items()}
             write_private(self._handed_over, json.dumps(saved))
 
+    def _config(self) -> str:
+        """As text, since the keys must be known also while the settings are not valid."""
+        try:
+            return read_text(self._home.config)
+        except UsageError:
+            return ""
+
     def _refresh(self) -> None:
         edited = _modified(self._home.dotenv)
-        if (stamp := (edited, _modified(self._handed_over))) == self._stamp:
+        if (stamp := (edited, _modified(self._handed_over), _modified(self._home.config))) == self._stamp:
             return
         dotenv = _read_dotenv(self._home.dotenv, edited) if edited else {}
         saved = read_json(self._handed_over)
@@ -90,8 +139,10 @@ class Secrets:
         newer = {name: value for name, (value, at) in saved.items() if at >= edited or not dotenv.get(name)}
         self._found = {**os.environ, **{name: value for name, value in dotenv.items() if value}, **newer}
         every = [*os.environ.items(), *dotenv.items(), *((name, value) for name, (value, _) in saved.items())]
-        values = {value for name, value in every if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET}
-        self._values = sorted((value for value in values if not os.path.isabs(value)), key=len, reverse=True)
+        named = _NAMED_AS_KEY.findall(self._config())
+        values = {value for name, value in every if _SECRET_NAME.search(name) or name in named}
+        usable = (value for value in values if len(value) >= _SHORTEST_SECRET and not os.path.isabs(value))
+        self._values = sorted(usable, key=len, reverse=True)
         self._stamp = stamp
 
 

@@ -54,7 +54,7 @@ async def _create(caller: Caller, tx: Transaction, batch: str, body: Batch, sett
             tx, owner, top, id=own, sandbox=own, kind="batch", title=one_line(prompt, 60), directory=directory
         )
         profile = Profile(
-            **item.model_dump(exclude={"prompt"}),
+            **runtime.secrets.redact_within(item.model_dump(exclude={"prompt"})),
             without=_KEPT_OUT,
             risky="allow" if body.yes else "deny",
             attended=False,
@@ -128,7 +128,8 @@ async def trajectory(caller: Caller, session: str) -> dict[str, Any]:
         "reward": verdict["reward"] if verdict else 0.0 if turn and turn.profile.check else None,
         "tool_stats": await rewards.tool_statistics(caller.db, session),
     }
-    return dict(_redacted(caller, whole))
+    # Once more on the way out, since a key may have been added after the text was stored.
+    return dict(caller.runtime.secrets.redact_within(whole))
 
 
 TRAJECTORY = route("GET", "/v1/sessions/{session}/trajectory")(trajectory)
@@ -139,12 +140,3 @@ async def reward(caller: Caller, turn: str) -> dict[str, Any] | None:
     """What the turn's checker gave and printed, if it has run."""
     await turns.progress(caller.db, turn, caller.owner)
     return await rewards.of_turn(caller.db, turn)
-
-
-def _redacted(caller: Caller, value: Any) -> Any:
-    """Once more on the way out, since a key may have been added after the text was stored."""
-    if isinstance(value, dict):
-        return {key: _redacted(caller, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(caller, item) for item in value]
-    return caller.runtime.secrets.redact(value) if isinstance(value, str) else value

@@ -60,10 +60,12 @@ async def show(caller: Caller, session: str, transcript: bool = True) -> dict[st
     """A session with its turns and, unless `transcript` is false, its messages, compacted ones included."""
     found = await sessions.get(caller.db, session, caller.owner)
     rows = await messages.visible(caller.db, session) if transcript else []
-    return session_view(found) | {
+    whole = session_view(found) | {
         "turns": [_listed(row) for row in await turns.of_session(caller.db, session)],
         "messages": [{name: row[name] for name in _MESSAGE.split()} for row in rows],
     }
+    # Exports are made of this, and a key may have been added after the text was stored.
+    return dict(caller.runtime.secrets.redact_within(whole))
 
 
 @route("GET", "/v1/sessions/{session}/turns")

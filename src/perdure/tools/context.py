@@ -69,7 +69,7 @@ class ToolContext:
         return row["answer"] if row["state"] == "approved" else None
 
     async def _ask(self, kind: str, subject: str, reason: str, choices: list[str]) -> Row:
-        subject = self.runtime.secrets.redact(subject)
+        subject, reason, choices = self.runtime.secrets.redact_within([subject, reason, choices])
         async with turns.hold(self.runtime.db, self.ref) as (tx, _):
             row = await approvals.ask(tx, self.turn, self.call.id, kind, subject, reason, choices)
         if row["state"] == "pending":

@@ -127,7 +127,7 @@ async def _create(ctx: ToolContext, wanted: list[Task], background: bool) -> Non
             columns = {
                 "id": own,
                 "kind": "agent",
-                "title": one_line(task.goal, 60),
+                "title": one_line(ctx.runtime.secrets.redact(task.goal), 60),
                 "backend": task.backend or parent.backend,
             }
             sandbox = own if task.own_sandbox else ctx.session.sandbox

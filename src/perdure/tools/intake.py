@@ -74,7 +74,9 @@ async def submit(
     if submission.mode == "redirect" and waiting:
         await turns.request_stop(tx, waiting[0]["id"])
     environment = passed_environment(runtime, settings, submission.environment)
-    accepted = submission.model_copy(update={"text": text, "environment": environment})
+    texts = submission.profile.model_dump(include={"instructions", "setup", "check"})
+    profile = submission.profile.model_copy(update=runtime.secrets.redact_within(texts))
+    accepted = submission.model_copy(update={"text": text, "environment": environment, "profile": profile})
     return await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)
 
 
