@@ -8,9 +8,11 @@ import subprocess
 import sys
 import time
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from typing import Any
 
 from perdure.core import settings as config
+from perdure.core.disk import require_room
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
 from perdure.core.home import Home, read_json
 from perdure.core.secrets import Secrets, redact
@@ -23,6 +25,7 @@ _START_SECONDS = 120
 
 def prepare(home: Home) -> dict[str, Any]:
     """Install and initialise whatever is embedded, and return the supervisor's plan."""
+    require_room(home)
     secrets, temporal = Secrets(home), config.load(home).temporal
     plan = {
         "postgres": not secrets.get("PERDURE_DATABASE_URL"),
@@ -30,6 +33,7 @@ def prepare(home: Home) -> dict[str, Any]:
         "ui_port": temporal.ui_port,
     }
     if plan["postgres"]:
+        require_room(home, next(filter(Path.exists, Postgres(home).data.parents)))
         Postgres(home).initialise()
     if plan["temporal"]:
         programs.program("temporal-1", "temporal")
@@ -143,6 +147,7 @@ def _trouble(home: Home) -> str | None:
 def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") -> None:
     deadline = time.monotonic() + _START_SECONDS
     while trouble := _trouble(home):
+        require_room(home)
         if supervisor and supervisor.poll() is not None and not home.is_supervised():
             raise PerdureError(f"The stack did not start: {log_tail(home, 'supervisor', 3)}")
         for name, entry in _state(home).get("services", {}).items():

@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from perdure.core.errors import PerdureError
+from perdure.core.errors import DiskFullError, PerdureError
 from perdure.core.home import Home, read_json, write_private
 from perdure.infra.postgres import Postgres
 from perdure.infra.temporal import Temporal
@@ -81,7 +81,8 @@ class Service:
                 )  # fmt: skip
             self.born = psutil.Process(self.process.pid).create_time()
         if log.exists() and log.stat().st_size > _LOG_BYTES:
-            shutil.copyfile(log, log.with_suffix(".log.1"))
+            with suppress(OSError):  # on a full disk, the room is worth more than the old lines
+                shutil.copyfile(log, log.with_suffix(".log.1"))
             os.truncate(log, 0)
 
     def stop(self) -> None:
@@ -123,7 +124,7 @@ class Supervisor:
                 while not ending.is_set() and lock.exists() and lock.stat().st_ino == identity:
                     try:
                         self._tend()
-                    except OSError as error:  # a full disk, for one
+                    except (OSError, DiskFullError) as error:
                         with suppress(OSError):
                             print(f"{time.ctime()}: {error}", flush=True)
                     ending.wait(0.2)

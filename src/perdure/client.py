@@ -14,7 +14,8 @@ from urllib.parse import quote
 
 import httpx2
 
-from perdure.core.errors import PerdureError, SettingsError, UnavailableError, error_for
+from perdure.core.disk import require_room
+from perdure.core.errors import DiskFullError, PerdureError, SettingsError, UnavailableError, error_for, is_disk_full
 from perdure.core.home import Home
 from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.secrets import Secrets, shareable_environment
@@ -121,7 +122,12 @@ class Client:
     def hand_over_keys(self) -> None:
         """Let the stack use the keys in this process's environment. `submit` does so by itself."""
         if not self._remote:
-            Secrets(self.home).hand_over(os.environ)
+            try:
+                Secrets(self.home).hand_over(os.environ)
+            except OSError as error:
+                if is_disk_full(error):
+                    raise DiskFullError.at(self.home.path) from error
+                raise
 
     async def run(self, /, text: str, **options: Any) -> Turn:
         """Submit a message and wait for its turn to end."""
@@ -240,8 +246,13 @@ class Client:
                     ) from error
                 await self._revive()
             deadline = deadline or time.monotonic() + self._patience
-            if time.monotonic() >= deadline:
-                raise problem
+            late = time.monotonic() >= deadline
+            # A reader waits for room, as for a restart. Whoever hands in work is told at once.
+            if late or request.method != "GET":
+                if not self._remote:
+                    require_room(self.home)
+                if late or isinstance(problem, DiskFullError):
+                    raise problem
             await asyncio.sleep(0.1)
 
     async def _revive(self) -> None:

@@ -7,7 +7,7 @@ import sys
 from cyclopts import App, CycloptsError
 
 from perdure import __version__
-from perdure.core.errors import PerdureError, UsageError
+from perdure.core.errors import DiskFullError, PerdureError, UsageError, is_disk_full
 from perdure.core.text import printable
 
 # name: (module in perdure.cli and its attribute, group in the help, one line of help)
@@ -86,7 +86,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except OSError as error:
-        code = _report(PerdureError(f"{error.filename or 'Error'}: {error.strerror or error}"), arguments)
+        problem = PerdureError(f"{error.filename or 'Error'}: {error.strerror or error}")
+        code = _report(DiskFullError.at(error.filename or "the output") if is_disk_full(error) else problem, arguments)
     sys.exit(code if isinstance(code, int) else 0)
 
 

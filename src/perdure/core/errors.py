@@ -1,5 +1,6 @@
 """Errors that a user can act on. Each says what happened and what to do next."""
 
+import errno
 import importlib
 from types import ModuleType
 
@@ -48,9 +49,18 @@ class UnavailableError(PerdureError):
     http_status = 503
 
 
-class DiskFullError(PerdureError):
+class DiskFullError(UnavailableError):
     code = "disk_full"
     http_status = 507
+
+    @classmethod
+    def at(cls, place: object, detail: str = "") -> "DiskFullError":
+        state = f"is full: {detail}" if detail else "is full"
+        return cls(f"The disk that holds {place} {state}. Free some space; accepted work then goes on.")
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class SupersededError(PerdureError):

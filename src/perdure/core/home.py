@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perdure.core.errors import SettingsError
+from perdure.core.errors import DiskFullError, SettingsError, is_disk_full
 
 # A socket's path ends at 103 bytes on macOS and 107 on Linux; its name takes up to 20 of them.
 _LONGEST_SOCKET_FOLDER = 80
@@ -75,6 +75,8 @@ class Home:
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             except OSError as error:
+                if is_disk_full(error):
+                    raise DiskFullError.at(self.path) from error
                 raise SettingsError(f"Cannot create {folder}: {error.strerror}. Check PERDURE_HOME.") from error
         return folder
 
@@ -119,6 +121,9 @@ def write_private(path: Path, content: str | bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(staged, path)
+    except OSError as error:
+        error.filename = str(path)  # a failed write names no file
+        raise
     finally:
         Path(staged).unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from perdure.core.discovery import instances
-from perdure.core.errors import NotFoundError, PerdureError
+from perdure.core.errors import DiskFullError, NotFoundError, PerdureError, is_disk_full
 from perdure.service.routing import Route
 from perdure.tools.runtime import Runtime
 
@@ -32,6 +32,8 @@ def build_app(runtime: Runtime) -> Starlette:
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
+                if is_disk_full(error):
+                    return _error(DiskFullError.at(getattr(error, "filename", None) or runtime.home.path))
                 log.exception("%s %s failed", declared.method, declared.path)
                 return _error(PerdureError(f"Perdure failed with {type(error).__name__}. See `perdure logs worker`."))
 

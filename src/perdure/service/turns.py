@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from starlette.responses import Response
 
+from perdure.core.disk import require_room
 from perdure.core.errors import UnavailableError, UsageError
 from perdure.core.submission import Submission
 from perdure.service.routing import Caller, event_stream, route
@@ -48,6 +49,9 @@ async def submit(caller: Caller, body: Submission) -> dict[str, Any]:
     """Queue a message. Once this answers, the message is stored and will be answered."""
     body = await keyed(caller, body)
     async with caller.db.transaction() as tx:
+        # Postgres may still find room for a message that Temporal has none to work on.
+        if not (body.key and await turns.with_key(tx, caller.owner, body.key)):
+            require_room(caller.runtime.home)
         turn = await intake.submit(caller.runtime, tx, caller.owner, body)
         return turn_view(await turns.progress(tx, turn.id))
 

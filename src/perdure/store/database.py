@@ -128,7 +128,7 @@ class Database(Query):
             async with self._pool.connection() as connection:
                 yield connection
         except psycopg.errors.DiskFull as error:
-            raise DiskFullError("The database's disk is full. Free some space; accepted work then goes on.") from error
+            raise DiskFullError.at("the database") from error
         except psycopg.errors.ProgramLimitExceeded:
             raise
         except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout) as error:

@@ -5,8 +5,9 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from perdure.backends.sandbox import SandboxAwayError
-from perdure.core.errors import DiskFullError, PerdureError, SupersededError, UnavailableError
+from perdure.backends.sandbox import SandboxAwayError, SandboxError
+from perdure.core.disk import require_room
+from perdure.core.errors import PerdureError, SupersededError, UnavailableError, is_disk_full
 from perdure.core.secrets import Secrets
 from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
@@ -29,11 +30,15 @@ async def invoke(ctx: ToolContext) -> Result:
     """Run the context's call. Failures are results; what is raised calls for a retry or is a `Suspended`."""
     try:
         result = await _run(ctx)
-    except (Suspended, SupersededError, UnavailableError, DiskFullError, SandboxAwayError):
+    except (Suspended, SupersededError, UnavailableError, SandboxAwayError):
         raise
     except PerdureError as error:
+        if isinstance(error, SandboxError):  # with no room for its state, the call waits and does not fail
+            require_room(ctx.runtime.home)
         result = Result(f"Error: {error}", ok=False)
     except Exception as error:
+        if is_disk_full(error):
+            require_room(ctx.runtime.home)
         log.exception("The tool %s failed", ctx.call.name)
         result = Result(f"Error: {ctx.call.name} failed with {type(error).__name__}: {error}", ok=False)
     text = "\n".join([*(f"[{notice}]" for notice in ctx.notices), result.text[:MAX_RESULT_CHARACTERS]])
