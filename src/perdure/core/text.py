@@ -47,9 +47,14 @@ def storable_json(value: Any, depth: int = 0) -> Any:
     return value
 
 
+def without_colours(text: str) -> str:
+    """Remove a terminal's escape sequences, which come along when text is saved from a program's output."""
+    return _ESCAPES.sub("", text)
+
+
 def printable(text: str) -> str:
     """Remove whatever would steer a terminal or reorder the text on it."""
-    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+    return _CONTROLS.sub("", without_colours(text))
 
 
 def one_line(text: str, limit: int = 80) -> str:

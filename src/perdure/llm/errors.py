@@ -14,7 +14,7 @@ _OVERFLOW = re.compile(
     r"|input (is )?too long|exceeded model token limit|prompt exceeds max length|request too large",
     re.I,
 )
-_WINDOW = re.compile(r"""(?:n_ctx['"]?: ?|maximum context length is |tokens > |model token limit: )(\d+)""")
+_WINDOW = re.compile(r"""(?:n_ctx['"]?: ?|maximum context length is |tokens > |model token limit: )(\d{1,9})""")
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|insufficient balance|exceeded_current_quota", re.I)
 
 
@@ -45,8 +45,8 @@ class ContextOverflowError(ModelError):
 def classify(status: int | None, body: Any, headers: Mapping[str, str]) -> ModelError:
     """`status` is None for an error inside a stream that began well."""
     detail = body.get("error", body) if isinstance(body, dict) else body
-    if status is None and isinstance(detail, dict) and str(detail.get("code")).isdigit():
-        status = int(detail["code"]) if 400 <= int(detail["code"]) < 600 else None
+    if status is None and isinstance(detail, dict) and re.fullmatch("[45][0-9][0-9]", str(detail.get("code"))):
+        status = int(detail["code"])
     said = one_line(str(detail.get("message") or detail) if isinstance(detail, dict) else str(detail), 500)
     message, everything = f"HTTP {status}: {said}" if status else said, str(body)[:5000]
     if status == 413 or (status in (None, 400, 422, 500) and _OVERFLOW.search(everything)):
@@ -67,5 +67,5 @@ def _retry_after(headers: Mapping[str, str]) -> float:
         return float(given)
     try:
         return max(0, parsedate_to_datetime(given).timestamp() - time.time())
-    except ValueError:
+    except (ValueError, OverflowError):
         return 0

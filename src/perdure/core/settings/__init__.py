@@ -59,10 +59,10 @@ def load(home: Home) -> Settings:
 def parse(text: str, source: str = "config.toml") -> Settings:
     try:
         return Settings.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"{source} is not valid TOML: {error}.{typing_slips(text)}") from error
     except ValidationError as error:
         raise SettingsError(f"{source}: {describe(error)}") from error
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{source} is not valid TOML: {error}.{typing_slips(text)}") from error
 
 
 def describe(error: ValidationError) -> str:
@@ -84,7 +84,7 @@ def update(home: Home, changes: Mapping[tuple[str, ...], Any]) -> Settings:
 
     try:
         document = tomlkit.parse(read_text(home.config) if home.config.exists() else "")
-    except TOMLKitError as error:
+    except (TOMLKitError, RecursionError) as error:
         raise SettingsError(f"{home.config} is not valid TOML: {error}.") from error
     for path, value in changes.items():
         table: Any = document

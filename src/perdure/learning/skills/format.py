@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import yaml
 
 from perdure.core.errors import LimitError, UsageError
-from perdure.core.text import storable
+from perdure.core.text import printable, storable, without_colours
 from perdure.learning import wording
 
 MAIN_FILE = "SKILL.md"
@@ -80,11 +81,12 @@ def parse(text: str, folder: str = "") -> Skill:
     """`folder` names a skill that does not name itself. Fields that the format lacks move into `metadata`."""
     if len(text) > MAX_MAIN_BYTES:
         raise LimitError(f"{MAIN_FILE} may have {MAX_MAIN_BYTES:,} characters.")
-    head, body = _split(storable(text).replace("\r\n", "\n").lstrip("\ufeff \t\n"))
+    head, body = _split(without_colours(storable(text)).replace("\r\n", "\n").lstrip("\ufeff \t\n"))
     fields = {str(key).strip().lower(): value for key, value in _fields(head).items() if value}
     name = slug(_text(fields.pop("name", ""))) or slug(folder)
     prose = (line for line in body.splitlines() if line.strip() and not line.startswith(("#", "`", "<", "-")))
-    description = wording.squeeze(_text(fields.pop("description", ""))) or wording.squeeze(next(prose, ""))
+    described = (wording.squeeze(printable(line)) for line in chain([_text(fields.pop("description", ""))], prose))
+    description = next(filter(None, described), "")
     if not name or not description:
         raise UsageError(f"{MAIN_FILE} has no {'description' if name else 'name'}. Add one to its front matter.")
     front: dict[str, Any] = {
