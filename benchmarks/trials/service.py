@@ -1,0 +1,212 @@
+"""Trials of the control service, the HTTP API and the tools, on a real stack."""
+
+import json
+import random
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import httpx2
+
+from benchmarks.trials import Trial, limit
+from perdure.core.errors import PerdureError, UsageError
+from perdure.service.app import routes
+from perdure.tools import registry
+from perdure.tools.tool import json_schema
+from tests.support.model import calls, say
+from tests.support.stack import Agent
+
+MB = 1_000_000
+NOISE = random.Random(1).randbytes(100_000).hex()  # Postgres cannot compress it into an index
+# These would reach beyond this machine, or wait for news.
+_ROUTES_LEFT_OUT = ("skill-hubs", "skills/install", "/backends", "/mcp", "/news", "/events")
+_TOOLSETS_LEFT_OUT = ("web", "mcp")
+
+
+def sample(schema: dict[str, Any], known: dict[str, str], name: str = "") -> Any:
+    """A modest value that meets a schema."""
+    schema = schema.get("anyOf", [schema])[0]
+    if schema.get("type") == "object":
+        return {each: sample(schema["properties"][each], known, each) for each in schema.get("required", [])}
+    if schema.get("type") == "array":
+        return [sample(schema.get("items", {}), known)]
+    simple = {"integer": 1, "number": 1, "boolean": True}
+    return schema["enum"][0] if "enum" in schema else simple.get(schema.get("type", ""), known.get(name, "a"))
+
+
+def extremes(schema: dict[str, Any], known: dict[str, str], path: str = "") -> Iterator[tuple[str, Any]]:
+    """Samples in which one field at a time is huge, each with that field's path."""
+    schema = schema.get("anyOf", [schema])[0]
+    if "properties" in schema:
+        for name, field in schema["properties"].items():
+            yield from ((at, sample(schema, known) | {name: v}) for at, v in extremes(field, known, f"{path}.{name}"))
+    elif schema.get("type") == "array":
+        yield from ((at, [value]) for at, value in extremes(schema.get("items", {}), known, path))
+    elif schema.get("type") in ("integer", "number"):
+        yield from ((path, value) for value in (10**30, -(10**30)))
+    elif schema.get("type") == "string" and "enum" not in schema:
+        yield path, NOISE
+
+
+class Rig:
+    def __init__(self, agent: Agent) -> None:
+        self.agent, self.post = agent, partial(agent.client.request, "POST")
+
+    def turn(self, text: str = "go", **options: Any) -> Any:
+        self.agent.model.script(say("ok"))
+        if (turn := self.agent.run(text, **options)).error:
+            raise PerdureError(turn.error)
+        return turn
+
+    def results(self, *wanted: tuple[str, dict[str, Any]]) -> list[str]:
+        self.agent.model.script(calls(*wanted), say("ok"))
+        turn = self.agent.run(profile={"risky": "deny", "attended": False})
+        rows = self.agent.sql("SELECT output FROM tool_calls WHERE turn_id = %s ORDER BY position", turn.turn)
+        assert turn.status == "completed", turn.error
+        return [row["output"] for row in rows]
+
+    def tool(self, name: str, /, **arguments: Any) -> str:
+        if (result := self.results((name, arguments))[0]).startswith("Error: "):
+            raise UsageError(result)
+        return result
+
+    def on_file(self, name: str, size: int, start: bytes = b"") -> None:
+        (self.agent.workspace / "file").write_bytes(start.ljust(size, b"a"))
+        self.tool(name, path="file")
+
+    def flood(self, command: str, notice: str) -> None:
+        assert notice in self.tool("terminal", command=command)
+        for output in self.agent.home.path.glob("sandboxes/*/commands/*/output"):
+            output.unlink()
+
+    def queue(self, count: int) -> None:
+        self.agent.model.script(calls(("clarify", {"question": "?"})))
+        first = self.agent.submit()
+        try:
+            for _ in range(count - 1):
+                self.post("/v1/turns", {"text": "a", "session": first.session})
+        finally:
+            self.agent.sql("DELETE FROM turns WHERE session_id = %s AND number > 1", first.session)
+            self.agent.client.stop(first.turn)
+
+    def jobs(self, count: int) -> None:
+        try:
+            for _ in range(count):
+                self.post("/v1/jobs", {"prompt": "a", "schedule": "@yearly", "paused": True})
+        finally:
+            self.agent.sql("DELETE FROM jobs")
+
+    def served(self, send: Callable[[httpx2.Client], httpx2.Response]) -> None:
+        command, token = [sys.executable, "-m", "perdure", "serve", "--port", "0", "--json"], NOISE[:32]
+        environment = self.agent.environment(PERDURE_SERVER_KEY=token)
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+            try:
+                url, headers = json.loads(server.stdout.readline())["url"], {"authorization": f"Bearer {token}"}
+                with httpx2.Client(base_url=url, headers=headers, timeout=60) as client:
+                    response = send(client)
+            finally:
+                server.terminate()
+        if response.status_code in (413, 429):
+            raise UsageError(response.json()["error"]["message"])
+        assert response.status_code in (200, 401), response.text
+
+    def sweep_route(self, method: str, path: str, schema: dict[str, Any], known: dict[str, str]) -> None:
+        crashes = []
+        for field, given in extremes(schema, known):
+            body = given.pop("body", None)
+            given = {name: value[:20_000] if value is NOISE else value for name, value in given.items()}
+            try:
+                self.agent.client.request(method, path.format(**given), body, query=given | {"wait": None})
+            except PerdureError as error:
+                crashes += [f"{field}{str(error).removeprefix('Perdure')[:40]}"] * (" failed with " in str(error))
+            except httpx2.InvalidURL:
+                continue
+        assert not crashes, crashes
+
+    def sweep_tool(self, name: str, schema: dict[str, Any]) -> None:
+        (self.agent.workspace / "a").write_text("a\n")
+        tried = list(extremes(schema, {"command": "true"}))
+        results = self.results(*((name, given) for _, given in tried)) if tried else []
+        crashes = [
+            f"{field}: {said[:90]}" for (field, _), said in zip(tried, results, strict=True) if " failed with " in said
+        ]
+        assert not crashes, crashes
+
+
+def limits(rig: Rig) -> Iterator[list[Trial]]:
+    def images(count: int, size: int) -> None:
+        rig.turn(images=[{"media_type": "image/png", "data": "A" * (size * 4 // 3)}] * count)
+
+    def past(count: int) -> None:
+        rig.post("/v1/sessions/import", {"messages": [{"session": "a", "role": "user", "content": "a"}] * count})
+
+    def strangers(count: int, client: httpx2.Client) -> httpx2.Response:
+        answers = [client.get("/v1/health", headers={"authorization": ""}) for _ in range(count)]
+        return max(answers, key=lambda answer: answer.status_code)
+
+    rig.agent.configure(model={"context_window": 2_000_000})
+    yield limit("a message, characters", MB, lambda n: rig.turn("a " * (n // 2)))
+    yield limit("a message's images", 20, lambda n: images(n, 3))
+    yield limit("a message's image, bytes", 15 * MB, lambda n: images(1, n), far=3)
+    yield limit("instructions, characters", 200_000, lambda n: rig.turn(profile={"instructions": "a" * n}))
+    yield limit("a set-up script, characters", 500_000, lambda n: rig.turn(profile={"setup": "#" * n}))
+    yield limit("variables", 5000, lambda n: rig.turn(environment={f"LC_{each}": "a" for each in range(n)}))
+    yield limit("a request, bytes", 64 * MB, lambda n: rig.post("/v1/search", {"queries": [], "a": "a" * (n - 30)}), 3)
+    yield limit("a submission's key, characters", 400, lambda n: rig.turn(key=NOISE[:n]))
+    yield limit("messages waiting", 1000, rig.queue)
+    yield limit(
+        "a job's prompt, characters",
+        100_000,
+        lambda n: rig.post("/v1/jobs", {"prompt": "a" * n, "schedule": "@yearly"}),
+    )
+    rig.agent.sql("DELETE FROM jobs")
+    yield limit("jobs", 1000, rig.jobs)
+    yield limit("a fact, characters", 20_000, lambda n: rig.post("/v1/memory", {"text": NOISE[:n]}))
+    yield limit("queries at once", 1000, lambda n: rig.post("/v1/search", {"queries": ["a"] * n}))
+    yield limit("messages in one import", 50_000, past)
+    yield [Trial("a query of 10,000,000 characters", lambda: rig.post("/v1/search", {"queries": ["ab " * 3 * MB]}))]
+    yield limit(
+        "an API request, bytes",
+        32 * MB,
+        lambda n: rig.served(lambda c: c.post("/v1/search", content=b'{"queries": []}'.ljust(n))),
+        3,
+    )
+    yield limit("strangers' requests a minute", 60, lambda n: rig.served(partial(strangers, n)))
+    yield limit("a command, characters", 500_000, lambda n: rig.tool("terminal", command="#" * n))
+    yield limit("code, characters", 500_000, lambda n: rig.tool("execute_code", code="#" * n))
+    yield limit("a file to read, bytes", 20 * MB, partial(rig.on_file, "read_file"))
+    yield limit(
+        "a call's arguments, characters", 10 * MB, lambda n: rig.tool("write_file", path="b", content="a" * (n - 30)), 5
+    )
+    yield limit("an image to read, bytes", 3_750_000, partial(rig.on_file, "read_image", start=b"\x89PNG\r\n\x1a\n"), 5)
+    yield limit("tasks on a list", 500, lambda n: rig.tool("todo", todos=[{"content": "a"}] * n))
+    yield [
+        Trial(
+            "sub-agents at once: 50,000",
+            lambda: rig.tool("delegate_task", tasks=[{"goal": "a"}] * 50_000),
+            ("refused",),
+        ),
+        Trial("a command's output, 100 MB", partial(rig.flood, "yes | head -c 100000000", "bytes are only in")),
+        Trial("a command's output, endless", partial(rig.flood, "yes", "Killed after it wrote")),
+        Trial(
+            "a pattern that backtracks",
+            lambda: rig.on_file("read_file", 100) or rig.tool("search_files", pattern="(a*)*b", path="file"),
+        ),
+    ]
+
+
+def trials(agent: Agent) -> Iterator[Trial]:
+    rig = Rig(agent)
+    for pair in limits(rig):
+        yield from pair
+    for tool in registry.built_in().values():
+        if tool.toolset not in _TOOLSETS_LEFT_OUT:
+            yield Trial(f"huge arguments: {tool.name}", partial(rig.sweep_tool, tool.name, tool.parameters), ("taken",))
+    turn = rig.turn()
+    known = {"session": turn.session, "turn": turn.turn, "schedule": "@yearly", "platform": "telegram"}
+    for route in sorted(routes(), key=lambda each: each.method == "DELETE"):
+        if not any(part in route.path for part in _ROUTES_LEFT_OUT):
+            attempt = partial(rig.sweep_route, route.method, route.path, json_schema(route.arguments), known)
+            yield Trial(f"huge fields: {route.method} {route.path}", attempt, ("taken",))
