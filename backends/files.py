@@ -6,6 +6,7 @@ from perdure.backends.runner import Runner
 from perdure.backends.sandbox import Completed, SandboxError
 
 MAX_FILE_BYTES = 20_000_000
+MAX_ARGUMENT_BYTES = 130_000  # Linux starts no program with one of 128 KB
 
 # Enters the shell's directory, as a command would.
 _ENTER = """
@@ -61,6 +62,8 @@ class Files:
 
     async def sh(self, script: str, *arguments: str, stdin: bytes = b"", timeout: float = 60) -> Completed:
         """Run a short script of Perdure's own in the shell's directory. Outside text goes in `arguments` or `stdin`."""
+        if any(len(argument.encode(errors="replace")) > MAX_ARGUMENT_BYTES for argument in arguments):
+            raise SandboxError(f"A path, a pattern or another such text may have {MAX_ARGUMENT_BYTES:,} bytes.")
         argv = ["sh", "-c", _ENTER + script, "sh", self.runner.shell_state, self.runner.place.workspace, *arguments]
         return await self.runner.sandbox.run(argv, stdin, timeout)
 

@@ -195,7 +195,17 @@ def test_any_markdown_is_split_into_pieces_that_fit(text, dialect, limit):
         assert all(0 < measure(piece) <= limit for piece in markup.pieces(text, dialect, limit, measure))
 
 
-HEADERS = ["From", "To", "Cc", "Subject", "Message-ID", "Content-Type", "Content-Disposition", "Content-Transfer-Encoding", "In-Reply-To"]
+HEADERS = [
+    "From",
+    "To",
+    "Cc",
+    "Subject",
+    "Message-ID",
+    "Content-Type",
+    "Content-Disposition",
+    "Content-Transfer-Encoding",
+    "In-Reply-To",
+]
 HEADER = soup("""ann@a.example own@b.example < > ( ) " ; : , @ [ =?utf-8?b? =?x?q? ?= text/html multipart/mixed;
     boundary=b charset= filename= filename*= idna utf-16 attachment base64""", most=8)  # fmt: skip
 
@@ -360,7 +370,17 @@ def test_spoiled_settings_of_another_agent_do_not_hold_up_its_persona(saved, of_
 
 
 SSH = """box jump * ! @ : [ ] , " = % %h %p 22 -1 99999 none"""
-OPTIONS = ["Host", "HostName", "Port", "User", "ProxyJump", "ProxyCommand", "IdentityFile", "UserKnownHostsFile", "HostKeyAlias"]
+OPTIONS = [
+    "Host",
+    "HostName",
+    "Port",
+    "User",
+    "ProxyJump",
+    "ProxyCommand",
+    "IdentityFile",
+    "UserKnownHostsFile",
+    "HostKeyAlias",
+]
 
 
 @fuzz(st.lists(st.tuples(st.sampled_from(OPTIONS), soup(SSH, most=3)).map(" ".join), max_size=5), soup(SSH, most=4))

@@ -23,7 +23,9 @@ class PastMessage(BaseModel):
     tool_calls: list[dict[str, str]] = Field([], max_length=500)
     tool_call_id: str | None = None
     title: str | None = None
-    nth: int | None = Field(None, ge=0, description="For an import in parts: how many equal messages came before.")
+    nth: int | None = Field(
+        None, ge=0, lt=2**31, description="For an import in parts: how many equal messages came before."
+    )
 
     @field_validator("role", mode="before")
     @classmethod

@@ -1,6 +1,7 @@
 """Text from users, models and tools, made safe to store and to show."""
 
 import codecs
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -88,19 +89,25 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def typing_slips(text: str) -> str:
-    """For a syntax error: name what looks right on the screen, but comes from a word processor or a chat."""
+def slips_in(text: str) -> list[tuple[int, str]]:
+    """What looks right on the screen, but comes from a word processor or a chat: each kind's first line, and advice."""
     found = [(match, advice) for pattern, advice in _SLIPS.items() if (match := re.search(pattern, text))]
-    return "".join(f" Line {text.count(chr(10), 0, match.start()) + 1} {advice}." for match, advice in found)
+    return [(text.count("\n", 0, match.start()) + 1, advice) for match, advice in found]
+
+
+def typing_slips(text: str) -> str:
+    """To follow a syntax error."""
+    return "".join(f" Line {line} {advice}." for line, advice in slips_in(text))
 
 
 def read_text(path: Path, limit: int = 1_000_000) -> str:
     """A file that a user wrote, of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            data = b"" if size > limit else file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > limit:
+    if max(size, len(data)) > limit:
         raise LimitError(f"{path} is larger than the limit of {limit:,} bytes.")
     return decode(data)

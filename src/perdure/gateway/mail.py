@@ -5,17 +5,49 @@ import html
 import re
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
+from itertools import count
+from typing import Any
 
 from perdure.core.chat import Attachment, Incoming
+from perdure.core.errors import LimitError
 from perdure.core.text import decode, one_line
 
+MAX_PARTS = 200
+MAX_HEADER_CHARACTERS = 30_000  # of those that are read: the addresses, the subject and the parts' types and names
 _AUTOMATIC = ("list-id", "list-unsubscribe", "x-autoreply", "x-autorespond", "x-failed-recipients")
 _QUOTE_STARTS = re.compile(r"^(?:On [^\n]{1,200}\n?[^\n]{0,200}wrote:|-- |-+ ?Original Message ?-+)$", re.M)
 
 
 def read(raw: bytes, uid: str, own: str, authserv_id: str) -> Incoming | str:
     """The message in a mail, or why it is passed over."""
-    mail = message_from_bytes(raw, policy=policy.default)
+    try:
+        return _read(message_from_bytes(raw, policy=_bounded_policy()), uid, own, authserv_id)
+    except LimitError as error:
+        return str(error)
+    except Exception as error:  # the parser has many ways to fail, and one bad mail must not hold up the rest
+        return f"it cannot be parsed ({type(error).__name__})"
+
+
+def _bounded_policy() -> "policy.EmailPolicy[EmailMessage]":
+    """Anybody can send a mail, and the parser takes quadratic time over a header, anew each time that it is read."""
+    parts, headers = count(), dict[tuple[str, str], Any]()
+
+    def part(policy: "policy.EmailPolicy[EmailMessage]") -> EmailMessage:
+        if next(parts) > MAX_PARTS:
+            raise LimitError(f"it has more than {MAX_PARTS} parts")
+        return EmailMessage(policy)
+
+    def header(name: str, value: str) -> Any:
+        if (name, value) not in headers:
+            if len(value) + sum(len(known) for _, known in headers) > MAX_HEADER_CHARACTERS:
+                raise LimitError(f"its headers have more than {MAX_HEADER_CHARACTERS:,} characters")
+            headers[name, value] = policy.default.header_factory(name, value)
+        return headers[name, value]
+
+    return policy.default.clone(message_factory=part, header_factory=header)
+
+
+def _read(mail: EmailMessage, uid: str, own: str, authserv_id: str) -> Incoming | str:
     senders = [address for header in mail.get_all("from", []) for address in header.addresses]
     if len(senders) != 1:
         return "it does not have exactly one sender"

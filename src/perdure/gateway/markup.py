@@ -17,6 +17,7 @@ _EVERYONE = re.compile(r"@(?=(?:everyone|here|channel|all|room)(?![a-z0-9]))|<(?
 _LINK = re.compile(r"(?:https?://|mailto:)[^\s<>|()\"`]{1,500}")
 # markdown-it is slow on some long inputs. Past this, a reply goes out as it was written.
 _LONGEST_PARSED = 200_000
+_MOST_BRACKETS = 10_000  # the parser looks far ahead from each
 
 
 def utf16_units(text: str) -> int:
@@ -101,7 +102,8 @@ WHATSAPP = Dialect(str, _SINGLE_MARKS, _ticks, lambda text, _: f"```{_unfenced(t
 def pieces(markdown: str, dialect: Dialect, limit: int, measure: Callable[[str], int] = utf16_units) -> list[str]:
     """The messages that carry a text, each within `limit` as it will be sent."""
     done, current = [], ""
-    for span in _spans(markdown) or [Span(markdown)]:
+    plain = (Span(markdown[at : at + _LONGEST_PARSED]) for at in range(0, len(markdown), _LONGEST_PARSED))
+    for span in _spans(markdown) or plain:
         while span.text:
             room = limit - measure(current)
             count = _fitting(span, dialect, room, measure)
@@ -138,8 +140,9 @@ def _at_a_break(text: str, count: int) -> int:
 
 
 def _spans(markdown: str) -> list[Span]:
-    if len(markdown) > _LONGEST_PARSED:
+    if len(markdown) > _LONGEST_PARSED or markdown.count("[") > _MOST_BRACKETS:
         return []
+    lines = re.split(r"\r\n?|\n", markdown)
     spans: list[Span] = []
     lists: list[int | None] = []  # each open list's next number
     gap, lead, quotes, heading, table_end = "", "", 0, False, False
@@ -149,7 +152,7 @@ def _spans(markdown: str) -> list[Span]:
             table_end = kind != "table_close"
         elif kind == "table_open" and token.map:
             table_end = True
-            body = [Span("\n".join(re.split(r"\r\n?|\n", markdown)[slice(*token.map)]), block="")]
+            body = [Span("\n".join(lines[slice(*token.map)]), block="")]
         elif kind.endswith("_list_open"):
             lists.append(int(token.attrs.get("start", 1)) if token.tag == "ol" else None)
         elif kind.endswith("_list_close"):

@@ -1,6 +1,7 @@
 """Assembles a reply from streamed chunks, allowing for the ways in which providers bend the format."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,10 @@ from perdure.llm.errors import ModelAwayError, ModelError, classify
 
 MAX_REPLY_BYTES = 100_000_000  # on the wire, where a token takes a few hundred bytes
 MAX_CALLS = 500
+MAX_ARGUMENT_CHARACTERS = 10_000_000
+# Repairing takes quadratic time at worst.
+_LONGEST_REPAIRED = 100_000
+_MOST_BRACKETS_REPAIRED = 1000
 _REASONING = ("reasoning_content", "reasoning")
 # Fields that describe a piece of the stream, and do not grow from one piece to the next.
 _LABELS = ("type", "id", "format", "name", "channel")
@@ -128,17 +133,24 @@ class Assembler:
             self._calls.append(call)
         call.id = call.id or wire_id
         call.name += "" if name == call.name else name
-        call.arguments += text
+        # Python grows a string in place only if nothing else refers to it. Otherwise each piece copies the whole.
+        grown, call.arguments = call.arguments, ""
+        grown += text
+        call.arguments = grown
         _merge(call.extra, piece)
 
 
 def parse_arguments(text: str, truncated: bool = False) -> tuple[dict[str, Any], str | None]:
     """A call's arguments, or {} and what to tell the model. Small slips are repaired; a cut-off text never is."""
+    if len(text) > MAX_ARGUMENT_CHARACTERS:
+        return {}, f"A call's arguments may have {MAX_ARGUMENT_CHARACTERS:,} characters, so nothing was run."
     try:
         try:
             value = json.loads(text.strip() or "{}", strict=False)
         except ValueError:
             if truncated or not text.rstrip().endswith("}") or text.count('"') - text.count('\\"') & 1:
+                raise
+            if len(text) > _LONGEST_REPAIRED or text.count("{") + text.count("[") > _MOST_BRACKETS_REPAIRED:
                 raise
             import json_repair
 
@@ -165,7 +177,9 @@ def _merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:
     for name, value in piece.items():
         known = whole.get(name)
         if isinstance(value, str) and isinstance(known, str) and name not in _LABELS:
-            whole[name] = known + value
+            whole[name] = ""  # so that it grows in place
+            known += value
+            whole[name] = known
         elif isinstance(value, dict) and isinstance(known, dict):
             _merge(known, value)
         elif isinstance(value, list):
@@ -192,4 +206,5 @@ def _usage(given: dict[str, Any]) -> Usage:
 
     cached = (given.get("prompt_tokens_details") or {}).get("cached_tokens") or given.get("cached_tokens")
     cost = float(given["cost"]) if isinstance(given.get("cost"), int | float) else None
+    cost = cost if cost is not None and math.isfinite(cost) else None
     return Usage(count(given.get("prompt_tokens")), count(given.get("completion_tokens")), count(cached), cost)

@@ -16,6 +16,9 @@ from perdure.core.text import MAX_NESTING, read_text, typing_slips
 from perdure.migrate.belongings import Belongings, Table
 
 MAX_FILE_BYTES = 20_000_000
+# Their parsers are written in Python, and would take many minutes over a file of the full size.
+_LONGEST_YAML = 500_000
+_LONGEST_JSON5 = 100_000
 _MOST_VALUES = 200_000
 _FACT_CHARACTERS = 2000  # recall passes over what does not fit its budget
 
@@ -32,6 +35,8 @@ def document(path: Path) -> Any:
     if not (text := text_of(path)).strip():
         return {}
     hint = typing_slips(text)
+    if path.suffix == ".yaml" and len(text) > _LONGEST_YAML:
+        raise LimitError(f"{path} has more than {_LONGEST_YAML:,} characters.")
     try:
         value = yaml.safe_load(text) if path.suffix == ".yaml" else _json(text)
     except yaml.MarkedYAMLError as error:
@@ -47,7 +52,9 @@ def _json(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        return json5.loads(text)  # far slower
+        if len(text) > _LONGEST_JSON5:
+            raise
+        return json5.loads(text)
 
 
 def _check_size(path: Path, value: Any) -> None:
@@ -95,7 +102,7 @@ def markdown_entries(text: str) -> Iterator[str]:
     from markdown_it import MarkdownIt
 
     lines, heading = text.split("\n"), ""
-    for token in MarkdownIt().parse(text):
+    for token in MarkdownIt().disable("inline").parse(text):
         if token.map and token.level == (token.type == "list_item_open") and "_list_" not in token.type:
             block = "\n".join(lines[slice(*token.map)]).strip()
             if token.type == "heading_open":

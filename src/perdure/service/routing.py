@@ -22,6 +22,7 @@ from perdure.tools.runtime import Runtime
 from perdure.tools.tool import arguments_model
 
 MAX_BODY_BYTES = 64_000_000
+_LONGEST_PATH_PART = 600  # Postgres indexes up to 2,700 bytes
 OWNER_HEADER = "x-perdure-owner"
 
 
@@ -58,6 +59,8 @@ class Route:
         owner = request.headers.get(OWNER_HEADER, DEFAULT_OWNER)
         if not re.fullmatch(r"\w[\w.@+-]{0,99}", owner):
             raise UsageError("An owner's name has up to 100 letters, digits and the signs . @ + _ -")
+        if any(len(part) > _LONGEST_PATH_PART for part in request.path_params.values()):
+            raise UsageError(f"A name in a route's path has up to {_LONGEST_PATH_PART} characters.")
         given: dict[str, Any] = {**request.query_params, **request.path_params}
         if "body_" in self.arguments.model_fields:
             given["body"] = await _json_body(request)

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import dropwhile
 
 _SECRET_PATH = re.compile(
     r"(^|/)(\.env(\.(?!example|sample|template)[\w.-]+)?|\.netrc|\.pgpass|\.pypirc|\.git-credentials|g?shadow-?"
@@ -44,6 +45,7 @@ _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?")
 _PYTHON_LAUNCHERS = {"system", "popen", "Popen", "run", "check_call", "check_output", "getoutput"}
 _OPERATORS = ";&|()<>\n"
 _DEEPEST = 5
+_LONGEST_PATH = 4096
 
 
 def is_secret_path(path: str) -> bool:
@@ -68,13 +70,12 @@ def of_command(command: str, workspace: str | None, depth: int = 0) -> str | Non
             return reason
     directory = workspace or "/"
     for words, written in _simple_commands(command):
-        while words and (posixpath.basename(words[0]) in _PREFIXES or re.match(r"\w+=|-|\d+[smh]?$", words[0])):
-            words = words[1:]
+        words = list(dropwhile(_comes_before_the_program, words))
         program, arguments = (posixpath.basename(words[0]), words[1:]) if words else ("", [])
         if reason := _of_program(program, arguments, workspace, depth):
             return reason
         if program == "cd":
-            directory = _absolute(arguments[0] if arguments else "~", directory)
+            directory = _absolute(arguments[0] if arguments else "~", directory)[:_LONGEST_PATH]
         for path in (*written, *_changed_by(program, arguments)):
             place = _absolute(path, directory)
             if workspace and not f"{place}/".startswith(f"{workspace.rstrip('/')}/") and not _SCRATCH.fullmatch(place):
@@ -99,6 +100,10 @@ def of_python(code: str, workspace: str | None) -> str | None:
         if name in _PYTHON_LAUNCHERS and (reason := of_command(" ".join(words), workspace)):
             return reason
     return None
+
+
+def _comes_before_the_program(word: str) -> bool:
+    return posixpath.basename(word) in _PREFIXES or bool(re.match(r"\w+=|-|\d+[smh]?$", word))
 
 
 def _of_program(program: str, arguments: list[str], workspace: str | None, depth: int) -> str | None:
@@ -144,7 +149,7 @@ def _without_heredocs(command: str) -> str:
 
 def _simple_commands(command: str) -> Iterator[tuple[list[str], list[str]]]:
     """Each command's words, and the files that it redirects into."""
-    lexer = shlex.shlex(re.sub(r"(?m)^\s*#.*", "", command), posix=True, punctuation_chars=_OPERATORS)
+    lexer = shlex.shlex(re.sub(r"(?m)^[ \t\r]*#.*", "", command), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         tokens = list(lexer)

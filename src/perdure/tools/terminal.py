@@ -1,6 +1,8 @@
 """The terminal toolset: commands, in the foreground and in the background."""
 
+import asyncio
 import time
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -16,13 +18,16 @@ MAX_COMMAND_CHARACTERS = 500_000
 # Small models drop the "./" before a program's name, even when told the exact command.
 _WITH_DIRECTORY_ON_PATH = "case $PATH in *:.) ;; *) PATH=$PATH:. ;; esac; "
 _TAIL_BYTES = 8000
+_JUDGED_AT_ONCE = 20_000
 
 
 async def approve_command(ctx: ToolContext, command: str) -> None:
     if len(command) > MAX_COMMAND_CHARACTERS:
         raise ToolError(f"A command may have {MAX_COMMAND_CHARACTERS:,} characters. Write a script to a file instead.")
     runner = await ctx.runner()
-    if reason := risk.of_command(command, None if runner.sandbox.isolated else runner.place.workspace):
+    judge = partial(risk.of_command, command, None if runner.sandbox.isolated else runner.place.workspace)
+    # The longest commands take seconds to read, and the worker's heartbeats must go on meanwhile.
+    if reason := await asyncio.to_thread(judge) if len(command) > _JUDGED_AT_ONCE else judge():
         await ctx.require_approval(command, reason)
 
 

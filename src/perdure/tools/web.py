@@ -23,6 +23,7 @@ Urls = Annotated[
     BeforeValidator(lambda given: [given] if type(given) is str else given),
 ]
 _MOST_HTML_BYTES = 3_000_000
+_MOST_TAGS = 100_000
 _PDF_PAGES = 50
 
 
@@ -40,10 +41,12 @@ def readable_text(got: Fetched) -> str:
         return pdf_text(got.body, 1, _PDF_PAGES)
     if "html" not in got.media_type:
         return _text(got)
-    from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    page = BeautifulSoup(got.body[:_MOST_HTML_BYTES], "html.parser", from_encoding=got.charset)
+    from perdure.tools.pages import Page
+
+    kept = b"<".join(got.body[:_MOST_HTML_BYTES].split(b"<", _MOST_TAGS + 1)[: _MOST_TAGS + 1])
+    page = Page(kept, got.charset)
     title = page.title.get_text(strip=True) if page.title else ""
     for clutter in page.select("title, script, style, noscript, template, svg, nav, footer, iframe, img, [hidden]"):
         clutter.extract()
@@ -55,7 +58,7 @@ def readable_text(got: Fetched) -> str:
         text = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(main)
     except RecursionError:
         text = main.get_text("\n")
-    cut = f"\n[Only the first {_MOST_HTML_BYTES:,} bytes were read.]" * (len(got.body) > _MOST_HTML_BYTES)
+    cut = f"\n[Only the first {len(kept):,} bytes were read.]" * (len(got.body) > len(kept))
     return re.sub(r"\n{3,}", "\n\n", f"{title}\n\n{text}").strip() + cut
 
 

@@ -1,6 +1,7 @@
 """config.toml, one module a group of tables."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from functools import lru_cache
@@ -8,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from perdure.core.errors import SettingsError
+from perdure.core.errors import LimitError, SettingsError
 from perdure.core.home import Home, write_private
 from perdure.core.settings.agent import AgentSettings, ApprovalSettings, DelegationSettings
 from perdure.core.settings.backends import BackendSettings, LocalBackend
@@ -23,7 +24,10 @@ from perdure.core.settings.section import Section, suggest
 from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import TemporalSettings
 from perdure.core.settings.tools import ToolSettings
-from perdure.core.text import read_text, typing_slips
+from perdure.core.text import MAX_NESTING, read_text, storable_json, typing_slips
+
+# tomllib takes quadratic time and memory over a dotted key.
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*[\w"'-]++[ \t]*){{{MAX_NESTING}}}""")
 
 
 class Settings(Section):
@@ -58,11 +62,14 @@ def load(home: Home) -> Settings:
 @lru_cache(maxsize=8)
 def parse(text: str, source: str = "config.toml") -> Settings:
     try:
-        return Settings.model_validate(tomllib.loads(text))
+        if _DEEP_KEY.search(text):
+            raise RecursionError(f"a key has more than {MAX_NESTING} parts")
+        storable_json(document := tomllib.loads(text))  # a turn's row must be able to hold it
+        return Settings.model_validate(document)
     except ValidationError as error:
         raise SettingsError(f"{source}: {describe(error)}") from error
-    except (ValueError, RecursionError) as error:
-        raise SettingsError(f"{source} is not valid TOML: {error}.{typing_slips(text)}") from error
+    except (ValueError, RecursionError, LimitError) as error:
+        raise SettingsError(f"{source} is not valid TOML: {str(error).rstrip('.')}.{typing_slips(text)}") from error
 
 
 def describe(error: ValidationError) -> str:

@@ -70,15 +70,11 @@ class EmailAdapter(Adapter[Email]):
     async def _take(self, imap: IMAPClient, uid: int, name: str) -> None:
         fetched = await asyncio.to_thread(imap.fetch, [uid], [f"BODY.PEEK[]<0.{MAX_MAIL_BYTES}>"])
         raw = fetched.get(uid, {}).get(b"BODY[]<0>") or b""
-        try:
-            whole = len(raw) < MAX_MAIL_BYTES
-            read = (
-                await asyncio.to_thread(mail.read, raw, name, self.settings.address, self.settings.authserv_id)
-                if whole
-                else "it is too large"
-            )
-        except Exception as error:  # the parser has many ways to fail, and one bad mail must not hold up the rest
-            read = f"it cannot be parsed ({type(error).__name__})"
+        read = (
+            await asyncio.to_thread(mail.read, raw, name, self.settings.address, self.settings.authserv_id)
+            if len(raw) < MAX_MAIL_BYTES
+            else "it is too large"
+        )
         if isinstance(read, str):
             log.info("email: mail %s is passed over: %s", uid, read)
         else:

@@ -12,8 +12,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from lzma import LZMAError
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from perdure.core.errors import LimitError, NotFoundError, UsageError
 from perdure.core.secrets import redact
@@ -24,7 +25,9 @@ from perdure.learning.skills.format import MAIN_FILE, Skill
 MAX_SOURCE_BYTES = 500_000_000
 MAX_SOURCE_ENTRIES = 100_000
 _CLONE_SECONDS = 300
+_LONGEST_TAR_HEADER = 1_000_000
 _IGNORED = {".git", "node_modules", "__pycache__", "__MACOSX", ".DS_Store", ".venv", ".archive"}
+_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError, OSError, RuntimeError, ValueError)
 _GIT = re.compile(r"(?:https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
 
 
@@ -146,8 +149,16 @@ def _unpack(archive: Path, root: Path) -> None:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with target.open("wb") as file:
                     shutil.copyfileobj(content, file)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+    except _DAMAGED as error:
         raise UsageError(f"{archive} is not a whole, unencrypted zip or tar archive.") from error
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """tarfile reads a long name or an extended header into memory, whatever its size."""
+        if self.type in b"LKxgX" and self.size > _LONGEST_TAR_HEADER:
+            raise tarfile.ReadError
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
@@ -155,9 +166,9 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
     if zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
-                regular = not entry.is_dir() and not stat.S_ISLNK(entry.external_attr >> 16)
+                regular = not entry.filename.endswith("/") and not stat.S_ISLNK(entry.external_attr >> 16)
                 yield entry.filename, entry.file_size, zipped.open(entry) if regular else None
     else:
-        with tarfile.open(archive) as tarred:
+        with tarfile.open(archive, tarinfo=_Member) as tarred:
             for member in tarred:
                 yield member.name, member.size, tarred.extractfile(member) if member.isfile() else None
