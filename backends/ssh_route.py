@@ -92,12 +92,16 @@ def _hops(
         for number, each in enumerate(found["proxyjump"].split(",")):
             yield from _hops(config, settings, each.strip(), "", 0, depth + 1, jump=number == 0)
     host, port = found["hostname"], port or int(given[4] or found.get("port", 22))
+    if not 0 < port < 65536:
+        raise ValueError(f"{port} is not a port")
     keys = [*filter(None, [settings.key_file]), *found.get("identityfile", [])]
     known = (
         [settings.known_hosts]
         if settings.known_hosts
         else [*shlex.split(found.get("userknownhostsfile", "~/.ssh/known_hosts")), "/etc/ssh/ssh_known_hosts"]
     )
+    if not known:
+        raise ValueError("UserKnownHostsFile names no file")
     yield Hop(
         host,
         port,

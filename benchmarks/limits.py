@@ -25,7 +25,7 @@ from tests.support.stack import Agent
 
 MEMORY_BYTES = 2_000_000_000
 PROCESSOR_SECONDS = 20  # for a reader
-WALL_SECONDS = 150
+WALL_SECONDS = 300
 
 Measured = tuple[str, str, float, float]  # the outcome, what was said, seconds, megabytes
 

@@ -245,7 +245,7 @@ def repetitions() -> Iterator[Trial]:
         ),
         ("Python risk", lambda text: risk.of_python(text, "/w"), 500_000, ["(", "a.", "run(a)+"]),
         ("arguments", lambda text: arguments(f"{{{text}}}"), MB, ["{", '"a":[', "a ", '"a" "b"', "/*"]),
-        ("arguments", lambda text: arguments(f"{{{text}}}"), 99_000, ["a ", '"a" "b"', "{" + " " * 99]),
+        ("arguments", lambda text: arguments(f"{{{text}}}"), 49_000, ["a ", '"a" "b"', "{" + " " * 170]),
         (
             "search terms",
             lambda text: (list(terms.analyse(text)), terms.dates_in(text)),

@@ -95,6 +95,11 @@ def test_a_json_line_with_typographic_quotes_is_explained(tmp_path):
         list(read_objects(tmp_path / "a"))
 
 
+def test_a_terminal_that_lacks_a_character_gets_its_code(fresh):
+    fresh.configure(model={"name": "café"})
+    assert "caf\\xe9" in fresh.cli("config", "get", "model.name", env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_huge_fields_are_refused_by_name(agent):
     assert "may have 130,000 bytes" in agent.tool("search_files", pattern="a" * 200_000)
     with pytest.raises(UsageError, match="up to 600"):

@@ -359,6 +359,7 @@ FOREIGN = values("kind every at interval once everyMs minutes source file id $in
 
 
 @fuzz(spoiled(HERMES, FOREIGN), spoiled(OPENCLAW, FOREIGN))
+@example(HERMES, {"$include": "~nobody-here/a"})
 def test_spoiled_settings_of_another_agent_do_not_hold_up_its_persona(saved, of_hermes, of_openclaw):
     saved("hermes/config.yaml", yaml.safe_dump(of_hermes))
     saved("hermes/cron/jobs.json", json.dumps(of_hermes))
@@ -366,7 +367,7 @@ def test_spoiled_settings_of_another_agent_do_not_hold_up_its_persona(saved, of_
     saved("openclaw/cron/jobs.json", json.dumps(of_openclaw))
     saved("openclaw/workspace/SOUL.md", "Be kind.")
     found = openclaw.read(saved("openclaw/openclaw.json", json.dumps(of_openclaw)).parent.resolve())
-    assert "Be kind." in found.persona or found.skipped
+    assert "Be kind." in found.persona or found.unreadable
 
 
 SSH = """box jump * ! @ : [ ] , " = % %h %p 22 -1 99999 none"""
@@ -384,6 +385,7 @@ OPTIONS = [
 
 
 @fuzz(st.lists(st.tuples(st.sampled_from(OPTIONS), soup(SSH, most=3)).map(" ".join), max_size=5), soup(SSH, most=4))
+@example(["Port -1"], "box")
 def test_any_ssh_config_gives_a_route_or_an_error(saved, lines, host):
     config = saved("ssh_config", "\n".join(lines))
     with suppress(PerdureError):

@@ -1,5 +1,6 @@
 """The `perdure` command. Each subcommand's module loads only when it is used."""
 
+import io
 import json
 import os
 import sys
@@ -68,6 +69,8 @@ def build_app() -> App:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     if arguments[:1] == ["--json"] and len(arguments) > 1:
         arguments = [*arguments[1:], "--json"]

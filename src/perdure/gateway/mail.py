@@ -32,7 +32,7 @@ def _bounded_policy() -> "policy.EmailPolicy[EmailMessage]":
     """Anybody can send a mail, and the parser takes quadratic time over a header, anew each time that it is read."""
     parts, headers = count(), dict[tuple[str, str], Any]()
 
-    def part(policy: "policy.EmailPolicy[EmailMessage]") -> EmailMessage:
+    def part(policy: Any) -> EmailMessage:
         if next(parts) > MAX_PARTS:
             raise LimitError(f"it has more than {MAX_PARTS} parts")
         return EmailMessage(policy)

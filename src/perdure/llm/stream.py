@@ -14,8 +14,8 @@ MAX_REPLY_BYTES = 100_000_000  # on the wire, where a token takes a few hundred 
 MAX_CALLS = 500
 MAX_ARGUMENT_CHARACTERS = 10_000_000
 # Repairing takes quadratic time at worst.
-_LONGEST_REPAIRED = 100_000
-_MOST_BRACKETS_REPAIRED = 1000
+_LONGEST_REPAIRED = 50_000
+_MOST_BRACKETS_REPAIRED = 300
 _REASONING = ("reasoning_content", "reasoning")
 # Fields that describe a piece of the stream, and do not grow from one piece to the next.
 _LABELS = ("type", "id", "format", "name", "channel")

@@ -53,7 +53,7 @@ class Belongings:
             reason = f"It lacks {error}."
         except (UsageError, OSError, sqlite3.Error) as error:
             reason = str(error)
-        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        except (ValueError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
             reason = f"It does not have the expected form ({type(error).__name__})."
         else:
             return

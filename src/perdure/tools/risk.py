@@ -44,6 +44,7 @@ _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?")
 _PYTHON_LAUNCHERS = {"system", "popen", "Popen", "run", "check_call", "check_output", "getoutput"}
 _OPERATORS = ";&|()<>\n"
+_PLAIN_WORD = re.compile(r"""[^\s;&|()<>'"\\]+""")
 _DEEPEST = 5
 _LONGEST_PATH = 4096
 
@@ -149,7 +150,9 @@ def _without_heredocs(command: str) -> str:
 
 def _simple_commands(command: str) -> Iterator[tuple[list[str], list[str]]]:
     """Each command's words, and the files that it redirects into."""
-    lexer = shlex.shlex(re.sub(r"(?m)^[ \t\r]*#.*", "", command), posix=True, punctuation_chars=_OPERATORS)
+    # shlex takes quadratic time over a word, and one that is longer than any path is only data.
+    shortened = _PLAIN_WORD.sub(lambda word: word[0][:_LONGEST_PATH], re.sub(r"(?m)^[ \t\r]*#.*", "", command))
+    lexer = shlex.shlex(shortened, posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         tokens = list(lexer)
