@@ -104,9 +104,10 @@ def date_terms(at: datetime) -> set[str]:
 def dates_in(query: str) -> set[str]:
     """The terms of the dates that a query names, in English or as ISO dates."""
     found = set()
+    in_may = re.search(r"\w May\b", query)  # "may" alone is seldom the month
     written = [(y, _MONTHS.index(m) + 1, d or later) for d, m, later, y in _WRITTEN_DATE.findall(query.lower())]
     for year, month, day in [*written, *re.findall(r"\b(\d{4})-(\d\d)(?:-(\d\d))?\b", query)]:
-        if year or day or month != 5 or re.search(r"\w May\b", query):  # "may" alone is seldom the month
+        if year or day or month != 5 or in_may:
             found |= {f"#{year}-{int(month)}" if year else f"#{int(month)}"} | (
                 {f"#{int(month)}-{int(day)}"} if day else set()
             )
