@@ -261,7 +261,7 @@ def repetitions() -> Iterator[Trial]:
         ("chat markup", lambda text: markup.pieces(text, markup.HTML, 4096), 10_000, ["[", "!["]),
         ("chat markup", lambda text: markup.pieces(text, markup.MARKDOWN, 2000), 20 * MB, ["a"]),
         ("a slash command", lambda text: slash.parse(f"/a{text}"), MB, [" a", "@a"]),
-        ("a mail's header", lambda text: letter(f"Cc: {text}\n\na"), 29_000, ["(", "a@b,", '"', "=?utf-8?q?a?= "]),
+        ("a mail's header", lambda text: letter(f"Cc: {text}\n\na"), 14_000, ["(", "a@b,", '"', "=?utf-8?q?a?= "]),
         ("a mail's header", lambda text: letter(f"Cc: {text}\n\na"), MB, ['"']),
         (
             "a mail's text",

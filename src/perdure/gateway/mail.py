@@ -13,7 +13,7 @@ from perdure.core.errors import LimitError
 from perdure.core.text import decode, one_line
 
 MAX_PARTS = 200
-MAX_HEADER_CHARACTERS = 30_000  # of those that are read: the addresses, the subject and the parts' types and names
+MAX_HEADER_CHARACTERS = 15_000  # of those that are read: the addresses, the subject and the parts' types and names
 _AUTOMATIC = ("list-id", "list-unsubscribe", "x-autoreply", "x-autorespond", "x-failed-recipients")
 _QUOTE_STARTS = re.compile(r"^(?:On [^\n]{1,200}\n?[^\n]{0,200}wrote:|-- |-+ ?Original Message ?-+)$", re.M)
 
