@@ -80,7 +80,8 @@ def test_commands_name_the_full_disk_when_no_stack_runs(cramped, disk):
     assert not cramped.home.is_supervised()
 
 
-@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("restart", [False, True])
 def test_a_full_disk_refuses_new_work_and_loses_none_that_was_accepted(cramped, disk, model, restart):
     agent, answer = cramped, threading.Event()
 
