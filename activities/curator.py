@@ -5,7 +5,7 @@ import logging
 from perdure.activities.adapter import adapter
 from perdure.core import curation as c
 from perdure.core import settings as config
-from perdure.core.errors import DiskFullError, PerdureError, UnavailableError
+from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.requests import Child, Children
 from perdure.core.settings import Settings
 from perdure.learning import curator
@@ -34,7 +34,7 @@ async def curate(runtime: Runtime, run_id: str) -> int:
             confirmed = await curator.confirm_duplicates(runtime.db, runtime.models, model, row["owner"])
         async with runtime.db.transaction() as tx:
             return await curator.run(tx, run_id, settings.learning, confirmed)
-    except (UnavailableError, DiskFullError):
+    except UnavailableError:
         raise
     except Exception as error:
         log.exception("The curator's run %s failed", run_id)

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TypeVar
 
 from perdure.core.discovery import instances
-from perdure.core.errors import DiskFullError, SupersededError, UnavailableError
+from perdure.core.errors import SupersededError, UnavailableError
 from perdure.core.requests import Child
 from perdure.llm.transcript import Stored
 from perdure.store.database import Row, Transaction
@@ -58,7 +58,7 @@ async def gather(call: Callable[[TurnHooks], Awaitable[T]]) -> list[T]:
     for hooks in _every():
         try:
             found.append(await call(hooks))
-        except (UnavailableError, DiskFullError, SupersededError):
+        except (UnavailableError, SupersededError):
             raise
         except Exception:
             log.exception("%s failed", type(hooks).__name__)

@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from perdure.activities import context_window, replies, tool_calls
 from perdure.activities.adapter import adapter
 from perdure.core import requests as r
-from perdure.core.errors import DiskFullError, PerdureError, SupersededError, UnavailableError
+from perdure.core.errors import PerdureError, SupersededError, UnavailableError
 from perdure.core.ids import token
 from perdure.core.settings.model import ModelChoice
 from perdure.llm.errors import ContextOverflowError, ModelAwayError, ModelError
@@ -32,7 +32,7 @@ async def ask_model(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome
     turn = await runtime.turn(request.ref.turn)
     try:
         return await _step(runtime, request, turn)
-    except (UnavailableError, DiskFullError, SupersededError):
+    except (UnavailableError, SupersededError):
         raise
     except PerdureError as error:
         return await _fail(runtime, request, str(error))

@@ -10,7 +10,7 @@ from perdure.activities.adapter import adapter
 from perdure.activities.tool_calls import QUICK_SECONDS
 from perdure.backends.files import Files
 from perdure.core import requests as r
-from perdure.core.errors import DiskFullError, PerdureError, UnavailableError
+from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.text import decode, read_text
 from perdure.llm.prompt import context_note, system_prompt
 from perdure.store import events, messages, sessions, turns
@@ -97,7 +97,7 @@ async def _context(runtime: Runtime, turn: Turn, session: Session, notices: list
         runner = await sandboxes.open_runner(runtime, turn, session, notices)
         environment = runner.sandbox.environment(turn.environment)
         done = await Files(runner).sh(_SURVEY, environment.get("PATH", ""), str(runtime.home.path))
-    except (UnavailableError, DiskFullError):
+    except UnavailableError:
         raise
     except PerdureError as error:
         return context | {"directory": session.directory, "error": runtime.secrets.redact(str(error))}

@@ -19,7 +19,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, TelemetryConf
 from temporalio.runtime import Runtime as Core
 from temporalio.service import RPCError
 
-from perdure.core.errors import SettingsError
+from perdure.core.errors import SettingsError, UnavailableError
 from perdure.core.requests import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE, Child
 from perdure.core.settings.stack import TemporalSettings
 from perdure.tools.runtime import Runtime
@@ -72,7 +72,7 @@ class Chore:
                 try:
                     await self.function(station, news)
                 except Exception as error:
-                    expected = isinstance(error, RPCError) or getattr(error, "code", "") == "unavailable"
+                    expected = isinstance(error, RPCError | UnavailableError)
                     log.warning("%s will be tried again: %s", self.function.__name__, error, exc_info=not expected)
                     await asyncio.sleep(1)
                 news = await subscription.take(self.every)

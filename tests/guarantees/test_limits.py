@@ -14,7 +14,8 @@ from perdure.gateway import mail, markup
 from perdure.learning.skills import sources
 from perdure.llm.stream import MAX_ARGUMENT_CHARACTERS, parse_arguments
 from perdure.migrate import files
-from perdure.tools import pages, patching
+from perdure.tools import _pages as pages
+from perdure.tools import patching
 from perdure.tools.tool import ToolError
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from perdure import slash
 from perdure.client import Client
 from perdure.core.chat import Incoming
-from perdure.core.errors import DiskFullError, NotFoundError, PerdureError, SettingsError, UnavailableError, UsageError
+from perdure.core.errors import NotFoundError, PerdureError, SettingsError, UnavailableError, UsageError
 from perdure.core.settings import Settings
 from perdure.gateway.adapter import Adapter
 from perdure.gateway.attachments import unpack
@@ -32,7 +32,7 @@ async def handle(client: Client, settings: Settings, adapter: Adapter[Any], plat
         return
     try:
         outcome = await _act(client, settings, adapter, platform, number, opened) if opened["person"] else {}
-    except (UnavailableError, DiskFullError):
+    except UnavailableError:
         raise
     except Exception as error:
         expected = isinstance(error, PerdureError)

@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 
 from pydantic import BeforeValidator, Field
 
+from perdure.core.media import is_binary
 from perdure.core.text import decode
 from perdure.store import edits
 from perdure.tools.context import ToolContext
@@ -31,7 +32,7 @@ def _text(got: Fetched) -> str:
     if got.charset:
         with suppress(LookupError):
             return got.body.decode(got.charset, errors="replace")
-    if b"\0" in got.body[:8000]:
+    if is_binary(got.body):
         return f"[{len(got.body):,} bytes of {got.media_type or 'binary data'}. download_file can save them.]"
     return decode(got.body)
 
@@ -43,7 +44,7 @@ def readable_text(got: Fetched) -> str:
         return _text(got)
     from markdownify import MarkdownConverter
 
-    from perdure.tools.pages import Page
+    from perdure.tools._pages import Page
 
     kept = b"<".join(got.body[:_MOST_HTML_BYTES].split(b"<", _MOST_TAGS + 1)[: _MOST_TAGS + 1])
     page = Page(kept, got.charset)

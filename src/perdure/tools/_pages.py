@@ -1,4 +1,7 @@
-"""Parses HTML in bounded time. Python's parser can take hours over a broken page, and its thread cannot be stopped."""
+"""Parses HTML in bounded time. Python's parser can take hours over a broken page, and its thread cannot be stopped.
+
+The underscore keeps this module out of the search for tools, so that a worker starts without importing bs4.
+"""
 
 import time
 from typing import Any
