@@ -74,7 +74,7 @@ class Stack:
     def sql(self, statement, *parameters):
         with psycopg.connect(stack.database_url(self.home), autocommit=True, row_factory=dict_row) as connection:
             cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     async def temporal(self):
         from temporalio.client import Client
