@@ -100,14 +100,17 @@ def measure(agent: Agent, run: Callable[[str], str]) -> dict[str, float]:
         assert expected in (output := run(text)), output
         return 1000 * (time.perf_counter() - started)
 
+    def step() -> float:
+        timed("steps", "finished")
+        return 1000 * (marks[21][0] - marks[1][0]) / 20
+
     agent.model.respond = respond
     timed("warm up", "finished")
     found = {
-        "run, no tool call (ms)": median(timed("hello", "finished") for _ in range(3)),
+        "run, no tool call (ms)": median(timed("hello", "finished") for _ in range(5)),
         "first request (bytes)": marks[0][1],
     }
-    timed("steps", "finished")
-    found["one step (ms)"] = 1000 * (marks[21][0] - marks[1][0]) / 20
+    found["one step (ms)"] = median(step() for _ in range(5))
     timed("agents", "finished 30")
     return found | {"30 sub-agents (ms)": 1000 * (marks[1][0] - marks[0][0])}
 
