@@ -6,6 +6,7 @@ A fault is mostly waiting for timeouts, so several stacks share the faults, each
 import shutil
 import sys
 import tempfile
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -21,7 +22,12 @@ def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], in
         def report() -> None:
             print(f"seed {seed}: {chaos.hits.total()} faults, {len(work.accepted)} messages", file=sys.stderr)
 
-        if violations := chaos.run(faults, report):
+        try:
+            violations = chaos.run(faults, report)
+        except Exception as error:  # the other stacks' results are still wanted
+            traceback.print_exc()
+            violations = [f"ended early with {error!r:.300}"]
+        if violations:
             kept = shutil.copytree(agent.home.logs, tempfile.mkdtemp(prefix="chaos-"), dirs_exist_ok=True)
             violations = [f"seed {seed}: {each}" for each in (*violations, f"its logs are in {kept}")]
         copies = sum(count - 1 for count in checker.shown(work).values())

@@ -3,6 +3,8 @@
 import json
 import random
 import socket
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,8 +69,8 @@ class Temporal:
         return self.home.folder("stack/temporal") / "temporal.db"
 
     def command(self) -> list[str]:
-        if not self.database.exists():  # a log without its database would be replayed into the new one
-            for leftover in self.database.parent.glob("temporal.db-*"):
+        if not self._database_is_usable():  # its log goes too, or it would be replayed into the new one
+            for leftover in self.database.parent.glob("temporal.db*"):
                 leftover.unlink()
         return [
             *(str(programs.program("temporal-1", "temporal")), "server", "start-dev", "--log-level=error"),
@@ -78,3 +80,12 @@ class Temporal:
             *(f"--search-attribute={name}=Keyword" for name in (SESSION_ATTRIBUTE, KIND_ATTRIBUTE)),
             *(f"--dynamic-config-value={name}={value}" for name, value in _DYNAMIC.items()),
         ]
+
+    def _database_is_usable(self) -> bool:
+        """Temporal never finishes a database that it was killed while making. A new one is filled from Postgres."""
+        try:
+            with closing(sqlite3.connect(self.database)) as db:
+                # The server writes this row once every table is there.
+                return bool(db.execute("SELECT 1 FROM cluster_metadata_info").fetchone())
+        except sqlite3.DatabaseError as error:
+            return error.sqlite_errorcode not in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

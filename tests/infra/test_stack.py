@@ -1,13 +1,17 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
 
 from perdure.infra.postgres import Postgres
+from perdure.infra.temporal import Temporal
 from tests.support.model import echo_results, sh
 from tests.support.stack import Agent, Stack, until
 
@@ -52,6 +56,20 @@ def test_external_services_replace_the_embedded_ones_in_a_home_with_a_long_path(
         assert "newer Perdure" in other.cli("up", code=2).stderr
     finally:
         other.stack.remove()
+
+
+def test_a_half_made_or_damaged_temporal_database_is_replaced_and_a_whole_one_is_kept(fresh):
+    temporal = Temporal(fresh.home, 0, 0)
+    with closing(sqlite3.connect(temporal.database)) as db:
+        db.execute("CREATE TABLE namespaces (id)")  # as a kill during the first start leaves it
+    assert Path(fresh.stack.up().services["temporal"]["data"]) == temporal.database
+    assert fresh.run().reply == "ok"
+    fresh.stack.down()
+    temporal.command()
+    assert temporal.database.exists()
+    temporal.database.write_bytes(b"no database" * 1000)
+    temporal.command()
+    assert not temporal.database.exists()
 
 
 def test_bad_settings_are_refused_before_anything_starts(fresh):
