@@ -185,7 +185,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         if not self.path.endswith("/chat/completions"):
             return self.send_error(404)
-        model, body = self.server.model, self.rfile.read(int(self.headers["content-length"]))
+        model, body = self.server.model, self.rfile.read(size := int(self.headers["content-length"]))
+        if len(body) < size:
+            raise ConnectionError("the worker died while it was asking")
         request = Request(json.loads(body))
         request.headers, request.size = {k.lower(): v for k, v in self.headers.items()}, len(body)
         fault = model.strict and transcript_fault(request.messages)

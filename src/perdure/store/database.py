@@ -138,6 +138,9 @@ class Database(Query):
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with self.connection() as connection, connection.transaction():
             yield Transaction(connection)
+            # If the block caught the error, psycopg would leave it as quietly as after a commit.
+            if connection.broken:
+                raise psycopg.OperationalError("the connection was lost before the commit")
 
 
 async def _configure(connection: Connection) -> None:
