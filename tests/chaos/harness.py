@@ -10,6 +10,7 @@ from tests.chaos.work import Work
 from tests.support.stack import until
 
 _IN_FLIGHT = 5
+_BACKLOG = 20
 _SETTLE_SECONDS = 180
 
 
@@ -28,6 +29,8 @@ class Chaos:
     def run(self, count, report=lambda: None):
         """Go on until `count` faults have met work, as many of each kind. Returns the violations once all is quiet."""
         while self.hits.total() < count:
+            # Faults can come faster than a stack recovers, and then the work would only pile up.
+            soon(lambda: self._unfinished() <= _BACKLOG or time.sleep(0.5), _SETTLE_SECONDS)
             for _ in range(max(1, _IN_FLIGHT - self._unfinished())):
                 self.work.submit()
             time.sleep(self._draw.uniform(0.1, 1))
