@@ -75,7 +75,7 @@ def test_a_small_model_learns_worked_examples_through_a_form(world):
         "Request: How many nuts are in stock?\nCommand: ./tally peek --item nuts"
     )
     sent = world.sent("Add 12 washers to the stock")
-    assert PUT in sent and "peek --item" not in sent
+    assert "./tally put --item washers --qty 12" in sent and "peek --item" not in sent
     assert "call no more tools" in world.result("Add 1 nut to the stock", sh(PUT))
     assert "tally" not in world.sent("How many days are in March?")
 
@@ -86,7 +86,7 @@ def test_a_small_model_learns_a_convention_with_its_rule(world):
     right = call("write_file", path="memos/lunch.md", content="lunch")
     world.turn("No. Memos always go in the memos folder, as Markdown.", right, session=first.session)
     sent = world.sent("Save a memo about taxes")
-    assert "memos/lunch.md" in sent and "- Memos always go in the memos folder" in sent and "memo.txt" not in sent
+    assert "memos/taxes.md" in sent and "- Memos always go in the memos folder" in sent and "memo.txt" not in sent
 
 
 def test_a_small_model_keeps_a_standing_wish_but_no_failed_attempt(world):
