@@ -8,7 +8,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from perdure.core.disk import require_room
-from perdure.core.errors import UnavailableError, UsageError
+from perdure.core.errors import DiskFullError, UnavailableError, UsageError
 from perdure.core.submission import Submission
 from perdure.service.routing import Caller, event_stream, route
 from perdure.store import events, turns
@@ -50,8 +50,11 @@ async def submit(caller: Caller, body: Submission) -> dict[str, Any]:
     body = await keyed(caller, body)
     async with caller.db.transaction() as tx:
         # Postgres may still find room for a message that Temporal has none to work on.
-        if not (body.key and await turns.with_key(tx, caller.owner, body.key)):
+        try:
             require_room(caller.runtime.home)
+        except DiskFullError:
+            if not (body.key and await turns.with_key(tx, caller.owner, body.key)):
+                raise
         turn = await intake.submit(caller.runtime, tx, caller.owner, body)
         return turn_view(await turns.progress(tx, turn.id))
 
