@@ -60,6 +60,14 @@ def redact(text: str, values: Iterable[str] = ()) -> str:
     return text
 
 
+def _redact_within(value: Any, values: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _redact_within(item, values) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_redact_within(item, values) for item in value]
+    return redact(value, values) if isinstance(value, str) else value
+
+
 @lru_cache(maxsize=8)
 def _random_parts(values: tuple[str, ...]) -> list[tuple[str, list[str]]]:
     """Each part of a value that is no plain words, with a few short texts of which any long piece holds one."""
@@ -101,11 +109,8 @@ class Secrets:
 
     def redact_within(self, value: Any) -> Any:
         """Every text in a structure of dicts and lists."""
-        if isinstance(value, dict):
-            return {name: self.redact_within(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self.redact_within(item) for item in value]
-        return self.redact(value) if isinstance(value, str) else value
+        self._refresh()
+        return _redact_within(value, self._values)
 
     def hand_over(self, environment: Mapping[str, str]) -> None:
         """Save the caller's keys where a restarted worker finds them. Keys for other programs stay behind."""
