@@ -1,6 +1,6 @@
 """Mixed work under faults: python -m benchmarks.chaos [FAULTS] [SEED] [STACKS]
 
-A fault is mostly waiting for timeouts, so several stacks share the faults, each with the next seed.
+Several stacks share the faults, each with the next seed. Restarts cost processor time, and three stacks fill two cores.
 """
 
 import shutil

@@ -10,18 +10,11 @@ import psutil
 
 from perdure.workflows.calling import HEARTBEAT_TIMEOUT, TASK_TIMEOUT
 from tests.support.model import Raw, delta, refuse
+from tests.support.stack import soon
 
 WORKERS = ("worker", "second")
 _FREEZE_SECONDS = max(HEARTBEAT_TIMEOUT, TASK_TIMEOUT).total_seconds() + 2
 _FAILURES = [refuse(500), refuse(503), refuse(429), Raw([delta(content="cut")]), Raw(["[DONE]"])]
-
-
-def soon(condition, seconds=4):
-    """The condition's value, once it holds or the time is up."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return value
 
 
 class Faults:

@@ -5,9 +5,9 @@ import time
 from collections import Counter
 
 from tests.chaos import checker
-from tests.chaos.faults import Faults, soon
+from tests.chaos.faults import Faults
 from tests.chaos.work import Work
-from tests.support.stack import until
+from tests.support.stack import soon, until
 
 _IN_FLIGHT = 5
 _BACKLOG = 20
@@ -30,7 +30,7 @@ class Chaos:
         """Go on until `count` faults have met work, as many of each kind. Returns the violations once all is quiet."""
         while self.hits.total() < count:
             # Faults can come faster than a stack recovers, and then the work would only pile up.
-            soon(lambda: self._unfinished() <= _BACKLOG or time.sleep(0.5), _SETTLE_SECONDS)
+            soon(lambda: self._unfinished() <= _BACKLOG, _SETTLE_SECONDS, pause=0.5)
             for _ in range(max(1, _IN_FLIGHT - self._unfinished())):
                 self.work.submit()
             time.sleep(self._draw.uniform(0.1, 1))

@@ -29,12 +29,18 @@ def forget_callers_settings():
             del os.environ[name]
 
 
+def soon(condition, seconds=4, pause=0.05):
+    """The condition's value, once it holds or the time is up."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()) and time.monotonic() < deadline:
+        time.sleep(pause)
+    return value
+
+
 def until(condition, timeout=60):
     """Wait for a condition and return its value. The timeout only ends a hang; it asserts nothing about speed."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+    value = soon(condition, timeout)
+    assert value, "the condition never held"
     return value
 
 
