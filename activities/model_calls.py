@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
-from perdure.activities import context_window, replies, tool_calls
+from perdure.activities import context_window, replies
 from perdure.activities.adapter import adapter
 from perdure.core import requests as r
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError
@@ -42,11 +42,12 @@ async def ask_model(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome
 
 
 async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.ModelOutcome:
-    row = turns.current(request.ref, await turns.progress(runtime.db, turn.id))
+    row = turns.current(request.ref, await turns.before_step(runtime.db, turn.id))
     if stored := await replies.stored_outcome(runtime.db, turn, row):
         return stored
     await _check_budgets(runtime, turn, row)
-    await _take_steering(runtime, request.ref, turn, row["steps"])
+    if row["steered"]:
+        await _take_steering(runtime, request.ref, turn, row["steps"])
     session, model = await sessions.get(runtime.db, turn.session_id), context_window.model_of(turn, request.model)
     view = await runtime.shared(context_window.Views).of(turn, session, model)
     full = view.tokens(session) > context_window.window_of(session, model) * turn.settings.agent.compact_at
@@ -71,10 +72,7 @@ async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.Mode
     if not reply.text.strip() and not reply.calls and request.failures < 2:
         await usage.record(runtime.db, turn.owner, turn.id, turn.kind, model.label, reply.usage)
         return r.ModelOutcome("retry", delay=0.2)
-    outcome = await replies.store(runtime, request.ref, turn, model, row["steps"] + 1, reply)
-    if outcome.calls:
-        tool_calls.give_head_start(runtime, request.ref, outcome.calls[0])
-    return outcome
+    return await replies.store(runtime, request.ref, turn, model, row["steps"] + 1, reply)
 
 
 async def _check_budgets(runtime: Runtime, turn: Turn, row: Row) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import jsonschema
 from referencing import Registry
 
+from perdure.activities import tool_calls
 from perdure.core import ids
 from perdure.core import requests as r
 from perdure.core.errors import UnavailableError
@@ -21,6 +22,7 @@ from perdure.store.calls import ToolCall
 from perdure.store.database import Query, Row, Transaction
 from perdure.store.turns import Turn
 from perdure.tools import invoke, registry
+from perdure.tools.context import ToolContext
 from perdure.tools.runtime import Runtime
 
 _SCHEMA_TRIES = 3
@@ -31,7 +33,8 @@ async def stored_outcome(db: Query, turn: Turn, row: Row) -> r.ModelOutcome | No
     """What the rows call for, or None if that is a new model call."""
     if row["reply"] is not None or row["error"]:
         return r.ModelOutcome("end", row["steps"])
-    waiting = [call for call in await calls.unfinished(db, turn.id) if not call.parent_id] if row["steps"] else []
+    open_calls = await calls.unfinished(db, turn.id) if row["steps"] and row.get("calling", True) else []
+    waiting = [call for call in open_calls if not call.parent_id]
     return r.ModelOutcome("tools", row["steps"], [_request_for(call) for call in waiting]) if waiting else None
 
 
@@ -63,7 +66,7 @@ async def _store(
         place = {"turn_id": turn.id, "step": step, "extra": reply.extra, "provider": provider_of(model)}
         await messages.add(tx, turn.owner, turn.session_id, "assistant", reply.text, tool_calls=replayed, **place)
         await usage.record(tx, turn.owner, turn.id, turn.kind, model.label, reply.usage)
-        await sessions.change(tx, turn.session_id, context_tokens=reply.usage.total_tokens)
+        session = await sessions.count_context(tx, turn.session_id, reply.usage.total_tokens)
         ending = {} if reply.calls else await _ending(tx, turn, row, step, reply)
         await turns.change(tx, turn.id, steps=step, overflows=0, restarts=0, **ending)
         said = {"step": step, "text": reply.text, "final": "reply" in ending, "model": model.label}
@@ -77,6 +80,8 @@ async def _store(
             stored.append(
                 await calls.add(tx, turn, id=call_id, step=step, position=position, summary=summary, **columns)
             )
+    if stored:
+        tool_calls.give_head_start(ToolContext(runtime, ref, turn, session, stored[0]))
     return r.ModelOutcome("end" if ending else "tools", step, [_request_for(call) for call in stored])
 
 
@@ -122,5 +127,4 @@ def _request_for(call: ToolCall) -> r.Call:
     if not tool:
         return r.Call(call.id, call.summary)
     quick = tool.effect != "once" and not tool.slow
-    early = quick and (tool.effect == "read" or tool.name == "terminal")
-    return r.Call(call.id, call.summary, tool.parallel or tool.effect == "read", quick, tool.sandbox, early)
+    return r.Call(call.id, call.summary, tool.parallel or tool.effect == "read", quick, tool.sandbox)

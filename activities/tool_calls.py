@@ -37,14 +37,15 @@ def _head_starts(_: Runtime) -> dict[r.CallRequest, asyncio.Task[r.CallOutcome]]
     return {}
 
 
-def give_head_start(runtime: Runtime, ref: r.TurnRef, call: r.Call) -> None:
+def give_head_start(ctx: ToolContext) -> None:
     """Begin a step's first call while Temporal carries the reply to the workflow, which will ask for this very call.
 
     That request may go to another worker, so this is only for calls that two workers can safely attempt at once.
     """
-    if call.early:
-        request, begun = r.CallRequest(ref, call.id, quick=True), runtime.shared(_head_starts)
-        task = begun[request] = asyncio.create_task(_attempt(runtime, request))
+    tool = registry.built_in().get(ctx.call.name)
+    if tool and not tool.slow and (tool.effect == "read" or tool.name == "terminal"):
+        request, begun = r.CallRequest(ctx.ref, ctx.call.id, quick=True), ctx.runtime.shared(_head_starts)
+        task = begun[request] = asyncio.create_task(_attempt(ctx, request))
 
         def forget(_: object) -> None:
             if not task.cancelled():
@@ -60,15 +61,15 @@ async def run_tool(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
     # A wait for the user is looked at afresh, since the decision may have come meanwhile.
     if task and (outcome := await task).next in ("done", "slow"):
         return outcome
-    return await _attempt(runtime, request)
-
-
-async def _attempt(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
     turn, call = await runtime.turn(request.ref.turn), await calls.get(runtime.db, request.call)
     if call.finished:
         return r.CallOutcome("done")
-    ctx = ToolContext(runtime, request.ref, turn, await sessions.get(runtime.db, turn.session_id), call)
-    tool = registry.built_in().get(call.name)
+    session = await sessions.get(runtime.db, turn.session_id)
+    return await _attempt(ToolContext(runtime, request.ref, turn, session, call), request)
+
+
+async def _attempt(ctx: ToolContext, request: r.CallRequest) -> r.CallOutcome:
+    runtime, turn, tool = ctx.runtime, ctx.turn, registry.built_in().get(ctx.call.name)
     if request.quick and tool and tool.sandbox and not sandboxes.is_at_hand(runtime, turn, ctx.session):
         return r.CallOutcome("slow")
     started = time.monotonic()

@@ -18,7 +18,7 @@ from perdure.core.home import Home, read_json
 from perdure.core.secrets import Secrets, redact
 from perdure.infra import programs
 from perdure.infra.postgres import Postgres
-from perdure.infra.supervisor import Supervisor, end_remains, living, state_file
+from perdure.infra.supervisor import Supervisor, end_remains, living
 
 _START_SECONDS = 120
 
@@ -125,7 +125,7 @@ def log_tail(home: Home, service: str, lines: int) -> str:
 
 
 def _state(home: Home) -> dict[str, Any]:
-    return read_json(state_file(home))
+    return read_json(home.stack_state)
 
 
 def _trouble(home: Home) -> str | None:

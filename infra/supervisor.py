@@ -26,10 +26,6 @@ _LOG_BYTES = 20_000_000
 _STEADY_SECONDS = 10
 
 
-def state_file(home: Home) -> Path:
-    return home.run / "stack.json"
-
-
 def living(entry: dict[str, Any]) -> psutil.Process | None:
     """The process that an entry of the state file names, unless it is gone and its pid has passed to another."""
     with suppress(psutil.Error, KeyError, TypeError):
@@ -41,14 +37,14 @@ def living(entry: dict[str, Any]) -> psutil.Process | None:
 
 def end_remains(home: Home) -> None:
     """End what a killed supervisor left running."""
-    for name, entry in reversed(read_json(state_file(home)).get("services", {}).items()):
+    for name, entry in reversed(read_json(home.stack_state).get("services", {}).items()):
         if process := living(entry):
             with suppress(psutil.Error):
                 process.send_signal(signal.SIGQUIT if name == "postgres" else signal.SIGKILL)
             deadline = time.monotonic() + 5
             while living(entry) and time.monotonic() < deadline:
                 time.sleep(0.02)
-    state_file(home).unlink(missing_ok=True)
+    home.stack_state.unlink(missing_ok=True)
 
 
 @dataclass
@@ -131,7 +127,7 @@ class Supervisor:
             finally:
                 for service in reversed(self._services.values()):
                     service.stop()
-                (lock.parent / "stack.json").unlink(missing_ok=True)
+                self._home.stack_state.unlink(missing_ok=True)
 
     def _add_core(self, held: ExitStack) -> None:
         if self._plan["postgres"]:
@@ -173,7 +169,7 @@ class Supervisor:
         own = {"pid": os.getpid(), "born": psutil.Process().create_time()}
         state = json.dumps({"supervisor": own, "services": {n: s.entry() for n, s in self._services.items()}})
         if state != self._published:
-            write_private(state_file(self._home), state)
+            write_private(self._home.stack_state, state)
             self._published = state
 
 

@@ -3,13 +3,13 @@
 import re
 from urllib.parse import quote
 
-from perdure.core.home import Home, read_json
+from perdure.core.home import Home
 from perdure.core.requests import SESSION_ATTRIBUTE, TURN, workflow_id
 
 
 def ui_link(home: Home, subject: str = "", base: str | None = None, namespace: str = "default") -> str | None:
     """The page of a turn, the list of a session's workflows, or the list of all. `base` is an external server's UI."""
-    base = base or read_json(home.run / "stack.json").get("services", {}).get("temporal", {}).get("ui")
+    base = base or home.service("temporal").get("ui")
     if not base:
         return None
     workflows = f"{base.rstrip('/')}/namespaces/{quote(namespace)}/workflows"

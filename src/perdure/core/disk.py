@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perdure.core.errors import DiskFullError
-from perdure.core.home import Home, read_json
+from perdure.core.home import Home
 
 # Postgres stops if it cannot make its next log file of 16 MB, and the work in flight needs room to end.
 LEAST_FREE_BYTES = 32_000_000
@@ -13,8 +13,7 @@ LEAST_FREE_BYTES = 32_000_000
 
 def require_room(home: Home, *others: Path) -> None:
     """Raise if the disk of the home, of its running Postgres or of one of `others` is as good as full."""
-    data = read_json(home.path / "run/stack.json").get("services", {}).get("postgres", {}).get("data")
-    for folder in filter(None, (home.path, data, *others)):
+    for folder in filter(None, (home.path, home.service("postgres").get("data"), *others)):
         with suppress(OSError):
             disk = os.statvfs(folder)
             # Some file systems report no size, or no count of files, at all.

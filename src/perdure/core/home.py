@@ -84,6 +84,15 @@ class Home:
     def supervisor_lock(self) -> Path:
         return self.run / "supervisor.lock"
 
+    @property
+    def stack_state(self) -> Path:
+        """Where the supervisor says what it runs. Asking makes no folder, so it works on a full disk."""
+        return self.path / "run/stack.json"
+
+    def service(self, name: str) -> dict[str, Any]:
+        """What the supervisor last said of a service; empty if it runs none of that name."""
+        return dict(read_json(self.stack_state).get("services", {}).get(name, {}))
+
     def is_supervised(self) -> bool:
         with self.supervisor_lock.open("a") as lock:
             try:

@@ -82,7 +82,6 @@ class Call:
     parallel: bool = False
     quick: bool = False  # safe to begin in a local activity and to take over later
     in_sandbox: bool = False
-    early: bool = False  # may be begun before the workflow asks for it
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,6 @@ async def _events(caller: Caller, turn: str, last: int) -> AsyncIterator[dict[st
                     yield {"id": None, "turn": turn, "kind": "end", "data": turn_view(state)}
                     return
                 yield None
-                news = [None] if rows else await subscription.take(_KEEP_ALIVE_SECONDS)
+                news = [None] if len(rows) == _PAGE else await subscription.take(_KEEP_ALIVE_SECONDS)
     except UnavailableError:
         return  # the client resumes from its last event

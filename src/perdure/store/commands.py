@@ -1,20 +1,26 @@
 """Commands, recorded before they are launched."""
 
 from perdure.core.errors import NotFoundError
+from perdure.core.requests import TurnRef
+from perdure.store import turns
 from perdure.store.database import Query, Row
-from perdure.store.turns import Turn
 
 WATCH_TOPIC = "watch"
-_COLUMNS = "*, extract(epoch FROM now() - created_at)::float AS age"
+_AGE = "extract(epoch FROM now() - created_at)::float AS age"
+_COLUMNS = f"*, {_AGE}"
 
 
-async def record(db: Query, turn: Turn, command_id: str, command: str, instance: str, background: bool) -> Row:
+async def record(db: Query, ref: TurnRef, command_id: str, command: str, instance: str, background: bool) -> Row:
     """Note the sandbox instance that is about to run a command. A retry gets the first record back."""
-    return await db.one(
+    row = await db.first(
         f"""INSERT INTO commands (id, owner, session_id, turn_id, instance, command, background)
-            VALUES (%s, %s, %s, %s, %s, %s, %s) ON CONFLICT (id) DO UPDATE SET id = excluded.id RETURNING {_COLUMNS}""",
-        [command_id, turn.owner, turn.session_id, turn.id, instance, command, background],
+            SELECT %(id)s, owner, session_id, id, %(instance)s, %(command)s, %(background)s FROM ({turns.HELD}) held
+            ON CONFLICT (id) DO UPDATE SET id = excluded.id RETURNING instance, {_AGE}""",
+        vars(ref) | {"id": command_id, "instance": instance, "command": command, "background": background},
     )
+    if not row:
+        raise turns.superseded(ref)
+    return row
 
 
 async def finish(db: Query, command_id: str, state: str, exit_code: int | None) -> None:

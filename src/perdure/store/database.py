@@ -54,11 +54,12 @@ class Query:
     async def one(self, sql: str, parameters: Parameters = ()) -> Row:
         return (await self.all(sql, parameters))[0]
 
-    async def insert(self, table: str, values: Mapping[str, Any], on_conflict: str = "") -> Row | None:
-        """Insert a row and return it. The table, column names and `on_conflict` come from code, never from input."""
+    async def insert(self, table: str, values: Mapping[str, Any], on_conflict: str = "", back: str = "*") -> Row | None:
+        """Insert a row and return its columns `back`. Only the values may come from input."""
         columns, places = ", ".join(values), ", ".join(f"%({name})s" for name in values)
         conflict = f"ON CONFLICT {on_conflict}" if on_conflict else ""
-        return await self.first(f"INSERT INTO {table} ({columns}) VALUES ({places}) {conflict} RETURNING *", values)
+        sql = f"INSERT INTO {table} ({columns}) VALUES ({places}) {conflict} RETURNING {back}"
+        return await self.first(sql, values)
 
     async def update(self, table: str, row_id: str | int, values: Mapping[str, Any]) -> None:
         changes = ", ".join(f"{name} = %s" for name in values)

@@ -5,11 +5,11 @@ from typing import Any
 from perdure.store.database import Query, Row, jsonb
 
 
-async def add(db: Query, owner: str, session_id: str, role: str, content: str, **columns: Any) -> Row | None:
-    """Store a message, or return None if its place in the turn is taken."""
+async def add(db: Query, owner: str, session_id: str, role: str, content: str, **columns: Any) -> bool:
+    """Store a message, or return False if its place in the turn is taken."""
     lists = {name: jsonb(columns[name]) for name in ("images", "tool_calls") if name in columns}
     values = {"owner": owner, "session_id": session_id, "role": role, "content": content} | columns | lists
-    return await db.insert("messages", values, on_conflict="DO NOTHING")
+    return bool(await db.insert("messages", values, on_conflict="DO NOTHING", back="id"))
 
 
 async def visible(db: Query, session_id: str, after: int = 0, through: int | None = None) -> list[Row]:

@@ -74,6 +74,12 @@ async def change(db: Query, session_id: str, **columns: Any) -> None:
     await db.update("sessions", session_id, columns)
 
 
+async def count_context(db: Query, session_id: str, tokens: int) -> Session:
+    """Note the provider's count of the context, and return the session as it now stands."""
+    sql = "UPDATE sessions SET context_tokens = %s WHERE id = %s RETURNING *"
+    return Session.of(await db.one(sql, [tokens, session_id]))
+
+
 async def revise(db: Query, session_id: str) -> None:
     """Call after hiding, editing or removing messages, so that no worker goes on from its cached transcript."""
     await db.all("UPDATE sessions SET revision = revision + 1, context_tokens = 0 WHERE id = %s", [session_id])

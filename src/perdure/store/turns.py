@@ -16,6 +16,9 @@ from perdure.store.database import Database, Query, Row, Transaction, jsonb
 from perdure.store.sessions import Session
 
 WAKE_TOPIC = "wake"
+# What `hold` does, for a write of one statement: this query has a row only while %(turn)s is at %(epoch)s.
+HELD = """SELECT id, owner, session_id FROM turns
+          WHERE id = %(turn)s AND epoch = %(epoch)s AND NOT stopping AND finished_at IS NULL FOR NO KEY UPDATE"""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Turn:
 _PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, restarts, overflows,
     repetition, merged_into, prompt_tokens, completion_tokens, cached_tokens, cost, created_at, started_at,
     finished_at"""
+_STEERING = "finished_at IS NULL AND status = 'queued' AND mode = 'steer'"
 
 
 async def add(
@@ -118,6 +122,14 @@ async def progress(db: Query, turn_id: str, owner: str | None = None) -> Row:
     return _found(turn_id, await db.first(sql, [turn_id, owner]))
 
 
+async def before_step(db: Query, turn_id: str) -> Row:
+    """The progress, and whether `calls.unfinished` and `steering` would find anything, which they seldom do."""
+    sql = f"""SELECT {_PROGRESS}, EXISTS (SELECT FROM tool_calls WHERE turn_id = t.id AND ok IS NULL) AS calling,
+                  EXISTS (SELECT FROM turns WHERE session_id = t.session_id AND {_STEERING}) AS steered
+              FROM turns t WHERE id = %s"""
+    return _found(turn_id, await db.first(sql, [turn_id]))
+
+
 def _found(turn_id: str, row: Row | None) -> Row:
     if not row:
         raise NotFoundError(f"No turn {turn_id!r}. `perdure sessions show SESSION` lists a session's turns.")
@@ -149,8 +161,12 @@ async def hold(db: Database, ref: TurnRef) -> AsyncIterator[tuple[Transaction, R
 
 def current(ref: TurnRef, row: Row) -> Row:
     if row["epoch"] != ref.epoch or row["stopping"] or row["finished_at"]:
-        raise SupersededError(f"Turn {ref.turn} was stopped or restarted.")
+        raise superseded(ref)
     return row
+
+
+def superseded(ref: TurnRef) -> SupersededError:
+    return SupersededError(f"Turn {ref.turn} was stopped or restarted.")
 
 
 async def begin(db: Query, turn_id: str) -> Row:
@@ -183,8 +199,7 @@ async def tokens_of_descendants(db: Query, root_id: str) -> int:
 
 async def steering(db: Query, session_id: str) -> list[Row]:
     """Messages that wait to join the session's running turn."""
-    sql = """SELECT id, number, text, images FROM turns
-             WHERE session_id = %s AND finished_at IS NULL AND status = 'queued' AND mode = 'steer' ORDER BY number"""
+    sql = f"SELECT id, number, text, images FROM turns WHERE session_id = %s AND {_STEERING} ORDER BY number"
     return await db.all(sql, [session_id])
 
 

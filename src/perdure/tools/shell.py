@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from perdure.backends import runner as waits
 from perdure.backends.runner import CHUNK_BYTES, Progress, Runner
-from perdure.store import commands, events, turns
+from perdure.store import commands, events
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result
 
@@ -36,8 +36,7 @@ class Finished:
 async def launch(ctx: ToolContext, command: str, background: bool = False, name: str = "") -> tuple[Progress, float]:
     """Start the call's command unless it was started before. Also returns the seconds since it first was."""
     runner, name = await ctx.runner(), name or ctx.call.id
-    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-        row = await commands.record(tx, ctx.turn, name, command, runner.place.instance, background)
+    row = await commands.record(ctx.runtime.db, ctx.ref, name, command, runner.place.instance, background)
     if row["instance"] != runner.place.instance:
         return Progress("lost", None, 0, b""), row["age"]
     return await runner.start(name, command, ctx.turn.environment, background), row["age"]
