@@ -8,7 +8,6 @@ from collections import defaultdict
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from perdure.activities import context_window, replies
-from perdure.activities.adapter import adapter
 from perdure.core import requests as r
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError
 from perdure.core.ids import token
@@ -27,8 +26,7 @@ _LONGEST_RETRY_AFTER = 3600
 _LIVE_INTERVAL = 0.04
 
 
-@adapter(r.ASK_MODEL)
-async def ask_model(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+async def ask(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
     turn = await runtime.turn(request.ref.turn)
     try:
         return await _step(runtime, request, turn)

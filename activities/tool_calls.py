@@ -4,12 +4,12 @@ import asyncio
 import hashlib
 import json
 import time
+from functools import partial
 from typing import Any
 
 from temporalio import activity
 
-from perdure.activities import hooks
-from perdure.activities.adapter import adapter
+from perdure.activities import head_starts, hooks
 from perdure.backends.sandbox import SandboxAwayError
 from perdure.core import requests as r
 from perdure.core.errors import UnavailableError
@@ -33,10 +33,6 @@ _SUCCEEDING_LEAN = (1, 4)
 _RECENT = 12
 
 
-def _head_starts(_: Runtime) -> dict[r.CallRequest, asyncio.Task[r.CallOutcome]]:
-    return {}
-
-
 def give_head_start(ctx: ToolContext) -> None:
     """Begin a step's first call while Temporal carries the reply to the workflow, which will ask for this very call.
 
@@ -44,23 +40,11 @@ def give_head_start(ctx: ToolContext) -> None:
     """
     tool = registry.built_in().get(ctx.call.name)
     if tool and not tool.slow and (tool.effect == "read" or tool.name == "terminal"):
-        request, begun = r.CallRequest(ctx.ref, ctx.call.id, quick=True), ctx.runtime.shared(_head_starts)
-        task = begun[request] = asyncio.create_task(_attempt(ctx, request))
-
-        def forget(_: object) -> None:
-            if not task.cancelled():
-                task.exception()  # the workflow's own attempt meets it again, and reports it
-            asyncio.get_running_loop().call_later(QUICK_SECONDS, begun.pop, request, None)
-
-        task.add_done_callback(forget)
+        request = r.CallRequest(ctx.ref, ctx.call.id, quick=True)
+        head_starts.give(ctx.runtime, request, partial(_attempt, ctx, request))
 
 
-@adapter(r.RUN_TOOL)
-async def run_tool(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
-    task = runtime.shared(_head_starts).pop(request, None)
-    # A wait for the user is looked at afresh, since the decision may have come meanwhile.
-    if task and (outcome := await task).next in ("done", "slow"):
-        return outcome
+async def run(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
     turn, call = await runtime.turn(request.ref.turn), await calls.get(runtime.db, request.call)
     if call.finished:
         return r.CallOutcome("done")

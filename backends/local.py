@@ -23,10 +23,14 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.get_running_loop().run_in_executor(_THREADS, function, *arguments)
 
 
-async def run_on_host(argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
-    """Run a program with none of the worker's secrets in its environment."""
+def host_environment() -> dict[str, str]:
+    """The worker's environment, with none of its secrets."""
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    environment["PATH"] = f"{environment.get('PATH', '')}:{os.defpath}".lstrip(":")
+    return environment | {"PATH": f"{environment.get('PATH', '')}:{os.defpath}".lstrip(":")}
+
+
+async def run_on_host(argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
+    environment = host_environment()
 
     def run() -> Completed:
         try:

@@ -1,4 +1,4 @@
-"""Starts a command once, attaches to it and cancels it, on any backend. The sandbox's half is runner.sh."""
+"""Starts a command once, attaches to it and cancels it, on any backend. The sandbox's half is in sh/."""
 
 import re
 import shlex
@@ -7,7 +7,14 @@ from importlib.resources import files
 
 from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError, SandboxError
 
-_SCRIPT = re.sub(r"(?m)^\s*#.*\n", "", files("perdure.backends").joinpath("runner.sh").read_text(encoding="utf-8"))
+
+def _script(*names: str) -> str:
+    text = "".join(files("perdure.backends").joinpath(f"sh/{name}.sh").read_text(encoding="utf-8") for name in names)
+    return re.sub(r"(?m)^\s*#.*\n", "", text)
+
+
+INNER, DETACHED = _script("inner"), _script("birth", "detached")
+_SCRIPT = f"inner={shlex.quote(INNER)} detached={shlex.quote(DETACHED)}\n{_script('birth', 'runner')}"
 _DEFAULT_EXPORTS = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
 CHUNK_BYTES = 1 << 20
 
@@ -45,7 +52,7 @@ class Runner:
         parts = {"exports": exports, "command": command, "complete": "yes"}
         staged = "".join(f"__perdure_{part}={shlex.quote(text)}\n" for part, text in parts.items())
         where = (self.shell_state, self.place.workspace, "1" if background else "")
-        progress = await self._ask("start", name, *where, str(CHUNK_BYTES), stdin=staged.encode())
+        progress = await self._launch(name, where, staged.encode())
         return progress if len(progress.output) < CHUNK_BYTES else await self.poll(name)
 
     async def poll(self, name: str, offset: int = 0, most: int = CHUNK_BYTES, wait: tuple[str, ...] = ()) -> Progress:
@@ -59,8 +66,14 @@ class Runner:
         if (await self.sandbox.run(self._argv("write", name), data, timeout=10)).code:
             raise SandboxError("That process is not running, or takes no input.")
 
+    async def _launch(self, name: str, where: tuple[str, ...], staged: bytes) -> Progress:
+        return await self._ask("start", name, *where, str(CHUNK_BYTES), stdin=staged)
+
+    def _claim(self, name: str) -> str:
+        return f"{self.place.state}/commands/{name}"
+
     def _argv(self, verb: str, name: str, *arguments: str) -> list[str]:
-        return ["sh", "-c", _SCRIPT, "sh", verb, f"{self.place.state}/commands/{name}", *arguments]
+        return ["sh", "-c", _SCRIPT, "sh", verb, self._claim(name), *arguments]
 
     async def _ask(self, verb: str, name: str, *arguments: str, stdin: bytes = b"") -> Progress:
         done = await self.sandbox.run(self._argv(verb, name, *arguments), stdin)

@@ -14,7 +14,7 @@ from perdure.core.requests import KIND_ATTRIBUTE, SESSION_ATTRIBUTE
 from perdure.infra import programs
 
 _DYNAMIC = {
-    # Together with WAL these take an empty activity from about 100 ms to under 30.
+    # Together with WAL these take an empty activity from about 100 ms to under 30. Workers rely on the first.
     "system.enableActivityEagerExecution": "true",
     "history.transferProcessorMaxPollRPS": "1000",
     # Otherwise the UI asks temporal.io for the latest version.

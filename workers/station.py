@@ -107,6 +107,7 @@ async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> S
             runtime.trouble = f"Temporal at {address} is not answering: {str(error)[:300]}"
             await asyncio.sleep(0.2)
         else:
+            runtime.eager = address == runtime.home.service("temporal").get("address")  # the embedded one is set so
             return Station(runtime, client, queue, await _register_search_attributes(client))
 
 

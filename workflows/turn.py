@@ -60,10 +60,11 @@ class Turn:
             if state.setup:
                 await self._perform(r.RUN_SCRIPT, r.Call("setup", "Set up the task", in_sandbox=True), state)
             await self._perform(r.PREPARE_TURN, r.Call("", "Read the workspace", quick=True, in_sandbox=True), state)
-        request, step, after = r.ModelRequest(state.ref), state.steps, ""
+        request, step, after, promised = r.ModelRequest(state.ref), state.steps, "", False
         # A wait for the provider is not broken off, since its count of failures lives here.
-        while request.failures or not history_is_long():
+        while promised or request.failures or not history_is_long():
             outcome = await long(r.ASK_MODEL, request, f"Model, step {step + 1}{after}")
+            promised = outcome.next == "tools" and not history_is_long()
             if outcome.next == "end":
                 if state.check:
                     await self._perform(r.RUN_SCRIPT, r.Call("check", "Check the answer", in_sandbox=True), state)
@@ -72,7 +73,7 @@ class Turn:
                 request, step = r.ModelRequest(state.ref, request.model), outcome.step
                 # The UI's timeline shows no summary on a local activity, so the next step names the quick calls.
                 after = ", after " + "; ".join(call.summary for call in outcome.calls)[:90]
-                await self._run_calls(outcome.calls, state)
+                await self._run_calls(outcome.calls, state, request if promised else None)
             elif outcome.next == "compact":
                 await long(r.COMPACT, request, "Compact the context")
             elif outcome.next == "fallback":
@@ -82,24 +83,28 @@ class Turn:
                 request = r.ModelRequest(state.ref, request.model, request.failures + 1, request.waited + outcome.delay)
         return False
 
-    async def _run_calls(self, calls: list[r.Call], state: r.TurnState) -> None:
+    async def _run_calls(self, calls: list[r.Call], state: r.TurnState, then: r.ModelRequest | None) -> None:
         """Neighbours that are independent run side by side; the rest run in the model's order."""
         for parallel, group in groupby(calls, key=lambda call: call.parallel):
-            if parallel:
-                await asyncio.gather(*(self._perform(r.RUN_TOOL, call, state) for call in group))
+            if len(neighbours := list(group)) > 1 and parallel:
+                await asyncio.gather(*(self._perform(r.RUN_TOOL, call, state) for call in neighbours))
             else:
-                for call in group:
-                    await self._perform(r.RUN_TOOL, call, state)
+                for call in neighbours:
+                    await self._perform(r.RUN_TOOL, call, state, then if call is calls[-1] else None)
 
     async def _perform(
-        self, activity: r.Activity[r.CallRequest, r.CallOutcome], call: r.Call, state: r.TurnState
+        self,
+        activity: r.Activity[r.CallRequest, r.CallOutcome],
+        call: r.Call,
+        state: r.TurnState,
+        then: r.ModelRequest | None = None,
     ) -> None:
         """Run a call until it has a result, doing whatever it asks for on the way."""
         away, told = 0, False
         while True:
             seen, outcome = self._wakes, r.CallOutcome("slow")
             if call.quick and not away and not told:
-                outcome = await quick(activity, r.CallRequest(state.ref, call.id, quick=True), call.summary)
+                outcome = await quick(activity, r.CallRequest(state.ref, call.id, quick=True, then=then), call.summary)
             try:
                 if outcome.next == "slow":
                     request = r.CallRequest(state.ref, call.id, away=away)

@@ -1,4 +1,4 @@
-"""runner.sh under each shell, with the programs that small systems lack taken away."""
+"""The runner under each shell, with the programs that small systems lack taken away."""
 
 import asyncio
 import os

@@ -98,6 +98,7 @@ class CallRequest:
     call: str
     quick: bool = False
     away: int = 0  # attempts in a row that could not reach the sandbox
+    then: ModelRequest | None = None  # what the workflow will ask for as soon as the call is done
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Runtime:
         self.news = Listener(db)
         self.models = Models(home, self.secrets)
         self.trouble = "The worker is starting."  # why it takes no work yet
+        self.eager = False  # whether Temporal is known to hand a workflow's activities to the workflow's own worker
         self._turns: OrderedDict[str, turns.Turn] = OrderedDict()
         self._shared: dict[Any, Any] = {}
 

@@ -7,6 +7,7 @@ from collections import OrderedDict
 
 from pydantic import TypeAdapter
 
+from perdure.backends.local_runner import LocalRunner
 from perdure.backends.registry import KINDS, load, sandbox_for
 from perdure.backends.runner import Runner
 from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError, SandboxError, SandboxSpec
@@ -98,7 +99,7 @@ async def open_runner(runtime: Runtime, turn: Turn, session: Session, notices: l
     known = runtime.shared(_local_runners)
     if spec := known.get(turn.id):
         sandbox = sandbox_for(spec)
-        return Runner(sandbox, await sandbox.start(), session.id)
+        return LocalRunner(sandbox, await sandbox.start(), session.id)
     settings = turn.settings.backend(turn.backend)
     name = name_of(turn, session)
     row = await register(runtime, name, turn.owner, turn.backend, settings, session.sandbox, session.directory)

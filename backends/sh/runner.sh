@@ -1,83 +1,11 @@
-# The command runner: POSIX sh, for dash, BusyBox and macOS alike. Usage: sh -c "$(cat runner.sh)" sh VERB DIR ...
+# The command runner: POSIX sh, for dash, BusyBox and macOS alike. Its arguments are VERB DIR ...
+# runner.py puts birth.sh before it, and the text of inner.sh and detached.sh into $inner and $detached.
 #
 # DIR is one command's claim. Whoever makes it owns the command, so a double launch runs once. It holds:
 #   pid     the process group's leader and its birth mark     output  stdout and stderr together
 #   exit    the exit code, once there is one                  ended   why it was killed, if it was
 #   stdin   a pipe to a background command                    shell   the directory and exports that it left
 # The command itself is staged beside it, as DIR.PID.
-
-# A process's start time and the machine's boot, which tell it from a later process with the same pid.
-birth='
-birth() {
-    mark=
-    if [ -r /proc/self/stat ]; then
-        { read -r line <"/proc/$1/stat"; } 2>/dev/null || return 1
-        set -- ${line##*) }
-        [ "$1" != Z ] || return 1
-        { read -r boot </proc/sys/kernel/random/boot_id; } 2>/dev/null
-        mark=${20}-$boot
-    else
-        kill -0 "$1" 2>/dev/null || return 1
-        mark=$(LC_ALL=C TZ=UTC ps -o lstart= -p "$1" | tr -d " ")
-    fi
-}
-'
-
-# Runs in the user's shell. Arguments: claim, saved shell, workspace, staged command.
-inner='
-. "$4"
-__perdure_claim=$1 __perdure_saved=$2
-__perdure_save() {
-    set +eux
-    printf "%s\n" "$PWD" >"$__perdure_claim/cwd"
-    export -p >"$__perdure_claim/shell"
-    # Most commands change neither, which bash can see without starting a program.
-    [ -n "$BASH_VERSION" ] && [ "$PWD" = "$__perdure_cwd" ] && [ -f "$__perdure_saved/shell" ] || return
-    IFS= read -rd "" __perdure_old <"$__perdure_saved/shell"
-    IFS= read -rd "" __perdure_new <"$__perdure_claim/shell"
-    [ "$__perdure_old" != "$__perdure_new" ] || : >"$__perdure_claim/shell"
-}
-if [ -f "$2/shell" ]; then
-    { command . "$2/shell"; IFS= read -r __perdure_cwd <"$2/cwd"; } 2>/dev/null
-else
-    __perdure_cwd=$3
-    eval "$__perdure_exports"
-fi
-cd "$__perdure_cwd" 2>/dev/null || {
-    echo "[$__perdure_cwd no longer exists; back in the workspace, $3]"
-    cd "$3" || exit 125
-}
-trap "{ __perdure_code=\$?; __perdure_save; } 2>/dev/null; exit \$__perdure_code" EXIT
-trap "exit 143" TERM
-set --
-eval "$__perdure_command"
-'
-
-# The detached process. Arguments: claim, saved shell, workspace, background, inner script, staged command.
-detached=$birth'
-dir=$1 saved=$2 workspace=$3 background=$4 inner=$5 staged=$6
-mkdir "$dir" 2>/dev/null || { rm -f "$staged"; exit; }
-birth $$
-echo "$$ $mark" >"$dir/pid"
-[ ! -e "$dir/ended" ] || exit
-trap : HUP INT TERM
-shell=sh input=/dev/null clean= plain=
-# Started under sshd, bash would read .bashrc again.
-! command -v bash >/dev/null || shell=bash plain=--norc
-[ -z "$background" ] || ! mkfifo "$dir/stdin" || input=$dir/stdin
-# The saved exports are the whole environment, so that `unset` lasts too.
-[ ! -f "$saved/shell" ] || clean="env -i"
-$clean "$(command -v $shell)" $plain -c "$inner" $shell "$dir" "$saved" "$workspace" "$staged" \
-    0<>"$input" >>"$dir/output" 2>&1
-code=$?
-if [ -z "$background" ] && [ -s "$dir/shell" ] && [ ! -e "$dir/ended" ]; then
-    [ -d "$saved" ] || mkdir -p "$saved"
-    mv "$dir/cwd" "$dir/shell" "$saved/"
-fi
-echo $code >"$dir/exit"
-'
-
-eval "$birth"
 
 # Sets $state, and $code if there is one.
 inspect() {
