@@ -68,9 +68,8 @@ async def _store(
         await usage.record(tx, turn.owner, turn.id, turn.kind, model.label, reply.usage)
         session = await sessions.count_context(tx, turn.session_id, reply.usage.total_tokens)
         ending = {} if reply.calls else await _ending(tx, turn, row, step, reply)
-        await turns.change(tx, turn.id, steps=step, overflows=0, restarts=0, **ending)
         said = {"step": step, "text": reply.text, "final": "reply" in ending, "model": model.label}
-        await events.emit(tx, turn.id, "message", said | {"context_tokens": reply.usage.total_tokens})
+        await turns.advance(tx, turn.id, said | {"context_tokens": reply.usage.total_tokens}, **ending)
         stored = []
         for position, (call, (given, problem)) in enumerate(zip(reply.calls, parsed, strict=True)):
             name, arguments = registry.unwrap(call.name[:200], given)

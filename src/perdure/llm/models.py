@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
 import httpx2
 import openai
+from pydantic_core import to_json
 
 from perdure.core import local_model
 from perdure.core.errors import PerdureError
@@ -126,17 +127,22 @@ def _body(
 async def _stream(
     client: openai.AsyncOpenAI, model: ModelChoice, body: dict[str, Any], on_piece: OnPiece | None
 ) -> Reply:
-    # The SDK walks typed arguments in Python, which is slow on a long transcript; `extra_body` goes as it is.
+    # The SDK walks typed arguments in Python, which is slow on a long transcript, so it is handed the bytes.
     # Its event parser hides [DONE], by which a finished stream is told from a cut one, so the bytes are read here.
-    request = client.chat.completions.with_streaming_response.create(
-        model=model.name, messages=[], stream=True, extra_body=body, timeout=httpx2.Timeout(model.timeout, connect=15)
-    )
+    content = to_json({"model": model.name, "stream": True} | body)
+    options: openai.RequestOptions = {
+        "timeout": httpx2.Timeout(model.timeout, connect=15),
+        "security": {"bearer_auth": True},  # and never an admin key that the SDK found in the environment
+    }
     assembler = Assembler()
     try:
-        async with request as response:
+        response = await client.post(
+            "/chat/completions", cast_to=httpx2.Response, content=content, options=options, stream=True
+        )
+        async with aclosing(response):
             if "text/html" in response.headers.get("content-type", ""):
                 raise ModelError(f"{model.base_url} answered with a web page. The address usually ends in /v1.")
-            async for data in response.iter_bytes():
+            async for data in response.aiter_bytes():
                 for kind, piece in assembler.feed(data):
                     if on_piece:
                         await on_piece(kind, piece)

@@ -94,9 +94,10 @@ async def _events(caller: Caller, turn: str, last: int) -> AsyncIterator[dict[st
             news: list[Any] = [None]
             state = await turns.progress(caller.db, turn)
             while True:
-                for live in filter(None, news):
+                for live in (item for item in news if item and "id" not in item):
                     yield {"id": None, "turn": turn, **live}
-                rows = await events.after(caller.db, turn, last, _PAGE) if None in news else []
+                if (rows := events.carried(news, last)) is None:
+                    rows = await events.after(caller.db, turn, last, _PAGE)
                 for row in rows:
                     last = row["id"]
                     if row["kind"] == "merged":
@@ -111,7 +112,8 @@ async def _events(caller: Caller, turn: str, last: int) -> AsyncIterator[dict[st
                 if state["finished_at"] and not rows:  # the client asked from past the end
                     yield {"id": None, "turn": turn, "kind": "end", "data": turn_view(state)}
                     return
-                yield None
+                if not rows and None in news:
+                    yield None
                 news = [None] if len(rows) == _PAGE else await subscription.take(_KEEP_ALIVE_SECONDS)
     except UnavailableError:
         return  # the client resumes from its last event

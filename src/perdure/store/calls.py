@@ -5,7 +5,7 @@ from typing import Any
 
 from perdure.core.errors import NotFoundError
 from perdure.core.text import clip
-from perdure.store import events, messages
+from perdure.store import messages
 from perdure.store.database import Query, Row, Transaction, jsonb
 from perdure.store.turns import Turn
 
@@ -43,15 +43,11 @@ class ToolCall:
 async def add(db: Query, turn: Turn, **columns: Any) -> ToolCall:
     """Store a call, or return the one that already has its id."""
     values = {"owner": turn.owner, "session_id": turn.session_id, "turn_id": turn.id} | columns
-    row = await db.insert("tool_calls", values, on_conflict="DO NOTHING")
-    if not row:
-        return await get(db, columns["id"])
-    call = ToolCall.of(row)
-    shown = {name: clip(v, _SHOWN_CHARACTERS) if isinstance(v, str) else v for name, v in call.arguments.items()}
-    await events.emit(
-        db, turn.id, "call", {"call": call.id, "name": call.name, "summary": call.summary, "input": shown}
-    )
-    return call
+    shown = {name: clip(v, _SHOWN_CHARACTERS) if isinstance(v, str) else v for name, v in values["arguments"].items()}
+    event = {"call": values["id"], "name": values["name"], "summary": values["summary"], "input": shown}
+    back = "*, emit(turn_id, 'call', %(event)s)"
+    row = await db.insert("tool_calls", values, on_conflict="DO NOTHING", back=back, event=event)
+    return ToolCall.of(row) if row else await get(db, values["id"])
 
 
 async def get(db: Query, call_id: str) -> ToolCall:
@@ -100,14 +96,13 @@ async def finish(
     images: list[dict[str, str]] | None = None,
 ) -> bool:
     """Record the result, with `shown` as the model sees it. The first result wins; a later one returns False."""
+    event = {"call": call.id, "name": call.name, "ok": ok, "text": clip(output, _SHOWN_CHARACTERS)}
     sql = """UPDATE tool_calls SET ok = %s, output = %s, details = %s, finished_at = now()
-             WHERE id = %s AND ok IS NULL RETURNING id"""
-    if not await tx.first(sql, [ok, output, details or {}, call.id]):
+             WHERE id = %s AND ok IS NULL RETURNING emit(turn_id, 'result', %s)"""
+    if not await tx.first(sql, [ok, output, details or {}, call.id, event | {"details": details or {}}]):
         return False
     if not call.parent_id:
         place = {"turn_id": call.turn_id, "step": call.step, "position": call.position}
         rest = {"name": call.name, "tool_call_id": call.wire_id, "note": note, "images": images or []}
         await messages.add(tx, call.owner, call.session_id, "tool", output if shown is None else shown, **place, **rest)
-    result = {"call": call.id, "name": call.name, "ok": ok, "text": clip(output, _SHOWN_CHARACTERS)}
-    await events.emit(tx, call.turn_id, "result", result | {"details": details or {}})
     return True

@@ -54,12 +54,14 @@ class Query:
     async def one(self, sql: str, parameters: Parameters = ()) -> Row:
         return (await self.all(sql, parameters))[0]
 
-    async def insert(self, table: str, values: Mapping[str, Any], on_conflict: str = "", back: str = "*") -> Row | None:
-        """Insert a row and return its columns `back`. Only the values may come from input."""
+    async def insert(
+        self, table: str, values: Mapping[str, Any], on_conflict: str = "", back: str = "*", **more: Any
+    ) -> Row | None:
+        """Insert a row and return `back`, which may use the parameters `more`. Only values may come from input."""
         columns, places = ", ".join(values), ", ".join(f"%({name})s" for name in values)
         conflict = f"ON CONFLICT {on_conflict}" if on_conflict else ""
         sql = f"INSERT INTO {table} ({columns}) VALUES ({places}) {conflict} RETURNING {back}"
-        return await self.first(sql, values)
+        return await self.first(sql, {**values, **more})
 
     async def update(self, table: str, row_id: str | int, values: Mapping[str, Any]) -> None:
         changes = ", ".join(f"{name} = %s" for name in values)

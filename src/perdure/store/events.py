@@ -31,3 +31,15 @@ async def live(db: Query, turn_id: str, kind: str, text: str, offset: int, **tag
 async def after(db: Query, turn_id: str, event_id: int, limit: int) -> list[Row]:
     sql = "SELECT id, kind, data FROM events WHERE turn_id = %s AND id > %s ORDER BY id LIMIT %s"
     return await db.all(sql, [turn_id, event_id, limit])
+
+
+def carried(news: list[Any], event_id: int) -> list[Row] | None:
+    """The stored events after `event_id` that came in the news itself, or None if the rows must be read."""
+    rows = []
+    for item in news:
+        if item is None or (item.get("after") or 0) > event_id:
+            return None
+        if item.get("id", 0) > event_id:
+            event_id = item["id"]
+            rows.append({name: item[name] for name in ("id", "kind", "data")})
+    return rows

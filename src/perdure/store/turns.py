@@ -184,6 +184,15 @@ async def change(db: Query, turn_id: str, **columns: Any) -> None:
     await db.update("turns", turn_id, columns)
 
 
+async def advance(tx: Transaction, turn_id: str, said: Row, reply: str | None = None, error: str | None = None) -> None:
+    """Count a stored reply as the step `said["step"]`, and tell followers of it."""
+    await tx.all(
+        """UPDATE turns SET steps = %s, overflows = 0, restarts = 0, reply = coalesce(%s, reply),
+               error = coalesce(%s, error) WHERE id = %s RETURNING emit(id, 'message', %s)""",
+        [said["step"], reply, error, turn_id, said],
+    )
+
+
 async def images(db: Query, turn_id: str) -> list[dict[str, str]]:
     return list((await db.one("SELECT images FROM turns WHERE id = %s", [turn_id]))["images"])
 

@@ -217,10 +217,17 @@ CREATE TABLE events (
 CREATE INDEX ON events (turn_id, id);
 
 -- The lock makes one turn's events commit in the order of their ids, so a reader that resumes skips none.
+-- An event that fits travels in its NOTIFY, with the id of the one before it, which spares followers a query.
 CREATE FUNCTION emit(for_turn text, kind text, data jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    news text;
 BEGIN
     PERFORM pg_advisory_xact_lock(1, hashtext(for_turn));
     INSERT INTO events (owner, turn_id, kind, data) SELECT t.owner, t.id, emit.kind, emit.data
-    FROM turns t WHERE t.id = for_turn;
-    PERFORM pg_notify('perdure', 'turn:' || for_turn || E'\n');
+    FROM turns t WHERE t.id = for_turn
+    RETURNING jsonb_build_object('id', id, 'kind', emit.kind, 'data', emit.data,
+        'after', (SELECT e.id FROM events e WHERE e.turn_id = for_turn ORDER BY e.id DESC LIMIT 1))
+    INTO news;
+    news := CASE WHEN octet_length(news) < 7000 THEN news ELSE '' END;
+    PERFORM pg_notify('perdure', 'turn:' || for_turn || E'\n' || news);
 END $$;
