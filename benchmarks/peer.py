@@ -78,7 +78,8 @@ def hermes_environment(agent: Agent) -> dict[str, str]:
     return quiet | places | {"PATH": "/usr/bin:/bin", "SSL_CERT_FILE": str(home / "one.pem")}
 
 
-def measure(agent: Agent, run: Callable[[str], str]) -> dict[str, float]:
+def measure(agent: Agent, *runs: Callable[[str], str]) -> dict[str, list[float]]:
+    """Each figure for each of `runs`. They take turns, since a machine's speed drifts."""
     marks: list[tuple[float, int]] = []
 
     def respond(request: Request) -> Raw:
@@ -94,25 +95,24 @@ def measure(agent: Agent, run: Callable[[str], str]) -> dict[str, float]:
             return call("delegate_task", tasks=[{"goal": f"child {n}"} for n in range(30)])
         return say(f"finished {''.join(request.results).count('s answer')}")
 
-    def timed(text: str, expected: str) -> float:
-        marks.clear()
-        started = time.perf_counter()
-        assert expected in (output := run(text)), output
-        return 1000 * (time.perf_counter() - started)
+    def compare(text: str, expected: str, times: int, figure: Callable[[float], float]) -> list[float]:
+        def once(run: Callable[[str], str]) -> float:
+            marks.clear()
+            started = time.perf_counter()
+            assert expected in (output := run(text)), output
+            return figure(1000 * (time.perf_counter() - started))
 
-    def step() -> float:
-        timed("steps", "finished")
-        return 1000 * (marks[21][0] - marks[1][0]) / 20
+        rounds = [[once(run) for run in runs] for _ in range(times)]
+        return [median(each) for each in zip(*rounds, strict=True)]
 
     agent.model.respond = respond
-    timed("warm up", "finished")
-    found = {
-        "run, no tool call (ms)": median(timed("hello", "finished") for _ in range(5)),
-        "first request (bytes)": marks[0][1],
+    compare("warm up", "finished", 1, float)
+    return {
+        "run, no tool call (ms)": compare("hello", "finished", 5, float),
+        "first request (bytes)": compare("hello", "finished", 1, lambda _: marks[0][1]),
+        "one step (ms)": compare("steps", "finished", 11, lambda _: 1000 * (marks[21][0] - marks[1][0]) / 20),
+        "30 sub-agents (ms)": compare("agents", "finished 30", 3, lambda _: 1000 * (marks[1][0] - marks[0][0])),
     }
-    found["one step (ms)"] = median(step() for _ in range(5))
-    timed("agents", "finished 30")
-    return found | {"30 sub-agents (ms)": 1000 * (marks[1][0] - marks[0][0])}
 
 
 def alone(agent: Agent) -> None:
@@ -141,9 +141,10 @@ def alone(agent: Agent) -> None:
 def main(venv: Path) -> None:
     with scratch_agent() as agent:
         options = {"env": hermes_environment(agent), "cwd": agent.workspace, "text": True}
-        ours = measure(agent, lambda text: agent.cli("run", text).stdout)
-        theirs = measure(
-            agent, lambda text: subprocess.check_output([venv / "bin/hermes", "-z", text], input="", **options)
+        figures = measure(
+            agent,
+            lambda text: agent.cli("run", text).stdout,
+            lambda text: subprocess.check_output([venv / "bin/hermes", "-z", text], input="", **options),
         )
         alone(agent)
         search_latency.fill(agent, 0, 100_000)
@@ -153,10 +154,10 @@ def main(venv: Path) -> None:
         for label, taken in zip(
             ("search p95, Hermes needing every word (ms)", "search p95, Hermes with OR (ms)"), times, strict=True
         ):
-            ours[label], theirs[label] = p95, percentile(taken, 0.95)
+            figures[label] = [p95, percentile(taken, 0.95)]
     print(f"{'':<44}{'Perdure':>9}{'Hermes':>9}  ratio ({load()})")
-    for name, figure in ours.items():
-        print(f"{name:<44}{figure:>9.0f}{theirs[name]:>9.0f}  {figure / theirs[name]:.2f}")
+    for name, (ours, theirs) in figures.items():
+        print(f"{name:<44}{ours:>9.1f}{theirs:>9.1f}  {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ from datetime import timedelta
 from typing import Any
 
 import uvicorn
-from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from perdure.activities.adapter import HEARTBEAT_SECONDS, Adapter
 from perdure.core import settings as config
@@ -39,11 +38,6 @@ def workflow_classes() -> list[type]:
     return members("perdure.workflows", lambda item: hasattr(item, "__temporal_workflow_definition"))
 
 
-def workflow_runner() -> SandboxedWorkflowRunner:
-    # Workflow modules hold no state, so importing them afresh for every run would only cost time and memory.
-    return SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("perdure"))
-
-
 def _workers(station: Station, drain: float) -> list[Worker]:
     shared: dict[str, Any] = {
         "activities": [each.bind(station.runtime) for each in instances("perdure.activities", Adapter)],
@@ -56,7 +50,8 @@ def _workers(station: Station, drain: float) -> list[Worker]:
             station.temporal,
             task_queue=station.queue,
             workflows=workflow_classes(),
-            workflow_runner=workflow_runner(),
+            # Only Perdure's own workflows run here, and the tests replay them in the SDK's sandbox.
+            workflow_runner=UnsandboxedWorkflowRunner(),
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_cached_workflows=500,
             **shared,

@@ -15,6 +15,7 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSe
 from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
 from temporalio.client import Client, TLSConfig
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, TelemetryConfig
 from temporalio.runtime import Runtime as Core
 from temporalio.service import RPCError
@@ -99,9 +100,12 @@ async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> S
     # Left alone, the SDK's core writes to standard error itself, in colour and past the redaction.
     forwarded = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
     core = Core(telemetry=TelemetryConfig(logging=forwarded))
+    converter = pydantic_data_converter  # the same JSON as the default's, read and written in less time
     while True:
         try:
-            client = await Client.connect(address, namespace=namespace, api_key=api_key, tls=tls, runtime=core)
+            client = await Client.connect(
+                address, namespace=namespace, api_key=api_key, tls=tls, runtime=core, data_converter=converter
+            )
             await client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
         except (RuntimeError, RPCError) as error:
             runtime.trouble = f"Temporal at {address} is not answering: {str(error)[:300]}"

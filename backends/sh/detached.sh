@@ -1,17 +1,21 @@
 # The detached process. Arguments: claim, saved shell, workspace, background, inner script, staged command.
 dir=$1 saved=$2 workspace=$3 background=$4 inner=$5 staged=$6
-mkdir "$dir" 2>/dev/null || { rm -f "$staged"; exit; }
+LC_ALL=C mkdir "$dir" 2>/dev/null || { rm -f "$staged"; exit; }
 birth $$
 echo "$$ $mark" >"$dir/pid"
 [ ! -e "$dir/ended" ] || exit
 trap : HUP INT TERM
-shell=sh input=/dev/null clean= plain=
-# Started under sshd, bash would read .bashrc again.
-! command -v bash >/dev/null || shell=bash plain=--norc
+shell=sh program= input=/dev/null clean= plain=
+# Asking `command -v` for bash would cost a process. Started under sshd, bash would read .bashrc again.
+IFS=:
+for folder in $PATH; do
+    if [ -f "$folder/bash" ] && [ -x "$folder/bash" ]; then shell=bash program=$folder/bash plain=--norc; break; fi
+done
+unset IFS
 [ -z "$background" ] || ! mkfifo "$dir/stdin" || input=$dir/stdin
 # The saved exports are the whole environment, so that `unset` lasts too.
 [ ! -f "$saved/shell" ] || clean="env -i"
-$clean "$(command -v $shell)" $plain -c "$inner" $shell "$dir" "$saved" "$workspace" "$staged" \
+$clean "${program:-$(command -v sh)}" $plain -c "$inner" $shell "$dir" "$saved" "$workspace" "$staged" \
     0<>"$input" >>"$dir/output" 2>&1
 code=$?
 if [ -z "$background" ] && [ -s "$dir/shell" ] && [ ! -e "$dir/ended" ]; then

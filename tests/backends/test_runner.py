@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from perdure.backends.local import run_on_host
-from perdure.backends.runner import A_MOMENT, Runner
+from perdure.backends.local_runner import LocalRunner
+from perdure.backends.runner import A_MOMENT, CHUNK_BYTES, Runner
 from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError
 from tests.backends.hosts import program
 
@@ -31,16 +32,20 @@ class Bare(Sandbox):
         return await run_on_host(["setsid", "--wait", "env", f"PATH={self.path}", *argv], stdin, timeout)
 
 
-@pytest.fixture(params=["dash", "dash setsid", "dash perl", "dash bash", "bash", "busybox"])
+@pytest.fixture(params=["dash", "dash setsid", "dash perl", "dash bash", "bash", "busybox", "local"])
 def runner(request, tmp_path):
     if not shutil.which("setsid"):
         pytest.skip("needs util-linux's setsid")
+    place = Place("one", str(tmp_path), str(tmp_path / "state"))
+    if request.param == "local":
+        (tmp_path / "state/commands").mkdir(parents=True)
+        return LocalRunner(Bare(os.defpath), place, "shell")
     shell, *more = request.param.split()
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/sh").symlink_to(program(shell))
     for name in [*BASICS.split(), *more]:
         (tmp_path / "bin" / name).symlink_to(program(name))
-    return Runner(Bare(tmp_path / "bin"), Place("one", str(tmp_path), str(tmp_path / "state")), "shell")
+    return Runner(Bare(tmp_path / "bin"), place, "shell")
 
 
 async def finish(runner, name, command):
@@ -75,6 +80,7 @@ async def test_a_command_cancelled_first_never_starts(runner, tmp_path):
 
 
 async def test_a_command_cut_short_on_its_way_does_not_run_and_can_be_sent_again(runner, tmp_path, monkeypatch):
+    runner = Runner(runner.sandbox, runner.place, runner.shell)  # a local launch has no way on which to be cut
     whole, command = runner.sandbox.run, "echo 'x' >> starts"
     for missing in (2, 10, 23, 24, 25, 30, 40):
         with monkeypatch.context() as patch, pytest.raises(SandboxAwayError):
@@ -88,3 +94,18 @@ async def test_a_shell_lasts_through_commands_that_change_nothing(runner):
     for number, command in enumerate(["export A=1 B=2", "true", "true", "unset A", "true", "export B=3"]):
         await finish(runner, str(number), command)
     assert await finish(runner, "last", 'echo "${A-none} $B"') == (0, b"none 3\n")
+
+
+async def test_a_command_is_no_child_of_the_worker(runner):
+    await runner.start("a", "echo $$; sleep 600", {})
+    while not (output := (await runner.poll("a", wait=A_MOMENT)).output):
+        pass
+    children = {child.pid for child in psutil.Process().children(recursive=True)}
+    await runner.cancel("a")
+    assert int(output) not in children
+
+
+async def test_output_arrives_byte_for_byte_whatever_its_size(runner):
+    assert await finish(runner, "a", r"printf 'a\000\377'") == (0, b"a\0\xff")
+    await finish(runner, "b", f"head -c {CHUNK_BYTES + 5} /dev/zero")
+    assert (await runner.start("b", "", {})).size == CHUNK_BYTES + 5

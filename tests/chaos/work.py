@@ -10,8 +10,9 @@ from perdure.core.secrets import save_key
 from tests.gateway.platforms.telegram import Telegram
 from tests.support.model import call, echo_results, say, sh
 
-KINDS = ("chat", "command", "agents", "background", "job", "delivery", "message")
+KINDS = ("chat", "command", "steps", "agents", "background", "job", "delivery", "message")
 THROUGH_THE_GATEWAY = ("delivery", "message")
+_PARTS = {"agents": "abc", "steps": "abcdefghijkl"}  # a command each
 
 
 class Work:
@@ -51,7 +52,7 @@ class Work:
 
     def commands_of(self, mark):
         kind = self.accepted[mark]
-        return [] if kind in ("chat", "message") else [mark + each for each in "abc"] if kind == "agents" else [mark]
+        return [] if kind in ("chat", "message") else [mark + each for each in _PARTS.get(kind, [""])]
 
     def _respond(self, request):
         try:
@@ -64,11 +65,15 @@ class Work:
         if not found:
             return say("noted")  # a review, or the report of a background command
         kind, mark = found.groups()
+        if kind == "steps":  # commands that end at once take another path than those that are followed
+            if letter := _PARTS[kind][request.step : request.step + 1]:
+                return sh(f"echo {mark}{letter} >> starts; echo done-{mark}{letter}.")
+            return say("".join(each["content"] for each in request.messages if each["role"] == "tool"))
         if request.step:
             return echo_results(request)
         if kind in ("chat", "message"):
             return say(f"done-{mark}.")
         if kind == "agents":
-            return call("delegate_task", tasks=[{"goal": f"command {mark}{letter}"} for letter in "abc"])
+            return call("delegate_task", tasks=[{"goal": f"command {mark}{letter}"} for letter in _PARTS[kind]])
         command = f"echo {mark} >> starts; sleep {draw.uniform(0, 2):.1f}; echo done-{mark}."
         return sh(command, background=kind == "background")

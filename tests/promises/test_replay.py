@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 from temporalio.client import WorkflowHistory
+from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
-from perdure.workers.process import workflow_classes, workflow_runner
+from perdure.workers.process import workflow_classes
 
 SAVED = sorted(Path(__file__).with_name("histories").glob("*/*.json.gz"))
 
@@ -19,5 +20,6 @@ def test_there_are_histories_to_replay():
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")
 async def test_a_saved_history_replays(path):
     history = WorkflowHistory.from_json(path.name, gzip.decompress(path.read_bytes()).decode())
-    replayer = Replayer(workflows=workflow_classes(), workflow_runner=workflow_runner())
+    # In the SDK's sandbox, which refuses clocks, randomness and I/O.
+    replayer = Replayer(workflows=workflow_classes(), data_converter=pydantic_data_converter)
     assert (await replayer.replay_workflow(history)).replay_failure is None

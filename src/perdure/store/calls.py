@@ -43,7 +43,7 @@ class ToolCall:
 async def add(db: Query, turn: Turn, **columns: Any) -> ToolCall:
     """Store a call, or return the one that already has its id."""
     values = {"owner": turn.owner, "session_id": turn.session_id, "turn_id": turn.id} | columns
-    shown = {name: clip(v, _SHOWN_CHARACTERS) if isinstance(v, str) else v for name, v in values["arguments"].items()}
+    shown = {name: clip(v, _SHOWN_CHARACTERS) if isinstance(v, str) else v for name, v in columns["arguments"].items()}
     event = {"call": values["id"], "name": values["name"], "summary": values["summary"], "input": shown}
     back = "*, emit(turn_id, 'call', %(event)s)"
     row = await db.insert("tool_calls", values, on_conflict="DO NOTHING", back=back, event=event)
