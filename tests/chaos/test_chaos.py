@@ -23,5 +23,5 @@ def test_mixed_work_survives_every_kind_of_fault_and_the_checker_sees_planted_on
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=fresh.workspace) as stray:
             found = "\n".join(checker.violations(work))
     planted = ["m1 started 2 times", "a call has no result", "m0 has the answers ['lost']", "has no review"]
-    planted += ["m5 was not delivered", "m6 was not delivered", f"the process {stray.pid} is still running"]
+    planted += ["m6 was not delivered", "m7 was not delivered", f"the process {stray.pid} is still running"]
     assert [each for each in planted if each not in found] == []

@@ -130,10 +130,7 @@ async def _stream(
     # The SDK walks typed arguments in Python, which is slow on a long transcript, so it is handed the bytes.
     # Its event parser hides [DONE], by which a finished stream is told from a cut one, so the bytes are read here.
     content = to_json({"model": model.name, "stream": True} | body)
-    options: openai.RequestOptions = {
-        "timeout": httpx2.Timeout(model.timeout, connect=15),
-        "security": {"bearer_auth": True},  # and never an admin key that the SDK found in the environment
-    }
+    options: openai.RequestOptions = {"timeout": httpx2.Timeout(model.timeout, connect=15)}
     assembler = Assembler()
     try:
         response = await client.post(
