@@ -9,7 +9,7 @@ import os
 import shutil
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE, Popen
-from typing import IO
+from typing import Any
 
 from perdure.backends.local import host_environment
 from perdure.backends.runner import CHUNK_BYTES, DETACHED, INNER, Progress, Runner
@@ -17,35 +17,35 @@ from perdure.core.ids import token
 
 _LINGER_SECONDS = 0.3
 _SETSID = shutil.which("setsid")
+_STREAMS: dict[str, Any] = {"stdin": DEVNULL, "stdout": PIPE, "stderr": DEVNULL}
 
 
 class LocalRunner(Runner):
     async def _launch(self, name: str, where: tuple[str, ...], staged: bytes) -> Progress:
-        """All but a first launch that ends at once is left to the runner, which attaches or names the trouble."""
         claim = self._claim(name)
-        if _SETSID and not os.path.exists(claim):
-            with suppress(OSError, ValueError):
-                with open(script := f"{claim}.{token(8)}", "wb") as file:
-                    file.write(staged)
-                await _detach([_SETSID, "sh", "-c", DETACHED, "perdure", claim, *where, INNER, script])
-                with open(f"{claim}/exit", "rb") as code, open(f"{claim}/output", "rb") as output:
-                    ended = Progress("exited", int(code.read()), len(text := output.read(CHUNK_BYTES)), text)
-                if not os.path.exists(f"{claim}/ended"):
-                    return ended
-        return await super()._launch(name, where, staged)
+        if not _SETSID or os.path.exists(claim):
+            return await super()._launch(name, where, staged)
+        try:
+            with open(script := f"{claim}.{token(8)}", "wb") as file:
+                file.write(staged)
+            argv = [_SETSID, "sh", "-c", DETACHED, "perdure", claim, *where, INNER, script]
+            # As a session's leader, setsid forks and ends, so the command is no child of the worker's.
+            launcher = Popen(argv, env=host_environment(), cwd="/", start_new_session=True, **_STREAMS)
+        except OSError:  # nothing was launched, and the runner makes the folder or names the trouble
+            return await super()._launch(name, where, staged)
+        with launcher:
+            await _linger(launcher.stdout)
+        return _ended(claim) or await self.poll(name)
 
 
-async def _detach(argv: list[str]) -> None:
-    """As a session's leader, setsid forks and ends, so the command is no child of the worker's."""
-    environment = host_environment()
-    with Popen(
-        argv, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, env=environment, cwd="/", start_new_session=True
-    ) as it:
-        assert it.stdout
-        await _linger(it.stdout)
+def _ended(claim: str) -> Progress | None:
+    with suppress(OSError, ValueError), open(f"{claim}/exit", "rb") as code, open(f"{claim}/output", "rb") as output:
+        ended = Progress("exited", int(code.read()), len(text := output.read(CHUNK_BYTES)), text)
+        return None if os.path.exists(f"{claim}/ended") else ended
+    return None
 
 
-async def _linger(pipe: IO[bytes]) -> None:
+async def _linger(pipe: Any) -> None:
     """The detached process holds the pipe until it ends, and never writes to it."""
     loop, closed = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(pipe, closed.set)

@@ -12,6 +12,7 @@ from perdure.backends.local_runner import LocalRunner
 from perdure.backends.runner import A_MOMENT, CHUNK_BYTES, Runner
 from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError
 from tests.backends.hosts import program
+from tests.support.stack import until
 
 BASICS = "cat env head mkdir mkfifo mv rm sleep tail wc"
 
@@ -109,3 +110,10 @@ async def test_output_arrives_byte_for_byte_whatever_its_size(runner):
     assert await finish(runner, "a", r"printf 'a\000\377'") == (0, b"a\0\xff")
     await finish(runner, "b", f"head -c {CHUNK_BYTES + 5} /dev/zero")
     assert (await runner.start("b", "", {})).size == CHUNK_BYTES + 5
+
+
+async def test_a_command_whose_claim_is_lost_at_once_is_not_launched_again(runner, tmp_path):
+    progress = await runner.start("a", "echo x >> starts; rm -r state/commands/a", {})
+    until((tmp_path / "starts").exists)
+    assert progress.state != "exited"
+    assert (tmp_path / "starts").read_text() == "x\n"
