@@ -13,12 +13,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from multiprocessing.connection import Connection
 
 import psutil
 
 from benchmarks.rig import load, scratch_agent
-from benchmarks.trials import Trial, readers, service
+from benchmarks.trials import Trial, chat, readers, service
 from perdure.core.errors import PerdureError
 from perdure.core.text import one_line
 from tests.support.stack import Agent
@@ -88,7 +89,7 @@ def results(words: list[str]) -> Iterator[tuple[Trial, Measured]]:
     def chosen(trials: Iterator[Trial]) -> Iterator[Trial]:
         return (trial for trial in trials if not words or any(word in trial.name for word in words))
 
-    yield from ((trial, in_a_capped_process(trial)) for trial in chosen(readers.trials()))
+    yield from ((trial, in_a_capped_process(trial)) for trial in chosen(chain(readers.trials(), *chat.limits())))
     with scratch_agent() as agent:
         yield from ((trial, on_a_watched_stack(agent, trial)) for trial in chosen(service.trials(agent)))
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+MB = 1_000_000
+
 
 @dataclass(frozen=True)
 class Trial:

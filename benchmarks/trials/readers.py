@@ -12,27 +12,24 @@ from datetime import UTC, datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import httpx2
 
-from benchmarks.trials import Trial, limit
+from benchmarks.trials import MB, Trial, limit
 from perdure import slash
 from perdure.backends import ssh_route
 from perdure.cli.history_files import parts_to_import
 from perdure.cli.images import read_image
 from perdure.core import settings
 from perdure.core.batch import Item
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.schedules import Schedule
 from perdure.core.secrets import read_variables, redact
 from perdure.core.settings.backends import SshBackend
-from perdure.core.settings.gateway import VoiceSettings
 from perdure.core.settings.tools import WebSettings
 from perdure.core.text import decode, printable
-from perdure.gateway import attachments, mail, markup
+from perdure.gateway import mail, markup
 from perdure.learning import gate
 from perdure.learning.search import terms
 from perdure.learning.skills import format, sources
@@ -41,7 +38,6 @@ from perdure.migrate import files
 from perdure.research.batches import read_lines
 from perdure.tools import fetching, patching, risk, web
 
-MB = 1_000_000
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 SKILL = "---\nname: a\ndescription: b\n---\n"
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
@@ -128,27 +124,23 @@ def letter(text: str) -> None:
         raise UsageError(reason)
 
 
-def attached(count: int, size: int) -> None:
-    platform = SimpleNamespace(download=lambda _: asyncio.sleep(0, bytes(size)))
-    message = Incoming(chat="a", id="a", account="a", attachments=[Attachment(reference="a", name="a")] * count)
-    asyncio.run(attachments.unpack(Home(Path()), VoiceSettings(), platform, message, Path("received")))
-
-
 def route(config: str) -> None:
     ssh_route.route(SshBackend(kind="ssh", host="box", ssh_config=str(saved("config", config))))
 
 
 def limits() -> Iterator[list[Trial]]:
     def messages(size: int) -> None:
-        parts_to_import(saved("a", json.dumps({"session": "a", "role": "user", "content": "a" * size})))
+        list(parts_to_import(saved("a", json.dumps({"session": "a", "role": "user", "content": "a" * size}))))
 
     def hops(count: int) -> None:
         fetched(lambda path: (302, {"location": f"{path}a"}, b"") if len(path) <= count else (200, {}, b""))
 
-    def huge_file() -> None:
-        with open("a", "wb") as file:
-            file.truncate(10_000 * MB)
-        parts_to_import(Path("a"))
+    def history(megabytes: int) -> None:
+        line = json.dumps({"session": "a", "role": "user", "content": "a" * 99_900}).ljust(99_999) + "\n"
+        with open("a", "w") as file:
+            file.writelines([line] * 10 * min(megabytes, 1000))
+            file.truncate(megabytes * MB)
+        assert sum(map(len, parts_to_import(Path("a")))) == 10 * megabytes
 
     call = {"function": {"name": "a", "arguments": "{}"}}
     yield limit("config.toml, bytes", MB, lambda n: settings.load(Home(saved("config.toml", "", n).parent)))
@@ -162,7 +154,7 @@ def limits() -> Iterator[list[Trial]]:
     yield limit("an image file, bytes", 15 * MB, lambda n: read_image(saved("a.png", b"\x89PNG\r\n\x1a\n", n)))
     yield limit("lines of prompts", 20_000, lambda n: read_lines(saved("a", '{"prompt": "a"}\n' * n), Item))
     yield limit("an imported message, characters", 10 * MB, messages)
-    yield [Trial("a file to import, 10 GB", huge_file, ("refused",))]
+    yield limit("a file to import, megabytes", 1000, history)
     yield limit("another agent's file, bytes", 20 * MB, lambda n: files.document(saved("a.json", "{}", n)))
     yield limit("calls in a reply", 500, lambda n: streamed({"tool_calls": [call]}, n))
     yield limit("a reply, megabytes", 100, lambda n: streamed({"content": "a" * (MB - 100)}, n))
@@ -175,8 +167,6 @@ def limits() -> Iterator[list[Trial]]:
     yield limit(
         "a mail's parts", 200, lambda n: letter("Content-Type: multipart/mixed; boundary=b\n\n" + "--b\n\n" * (n - 1))
     )
-    yield limit("a chat message's files", 10, lambda n: attached(n, 1))
-    yield limit("a chat message's file, bytes", 20 * MB, lambda n: attached(1, n))
     yield limit("redirects", 10, hops)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx2
 
-from benchmarks.trials import Trial, limit
+from benchmarks.trials import MB, Trial, limit
 from perdure.core.errors import PerdureError, UsageError
 from perdure.service.app import routes
 from perdure.tools import registry
@@ -18,11 +18,17 @@ from perdure.tools.tool import json_schema
 from tests.support.model import calls, say
 from tests.support.stack import Agent
 
-MB = 1_000_000
 NOISE = random.Random(1).randbytes(100_000).hex()  # Postgres cannot compress it into an index
 # These would reach beyond this machine, or wait for news.
 _ROUTES_LEFT_OUT = ("skill-hubs", "skills/install", "/backends", "/mcp", "/news", "/events")
 _TOOLSETS_LEFT_OUT = ("web", "mcp")
+_MCP_SERVER = """
+import sys
+from mcp.server import MCPServer
+from mcp.server.mcpserver.tools import Tool
+one = Tool.from_function(lambda: "a", name="a")
+MCPServer("many", tools=[one.model_copy(update={"name": f"a{n}"}) for n in range(int(sys.argv[1]))]).run()
+"""
 
 
 def sample(schema: dict[str, Any], known: dict[str, str], name: str = "") -> Any:
@@ -98,6 +104,30 @@ class Rig:
         finally:
             self.agent.sql("DELETE FROM jobs")
 
+    def delegate(self, count: int) -> None:
+        tasks = calls(("delegate_task", {"tasks": [{"goal": "child"}] * count}))
+        self.agent.model.respond = lambda asked: tasks if asked.user.startswith("go") and not asked.step else say("ok")
+        turn = self.agent.client.wait(self.agent.submit().turn, timeout=600)
+        done = self.agent.sql("SELECT FROM turns WHERE parent_id = %s AND status = 'completed'", turn.turn)
+        if not done:
+            raise UsageError(self.agent.sql("SELECT output FROM tool_calls WHERE turn_id = %s", turn.turn)[0]["output"])
+        assert (len(done), turn.status) == (count, "completed")
+
+    def script(self, code: str) -> None:
+        if "ToolError" in (output := self.tool("execute_code", code=f"import perdure_tools as t\n{code}")):
+            raise UsageError(output.rpartition("ToolError")[2])
+
+    def offered(self, count: int) -> None:
+        self.agent.configure(mcp={"many": {"command": sys.executable, "args": ["-c", _MCP_SERVER, str(count)]}})
+        try:
+            found = self.post("/v1/mcp/many/test", {})
+        finally:
+            del self.agent.settings["mcp"]
+            self.agent.configure()
+        assert found["ok"], found["error"]
+        if len(found["tools"]) < count:
+            raise UsageError(f"Only {len(found['tools'])} are offered.")
+
     def served(self, send: Callable[[httpx2.Client], httpx2.Response]) -> None:
         command, token = [sys.executable, "-m", "perdure", "serve", "--port", "0", "--json"], NOISE[:32]
         environment = self.agent.environment(PERDURE_SERVER_KEY=token)
@@ -142,9 +172,11 @@ def limits(rig: Rig) -> Iterator[list[Trial]]:
     def past(count: int) -> None:
         rig.post("/v1/sessions/import", {"messages": [{"session": "a", "role": "user", "content": "a"}] * count})
 
-    def strangers(count: int, client: httpx2.Client) -> httpx2.Response:
-        answers = [client.get("/v1/health", headers={"authorization": ""}) for _ in range(count)]
-        return max(answers, key=lambda answer: answer.status_code)
+    def burst(count: int, client: httpx2.Client, **headers: str) -> httpx2.Response:
+        for _ in range(count):
+            if (answer := client.get("/v1/health", headers=headers)).status_code == 429:
+                break
+        return answer
 
     rig.agent.configure(model={"context_window": 2_000_000})
     yield limit("a message, characters", MB, lambda n: rig.turn("a " * (n // 2)))
@@ -173,7 +205,11 @@ def limits(rig: Rig) -> Iterator[list[Trial]]:
         lambda n: rig.served(lambda c: c.post("/v1/search", content=b'{"queries": []}'.ljust(n))),
         3,
     )
-    yield limit("strangers' requests a minute", 60, lambda n: rig.served(partial(strangers, n)))
+    yield limit("strangers' requests a minute", 60, lambda n: rig.served(partial(burst, n, authorization="")))
+    yield limit("the owner's requests a minute", 6000, lambda n: rig.served(partial(burst, n)))
+    yield limit("an MCP server's tools", 2000, rig.offered)
+    yield limit("a script's calls", 10_000, lambda n: rig.script(f"for _ in range({n}): t.todo()"))
+    yield limit("sub-agents at once", 5000, rig.delegate)
     yield limit("a command, characters", 500_000, lambda n: rig.tool("terminal", command="#" * n))
     yield limit("code, characters", 500_000, lambda n: rig.tool("execute_code", code="#" * n))
     yield limit("a file to read, bytes", 20 * MB, partial(rig.on_file, "read_file"))
@@ -183,11 +219,6 @@ def limits(rig: Rig) -> Iterator[list[Trial]]:
     yield limit("an image to read, bytes", 3_750_000, partial(rig.on_file, "read_image", start=b"\x89PNG\r\n\x1a\n"), 5)
     yield limit("tasks on a list", 500, lambda n: rig.tool("todo", todos=[{"content": "a"}] * n))
     yield [
-        Trial(
-            "sub-agents at once: 50,000",
-            lambda: rig.tool("delegate_task", tasks=[{"goal": "a"}] * 50_000),
-            ("refused",),
-        ),
         Trial("a command's output, 100 MB", partial(rig.flood, "yes | head -c 100000000", "bytes are only in")),
         Trial("a command's output, endless", partial(rig.flood, "yes", "Killed after it wrote")),
         Trial(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice, pairwise
 from pathlib import Path
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -308,7 +309,7 @@ def test_any_file_of_prompts_or_messages_is_read_or_refused(saved, content):
     with suppress(PerdureError):
         assert all(item.prompt.strip() for item in read_lines(path, Item))
     with suppress(PerdureError):
-        json.dumps(parts_to_import(path), allow_nan=False)
+        json.dumps([*parts_to_import(path)], allow_nan=False)
 
 
 KEY = "k7" + string.ascii_letters[::-1]
@@ -391,3 +392,15 @@ def test_any_ssh_config_gives_a_route_or_an_error(saved, lines, host):
     with suppress(PerdureError):
         hops = ssh_route.route(SshBackend.model_construct(host=host or "box", ssh_config=str(config)))
         assert hops and all(0 < hop.port < 65536 and hop.known_hosts for hop in hops)
+
+
+@fuzz(soup("""{ } [ ] , " : "a": "é" 1 tru {"a":1} \\""") | st.text('{}":a1\n\r '), st.integers(1, 9))
+def test_a_file_of_objects_reads_the_same_in_blocks_of_any_size(saved, content, size):
+    def read():
+        problems = []
+        return list(read_objects(path, problems)), problems
+
+    path = saved("lines", content.replace(" ", "\n"))
+    whole = read()
+    with mock.patch("perdure.core.text.BLOCK_BYTES", size):
+        assert read() == whole

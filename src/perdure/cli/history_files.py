@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,10 +18,26 @@ _PART_MESSAGES = 2000
 _PART_BYTES = 8_000_000
 
 
-def parts_to_import(path: Path) -> list[list[dict[str, Any]]]:
-    """A file's messages in parts that fit a request. The whole file is checked before any of it is sent."""
-    parts: list[list[dict[str, Any]]] = []
-    seen, named, size = Counter[int](), dict[tuple[str, str], tuple[int, int]](), 0
+def parts_to_import(path: Path) -> Iterator[list[dict[str, Any]]]:
+    """A file's messages in parts that fit a request. The whole file is checked before the first is given."""
+    with SpooledTemporaryFile(10 * _PART_BYTES, "w+") as checked:
+        for message in _messages(path):
+            checked.write(json.dumps(message) + "\n")
+        checked.seek(0)
+        part: list[dict[str, Any]] = []
+        size = 0
+        for line in checked:
+            if part and (len(part) >= _PART_MESSAGES or size + len(line) > _PART_BYTES):
+                yield part
+                part, size = [], 0
+            part.append(json.loads(line))
+            size += len(line)
+        if part:
+            yield part
+
+
+def _messages(path: Path) -> Iterator[dict[str, Any]]:
+    seen, named = Counter[int](), dict[tuple[str, str], tuple[int, int]]()
     for line, given in read_objects(path):
         try:
             message = PastMessage.model_validate(given)
@@ -31,16 +48,9 @@ def parts_to_import(path: Path) -> list[list[dict[str, Any]]]:
             if content != hash(message.content):
                 raise UsageError(f"{path}, line {line}: line {first} has the same id. Nothing was imported.")
         number_repeats(message, seen)
-        plain = message.model_dump(mode="python", exclude_defaults=True) | {
+        yield message.model_dump(mode="python", exclude_defaults=True) | {
             "time": message.time and message.time.isoformat()
         }
-        weight = len(json.dumps(plain))
-        if not parts or len(parts[-1]) >= _PART_MESSAGES or size + weight > _PART_BYTES:
-            parts.append([])
-            size = 0
-        parts[-1].append(plain)
-        size += weight
-    return parts
 
 
 def exported(session: dict[str, Any]) -> Iterator[dict[str, Any]]:

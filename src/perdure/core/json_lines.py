@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perdure.core.errors import UsageError
-from perdure.core.text import read_text, slips_in
+from perdure.core.text import read_blocks, slips_in
 
 MAX_FILE_BYTES = 1_000_000_000
 _MOST_PROBLEMS = 1000
@@ -19,14 +19,20 @@ def read_objects(path: Path, problems: list[str] | None = None) -> Iterator[tupl
 
     A line that cannot be read is an error; or, given `problems`, is noted there and passed over.
     """
-    text, decoder = read_text(path, MAX_FILE_BYTES), json.JSONDecoder(strict=False)
-    at, line, counted = 0, 1, 0
-    while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text):
+    blocks, decoder = read_blocks(path, MAX_FILE_BYTES), json.JSONDecoder(strict=False)
+    text, at, line, counted = "", 0, 1, 0
+    while gap := _BETWEEN.match(text, at):
+        at = gap.end()
         line, counted = line + text.count("\n", counted, at), at
         try:
             value, at = decoder.raw_decode(text, at)
             problem = None if isinstance(value, dict) else "expected an object in braces"
         except (ValueError, RecursionError) as error:
+            if _ran_out(error) and (more := next(blocks, None)) is not None:
+                text, at, counted = text[at:] + more, 0, 0
+                continue
+            if at == len(text):
+                return
             problem = f"not valid JSON ({getattr(error, 'msg', 'too large or too deep')})"
             problem += "".join(f": it {slip}" for _, slip in slips_in(text[at : at + 10_000].partition("\n")[0])[:1])
         if not problem:
@@ -36,3 +42,7 @@ def read_objects(path: Path, problems: list[str] | None = None) -> Iterator[tupl
         else:
             problems.append(f"line {line}: {problem}")
             at = text.find("\n", counted) % (len(text) + 1)
+
+
+def _ran_out(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and (error.pos == len(error.doc) or "Unterminated" in error.msg)

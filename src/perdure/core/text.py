@@ -3,12 +3,14 @@
 import codecs
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from perdure.core.errors import LimitError, UsageError
 
 MAX_NESTING = 64
+BLOCK_BYTES = 32_000_000
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -102,12 +104,22 @@ def typing_slips(text: str) -> str:
 
 def read_text(path: Path, limit: int = 1_000_000) -> str:
     """A file that a user wrote, of at most `limit` bytes."""
+    return "".join(read_blocks(path, limit))
+
+
+def read_blocks(path: Path, limit: int) -> Iterator[str]:
+    """The same in blocks of whole lines, so that a large file need not fit in memory."""
     try:
         with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-            data = b"" if size > limit else file.read(limit + 1)
+            size, left = os.fstat(file.fileno()).st_size, limit  # 0 for a pipe
+            while size <= limit and (data := file.read(min(BLOCK_BYTES, left + 1))):
+                # In UTF-16 and UTF-32, a byte that looks like a line's end may be part of any character.
+                wide = b"\0" in data[:4096] or data.startswith(tuple(mark for mark, _ in _MARKS))
+                data += (file.read if wide else file.readline)(left + 1 - len(data))
+                if (left := left - len(data)) < 0:
+                    break
+                yield decode(data)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    if max(size, len(data)) > limit:
+    if size > limit or left < 0:
         raise LimitError(f"{path} is larger than the limit of {limit:,} bytes.")
-    return decode(data)

@@ -10,7 +10,7 @@ from pathlib import Path
 from perdure.core.errors import UsageError
 from perdure.core.providers import PROVIDERS
 from perdure.core.secrets import is_secret
-from perdure.core.text import read_text
+from perdure.core.text import read_blocks
 from perdure.migrate import files
 from perdure.migrate.belongings import Belongings, Table
 from perdure.migrate.files import document, listed, table, text_of
@@ -198,7 +198,8 @@ def _history(found: Belongings) -> Iterator[Table]:
     patterns = [f"{folder}/*.jsonl{suffix}" for folder in folders for suffix in ("", ".reset.*")]
     for file in sorted(file for pattern in patterns for file in found.path.glob(pattern)):
         with found.reading(file):
-            for number, line in enumerate(read_text(file, _MOST_TRANSCRIPT_BYTES).split("\n"), 1):
+            blocks = read_blocks(file, _MOST_TRANSCRIPT_BYTES)
+            for number, line in enumerate((each for text in blocks for each in text.removesuffix("\n").split("\n")), 1):
                 with found.reading(f"{file}, line {number}"):
                     if line.strip() and (entry := json.loads(line)).get("type") == "message":
                         yield _message(file.name.partition(".")[0], str(entry.get("id") or number), entry)

@@ -68,11 +68,11 @@ class EmailAdapter(Adapter[Email]):
         return imap
 
     async def _take(self, imap: IMAPClient, uid: int, name: str) -> None:
-        fetched = await asyncio.to_thread(imap.fetch, [uid], [f"BODY.PEEK[]<0.{MAX_MAIL_BYTES}>"])
+        fetched = await asyncio.to_thread(imap.fetch, [uid], [f"BODY.PEEK[]<0.{MAX_MAIL_BYTES + 1}>"])
         raw = fetched.get(uid, {}).get(b"BODY[]<0>") or b""
         read = (
             await asyncio.to_thread(mail.read, raw, name, self.settings.address, self.settings.authserv_id)
-            if len(raw) < MAX_MAIL_BYTES
+            if len(raw) <= MAX_MAIL_BYTES
             else "it is too large"
         )
         if isinstance(read, str):
