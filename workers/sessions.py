@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from typing import Any
 
 from perdure.activities.context_window import compact
 from perdure.core import settings as config
-from perdure.core.errors import PerdureError, SettingsError
+from perdure.core.errors import PerdureError, SettingsError, UnavailableError
 from perdure.store import compactions, keyed_requests, sessions
 from perdure.store.database import Row
 from perdure.tools import intake
@@ -14,23 +15,35 @@ from perdure.tools.runtime import Runtime
 from perdure.workers.station import Station, chore
 
 log = logging.getLogger(__name__)
+_COMPACTION_SECONDS = 600
 
 
-@chore(every=60, topic=compactions.TOPIC)
+@chore(every=compactions.LEASE_SECONDS, topic=compactions.TOPIC)
 async def compact_on_request(station: Station, _: list[Any]) -> None:
     await asyncio.gather(*(_compact(station.runtime, row) for row in await compactions.claim(station.runtime.db)))
 
 
+async def _keep_claim(runtime: Runtime, compaction: int) -> None:
+    """The lease is short, so that the work of a dead worker soon goes to another."""
+    while True:
+        await asyncio.sleep(compactions.LEASE_SECONDS / 3)
+        with suppress(UnavailableError):
+            await compactions.renew(runtime.db, compaction)
+
+
 async def _compact(runtime: Runtime, row: Row) -> None:
+    keeping = asyncio.create_task(_keep_claim(runtime, row["id"]))
     try:
         model = intake.settings_for(runtime, (await sessions.get(runtime.db, row["session_id"])).model).model
-        async with asyncio.timeout(compactions.LEASE_SECONDS):
+        async with asyncio.timeout(_COMPACTION_SECONDS):
             count = await compact(runtime, await runtime.turn(row["turn_id"]), model, force=True)
     except Exception as error:
         log.warning("Could not compact %s: %r", row["session_id"], error, exc_info=not isinstance(error, PerdureError))
         await compactions.finish(runtime.db, row["id"], 0, runtime.secrets.redact(str(error) or repr(error)))
     else:
         await compactions.finish(runtime.db, row["id"], count)
+    finally:
+        keeping.cancel()
 
 
 @chore(every=3600)

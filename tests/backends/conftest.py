@@ -17,6 +17,7 @@ from tests.backends.clouds.daytona import Daytona
 from tests.backends.clouds.machines import end_processes
 from tests.backends.clouds.modal import Modal
 from tests.backends.clouds.vercel import Vercel
+from tests.support.programs import from_conda_forge
 from tests.support.stack import Agent, Stack
 
 CLOUDS = {
@@ -71,7 +72,7 @@ def sshd(tmp_path_factory):
 def apptainer(root, tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("Apptainer runs only on Linux")
-    program = shutil.which("apptainer") or hosts.from_conda_forge("apptainer")
+    program = shutil.which("apptainer") or from_conda_forge("apptainer")
     tried = subprocess.run([program, "exec", "--userns", "--containall", root, "true"], capture_output=True, text=True)
     if tried.returncode:
         pytest.skip(f"this machine cannot run Apptainer: {tried.stderr}")

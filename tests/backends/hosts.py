@@ -1,39 +1,17 @@
 """The real things that backends run on: a BusyBox root, an image of it, and an SSH server."""
 
-import asyncio
 import getpass
 import os
 import shutil
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pytest
 
-from perdure.infra import programs
 from perdure.infra.temporal import free_port
+from tests.support.programs import is_listening, missing, program
 from tests.support.stack import until
-
-
-def missing(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
-def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or missing(f"{name} is not installed")
-
-
-def from_conda_forge(package):
-    prefix = programs.cache() / f"test-{package}"
-    with programs.world_readable():
-        programs.cache().mkdir(parents=True, exist_ok=True)
-    with programs.locked(prefix.with_suffix(".lock")):
-        if not (prefix / ".installed").exists():
-            asyncio.run(programs._install([package], prefix))
-            (prefix / ".installed").touch()
-    return str(prefix / "bin" / package)
 
 
 def run(*argv, **options):
@@ -92,7 +70,7 @@ class SshServer:
         self._process = psutil.Popen(
             [program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"]
         )
-        until(self._listening)
+        until(lambda: is_listening(self.port))
 
     def stop(self):
         """Ends the server and every connection to it."""
@@ -104,7 +82,3 @@ class SshServer:
 
     def logins(self):
         return (self.folder / "log").read_text().count("Accepted publickey")
-
-    def _listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0

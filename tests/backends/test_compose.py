@@ -18,6 +18,7 @@ from tests.backends import hosts
 from tests.gateway.platforms.base import eventually
 from tests.gateway.platforms.telegram import Telegram
 from tests.support.model import ScriptedModel, echo_results, sh
+from tests.support.programs import from_conda_forge
 from tests.support.stack import until
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -40,7 +41,7 @@ def compose():
     found = (
         shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
     )
-    return ["docker", "compose"] if found else [hosts.from_conda_forge("docker-compose")]
+    return ["docker", "compose"] if found else [from_conda_forge("docker-compose")]
 
 
 @pytest.mark.parametrize("files", [[MAIN], [MAIN, OVERRIDE]])

@@ -11,7 +11,7 @@ from perdure.backends.local import run_on_host
 from perdure.backends.local_runner import LocalRunner
 from perdure.backends.runner import A_MOMENT, CHUNK_BYTES, Runner
 from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError
-from tests.backends.hosts import program
+from tests.support.programs import program
 from tests.support.stack import until
 
 BASICS = "cat env head mkdir mkfifo mv rm sleep tail wc"

@@ -11,8 +11,9 @@ from perdure.backends import ssh_route
 from perdure.backends.sandbox import SandboxSpec
 from perdure.backends.ssh import SshSandbox
 from perdure.core.settings.backends import SshBackend
-from tests.backends.hosts import program, run
+from tests.backends.hosts import run
 from tests.support.model import call, echo_results, sh
+from tests.support.programs import program
 from tests.support.stack import until
 
 

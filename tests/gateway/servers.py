@@ -1,30 +1,20 @@
 """Real servers on loopback: Synapse, Dovecot and Home Assistant. Each starts once, when a test first needs it."""
 
-import asyncio
 import getpass
 import grp
 import json
 import os
 import pwd
-import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-
 from perdure.infra.programs import cache, locked
 from perdure.infra.temporal import free_port
+from tests.support.programs import from_conda_forge, is_listening, program
 from tests.support.stack import until
-
-
-def system_program(name):
-    if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
-        return found
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 
 def environment(package, python=None):
@@ -33,7 +23,7 @@ def environment(package, python=None):
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "lock"):
         if not (folder / "ready").exists():
-            base = _conda_python(python, folder / "python") if python else sys.executable
+            base = from_conda_forge("python", python) if python else sys.executable
             uv = [sys.executable, "-m", "uv", "--quiet"]
             subprocess.run([*uv, "venv", "--clear", "--python", base, folder / "venv"], check=True)
             subprocess.run([*uv, "pip", "install", "--python", folder / "venv", package], check=True)
@@ -41,25 +31,11 @@ def environment(package, python=None):
     return folder / "venv/bin/python"
 
 
-def _conda_python(version, prefix):
-    import rattler
-
-    async def install():
-        records = await rattler.solve(
-            ["conda-forge"], [f"python {version}.*"], virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(records, prefix, show_progress=False)
-
-    asyncio.run(install())
-    return prefix / "bin/python"
-
-
 @contextmanager
 def serving(command, port, folder):
     def listening():
         assert process.poll() is None, (folder / "log").read_text()[-3000:]
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        return is_listening(port)
 
     with (folder / "log").open("a") as log:
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -99,7 +75,7 @@ def synapse(folder):
 
 @contextmanager
 def dovecot(_):
-    program, port = system_program("dovecot"), free_port()
+    server, port = program("dovecot"), free_port()
     # Dovecot will not read mail as root, and another account cannot enter pytest's folders.
     as_root = os.getuid() == 0
     account = pwd.getpwnam("nobody" if as_root else getpass.getuser())
@@ -125,7 +101,7 @@ def dovecot(_):
             service anvil {{\n chroot =\n }}
             service imap-login {{\n chroot =\n inet_listener imap {{\n port = {port}\n }}\n }}
         """)
-        with serving([program, "-F", "-c", folder / "dovecot.conf"], port, folder):
+        with serving([server, "-F", "-c", folder / "dovecot.conf"], port, folder):
             yield port
 
 

@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from tests.gateway import servers, whisper
+from tests.gateway import whisper
 from tests.gateway.platforms.base import StandIn
+from tests.support.programs import program
 
 pytestmark = pytest.mark.parametrize("name", ["telegram"])
 
@@ -13,7 +14,7 @@ def memo(sentence):
     """Spoken, and packed as Telegram packs it: Opus in Ogg."""
     import av
 
-    speech = subprocess.run([servers.system_program("espeak-ng"), "-s140", "--stdout", sentence], capture_output=True)
+    speech = subprocess.run([program("espeak-ng"), "-s140", "--stdout", sentence], capture_output=True)
     packed = io.BytesIO()
     with av.open(io.BytesIO(speech.stdout)) as source, av.open(packed, "w", format="ogg") as target:
         stream = target.add_stream("libopus", rate=48_000, layout="mono")

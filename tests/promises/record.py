@@ -24,6 +24,9 @@ def exercise(agent):
     until((agent.workspace / "begun").exists)
     agent.client.stop(turn.turn)
 
+    agent.model.respond = lambda request: sh(f"echo {request.step}") if request.step < 160 else say("done")
+    agent.run()  # long enough to go on with a fresh history
+
     agent.configure(learning={"review": "always"})
     agent.model.in_order(
         call("delegate_task", tasks=[{"goal": "a"}]), say("a"), sh("sleep 1", background=True), say("done")

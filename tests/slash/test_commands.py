@@ -74,6 +74,20 @@ async def test_compress_summarises_and_undo_reaches_behind_the_summary(chat, mod
     assert heard(model) == ["message 0", "again"]
 
 
+async def test_compress_outlasts_a_killed_worker(agent, chat, model):
+    for number in range(4):
+        await talk(chat, f"message {number}\n" + "word " * 300)
+    release = threading.Event()
+    model.in_order(lambda _: release.wait(60) and say("lost"), say("THE GIST"))
+    compressing = asyncio.create_task(talk(chat, "/compress"))
+    await asyncio.to_thread(until, lambda: len(model.requests) == 5)
+    await asyncio.to_thread(agent.stack.kill, "worker")
+    release.set()
+    assert "Summarised" in await compressing
+    await talk(chat, "next")
+    assert "THE GIST" in str(model.requests[-1].messages)
+
+
 async def test_stop_ends_the_running_turn_and_the_queue(chat, model):
     release = threading.Event()
     model.script(lambda _: release.wait(60) and say("late"))

@@ -78,5 +78,5 @@ async def branch(chat: Chat, name: str) -> str:
 async def compress(chat: Chat, _: str) -> str:
     """Summarise older messages to make room."""
     chat.client.hand_over_keys()
-    count = (await chat.client.request("POST", f"{chat.path}/compress"))["summarised"]
+    count = (await chat.client.request("POST", f"{chat.path}/compress", repeatable=True))["summarised"]
     return f"Summarised {count} older messages. They stay stored." if count else "There is too little to summarise."

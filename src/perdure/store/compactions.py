@@ -3,7 +3,7 @@
 from perdure.store.database import Query, Row
 
 TOPIC = "compactions"
-LEASE_SECONDS = 600
+LEASE_SECONDS = 15
 
 
 async def request(db: Query, owner: str, session_id: str, turn_id: str) -> int:
@@ -21,6 +21,10 @@ async def claim(db: Query) -> list[Row]:
     sql = """UPDATE compactions SET claimed_at = now() WHERE finished_at IS NULL
              AND (claimed_at IS NULL OR claimed_at < now() - make_interval(secs => %s)) RETURNING *"""
     return await db.all(sql, [LEASE_SECONDS])
+
+
+async def renew(db: Query, compaction: int) -> None:
+    await db.all("UPDATE compactions SET claimed_at = now() WHERE id = %s", [compaction])
 
 
 async def finish(db: Query, compaction: int, summarised: int, error: str | None = None) -> None:
