@@ -10,7 +10,16 @@ from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip, one_line
 from perdure.llm import compaction
 from perdure.llm.prompt import context_note
-from perdure.llm.transcript import Message, Stored, estimate_tokens, provider_of, result_limit, to_wire, units
+from perdure.llm.transcript import (
+    Message,
+    Stored,
+    estimate_tokens,
+    image_bytes,
+    provider_of,
+    result_limit,
+    to_wire,
+    units,
+)
 from perdure.store import commands, events, messages, sessions, turns, usage
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
@@ -26,9 +35,11 @@ class View:
     estimate: int = 0
     last_id: int = 0
     call_ids: set[str] = field(default_factory=set)
+    image_bytes: int = 0
 
     def plus(self, more: list[Message], last_id: int = 0) -> "View":
-        return View(self.messages + more, self.estimate + estimate_tokens(more), last_id or self.last_id, self.call_ids)
+        estimate, images = self.estimate + estimate_tokens(more), self.image_bytes + image_bytes(more)
+        return View(self.messages + more, estimate, last_id or self.last_id, self.call_ids, images)
 
     def tokens(self, session: Session) -> int:
         """The estimate runs high, and the provider's last count runs one step behind."""

@@ -21,6 +21,8 @@ from perdure.tools.runtime import Runtime
 
 log = logging.getLogger(__name__)
 _MOST_OVERFLOWS = 4
+# Images cost few tokens, so they could fill the worker's memory long before they fill the context.
+_MOST_IMAGE_BYTES = 100_000_000
 _LONGEST_BACK_OFF = 30
 _LONGEST_RETRY_AFTER = 3600
 _LIVE_INTERVAL = 0.04
@@ -53,6 +55,8 @@ async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.Mode
         return r.ModelOutcome("compact")
     live = _LiveText(runtime, turn.id)
     try:
+        if view.image_bytes > _MOST_IMAGE_BYTES:
+            raise ContextOverflowError(f"Its images may have {_MOST_IMAGE_BYTES:,} bytes together.", 0)
         async with _slot(runtime, turn):
             reply = await runtime.models.ask(
                 model,

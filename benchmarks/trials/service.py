@@ -15,9 +15,10 @@ from perdure.core.errors import PerdureError, UsageError
 from perdure.service.app import routes
 from perdure.tools import registry
 from perdure.tools.tool import json_schema
-from tests.support.model import calls, say
+from tests.support.model import Raw, Request, calls, say
 from tests.support.stack import Agent
 
+PNG = b"\x89PNG\r\n\x1a\n"
 NOISE = random.Random(1).randbytes(100_000).hex()  # Postgres cannot compress it into an index
 # These would reach beyond this machine, or wait for news.
 _ROUTES_LEFT_OUT = ("skill-hubs", "skills/install", "/backends", "/mcp", "/news", "/events")
@@ -66,9 +67,15 @@ class Rig:
             raise PerdureError(turn.error)
         return turn
 
+    def to_the_end(self) -> Any:
+        """The watch on the worker sets the time limit."""
+        return self.agent.client.wait(self.agent.submit(profile={"risky": "deny", "attended": False}).turn, timeout=600)
+
     def results(self, *wanted: tuple[str, dict[str, Any]]) -> list[str]:
-        self.agent.model.script(calls(*wanted), say("ok"))
-        turn = self.agent.run(profile={"risky": "deny", "attended": False})
+        self.agent.model.respond = lambda asked: (
+            calls(*wanted) if len(asked.messages) == 2 and asked.user.startswith("go") else say("ok")
+        )
+        turn = self.to_the_end()
         rows = self.agent.sql("SELECT output FROM tool_calls WHERE turn_id = %s ORDER BY position", turn.turn)
         assert turn.status == "completed", turn.error
         return [row["output"] for row in rows]
@@ -105,13 +112,20 @@ class Rig:
             self.agent.sql("DELETE FROM jobs")
 
     def delegate(self, count: int) -> None:
-        tasks = calls(("delegate_task", {"tasks": [{"goal": "child"}] * count}))
-        self.agent.model.respond = lambda asked: tasks if asked.user.startswith("go") and not asked.step else say("ok")
-        turn = self.agent.client.wait(self.agent.submit().turn, timeout=600)
-        done = self.agent.sql("SELECT FROM turns WHERE parent_id = %s AND status = 'completed'", turn.turn)
-        if not done:
-            raise UsageError(self.agent.sql("SELECT output FROM tool_calls WHERE turn_id = %s", turn.turn)[0]["output"])
-        assert (len(done), turn.status) == (count, "completed")
+        self.tool("delegate_task", tasks=[{"goal": "child"}] * count)
+        assert len(self.agent.sql("SELECT FROM turns WHERE text = 'child' AND status = 'completed'")) == count
+
+    def look(self, times: int) -> None:
+        sizes = []
+
+        def respond(asked: Request) -> Raw:
+            sizes.extend([asked.size] * bool(asked.tools))
+            again = asked.tools and len(sizes) <= times
+            return calls(("read_image", {"path": "file"})) if again else say("ok")
+
+        (self.agent.workspace / "file").write_bytes(PNG.ljust(3_750_000, b"a"))
+        self.agent.model.respond = respond
+        assert self.to_the_end().reply == "ok" and len(sizes) > times and max(sizes) < 101 * MB
 
     def script(self, code: str) -> None:
         if "ToolError" in (output := self.tool("execute_code", code=f"import perdure_tools as t\n{code}")):
@@ -216,9 +230,10 @@ def limits(rig: Rig) -> Iterator[list[Trial]]:
     yield limit(
         "a call's arguments, characters", 10 * MB, lambda n: rig.tool("write_file", path="b", content="a" * (n - 30)), 5
     )
-    yield limit("an image to read, bytes", 3_750_000, partial(rig.on_file, "read_image", start=b"\x89PNG\r\n\x1a\n"), 5)
+    yield limit("an image to read, bytes", 3_750_000, partial(rig.on_file, "read_image", start=PNG), 5)
     yield limit("tasks on a list", 500, lambda n: rig.tool("todo", todos=[{"content": "a"}] * n))
     yield [
+        Trial("images in the context, 300 MB", partial(rig.look, 60), ("taken",)),
         Trial("a command's output, 100 MB", partial(rig.flood, "yes | head -c 100000000", "bytes are only in")),
         Trial("a command's output, endless", partial(rig.flood, "yes", "Killed after it wrote")),
         Trial(

@@ -56,6 +56,15 @@ def test_the_provider_saying_so_triggers_compaction(agent, model):
     assert model.requests[-1].user.endswith("c" * 25_000)
 
 
+def test_images_are_summarised_away_before_they_fill_the_workers_memory(agent, model):
+    (agent.workspace / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n".ljust(3_750_000, b"a"))
+    look = [("read_image", {"path": "a.png"})]
+    model.in_order(calls(*look * 19), calls(*look * 2), say("the summary"), say("done"))
+    assert agent.run(profile={"max_steps": 3}).reply == "done"
+    assert [summarising(request) for request in model.requests] == [False, False, True, False]
+    assert 10_000_000 < model.requests[-1].size < 11_000_000
+
+
 def test_a_request_that_can_never_fit_fails_with_the_cause(agent, model):
     model.script(refuse(400, "This model's maximum context length is 4096 tokens"))
     turn = agent.run()

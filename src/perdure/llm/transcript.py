@@ -27,6 +27,11 @@ def estimate_tokens(value: Any) -> int:
     return sum(map(estimate_tokens, value)) if isinstance(value, list) else 0
 
 
+def image_bytes(messages: list[Message]) -> int:
+    parts = (part for message in messages if isinstance(message["content"], list) for part in message["content"])
+    return sum(len(part["image_url"]["url"]) for part in parts if "image_url" in part)
+
+
 def result_limit(model: ModelChoice) -> int:
     """The most characters of one tool result that the model sees: about a sixth of its context."""
     return max(1000, min(40_000, model.context_window // 2))
