@@ -76,7 +76,8 @@ class Rig:
             calls(*wanted) if len(asked.messages) == 2 and asked.user.startswith("go") else say("ok")
         )
         turn = self.to_the_end()
-        rows = self.agent.sql("SELECT output FROM tool_calls WHERE turn_id = %s ORDER BY position", turn.turn)
+        sql = "SELECT output FROM tool_calls WHERE turn_id = %s AND parent_id IS NULL ORDER BY position"
+        rows = self.agent.sql(sql, turn.turn)
         assert turn.status == "completed", turn.error
         return [row["output"] for row in rows]
 
