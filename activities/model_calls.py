@@ -43,7 +43,7 @@ async def ask(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
 
 async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.ModelOutcome:
     row = turns.current(request.ref, await turns.before_step(runtime.db, turn.id))
-    if stored := await replies.stored_outcome(runtime.db, turn, row):
+    if stored := await replies.stored_outcome(runtime.db, turn, row, row["calling"]):
         return stored
     await _check_budgets(runtime, turn, row)
     if row["steered"]:

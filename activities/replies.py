@@ -29,11 +29,11 @@ _SCHEMA_TRIES = 3
 _STORE_TRIES = 40
 
 
-async def stored_outcome(db: Query, turn: Turn, row: Row) -> r.ModelOutcome | None:
-    """What the rows call for, or None if that is a new model call."""
+async def stored_outcome(db: Query, turn: Turn, row: Row, calling: bool = True) -> r.ModelOutcome | None:
+    """What the rows call for, or None if that is a new model call. `calling` is False if no call is open."""
     if row["reply"] is not None or row["error"]:
         return r.ModelOutcome("end", row["steps"])
-    open_calls = await calls.unfinished(db, turn.id) if row["steps"] and row.get("calling", True) else []
+    open_calls = await calls.unfinished(db, turn.id) if row["steps"] and calling else []
     waiting = [call for call in open_calls if not call.parent_id]
     return r.ModelOutcome("tools", row["steps"], [_request_for(call) for call in waiting]) if waiting else None
 

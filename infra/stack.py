@@ -47,7 +47,7 @@ def up(home: Home) -> None:
     with programs.locked(home.run / "start.lock"):
         if home.is_supervised():
             return _wait_until_ready(home, None)
-        if _trouble(home) is None and not living(_state(home).get("services", {}).get("worker", {})):
+        if _trouble(home) is None and not living(home.service("worker")):
             return None  # a `perdure worker` serves this home
         command = [sys.executable, "-P", "-m", "perdure.infra.supervisor", json.dumps(prepare(home))]
         end_remains(home)

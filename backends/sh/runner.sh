@@ -5,7 +5,7 @@
 #   pid     the process group's leader and its birth mark     output  stdout and stderr together
 #   exit    the exit code, once there is one                  ended   why it was killed, if it was
 #   stdin   a pipe to a background command                    shell   the directory and exports that it left
-# The command itself is staged beside it, as DIR.PID.
+# The command itself is staged beside it, as DIR and a suffix of the launch's own.
 
 # Sets $state, and $code if there is one.
 inspect() {

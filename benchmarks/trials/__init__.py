@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 MB = 1_000_000
+PNG = b"\x89PNG\r\n\x1a\n"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import httpx2
 
-from benchmarks.trials import MB, Trial, limit
+from benchmarks.trials import MB, PNG, Trial, limit
 from perdure import slash
 from perdure.backends import ssh_route
 from perdure.cli.history_files import parts_to_import
@@ -151,7 +151,7 @@ def limits() -> Iterator[list[Trial]]:
     yield limit("a skill's megabytes", 30, lambda n: skill_with(n, MB))
     yield limit("a zip's megabytes", 500, lambda n: zipped(1, n), far=3)
     yield limit("a zip's entries", 100_000, lambda n: zipped(n, 0, folders=True), far=2)
-    yield limit("an image file, bytes", 15 * MB, lambda n: read_image(saved("a.png", b"\x89PNG\r\n\x1a\n", n)))
+    yield limit("an image file, bytes", 15 * MB, lambda n: read_image(saved("a.png", PNG, n)))
     yield limit("lines of prompts", 20_000, lambda n: read_lines(saved("a", '{"prompt": "a"}\n' * n), Item))
     yield limit("an imported message, characters", 10 * MB, messages)
     yield limit("a file to import, megabytes", 1000, history)

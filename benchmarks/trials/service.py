@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx2
 
-from benchmarks.trials import MB, Trial, limit
+from benchmarks.trials import MB, PNG, Trial, limit
 from perdure.core.errors import PerdureError, UsageError
 from perdure.service.app import routes
 from perdure.tools import registry
@@ -18,7 +18,6 @@ from perdure.tools.tool import json_schema
 from tests.support.model import Raw, Request, calls, say
 from tests.support.stack import Agent
 
-PNG = b"\x89PNG\r\n\x1a\n"
 NOISE = random.Random(1).randbytes(100_000).hex()  # Postgres cannot compress it into an index
 # These would reach beyond this machine, or wait for news.
 _ROUTES_LEFT_OUT = ("skill-hubs", "skills/install", "/backends", "/mcp", "/news", "/events")
