@@ -56,7 +56,8 @@ start() {
         cat >/dev/null
     fi
     inspect
-    if [ "$state" = exited ]; then echo "$state $code -"; exec head -c "$4" "$dir/output"; fi
+    # No `exec`: BusyBox would run head under this shell's signal handlers, and an interrupted write loses output.
+    if [ "$state" = exited ]; then echo "$state $code -"; head -c "$4" "$dir/output"; return; fi
     poll 0 "$4"
 }
 

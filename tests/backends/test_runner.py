@@ -117,3 +117,11 @@ async def test_a_command_whose_claim_is_lost_at_once_is_not_launched_again(runne
     until((tmp_path / "starts").exists)
     assert progress.state != "exited"
     assert (tmp_path / "starts").read_text() == "x\n"
+
+
+@pytest.mark.parametrize("runner", ["busybox"], indirect=True)
+async def test_a_signal_to_the_runner_loses_no_output(runner):
+    # The staged command's name ends in the runner's pid.
+    pester = "for staged in state/commands/a.*; do (while kill -CHLD ${staged##*.}; do :; done) >&- 2>&- & done"
+    code, output = await finish(runner, "a", f"head -c 1000000 /dev/zero; {pester}")
+    assert (code, len(output)) == (0, 1_000_000)
