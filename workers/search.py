@@ -10,6 +10,8 @@ from perdure.core.text import one_line
 from perdure.learning.search import indexing, summaries
 from perdure.llm.errors import ModelError
 from perdure.store import archive, messages, search_index, sessions, usage
+from perdure.store.database import Row
+from perdure.tools.runtime import Runtime
 from perdure.workers.station import Station, chore
 
 log = logging.getLogger(__name__)
@@ -28,24 +30,33 @@ async def summarise_sessions(station: Station, _: list[Any]) -> None:
         settings = config.load(runtime.home).search
     except SettingsError:
         return  # each new turn reports it
-    while claim := await archive.claim_for_summary(runtime.db, settings.summarize_after):
-        session = await sessions.get(runtime.db, claim["session_id"])
-        rows = await messages.visible(runtime.db, session.id)
-        title, summary = session.title, summaries.excerpt(rows)
-        # The session's own model has seen it all already; no other provider is shown it. The local model is left
-        # alone, since it serves one request at a time and a turn would wait behind the summary.
-        model = (await runtime.turn(ids.turn_id(session.id, claim["turn_count"]))).settings.model
-        if settings.model_summaries and rows and model.provider != "local" and session.source != "eval":
-            try:
-                reply = await summaries.summarise(runtime.models, model, rows)
-            except ModelError as error:
-                log.info("%s gets an excerpt as its summary: %s", session.id, error)
-            else:
-                await usage.record(runtime.db, session.owner, None, "summary", model.label, reply.usage)
-                first, rest = reply.text.strip().partition("\n")[::2]
-                if rest.strip():
-                    title, summary = one_line(first.removeprefix("Title:").strip('#*" '), 60), one_line(rest, 1000)
+    while True:
+        # The excerpt commits with the claim, so it stands if the model fails or this worker dies.
         async with runtime.db.transaction() as tx:
+            if not (claim := await archive.claim_for_summary(tx, settings.summarize_after)):
+                return
+            session = await sessions.get(tx, claim["session_id"])
+            rows = await messages.visible(tx, session.id)
+            await archive.set_summary(tx, session, summaries.excerpt(rows))
+        if settings.model_summaries and rows and session.source != "eval":
+            await _ask_its_model(runtime, session, rows)
+
+
+async def _ask_its_model(runtime: Runtime, session: sessions.Session, rows: list[Row]) -> None:
+    """The session's own model has seen it all already; no other provider is shown it."""
+    model = (await runtime.turn(ids.turn_id(session.id, session.turn_count))).settings.model
+    if model.provider == "local":
+        return  # it serves one request at a time, and a turn would wait behind the summary
+    try:
+        reply = await summaries.summarise(runtime.models, model, rows)
+    except ModelError as error:
+        log.info("%s keeps an excerpt as its summary: %s", session.id, error)
+        return
+    await usage.record(runtime.db, session.owner, None, "summary", model.label, reply.usage)
+    first, rest = reply.text.strip().partition("\n")[::2]
+    if rest.strip():
+        title = one_line(first.removeprefix("Title:").strip('#*" '), 60)
+        async with runtime.db.transaction() as tx:
+            await archive.set_summary(tx, session, one_line(rest, 1000))
             # Only the first message's opening words give way: any other title was chosen, perhaps by the user.
-            chosen = not rows or session.title != one_line(rows[0]["content"], 60)
-            await archive.set_summary(tx, session.id, session.title if chosen else title, summary)
+            await archive.replace_title(tx, session, one_line(rows[0]["content"], 60), title)

@@ -1,10 +1,14 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perdure import SyncClient
+from perdure.infra.stack import database_url
 from perdure.learning.search.terms import analyse
 from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
@@ -147,12 +151,49 @@ def test_summarize_hands_the_model_numbered_hits(agent, model, history):
     assert agent.json("search", "hotel in Lisbon", "--summarize")["answer"] == "The Avenida [1]."
 
 
-def test_a_finished_session_gets_a_title_and_a_summary_that_are_indexed(agent, model):
-    model.in_order(say("ok"), say("Trip planning\nThey settled on Reykjavik."))
-    session = agent.run("where shall we go?").session
+def let_rest(agent, session):
     agent.sql("UPDATE turns SET finished_at = now() - interval '1 hour' WHERE session_id = %s", session)
     agent.sql("SELECT pg_notify('perdure', 'chore:summarise_sessions')")
+
+
+def rename(agent, session, title):
+    agent.client.request("PATCH", f"/v1/sessions/{session}", {"title": title})
+
+
+def test_a_finished_session_gets_a_title_and_a_summary_that_are_indexed(agent, model):
+    model.in_order(say("ok"), say("Trip planning\nThey settled on Reykjavik."))
+    let_rest(agent, agent.run("where shall we go?").session)
     assert until(lambda: agent.client.get("/v1/search", query="reykjavik"))[0]["title"] == "Trip planning"
+
+
+def test_while_the_model_summarises_an_excerpt_stands_and_a_new_title_is_kept(agent, model):
+    go_on = threading.Event()
+    model.in_order(say("North."), lambda _: go_on.wait(60) and say("Trip planning\nThey settled on Reykjavik."))
+    session = agent.run("where shall we go?").session
+    let_rest(agent, session)
+    try:
+        until(lambda: len(model.requests) == 2)
+        assert agent.sql("SELECT summary FROM sessions WHERE id = %s", session) == [
+            {"summary": "where shall we go? … North."}
+        ]
+        rename(agent, session, "Summer")
+    finally:
+        go_on.set()
+    assert until(lambda: agent.client.get("/v1/search", query="reykjavik"))[0]["title"] == "Summer"
+
+
+def test_a_title_is_found_even_if_it_was_given_while_its_session_was_being_indexed(agent):
+    def waiting():
+        return agent.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'")
+
+    with ThreadPoolExecutor() as pool, psycopg.connect(database_url(agent.home)) as holder:
+        holder.execute("INSERT INTO search_terms VALUES (%s, '*', 0)", [agent.owner])  # stalls the indexer's write
+        (session,) = load(agent, {"session": "s", "id": "first", "content": "hello"})["sessions"]
+        until(waiting)
+        renamed = pool.submit(rename, agent, session, "Marzipan")
+        until(lambda: renamed.done() or len(waiting()) > 1)
+    renamed.result()
+    assert found(agent, "marzipan") == ["first"]
 
 
 def test_an_export_imports_again_and_a_second_import_adds_nothing(agent, model):

@@ -11,7 +11,7 @@ from perdure.core.submission import MAX_MESSAGE_CHARACTERS, Image, Name
 from perdure.core.text import one_line
 from perdure.service.routing import Caller, route
 from perdure.service.turns import turn_view
-from perdure.store import messages, sessions, turns
+from perdure.store import messages, search_index, sessions, turns
 from perdure.store.database import Row
 from perdure.store.sessions import Session
 from perdure.tools import intake
@@ -121,7 +121,10 @@ async def change(caller: Caller, session: str, body: Change) -> dict[str, Any]:
     """Set the title, or the model or backend of the turns to come."""
     await sessions.get(caller.db, session, caller.owner)
     if columns := _checked(caller, body):
-        await sessions.change(caller.db, session, **columns)
+        async with caller.db.transaction() as tx:
+            if "title" in columns:
+                await search_index.index_again(tx, caller.owner, session)
+            await sessions.change(tx, session, **columns)
     return session_view(await sessions.get(caller.db, session))
 
 

@@ -51,10 +51,14 @@ async def is_behind(db: Query, owner: str) -> bool:
     return bool(await db.first("SELECT 1 FROM search_backlog WHERE owner = %s LIMIT 1", [owner]))
 
 
+async def _lock(tx: Transaction, owner: str) -> None:
+    await tx.all("SELECT pg_advisory_xact_lock(3, hashtext(%s))", [owner])
+
+
 async def take_backlog(tx: Transaction, owner: str, limit: int, characters: int) -> list[Row]:
     """The oldest waiting messages, each with its place in its session. One indexer at a time serves an owner."""
     await tx.all("SET LOCAL idle_in_transaction_session_timeout = '5min'")  # a batch of long messages takes time
-    await tx.all("SELECT pg_advisory_xact_lock(3, hashtext(%s))", [owner])
+    await _lock(tx, owner)
     return await tx.all(
         """WITH taken AS (
                DELETE FROM search_backlog WHERE owner = %(owner)s AND message_id = ANY(ARRAY(
@@ -85,9 +89,13 @@ async def add(tx: Transaction, owner: str, documents: list[tuple[Row, int, int, 
     )
 
 
-async def index_again(db: Query, session_id: str) -> None:
-    """A session's title and summary are indexed with its first message."""
-    await db.all(
+async def index_again(tx: Transaction, owner: str, session_id: str) -> None:
+    """Call before changing a session's title or summary, which are indexed with its first message.
+
+    It shuts the indexer out until the commit. One at work could have read the old words, and not yet show its row.
+    """
+    await _lock(tx, owner)
+    await tx.all(
         """INSERT INTO search_backlog SELECT owner, message_id FROM search_documents
            WHERE session_id = %s AND position = 0 ON CONFLICT DO NOTHING""",
         [session_id],
