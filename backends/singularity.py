@@ -92,7 +92,7 @@ class SingularitySandbox(Container):
             + ["--userns"] * settings.userns
             + ["--net", "--network=none"] * (not settings.network)
         )
-        image = settings.image if "://" in settings.image else os.path.expanduser(settings.image)
+        image = settings.image if "://" in settings.image else str(self.spec.home.locate(settings.image))
         await self._require("instance", "start", *options, image, self._name)
 
     async def _running(self) -> bool:

@@ -52,7 +52,7 @@ class SshSandbox(Sandbox):
 
     @cached_property
     def _hops(self) -> tuple[Hop, ...]:
-        return route(self.spec.settings)
+        return route(self.spec.settings, self.spec.home)
 
     @property
     def _state(self) -> str:

@@ -19,6 +19,7 @@ import paramiko
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from perdure.backends.sandbox import SandboxAwayError, SandboxError, SandboxSpec
+from perdure.core.home import Home
 from perdure.core.text import read_text
 
 CONNECT_SECONDS = 15
@@ -54,9 +55,11 @@ class Hop:
     proxy_command: str
 
 
-def route(settings: Any) -> tuple[Hop, ...]:
+def route(settings: Any, home: Home) -> tuple[Hop, ...]:
     """Every jump host in order, and then the host itself."""
-    path = Path(settings.ssh_config).expanduser()
+    named = {name: getattr(settings, name) for name in ("key_file", "known_hosts")}
+    settings = settings.model_copy(update={name: str(home.locate(file)) for name, file in named.items() if file})
+    path = home.locate(settings.ssh_config)
     try:
         config = paramiko.SSHConfig.from_text(_with_includes(path, path.parent, 0))
         return tuple(_hops(config, settings, settings.host, settings.user, settings.port, 0))

@@ -22,12 +22,14 @@ from urllib.parse import unquote, urlsplit
 from perdure import __version__
 from perdure.core.errors import ConflictError, PerdureError, UsageError
 from perdure.core.home import Home, read_json
-from perdure.core.secrets import Secrets, redact
+from perdure.core.secrets import Secrets, redact, save_key
 from perdure.infra import programs, stack
 from perdure.infra.postgres import Postgres
 
 FORMAT = 1
+_DATABASE = "PERDURE_DATABASE_URL"
 _ASIDE = "before-restore-"
+_TOO_NEW = b"SET transaction_timeout = 0;"
 _SCRATCH = ("run", "logs")
 _LEFT_OUT = {*_SCRATCH, "stack/postgres", "stack/postgres-id", "stack/temporal", "stack/ports.json"}
 
@@ -75,6 +77,8 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[dict[str, An
     earlier = [path for path in _content(home) if path != source.resolve()]
     if not force and any(path.is_file() or any(path.rglob("*")) for path in earlier):
         raise ConflictError(f"{home.path} is in use. Set PERDURE_HOME to a new folder, or add --force.")
+    # The database that this home names outranks the one in the backup's .env. Empty means the embedded one.
+    database = Secrets(home).get(_DATABASE) or os.environ.get(_DATABASE)
     with tempfile.TemporaryDirectory(dir=home.run) as scratch:
         manifest = _unpack(source, Path(scratch))
         stack.down(home)
@@ -84,6 +88,8 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[dict[str, An
             _move(earlier, aside)
             try:
                 _move(list(Path(scratch, "home").glob("*")), home.path)
+                if database is not None:
+                    save_key(home, _DATABASE, database or None)
                 _load(home, Path(scratch, "database.dump"))
             except BaseException:
                 shutil.rmtree(Postgres(home).folder, ignore_errors=True)
@@ -144,15 +150,26 @@ def _unpack(source: Path, folder: Path) -> dict[str, Any]:
 
 def _load(home: Home, dump: Path) -> None:
     """An external database must be empty: the restore adds tables, and drops none."""
-    with nullcontext() if Secrets(home).get("PERDURE_DATABASE_URL") else Postgres(home).alone():
-        _client(home, "pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(dump))
+    script = dump.with_suffix(".sql")
+    _run(home, "pg_restore", "--no-owner", "--no-privileges", f"--file={script}", str(dump))
+    dump.unlink()
+    with script.open("r+b") as file:  # a server older than 17 refuses this line, which sets the default
+        head = file.read(4096).replace(_TOO_NEW, b" " * len(_TOO_NEW), 1)
+        file.seek(0)
+        file.write(head)
+    with nullcontext() if Secrets(home).get(_DATABASE) else Postgres(home).alone():
+        _client(home, "psql", "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=on", f"--file={script}")
 
 
 def _client(home: Home, program: str, *arguments: str) -> None:
     url, environment = stack.database_url(home), dict(os.environ)
     if password := urlsplit(url).password:  # other users can read a process's arguments
         url, environment["PGPASSWORD"] = url.replace(f":{password}@", "@", 1), unquote(password)
-    command = [str(Postgres(home).program(program)), f"--dbname={url}", "--no-password", *arguments]
+    _run(home, program, f"--dbname={url}", "--no-password", *arguments, environment=environment)
+
+
+def _run(home: Home, program: str, *arguments: str, environment: dict[str, str] | None = None) -> None:
+    command = [str(Postgres(home).program(program)), *arguments]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
     if done.returncode:
         hint = " Restore into an empty database." if "already exists" in done.stderr else ""

@@ -21,10 +21,10 @@ _IDLE_SECONDS = 900  # after this the model leaves memory until it is next asked
 def prepare(home: Home, name: str) -> tuple[Path, Path]:
     """The server and the model's file, fetched if need be."""
     own = config.load(home).local.server
-    if own and not os.access(Path(own).expanduser(), os.X_OK):
+    if own and not os.access(home.locate(own), os.X_OK):
         raise UsageError(f"local.server names {own}, which is not a program.")
     model = weights.gguf_for(name)
-    return Path(own).expanduser() if own else programs.program("llama", "llama-server"), model
+    return home.locate(own) if own else programs.program("llama", "llama-server"), model
 
 
 def serve(home: Home, name: str, window: int) -> None:

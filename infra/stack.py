@@ -16,11 +16,13 @@ from perdure.core.disk import require_room
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
 from perdure.core.home import Home, read_json
 from perdure.core.secrets import Secrets, redact
+from perdure.core.text import printable
 from perdure.infra import programs
 from perdure.infra.postgres import Postgres
 from perdure.infra.supervisor import Supervisor, end_remains, living
 
 _START_SECONDS = 120
+_QUIET_SECONDS = 10
 
 
 def prepare(home: Home) -> dict[str, Any]:
@@ -145,9 +147,14 @@ def _trouble(home: Home) -> str | None:
 
 
 def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") -> None:
-    deadline = time.monotonic() + _START_SECONDS
+    began, told = time.monotonic(), False
     while trouble := _trouble(home):
         require_room(home)
+        waited = time.monotonic() - began
+        # The worker waits for an external server without end, and only the user can tell a slip from an outage.
+        if waited > _QUIET_SECONDS and not told and trouble.startswith("Temporal") and not home.service("temporal"):
+            print(f"Still waiting. {printable(trouble)}", file=sys.stderr)
+            told = True
         if supervisor and supervisor.poll() is not None and not home.is_supervised():
             raise PerdureError(f"The stack did not start: {log_tail(home, 'supervisor', 3)}")
         for name, entry in _state(home).get("services", {}).items():
@@ -158,6 +165,6 @@ def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") 
                     raise PerdureError(
                         f"{name} keeps failing. The end of `perdure logs {name}`:\n{log_tail(home, name, 8)}"
                     )
-        if time.monotonic() > deadline:
+        if waited > _START_SECONDS:
             raise UnavailableError(f"The stack was not ready after {_START_SECONDS} s. {trouble}")
         time.sleep(0.05)

@@ -18,7 +18,7 @@ from perdure.activities.adapter import HEARTBEAT_SECONDS, Adapter
 from perdure.core import settings as config
 from perdure.core.discovery import instances, members
 from perdure.core.errors import SettingsError
-from perdure.core.home import Home
+from perdure.core.home import Home, read_json, write_private
 from perdure.core.logs import configure_logging
 from perdure.core.requests import host_queue
 from perdure.core.secrets import Secrets
@@ -91,13 +91,22 @@ async def _open_database(home: Home) -> Database:
     return db
 
 
+def _temporal_settings(home: Home) -> TemporalSettings:
+    """A slip in config.toml must not stop running turns, so the last valid table serves. Each new turn reports it."""
+    last = home.run / "temporal.json"
+    try:
+        table = config.load(home).temporal
+    except SettingsError:
+        return TemporalSettings.model_validate(read_json(last))
+    if table.model_dump(exclude_defaults=True) != read_json(last):
+        with suppress(OSError):
+            write_private(last, table.model_dump_json(exclude_defaults=True))
+    return table
+
+
 async def work(home: Home, drain: float) -> None:
     """Run until SIGTERM or SIGINT, then give activities in flight `drain` seconds to finish."""
-    try:
-        temporal = config.load(home).temporal
-    except SettingsError:
-        # A slip in config.toml must not keep running turns from going on. Each new turn reports it.
-        temporal = TemporalSettings()
+    temporal = _temporal_settings(home)
     runtime = Runtime(home, await _open_database(home))
     if not (runtime.secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address):
         raise SettingsError("A worker needs PERDURE_TEMPORAL_ADDRESS. For the embedded stack, run `perdure up`.")
@@ -125,4 +134,9 @@ async def work(home: Home, drain: float) -> None:
 
 def run(home: Home, drain: float = 30) -> None:
     configure_logging(Secrets(home))
-    asyncio.run(work(home, drain))
+    try:
+        asyncio.run(work(home, drain))
+    except ExceptionGroup as group:
+        if isinstance(group.exceptions[0], SettingsError):
+            raise group.exceptions[0] from None
+        raise

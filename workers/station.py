@@ -92,7 +92,8 @@ async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> S
         secrets.get("PERDURE_TEMPORAL_API_KEY"),
     )
     namespace = secrets.get("PERDURE_TEMPORAL_NAMESPACE") or settings.namespace
-    files = [_read(path) for path in (settings.ca_file, settings.cert_file, settings.key_file)]
+    named = (settings.ca_file, settings.cert_file, settings.key_file)
+    files = [_read(runtime.home.locate(name)) if name else None for name in named]
     secure = settings.tls or api_key or any(files)
     tls = (
         TLSConfig(server_root_ca_cert=files[0], client_cert=files[1], client_private_key=files[2]) if secure else False
@@ -107,6 +108,8 @@ async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> S
                 address, namespace=namespace, api_key=api_key, tls=tls, runtime=core, data_converter=converter
             )
             await client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
+        except ValueError as error:
+            raise SettingsError(f"Cannot use Temporal at {address}: {error}. Check [temporal].") from error
         except (RuntimeError, RPCError) as error:
             runtime.trouble = f"Temporal at {address} is not answering: {str(error)[:300]}"
             await asyncio.sleep(0.2)
@@ -115,9 +118,9 @@ async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> S
             return Station(runtime, client, queue, await _register_search_attributes(client))
 
 
-def _read(path: str) -> bytes | None:
+def _read(path: Path) -> bytes:
     try:
-        return Path(path).expanduser().read_bytes() if path else None
+        return path.read_bytes()
     except OSError as error:
         raise SettingsError(f"Cannot read {path}, named in [temporal]: {error.strerror}.") from error
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from perdure.backends import ssh_route
 from perdure.backends.sandbox import SandboxSpec
 from perdure.backends.ssh import SshSandbox
+from perdure.core.home import Home
 from perdure.core.settings.backends import SshBackend
 from tests.backends.hosts import run
 from tests.support.model import call, echo_results, sh
@@ -17,9 +18,9 @@ from tests.support.programs import program
 from tests.support.stack import until
 
 
-def sandbox(**settings):
+def sandbox(home=None, **settings):
     return SshSandbox(
-        SandboxSpec("direct", "owner", "box", SshBackend(**settings), "", None, SimpleNamespace(get={}.get))
+        SandboxSpec("direct", "owner", "box", SshBackend(**settings), "", Home.find(home), SimpleNamespace(get={}.get))
     )
 
 
@@ -105,7 +106,7 @@ def test_ssh_config_with_an_include_a_jump_host_hashed_names_and_an_agent(sshd, 
 def test_a_broken_ssh_config_is_named(tmp_path, text):
     (tmp_path / "config").write_text(text)
     with pytest.raises(ssh_route.SandboxError, match=r"Cannot use .*config"):
-        ssh_route.route(SshBackend(kind="ssh", host="far", ssh_config=str(tmp_path / "config")))
+        ssh_route.route(SshBackend(kind="ssh", host="far", ssh_config="config"), Home(tmp_path))
 
 
 def test_any_argument_and_input_arrive_as_they_are(sshd, loop):

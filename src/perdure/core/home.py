@@ -80,6 +80,10 @@ class Home:
                 raise SettingsError(f"Cannot create {folder}: {error.strerror}. Check PERDURE_HOME.") from error
         return folder
 
+    def locate(self, setting: str) -> Path:
+        """The file that a setting names. A relative path starts at the home, where config.toml is."""
+        return self.path / os.path.expanduser(setting)
+
     @property
     def supervisor_lock(self) -> Path:
         return self.run / "supervisor.lock"

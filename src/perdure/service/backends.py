@@ -86,7 +86,7 @@ async def trust(caller: Caller, name: str, body: Trust) -> dict[str, Any]:
         raise UsageError(f"The backend {name} is of kind {settings.kind}. Only SSH hosts have keys to trust.")
     spec = SandboxSpec("", caller.owner, name, settings, "", runtime.home, runtime.secrets)
     try:
-        for client in reversed(await in_thread(ssh_route.connect, ssh_route.route(settings), spec)):
+        for client in reversed(await in_thread(ssh_route.connect, ssh_route.route(settings, spec.home), spec)):
             client.close()
     except ssh_route.UnknownHostError as unknown:
         if body.fingerprint not in ("", unknown.fingerprint):

@@ -20,6 +20,10 @@ Row = dict[str, Any]
 Parameters = Sequence[Any] | Mapping[str, Any]
 Connection = psycopg.AsyncConnection[Row]
 CHANNEL = "perdure"
+# Reasons for a failed connection that no wait will mend.
+_REFUSED = re.compile(
+    r"authentication failed|no password supplied|does not exist|pg_hba|certificate|not support SSL|invalid \w+ value"
+)
 
 
 def jsonb(value: Any) -> Jsonb:
@@ -108,7 +112,7 @@ class Database(Query):
             except psycopg.ProgrammingError:
                 raise SettingsError("PERDURE_DATABASE_URL is not of the form postgresql://USER@HOST/NAME.") from None
             except psycopg.OperationalError as error:
-                refused = re.search(r"authentication failed|no password supplied|does not exist", str(error))
+                refused = _REFUSED.search(str(error))
                 if refused or time.monotonic() > deadline:
                     kind = SettingsError if refused else UnavailableError
                     raise kind(f"Cannot connect to Postgres: {str(error).splitlines()[0]}") from None

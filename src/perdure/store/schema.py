@@ -2,6 +2,8 @@
 
 from importlib.resources import files
 
+import psycopg
+
 from perdure.core.errors import SettingsError
 from perdure.store.database import Database, Query
 
@@ -13,7 +15,18 @@ def _migrations() -> dict[int, str]:
 
 async def migrate(db: Database) -> None:
     """Bring the schema up to date, all or nothing, with other workers kept waiting."""
-    known = _migrations()
+    if (encoding := (await db.one("SHOW server_encoding"))["server_encoding"]) != "UTF8":
+        raise SettingsError(f"The database's encoding is {encoding}. Perdure needs one that was made with UTF8.")
+    try:
+        await _apply(db, _migrations())
+    except (psycopg.ProgrammingError, psycopg.errors.ReadOnlySqlTransaction) as error:
+        raise SettingsError(
+            f"Cannot set up Perdure's tables: {error.diag.message_primary}. "
+            "PERDURE_DATABASE_URL must name a writable database that its user owns, and that holds nothing else."
+        ) from error
+
+
+async def _apply(db: Database, known: dict[int, str]) -> None:
     async with db.transaction() as tx:
         await tx.all("SELECT pg_advisory_xact_lock(0, 0)")
         await tx.all("CREATE TABLE IF NOT EXISTS migrations (number integer PRIMARY KEY, at timestamptz DEFAULT now())")
