@@ -125,7 +125,7 @@ def letter(text: str) -> None:
 
 
 def route(config: str) -> None:
-    ssh_route.route(SshBackend(kind="ssh", host="box", ssh_config=str(saved("config", config))))
+    ssh_route.route(SshBackend(kind="ssh", host="box", ssh_config=saved("config", config).name), Home(Path.cwd()))
 
 
 def limits() -> Iterator[list[Trial]]:

@@ -390,7 +390,8 @@ OPTIONS = [
 def test_any_ssh_config_gives_a_route_or_an_error(saved, lines, host):
     config = saved("ssh_config", "\n".join(lines))
     with suppress(PerdureError):
-        hops = ssh_route.route(SshBackend.model_construct(host=host or "box", ssh_config=str(config)))
+        backend = SshBackend.model_construct(host=host or "box", ssh_config=config.name)
+        hops = ssh_route.route(backend, Home(config.parent))
         assert hops and all(0 < hop.port < 65536 and hop.known_hosts for hop in hops)
 
 
