@@ -43,8 +43,7 @@ def described(agent, job):
     """The job's Schedule as Temporal has it, or None."""
 
     async def describe():
-        name = f"perdure-{agent.sql('SELECT id FROM installation')[0]['id']}-job-{job['id']}"
-        return await (await agent.stack.temporal()).get_schedule_handle(name).describe()
+        return await (await agent.stack.schedule(f"job-{job['id']}")).describe()
 
     try:
         return asyncio.run(describe())

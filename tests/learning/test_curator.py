@@ -1,4 +1,7 @@
 import asyncio
+from contextlib import suppress
+
+from temporalio.service import RPCError
 
 from tests.learning.world import PUT, create, remember
 from tests.support.model import say, sh
@@ -75,11 +78,10 @@ def test_the_schedule_curates_for_an_idle_owner(world):
     world.agent.sql("UPDATE turns SET finished_at = now() - interval '1 hour' WHERE owner = %s", world.agent.owner)
 
     async def fire():
-        client = await world.agent.stack.temporal()
-        async for listed in await client.list_schedules():
-            if listed.id.endswith("-curation"):
-                await client.get_schedule_handle(listed.id).trigger()
-                return listed.schedule.spec.intervals[0].every.total_seconds()
+        handle = await world.agent.stack.schedule("curation")
+        with suppress(RPCError):  # until the worker has made it
+            await handle.trigger()
+            return (await handle.describe()).schedule.spec.intervals[0].every.total_seconds()
 
     assert until(lambda: asyncio.run(fire())) == 6 * 3600
     until(lambda: states(world)["b"] == ("merged", 1))

@@ -87,6 +87,11 @@ class Stack:
 
         return await Client.connect(self.services["temporal"]["address"])
 
+    async def schedule(self, name):
+        """One of this home's own: other tests' homes leave theirs in the same Temporal."""
+        installation = self.sql("SELECT id FROM installation")[0]["id"]
+        return (await self.temporal()).get_schedule_handle(f"perdure-{installation}-{name}")
+
 
 class Agent:
     """A stack with one test's own model, workspace, settings and owner."""
