@@ -18,9 +18,9 @@ from tests.support.programs import program
 from tests.support.stack import until
 
 
-def sandbox(home=None, **settings):
+def sandbox(**settings):
     return SshSandbox(
-        SandboxSpec("direct", "owner", "box", SshBackend(**settings), "", Home.find(home), SimpleNamespace(get={}.get))
+        SandboxSpec("direct", "owner", "box", SshBackend(**settings), "", Home.find(), SimpleNamespace(get={}.get))
     )
 
 
