@@ -80,7 +80,7 @@ async def _tell(runtime: Runtime, turn: Turn, session: Session, row: Row) -> boo
     latest = await runtime.turn(ids.turn_id(session.id, session.turn_count))
     async with runtime.db.transaction() as tx:
         if await commands.mark_told(tx, row["id"]) and session.kind in ("chat", "job"):
-            await turns.add(tx, session, news, latest.settings)
+            await turns.add(tx, session, news, latest.settings, paid_by=turn)
     return True
 
 

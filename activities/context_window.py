@@ -1,29 +1,21 @@
-"""What the model is sent, and compaction when that grows too large."""
+"""What the model is sent: the frozen prompt, any summary, and the messages since."""
 
-from collections import OrderedDict
-from dataclasses import dataclass, field
+import hashlib
+import json
+from dataclasses import dataclass, replace
 
-from perdure.activities import hooks
-from perdure.activities.adapter import adapter
-from perdure.core import requests as r
+from cachetools import LRUCache
+
 from perdure.core.settings.model import ModelChoice
-from perdure.core.text import clip, one_line
-from perdure.llm import compaction
+from perdure.core.text import clip
+from perdure.llm import tokens
 from perdure.llm.prompt import context_note
-from perdure.llm.transcript import (
-    Message,
-    Stored,
-    estimate_tokens,
-    image_bytes,
-    provider_of,
-    result_limit,
-    to_wire,
-    units,
-)
-from perdure.store import commands, events, messages, sessions, turns, usage
+from perdure.llm.stored_replies import Origin
+from perdure.llm.transcript import Refusals, Stored, Transcript, image_bytes, result_limit, units
+from perdure.llm.types import Message, Request, Tool, ToolResult, UserMessage
+from perdure.store import messages, sessions
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
-from perdure.tools.planning import render_todo
 from perdure.tools.runtime import Runtime
 
 _CACHED_SESSIONS = 64
@@ -31,19 +23,29 @@ _CACHED_SESSIONS = 64
 
 @dataclass(frozen=True)
 class View:
-    messages: list[Message] = field(default_factory=list)
-    estimate: int = 0
-    last_id: int = 0
-    call_ids: set[str] = field(default_factory=set)
+    origin: Origin
+    transcript: Transcript
+    request: Request
+    estimate: int
     image_bytes: int = 0
+    last_id: int = 0
 
-    def plus(self, more: list[Message], last_id: int = 0) -> "View":
-        estimate, images = self.estimate + estimate_tokens(more), self.image_bytes + image_bytes(more)
-        return View(self.messages + more, estimate, last_id or self.last_id, self.call_ids, images)
+    def plus(self, rows: list[Stored]) -> "View":
+        transcript = self.transcript.copy()
+        transcript.extend(rows)
+        added = transcript.messages[len(self.transcript.messages) :]
+        return replace(
+            self,
+            transcript=transcript,
+            request=replace(self.request, messages=transcript.messages),
+            estimate=self.estimate + tokens.in_messages(added),
+            image_bytes=self.image_bytes + image_bytes(added),
+            last_id=rows[-1]["id"] if rows else self.last_id,
+        )
 
     def tokens(self, session: Session) -> int:
         """The estimate runs high, and the provider's last count runs one step behind."""
-        return max(self.estimate * 3 // 4, session.context_tokens)
+        return max(tokens.likely(self.estimate), session.context_tokens)
 
 
 class Views:
@@ -51,103 +53,63 @@ class Views:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._cache: OrderedDict[tuple[object, ...], View] = OrderedDict()
+        self._cache: LRUCache[tuple[object, ...], View] = LRUCache(_CACHED_SESSIONS)
 
-    async def of(self, turn: Turn, session: Session, model: ModelChoice) -> View:
-        key = (session.id, session.revision, session.prompt_key, provider_of(model), model.return_reasoning)
-        view = self._cache.pop(key, None) or await self._opening(turn, session, model)
-        rows = await messages.visible(self._runtime.db, session.id, max(view.last_id, session.compacted_through))
-        view = view.plus(to_wire(rows, model, view.call_ids), rows[-1]["id"] if rows else 0)
+    async def of(self, turn: Turn, session: Session, model: ModelChoice, refusals: Refusals | None = None) -> View:
+        """With `refusals`, as it would be if the model had refused that much."""
+        speaker = (model.label, model.protocol, model.base_url, model.return_reasoning)
+        refusals = refusals or _refusals_in(session, model)
+        key = (session.id, session.revision, session.prompt_key, speaker, refusals)
+        view = self._cache.pop(key, None) or await self._opening(turn, session, model, refusals)
+        after = max(view.last_id, session.compacted_through)
+        rows: list[Stored] = [*await messages.visible(self._runtime.db, session.id, after)]
+        view = view.plus(rows)
         if all(len(results) == len(first["tool_calls"]) for first, *results in units(rows)[-1:]):
             self._cache[key] = view
-            if len(self._cache) > _CACHED_SESSIONS:
-                self._cache.popitem(last=False)
-        return view
+        return replace(view, origin=replace(view.origin, model=model))
 
-    async def _opening(self, turn: Turn, session: Session, model: ModelChoice) -> View:
-        view = View(estimate=estimate_tokens(session.tools)).plus(
-            [{"role": "system", "content": session.system_prompt}]
-        )
+    async def _opening(self, turn: Turn, session: Session, model: ModelChoice, refusals: Refusals | None) -> View:
+        source = session
+        borrowed: list[Stored] = []
         if turn.profile.extends and not session.digest:
-            session, rows = await _extended(self._runtime, turn.profile.extends)
-            return view.plus(_digest(session) + to_wire(rows, model, view.call_ids))
-        return view.plus(_digest(session))
+            source, borrowed = await extended(self._runtime, turn.profile.extends)
+        prefix = hashlib.sha256(json.dumps([session.system_prompt, session.tools, source.digest]).encode())
+        origin = Origin(model, prefix.hexdigest()[:12])
+        transcript = Transcript(origin, refusals or _refusals_in(source, model) or Refusals())
+        if source.digest:
+            transcript.add(UserMessage(context_note(source.digest)))
+        # A review or a branch goes on from its parent's prefix. A sub-agent has its own.
+        lineage = session.id if session.kind in ("agent", "batch") else session.root_id
+        cache_key = hashlib.sha256(lineage.encode()).hexdigest()[:32]
+        tools = [Tool.stored(schema) for schema in session.tools]
+        request = Request(session.system_prompt, transcript.messages, tools, cache_key=cache_key)
+        view = View(origin, transcript, request, tokens.in_request(request)).plus(borrowed)
+        return replace(view, last_id=0)  # it counts only the session's own rows
 
 
-async def _extended(runtime: Runtime, turn_id: str) -> tuple[Session, list[Stored]]:
+def _refusals_in(session: Session, model: ModelChoice) -> Refusals | None:
+    stored = session.refusals.get(model.label)
+    return Refusals(**stored) if stored else None
+
+
+async def extended(runtime: Runtime, turn_id: str) -> tuple[Session, list[Stored]]:
+    """The session of a turn that another extends, and its messages up to that turn's end."""
     session = await sessions.get(runtime.db, (await runtime.turn(turn_id)).session_id)
     through = await messages.last_id(runtime.db, turn_id)
     return session, [*await messages.visible(runtime.db, session.id, session.compacted_through, through)]
-
-
-def _digest(session: Session) -> list[Message]:
-    return [{"role": "user", "content": context_note(session.digest)}] if session.digest else []
 
 
 def window_of(session: Session, model: ModelChoice) -> int:
     return min(model.context_window, session.learned_window.get(model.label, model.context_window))
 
 
-def model_of(turn: Turn, index: int) -> ModelChoice:
-    choices: list[ModelChoice] = [turn.settings.model, *turn.settings.model.fallbacks]
-    return choices[index]
-
-
-def squeezed(view: View, model: ModelChoice, overflows: int) -> list[Message]:
+def squeezed(view: View, overflows: int) -> Request:
     """When nothing is left to summarise and the provider still refuses, each try shows less of the tool results."""
     if overflows < 2:
-        return view.messages
-    limit = result_limit(model) >> (2 * overflows - 2)
-    return [m | {"content": clip(m["content"], limit)} if m["role"] == "tool" else m for m in view.messages]
+        return view.request
+    limit = result_limit(view.origin.model) >> (2 * overflows - 2)
 
+    def shortened(message: Message) -> Message:
+        return replace(message, text=clip(message.text, limit)) if isinstance(message, ToolResult) else message
 
-async def removable(runtime: Runtime, turn: Turn, session: Session, model: ModelChoice, force: bool) -> list[Stored]:
-    """The messages that compaction would take out of the context."""
-    rows: list[Stored] = [*await messages.visible(runtime.db, session.id, session.compacted_through)]
-    if turn.profile.extends and not session.digest:
-        rows = (await _extended(runtime, turn.profile.extends))[1] + rows
-    room = min(window_of(session, model), estimate_tokens(to_wire(rows, model))) if force else window_of(session, model)
-    older = compaction.split(rows, model, room // 4)
-    borrowed = [row for row in rows if row["session_id"] != session.id]
-    return borrowed if len(older) < len(borrowed) else older
-
-
-async def compact(runtime: Runtime, turn: Turn, model: ModelChoice, force: bool, ref: r.TurnRef | None = None) -> int:
-    """Put a digest in place of the session's older messages, and return how many those were."""
-    session = await sessions.get(runtime.db, turn.session_id)
-    older = await removable(runtime, turn, session, model, force)
-    if not older:
-        return 0
-    await hooks.gather(lambda each: each.before_compaction(runtime, turn, session, older))
-    window = window_of(session, model)
-    summary, used = await compaction.summarise(runtime.models, model, window, session.digest, older)
-    opening = await messages.opening(runtime.db, turn.id)
-    parts = [f"A summary of the conversation so far:\n{summary}"]
-    if ref and opening and opening["id"] <= older[-1]["id"]:
-        parts.append(f"The request that you are working on:\n{clip(turn.text, window // 2)}")
-    digest = runtime.secrets.redact("\n\n".join(parts + await _open_work(runtime, session)))
-    through = max((row["id"] for row in older if row["session_id"] == session.id), default=0)
-    async with runtime.db.transaction() as tx:
-        row = await turns.lock(tx, turn.id)
-        if ref:
-            turns.current(ref, row)
-        await usage.record(tx, turn.owner, turn.id, "compaction", model.label, used)
-        if await sessions.compact(tx, session, digest, through) and ref:
-            await events.notice(tx, turn.id, f"Summarised {len(older)} older messages to make room. They stay stored.")
-    return len(older)
-
-
-async def _open_work(runtime: Runtime, session: Session) -> list[str]:
-    parts = [f"Your task list:\n{render_todo(session.todo)}"] if session.todo else []
-    running = [row for row in await commands.in_background(runtime.db, session.id) if not row["finished_at"]]
-    if running:
-        lines = "\n".join(f"{row['id']}: {one_line(row['command'])}" for row in running[-50:])
-        parts.append(f"Background commands that you started. Do not start them again:\n{lines}")
-    return parts + await hooks.gather(lambda each: each.open_work(runtime, session))
-
-
-@adapter(r.COMPACT)
-async def compact_for_turn(runtime: Runtime, request: r.ModelRequest) -> bool:
-    turn = await runtime.turn(request.ref.turn)
-    refused = (await turns.progress(runtime.db, turn.id))["overflows"] > 0
-    return bool(await compact(runtime, turn, model_of(turn, request.model), refused, request.ref))
+    return replace(view.request, messages=[shortened(message) for message in view.request.messages])

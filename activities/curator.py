@@ -30,8 +30,8 @@ async def curate(runtime: Runtime, run_id: str) -> int:
     try:
         settings, confirmed = Settings(**row["settings"]), set()
         if (own := settings.learning.curator_model) and not row["finished_at"]:
-            model = with_model(runtime, settings, own).model
-            confirmed = await curator.confirm_duplicates(runtime.db, runtime.models, model, row["owner"])
+            chosen = with_model(runtime, settings, own)
+            confirmed = await curator.confirm_duplicates(runtime.db, runtime.meter, chosen, row["owner"])
         async with runtime.db.transaction() as tx:
             return await curator.run(tx, run_id, settings.learning, confirmed)
     except UnavailableError:

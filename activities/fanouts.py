@@ -51,7 +51,7 @@ async def _report(runtime: Runtime, tx: Transaction, fanout: Row) -> None:
     text = f"[The sub-agents {fanout['id']} have finished.]\n\n{delegation.page_of_answers(fanout['id'], members, 0)}"
     profile = parent.profile.for_report()
     report = Submission(text=text, source="background", profile=profile, environment=parent.environment)
-    await turns.add(tx, await sessions.get(tx, fanout["session_id"]), report, parent.settings)
+    await turns.add(tx, await sessions.get(tx, fanout["session_id"]), report, parent.settings, paid_by=parent)
 
 
 class OpenSubAgents(TurnHooks):

@@ -6,7 +6,7 @@ from perdure.backends.sandbox import SandboxError
 from perdure.core import requests as r
 from perdure.core.text import clip
 from perdure.llm.transcript import result_limit
-from perdure.store import approvals, calls, commands, events, sessions, turns
+from perdure.store import approvals, calls, commands, events, sessions, turns, usage
 from perdure.store.database import Row, Transaction
 from perdure.tools import sandboxes, shell
 from perdure.tools.runtime import Runtime
@@ -86,10 +86,12 @@ async def finish_turn(runtime: Runtime, turn_id: str) -> r.TurnEnd:
             status = "completed" if row["reply"] is not None else "failed" if row["error"] else "cancelled"
             if status != "completed":
                 await _close_open_work(tx, turn_id)
+            await usage.abandon(tx, turn_id)
             row = await turns.finish(tx, turn_id, status)
             started = await hooks.gather(lambda each: _on_finish(each, runtime, tx, turn, row))
             afterwards = [child for children in started for child in children]
-    return r.TurnEnd(row["status"], row["steps"], row["prompt_tokens"] + row["completion_tokens"], afterwards)
+        used = await turns.report(tx, turn_id)
+    return r.TurnEnd(row["status"], row["steps"], used["prompt_tokens"] + used["completion_tokens"], afterwards)
 
 
 async def _close_open_work(tx: Transaction, turn_id: str) -> None:

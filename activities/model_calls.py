@@ -2,90 +2,123 @@
 
 import asyncio
 import logging
-import random
 import time
-from collections import defaultdict
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
 
-from perdure.activities import context_window, replies
+from perdure.activities import context_window, model_failures, refusals, replies, summaries
+from perdure.activities.context_window import View, Views
+from perdure.activities.live_text import LiveText
 from perdure.core import requests as r
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError
-from perdure.core.ids import token
 from perdure.core.settings.model import ModelChoice
-from perdure.llm.errors import ContextOverflowError, ModelAwayError, ModelError
-from perdure.store import events, messages, sessions, turns, usage
+from perdure.llm import tokens
+from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError
+from perdure.llm.types import Reply
+from perdure.spending.meter import AtCap, Call
+from perdure.store import messages, sessions, turns, usage
 from perdure.store.database import Row
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
 from perdure.tools.runtime import Runtime
 
 log = logging.getLogger(__name__)
-_MOST_OVERFLOWS = 4
+Work = Callable[[Runtime, r.ModelRequest, Turn], Awaitable[r.ModelOutcome]]
 # Images cost few tokens, so they could fill the worker's memory long before they fill the context.
 _MOST_IMAGE_BYTES = 100_000_000
-_LONGEST_BACK_OFF = 30
-_LONGEST_RETRY_AFTER = 3600
-_LIVE_INTERVAL = 0.04
 
 
 async def ask(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+    return await _outcome_of(_step, runtime, request)
+
+
+async def summarise(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+    return await _outcome_of(_summary, runtime, request)
+
+
+async def _outcome_of(work: Work, runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+    """A step and a summary meet budgets and a provider's failures in the same way."""
     turn = await runtime.turn(request.ref.turn)
+    started = time.monotonic()
     try:
-        return await _step(runtime, request, turn)
+        return await work(runtime, request, turn)
+    except AtCap as cap:
+        return r.ModelOutcome("budget", delay=cap.seconds)
+    except ModelError as error:
+        return await model_failures.after_failure(runtime, request, turn, error, time.monotonic() - started)
     except (UnavailableError, SupersededError):
         raise
     except PerdureError as error:
-        return await _fail(runtime, request, str(error))
+        return await model_failures.fail(runtime, request.ref, str(error))
     except Exception as error:
         log.exception("A step of %s failed", turn.id)
-        return await _fail(runtime, request, f"Perdure failed with {type(error).__name__}. See `perdure logs worker`.")
+        problem = f"Perdure failed with {type(error).__name__}. See `perdure logs worker`."
+        return await model_failures.fail(runtime, request.ref, problem)
+
+
+async def _summary(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.ModelOutcome:
+    await summaries.compact_for_turn(runtime, request, turn, await _model_of(runtime, turn, request.model))
+    return r.ModelOutcome("ask")
 
 
 async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.ModelOutcome:
     row = turns.current(request.ref, await turns.before_step(runtime.db, turn.id))
     if stored := await replies.stored_outcome(runtime.db, turn, row, row["calling"]):
         return stored
-    await _check_budgets(runtime, turn, row)
+    await _check_limits(runtime, turn, row)
     if row["steered"]:
         await _take_steering(runtime, request.ref, turn, row["steps"])
-    session, model = await sessions.get(runtime.db, turn.session_id), context_window.model_of(turn, request.model)
-    view = await runtime.shared(context_window.Views).of(turn, session, model)
+    session = await sessions.get(runtime.db, turn.session_id)
+    model = await _model_of(runtime, turn, request.model)
+    view = await runtime.shared(Views).of(turn, session, model)
     full = view.tokens(session) > context_window.window_of(session, model) * turn.settings.agent.compact_at
-    if full and await context_window.removable(runtime, turn, session, model, force=False):
-        return r.ModelOutcome("compact")
-    live = _LiveText(runtime, turn.id)
+    if full and await summaries.removable(runtime, turn, session, model, force=False):
+        return r.ModelOutcome("summarise")
     try:
-        if view.image_bytes > _MOST_IMAGE_BYTES:
-            raise ContextOverflowError(f"Its images may have {_MOST_IMAGE_BYTES:,} bytes together.", 0)
         async with _slot(runtime, turn):
-            reply = await runtime.models.ask(
-                model,
-                context_window.squeezed(view, model, row["overflows"]),
-                tools=session.tools,
-                # A schema would rule out tool calls, and large models follow the prompt without one.
-                schema=turn.profile.answer_schema if model.lean and not session.tools else None,
-                on_piece=live.add if turn.depth == 0 else None,
-                urgent=turn.kind == "chat",
-            )
+            send = partial(_send, runtime, request.ref, turn, session, row["overflows"])
+            reply = await refusals.ask_around(runtime, turn, session, view, send)
     except ContextOverflowError as error:
-        return await _after_overflow(runtime, request, turn, session, model, error)
-    except ModelError as error:
-        return await _after_failure(runtime, request, turn, error)
-    if not reply.text.strip() and not reply.calls and request.failures < 2:
-        await usage.record(runtime.db, turn.owner, turn.id, turn.kind, model.label, reply.usage)
-        return r.ModelOutcome("retry", delay=0.2)
-    return await replies.store(runtime, request.ref, turn, model, row["steps"] + 1, reply)
+        return await model_failures.after_overflow(runtime, request.ref, session, model, error)
+    if reply.is_empty and reply.cut:
+        hint = " Raise model.max_output_tokens, or lower model.reasoning_effort." if reply.cut == "length" else ""
+        raise ModelError(f"{model.label}: The reply was cut off {replies.why_cut(reply)} before any answer.{hint}")
+    if reply.is_empty:
+        raise EmptyReplyError(f"{model.label} keeps sending empty replies. Send the message again, or switch model.")
+    return await replies.store(runtime, request.ref, turn, view.origin, row["steps"] + 1, reply)
 
 
-async def _check_budgets(runtime: Runtime, turn: Turn, row: Row) -> None:
+async def _send(runtime: Runtime, ref: r.TurnRef, turn: Turn, session: Session, overflows: int, view: View) -> Reply:
+    model = view.origin.model
+    request = context_window.squeezed(view, overflows)
+    size = tokens.likely(view.estimate if request is view.request else tokens.in_request(request))
+    if view.image_bytes > _MOST_IMAGE_BYTES:
+        raise ContextOverflowError(f"Its images may have {_MOST_IMAGE_BYTES:,} bytes together.")
+    if model.provider == "ollama" and size > model.context_window:  # Ollama would cut it, and not say so
+        raise ContextOverflowError(f"It has about {size:,} tokens, and {model.label} takes {model.context_window:,}.")
+    # A schema would rule out tool calls, and large models follow the prompt without one.
+    if model.is_small and not request.tools:
+        request = replace(request, schema=turn.profile.answer_schema)
+    on_piece = LiveText(runtime.db, turn.id).add if turn.depth == 0 else None
+    seen = session.context_tokens
+    return await runtime.meter.for_turn(ref, turn, Call(model, request, turn.kind, max(size, seen), seen, on_piece))
+
+
+async def _model_of(runtime: Runtime, turn: Turn, index: int) -> ModelChoice:
+    """The turn's own model, which was looked up when the turn began, or one of its fallbacks."""
+    if index == 0:
+        return turn.settings.model
+    return await runtime.models.describe(turn.settings.model.fallbacks[index - 1])
+
+
+async def _check_limits(runtime: Runtime, turn: Turn, row: Row) -> None:
     steps = turn.profile.max_steps or turn.settings.agent.max_steps
-    tokens = turn.profile.max_tokens or turn.settings.agent.max_tokens
     if row["steps"] >= steps:
         raise PerdureError(f"Stopped at the budget of {steps:,} steps. Send another message to go on.")
-    if tokens and row["prompt_tokens"] + row["completion_tokens"] >= tokens:
-        raise PerdureError(f"Stopped at the budget of {tokens:,} tokens. Send another message to go on.")
     shared = turn.settings.delegation.token_budget
-    if turn.depth and await turns.tokens_of_descendants(runtime.db, turn.root_id) >= shared:
+    if turn.depth and await usage.tokens_of_descendants(runtime.db, turn.root_id) >= shared:
         raise PerdureError(f"The sub-agents have used their shared budget of {shared:,} tokens.")
 
 
@@ -105,67 +138,3 @@ def _slot(runtime: Runtime, turn: Turn) -> AbstractAsyncContextManager[None]:
     """Sub-agents of every depth share the model calls that one worker makes at a time. Chat does not queue."""
     limit = turn.settings.delegation.max_concurrent
     return runtime.shared(_slots).setdefault(limit, asyncio.Semaphore(limit)) if turn.depth else nullcontext()
-
-
-async def _after_overflow(
-    runtime: Runtime,
-    request: r.ModelRequest,
-    turn: Turn,
-    session: Session,
-    model: ModelChoice,
-    error: ContextOverflowError,
-) -> r.ModelOutcome:
-    async with turns.hold(runtime.db, request.ref) as (tx, row):
-        await turns.change(tx, turn.id, overflows=row["overflows"] + 1)
-        if error.window:
-            await sessions.change(tx, session.id, learned_window=session.learned_window | {model.label: error.window})
-    if row["overflows"] >= _MOST_OVERFLOWS:
-        raise PerdureError(f"The request does not fit the model's context, even after compaction. {error}")
-    return r.ModelOutcome("compact")
-
-
-async def _after_failure(runtime: Runtime, request: r.ModelRequest, turn: Turn, error: ModelError) -> r.ModelOutcome:
-    settings = turn.settings.model
-    has_fallback = request.model < len(settings.fallbacks)
-    if isinstance(error, ModelAwayError) and request.waited < settings.outage_seconds:
-        back_off = min(_LONGEST_BACK_OFF, 0.5 * 2 ** min(request.failures, 10)) * random.uniform(1, 1.25)
-        delay = max(back_off, error.retry_after)
-        if delay <= (settings.outage_seconds if has_fallback else _LONGEST_RETRY_AFTER) or not error.retry_after:
-            await events.notice(
-                runtime.db, turn.id, f"{str(error).rstrip('.')}. Waiting {delay:.0f} s, then trying again."
-            )
-            return r.ModelOutcome("retry", delay=delay)
-    if has_fallback:
-        await events.notice(
-            runtime.db, turn.id, f"Switching to {settings.fallbacks[request.model].label}, after {error}"
-        )
-        return r.ModelOutcome("fallback")
-    waited = f" Gave up after {request.waited:.0f} s." if request.waited else ""
-    return await _fail(runtime, request, f"{error}{waited}")
-
-
-async def _fail(runtime: Runtime, request: r.ModelRequest, message: str) -> r.ModelOutcome:
-    async with turns.hold(runtime.db, request.ref) as (tx, _):
-        await turns.change(tx, request.ref.turn, error=runtime.secrets.redact(message))
-    return r.ModelOutcome("end")
-
-
-class _LiveText:
-    """Sends a reply's pieces to followers, a few at a time. The stored message always follows and replaces them."""
-
-    def __init__(self, runtime: Runtime, turn_id: str) -> None:
-        self._runtime, self._turn_id, self._attempt = runtime, turn_id, token()
-        self._unsent: defaultdict[str, str] = defaultdict(str)
-        self._sent: defaultdict[str, int] = defaultdict(int)
-        self._due = 0.0
-
-    async def add(self, kind: str, piece: str) -> None:
-        self._unsent[kind] += piece
-        if time.monotonic() < self._due:
-            return
-        for name in list(self._unsent):
-            text = self._unsent.pop(name)
-            with suppress(UnavailableError):  # the reply is worth more than its preview
-                await events.live(self._runtime.db, self._turn_id, name, text, self._sent[name], attempt=self._attempt)
-            self._sent[name] += len(text)
-        self._due = time.monotonic() + _LIVE_INTERVAL

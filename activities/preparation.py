@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+from dataclasses import replace
 from typing import Any
 
 from perdure.activities import hooks
@@ -11,7 +12,9 @@ from perdure.activities.tool_calls import QUICK_SECONDS
 from perdure.backends.files import Files
 from perdure.core import requests as r
 from perdure.core.errors import PerdureError, UnavailableError
+from perdure.core.settings import snapshot
 from perdure.core.text import decode, read_text
+from perdure.llm.advice import window_advice
 from perdure.llm.prompt import context_note, system_prompt
 from perdure.store import events, messages, sessions, turns
 from perdure.store import sandboxes as records
@@ -59,22 +62,31 @@ async def prepare_turn(runtime: Runtime, request: r.CallRequest) -> r.CallOutcom
     notices: list[str] = []
     try:
         async with asyncio.timeout(QUICK_SECONDS if request.quick else None):
+            model = await runtime.models.describe(turn.settings.model)
+            is_changed = model != turn.settings.model
+            turn = replace(turn, settings=turn.settings.model_copy(update={"model": model}))
             context = await _context(runtime, turn, session, notices)
     except TimeoutError:
         return r.CallOutcome("slow")
     prompt = await _prompt(runtime, turn, session, context)
     notes = await hooks.gather(lambda each: each.note_for_message(runtime, turn, session))
     async with turns.hold(runtime.db, request.ref) as (tx, _):
+        for earlier in await turns.overtaken_by(tx, turn):
+            place = {"turn_id": turn.id, "position": earlier["number"], "images": earlier["images"]}
+            await messages.add(tx, turn.owner, session.id, "user", earlier["text"], **place)
         images = await turns.images(tx, turn.id)
         note = runtime.secrets.redact(context_note(*notices, *notes))
         if await messages.add(tx, turn.owner, session.id, "user", turn.text, turn_id=turn.id, note=note, images=images):
             await turns.change(tx, turn.id, context=context)
+            if is_changed:
+                await turns.change(tx, turn.id, settings=snapshot(turn.settings))
             if notices:
                 await records.mark_told(tx, sandboxes.name_of(turn, session), session.id)
             if prompt:
                 await sessions.freeze_prompt(tx, session.id, *prompt)
-            model = turn.settings.model
             await events.emit(tx, turn.id, "start", {"model": model.label, "context_window": model.context_window})
+            if turn.number == 1 and turn.kind == "chat" and (advice := window_advice(model)):
+                await events.notice(tx, turn.id, advice)
     return r.CallOutcome("done")
 
 

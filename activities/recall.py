@@ -28,7 +28,7 @@ def _reads(turn: Turn, toolset: str) -> bool:
 class Recall(TurnHooks):
     async def prompt_section(self, runtime: Runtime, turn: Turn, session: Session) -> str:
         parts = [briefing.about_user(await _profile(runtime, turn, session))]
-        if not turn.settings.model.lean and registry.permitted(registry.built_in()["skill_view"], turn):
+        if not turn.settings.model.is_small and registry.permitted(registry.built_in()["skill_view"], turn):
             rows = await skills.every(runtime.db, turn.owner, await _followed(runtime, turn, session))
             parts.append(briefing.index(rows))
         return "\n\n".join(filter(None, parts))
@@ -38,7 +38,7 @@ class Recall(TurnHooks):
             return ""
         text = (await learner.subject_of(runtime.db, turn)).text
         notes = [await _facts(runtime, turn, session, text), *await _skills(runtime, turn, session, text)]
-        every, can_save = turn.settings.learning.nudge_every, turn.profile.learn and not turn.settings.model.lean
+        every, can_save = turn.settings.learning.nudge_every, turn.profile.learn and not turn.settings.model.is_small
         if every and turn.number % every == 0 and turn.kind == "chat" and can_save and _reads(turn, "memory"):
             notes.append(_NUDGE)
         return "\n\n".join(filter(None, notes))
@@ -48,7 +48,7 @@ class Recall(TurnHooks):
         if turn.kind == "review" or not _reads(turn, "skills") or ctx.call.name.startswith("skill"):
             return ""
         if result.ok:
-            return _DONE if turn.settings.model.lean and await _completes_an_example(ctx) else ""
+            return _DONE if turn.settings.model.is_small and await _completes_an_example(ctx) else ""
         failure = f"{str(ctx.call.arguments.get('command', ''))[:300]} {result.text[-300:]}"
         rows = await library.matches(runtime.db, turn.owner, failure, places_of(runtime, turn, ctx.session), 1)
         shown = {use["skill_id"] for use in await skills.uses_in(runtime.db, turn.id)} if rows else set()
@@ -67,7 +67,7 @@ async def _completes_an_example(ctx: ToolContext) -> bool:
 
 
 async def _profile(runtime: Runtime, turn: Turn, session: Session) -> list[Row]:
-    room = briefing.room_for("profile", turn.settings.model.lean)
+    room = briefing.room_for("profile", turn.settings.model.is_short)
     return await memory.profile(runtime.db, turn.owner, session.directory, room) if _reads(turn, "memory") else []
 
 
@@ -81,10 +81,12 @@ async def _facts(runtime: Runtime, turn: Turn, session: Session, text: str) -> s
     rows = await memory.recall(runtime.db, turn.owner, text, session.directory) if _reads(turn, "memory") else []
     if not rows:
         return ""
-    lean, prompt = turn.settings.model.lean, session.system_prompt
+    lean, prompt = turn.settings.model.is_small, session.system_prompt
     known = prompt if session.prompt_key else briefing.about_user(await _profile(runtime, turn, session))
     fresh = [row for row in rows if memory.line(row) not in known]
-    return briefing.recalled(memory.within(fresh, briefing.room_for("facts", lean))[:_MOST_FACTS], lean)
+    return briefing.recalled(
+        memory.within(fresh, briefing.room_for("facts", turn.settings.model.is_short))[:_MOST_FACTS], lean
+    )
 
 
 async def _skills(runtime: Runtime, turn: Turn, session: Session, text: str) -> list[str]:
@@ -99,7 +101,7 @@ async def _skills(runtime: Runtime, turn: Turn, session: Session, text: str) -> 
             except NotFoundError:
                 notes.append(f"The skill {name} was asked for, but is missing or archived. Say so in your answer.")
         return notes
-    most = 1 if turn.settings.model.lean else _MOST_SKILLS
+    most = 1 if turn.settings.model.is_small else _MOST_SKILLS
     rows = await library.matches(runtime.db, turn.owner, text, places, most)
     return [await _present(runtime, turn, session, row, "recalled") for row in rows]
 
@@ -109,12 +111,12 @@ async def _present(runtime: Runtime, turn: Turn, session: Session, row: Row, how
     room = (
         model.context_window // 2
         if how == "asked"
-        else min(briefing.room_for("skill", model.lean), model.context_window // 4)
+        else min(briefing.room_for("skill", model.is_short), model.context_window // 4)
     )
-    text = briefing.skill(row, turn.text, model.lean, room)
+    text = briefing.skill(row, turn.text, model.is_small, room)
     if turn.kind != "review":
         await skills.record_use(runtime.db, row, turn.id, how)
-    if not model.lean and await traces.in_context(runtime.db, session.id, session.compacted_through, text):
+    if not model.is_small and await traces.in_context(runtime.db, session.id, session.compacted_through, text):
         return f"The skill {row['name']}, shown above, fits this too."
     return text
 

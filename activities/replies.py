@@ -13,19 +13,26 @@ from perdure.activities import tool_calls
 from perdure.core import ids
 from perdure.core import requests as r
 from perdure.core.errors import UnavailableError
-from perdure.core.settings.model import ModelChoice
 from perdure.llm.prompt import context_note
-from perdure.llm.stream import Reply, parse_arguments
-from perdure.llm.transcript import provider_of
-from perdure.store import calls, events, messages, sessions, turns, usage
+from perdure.llm.repair import ends_in_written_call
+from perdure.llm.stored_replies import Origin, extra_of
+from perdure.llm.stream import parse_arguments
+from perdure.llm.types import Reply
+from perdure.store import calls, events, messages, sessions, turns
 from perdure.store.calls import ToolCall
 from perdure.store.database import Query, Row, Transaction
+from perdure.store.sessions import Session
 from perdure.store.turns import Turn
 from perdure.tools import invoke, registry
 from perdure.tools.context import ToolContext
 from perdure.tools.runtime import Runtime
 
 _SCHEMA_TRIES = 3
+_WRITTEN_CALL_TRIES = 3
+_WRITTEN_CALL = (
+    "Your reply ends in a tool call that is written as text, so nothing was run. Make it as a real tool call. "
+    "If you meant only to quote it, answer again with it in a code block."
+)
 _STORE_TRIES = 40
 
 
@@ -39,37 +46,39 @@ async def stored_outcome(db: Query, turn: Turn, row: Row, calling: bool = True) 
 
 
 async def store(
-    runtime: Runtime, ref: r.TurnRef, turn: Turn, model: ModelChoice, step: int, reply: Reply
+    runtime: Runtime, ref: r.TurnRef, turn: Turn, origin: Origin, step: int, reply: Reply
 ) -> r.ModelOutcome:
     """The reply has been paid for, so it is held through a restart of Postgres and not asked for again."""
     for _ in range(_STORE_TRIES):
         try:
-            return await _store(runtime, ref, turn, model, step, reply)
+            return await _store(runtime, ref, turn, origin, step, reply)
         except UnavailableError:
             await asyncio.sleep(0.5)
-    return await _store(runtime, ref, turn, model, step, reply)
+    return await _store(runtime, ref, turn, origin, step, reply)
 
 
 async def _store(
-    runtime: Runtime, ref: r.TurnRef, turn: Turn, model: ModelChoice, step: int, reply: Reply
+    runtime: Runtime, ref: r.TurnRef, turn: Turn, origin: Origin, step: int, reply: Reply
 ) -> r.ModelOutcome:
     async with turns.hold(runtime.db, ref) as (tx, row):
         if row["steps"] >= step:  # another worker's reply came first
             return await stored_outcome(tx, turn, row) or r.ModelOutcome("tools", row["steps"])
-        parsed = [parse_arguments(call.arguments, reply.truncated) for call in reply.calls]
+        parsed = [
+            parse_arguments(call.arguments or ("{" if reply.cut else ""), bool(reply.cut)) for call in reply.calls
+        ]
         wire_ids = _wire_ids(turn, step, [call.id for call in reply.calls])
         replayed = [
             {"id": wire_id, "name": _wire_name(call.name), "arguments": json.dumps(arguments, ensure_ascii=False)}
-            | ({"extra": call.extra} if call.extra else {})
             for call, wire_id, (arguments, _) in zip(reply.calls, wire_ids, parsed, strict=True)
         ]
-        place = {"turn_id": turn.id, "step": step, "extra": reply.extra, "provider": provider_of(model)}
+        place = {"turn_id": turn.id, "step": step, "extra": extra_of(reply.message), "provider": origin.stamp}
         await messages.add(tx, turn.owner, turn.session_id, "assistant", reply.text, tool_calls=replayed, **place)
-        await usage.record(tx, turn.owner, turn.id, turn.kind, model.label, reply.usage)
         session = await sessions.count_context(tx, turn.session_id, reply.usage.total_tokens)
-        ending = {} if reply.calls else await _ending(tx, turn, row, step, reply)
-        said = {"step": step, "text": reply.text, "final": "reply" in ending, "model": model.label}
-        await turns.advance(tx, turn.id, said | {"context_tokens": reply.usage.total_tokens}, **ending)
+        ending = {} if reply.calls else await _ending(tx, turn, session, row, step, reply)
+        shown = reply.text if reply.calls else _marked(reply)
+        said = {"step": step, "text": shown, "final": "reply" in ending, "model": origin.model.label}
+        used = {"context_tokens": reply.usage.total_tokens, "cost": reply.usage.cost}
+        await turns.advance(tx, turn.id, said | used, **ending)
         stored = []
         for position, (call, (given, problem)) in enumerate(zip(reply.calls, parsed, strict=True)):
             name, arguments = registry.unwrap(call.name[:200], given)
@@ -84,12 +93,29 @@ async def _store(
     return r.ModelOutcome("end" if ending else "tools", step, [_request_for(call) for call in stored])
 
 
-async def _ending(tx: Transaction, turn: Turn, row: Row, step: int, reply: Reply) -> dict[str, Any]:
+def why_cut(reply: Reply) -> str:
+    if reply.cut in ("length", "max_tokens"):
+        return "at the model's length limit"
+    return (
+        "by the provider's content filter" if reply.cut == "content_filter" else f"by the provider ({reply.cut[:60]})"
+    )
+
+
+def _marked(reply: Reply) -> str:
+    """In the text itself, since a chat platform, a script or a parent agent gets nothing else."""
+    return f"{reply.text}\n\n[The reply was cut off {why_cut(reply)}.]" if reply.cut else reply.text
+
+
+async def _ending(tx: Transaction, turn: Turn, session: Session, row: Row, step: int, reply: Reply) -> dict[str, Any]:
     """The columns that end the turn, or none if the model must mend its answer."""
-    if reply.truncated:
-        await events.notice(tx, turn.id, "The reply was cut off at the model's length limit.")
+    if reply.cut:
+        await events.notice(tx, turn.id, f"The reply was cut off {why_cut(reply)}.")
+    elif session.tools and ends_in_written_call(reply.text):
+        if await _send_back(tx, turn, row, step, "written_calls", _WRITTEN_CALL_TRIES, _WRITTEN_CALL):
+            return {}
+        return {"error": "The model keeps writing its tool calls as text. Switch on tool calling in its server."}
     if not turn.profile.answer_schema:
-        return {"reply": reply.text}
+        return {"reply": _marked(reply)}
     answer = re.sub(r"^```\w*\s|```$", "", reply.text.strip()).strip()
     try:
         # The empty registry keeps a `$ref` from being fetched.
@@ -98,13 +124,19 @@ async def _ending(tx: Transaction, turn: Turn, row: Row, step: int, reply: Reply
         problem = f"The answer does not meet its schema: {getattr(error, 'message', str(error))[:500]}"
     else:
         return {"reply": answer}
-    tries = row["repetition"].get("answers", 0) + 1
-    if tries >= _SCHEMA_TRIES:
-        return {"error": problem}
-    await turns.change(tx, turn.id, repetition=row["repetition"] | {"answers": tries})
-    note = context_note(f"{problem} Answer again, with only the JSON.")
-    await messages.add(tx, turn.owner, turn.session_id, "user", "", turn_id=turn.id, step=step, note=note)
-    return {}
+    if await _send_back(tx, turn, row, step, "answers", _SCHEMA_TRIES, f"{problem} Answer again, with only the JSON."):
+        return {}
+    return {"error": problem}
+
+
+async def _send_back(tx: Transaction, turn: Turn, row: Row, step: int, fault: str, most: int, note: str) -> bool:
+    """Tell the model what to mend, unless this is the last of `most` replies with that fault."""
+    tries = row["repetition"].get(fault, 0) + 1
+    if tries >= most:
+        return False
+    await turns.change(tx, turn.id, repetition=row["repetition"] | {fault: tries})
+    await messages.add(tx, turn.owner, turn.session_id, "user", "", turn_id=turn.id, step=step, note=context_note(note))
+    return True
 
 
 def _wire_ids(turn: Turn, step: int, given: list[str]) -> list[str]:

@@ -70,7 +70,7 @@ async def _queue(
         return None
     session = await sessions.get(tx, turn.session_id)
     settings = with_model(runtime, turn.settings, turn.settings.learning.review_model)
-    if settings.model.lean or settings.learning.review_form:
+    if settings.model.is_small or settings.learning.review_form:
         asked = review.with_form(found, why, said, with_lesson=not flush)
     else:
         offered = {"memory", "skill_manage"} & {each["function"]["name"] for each in session.tools}
@@ -81,7 +81,7 @@ async def _queue(
     profile.without += turn.profile.without
     child = await sessions.create(tx, turn.owner, parent=session, kind="review", title=f"Review of {turn.id}")
     submission = Submission(text=text, key=key, profile=profile, environment=turn.environment, source="review")
-    await turns.add(tx, child, submission, settings, wake=flush)
+    await turns.add(tx, child, submission, settings, wake=flush, paid_by=turn)
     return child.id
 
 

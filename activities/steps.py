@@ -1,4 +1,4 @@
-"""A step's two activities. Each may find that its work has had a head start."""
+"""A step's activities. The model call and the tool call may find that their work has had a head start."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,17 @@ from perdure.tools.runtime import Runtime
 @adapter(r.ASK_MODEL)
 async def ask_model(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
     return await head_starts.join(runtime, request) or await model_calls.ask(runtime, request)
+
+
+@adapter(r.SUMMARISE)
+async def summarise(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+    return await model_calls.summarise(runtime, request)
+
+
+@adapter(r.COMPACT)
+async def compact(runtime: Runtime, request: r.ModelRequest) -> bool:
+    """A workflow that 0.1.0 left here goes on to its next step, which asks for the summary again."""
+    return False
 
 
 @adapter(r.RUN_TOOL)

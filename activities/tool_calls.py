@@ -29,7 +29,7 @@ _MOST_AWAY = 120  # about half an hour
 # Calls in a row that repeat a recent call and its result: when the model is told, and when it is stopped.
 _FAILING = (2, 5)
 _SUCCEEDING = (10, 100)
-_SUCCEEDING_LEAN = (1, 4)
+_SUCCEEDING_SMALL = (1, 4)
 _RECENT = 12
 
 
@@ -92,10 +92,10 @@ async def _record(ctx: ToolContext, result: Result) -> None:
     turn, call = ctx.turn, ctx.call
     notes = await hooks.gather(lambda each: each.note_for_result(ctx, result))
     limit = result.limit or result_limit(turn.settings.model)
-    hint = "" if turn.settings.model.lean else f'; read_output(call="{call.id}", offset={limit * 3 // 5}) has them'
+    hint = "" if turn.settings.model.is_small else f'; read_output(call="{call.id}", offset={limit * 3 // 5}) has them'
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, row):
         repetition = _count_repeats(row["repetition"], [call.name, call.arguments, result.text], result.ok)
-        succeeding = _SUCCEEDING_LEAN if turn.settings.model.lean else _SUCCEEDING
+        succeeding = _SUCCEEDING_SMALL if turn.settings.model.is_small else _SUCCEEDING
         if repetition["failing"] >= _FAILING[0] or repetition["streak"] >= succeeding[0]:
             notes.append("You are repeating the same call and getting the same result. Try another way, or answer.")
         recorded = await calls.finish(

@@ -5,12 +5,13 @@ from typing import Any
 
 from perdure.core import ids
 from perdure.core import settings as config
-from perdure.core.errors import SettingsError
+from perdure.core.errors import SettingsError, UsageError
 from perdure.core.text import one_line
 from perdure.learning.search import indexing, summaries
 from perdure.llm.errors import ModelError
-from perdure.store import archive, messages, search_index, sessions, usage
+from perdure.store import archive, messages, search_index, sessions
 from perdure.store.database import Row
+from perdure.tools.own_model import with_model
 from perdure.tools.runtime import Runtime
 from perdure.workers.station import Station, chore
 
@@ -43,16 +44,18 @@ async def summarise_sessions(station: Station, _: list[Any]) -> None:
 
 
 async def _ask_its_model(runtime: Runtime, session: sessions.Session, rows: list[Row]) -> None:
-    """The session's own model has seen it all already; no other provider is shown it."""
-    model = (await runtime.turn(ids.turn_id(session.id, session.turn_count))).settings.model
-    if model.provider == "local":
-        return  # it serves one request at a time, and a turn would wait behind the summary
+    """The session's own model has seen it all already. No other is shown it, unless the user has named one."""
+    turn = await runtime.turn(ids.turn_id(session.id, session.turn_count))
     try:
-        reply = await summaries.summarise(runtime.models, model, rows)
-    except ModelError as error:
+        now = config.load(runtime.home)
+        settings = with_model(runtime, turn.settings.model_copy(update={"budget": now.budget}), now.search.title_model)
+        if settings.model.provider == "local":
+            return  # it serves one request at a time, and a turn would wait behind the summary
+        request = summaries.summary_request(settings.model, rows)
+        reply = await runtime.meter.aside(session.owner, "summary", settings, request)
+    except (ModelError, UsageError) as error:
         log.info("%s keeps an excerpt as its summary: %s", session.id, error)
         return
-    await usage.record(runtime.db, session.owner, None, "summary", model.label, reply.usage)
     first, rest = reply.text.strip().partition("\n")[::2]
     if rest.strip():
         title = one_line(first.removeprefix("Title:").strip('#*" '), 60)

@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from perdure.activities.context_window import compact
+from perdure.activities.summaries import compact_on_demand
 from perdure.core import settings as config
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
 from perdure.store import compactions, keyed_requests, sessions
@@ -34,9 +34,9 @@ async def _keep_claim(runtime: Runtime, compaction: int) -> None:
 async def _compact(runtime: Runtime, row: Row) -> None:
     keeping = asyncio.create_task(_keep_claim(runtime, row["id"]))
     try:
-        model = intake.settings_for(runtime, (await sessions.get(runtime.db, row["session_id"])).model).model
+        settings = intake.settings_for(runtime, (await sessions.get(runtime.db, row["session_id"])).model)
         async with asyncio.timeout(_COMPACTION_SECONDS):
-            count = await compact(runtime, await runtime.turn(row["turn_id"]), model, force=True)
+            count = await compact_on_demand(runtime, await runtime.turn(row["turn_id"]), settings)
     except Exception as error:
         log.warning("Could not compact %s: %r", row["session_id"], error, exc_info=not isinstance(error, PerdureError))
         await compactions.finish(runtime.db, row["id"], 0, runtime.secrets.redact(str(error) or repr(error)))

@@ -60,27 +60,44 @@ class Turn:
             if state.setup:
                 await self._perform(r.RUN_SCRIPT, r.Call("setup", "Set up the task", in_sandbox=True), state)
             await self._perform(r.PREPARE_TURN, r.Call("", "Read the workspace", quick=True, in_sandbox=True), state)
-        request, step, after, promised = r.ModelRequest(state.ref), state.steps, "", False
+        request = r.ModelRequest(state.ref)
+        step = state.steps
+        after = ""
+        promised = False  # the next model call may have begun already
+        summarising = False
         # A wait for the provider is not broken off, since its count of failures lives here.
         while promised or request.failures or not history_is_long():
-            outcome = await long(r.ASK_MODEL, request, f"Model, step {step + 1}{after}")
+            seen = self._wakes
+            if summarising:
+                outcome = await long(r.SUMMARISE, request, "Compact the context")
+            else:
+                outcome = await long(r.ASK_MODEL, request, f"Model, step {step + 1}{after}")
             promised = outcome.next == "tools" and not history_is_long()
             if outcome.next == "end":
                 if state.check:
                     await self._perform(r.RUN_SCRIPT, r.Call("check", "Check the answer", in_sandbox=True), state)
                 return True
             if outcome.next == "tools":
-                request, step = r.ModelRequest(state.ref, request.model), outcome.step
+                request = r.ModelRequest(state.ref, request.model)
+                step = outcome.step
                 # The UI's timeline shows no summary on a local activity, so the next step names the quick calls.
                 after = ", after " + "; ".join(call.summary for call in outcome.calls)[:90]
                 await self._run_calls(outcome.calls, state, request if promised else None)
+            elif outcome.next in ("summarise", "ask"):
+                summarising = outcome.next == "summarise"
+                request = r.ModelRequest(state.ref, request.model)
             elif outcome.next == "compact":
                 await long(r.COMPACT, request, "Compact the context")
             elif outcome.next == "fallback":
+                summarising = False
                 request = r.ModelRequest(state.ref, request.model + 1)
+            elif outcome.next == "budget":
+                await self._wait_for_wake(seen, outcome.delay or None, "Wait for the budget")
+                request = r.ModelRequest(state.ref, request.model)
             else:
                 await workflow.sleep(outcome.delay, summary="Wait for the provider")
-                request = r.ModelRequest(state.ref, request.model, request.failures + 1, request.waited + outcome.delay)
+                waited = request.waited + outcome.took + outcome.delay
+                request = r.ModelRequest(state.ref, request.model, request.failures + 1, waited)
         return False
 
     async def _run_calls(self, calls: list[r.Call], state: r.TurnState, then: r.ModelRequest | None) -> None:
@@ -121,12 +138,11 @@ class Turn:
                 away = 1 if outcome.seconds > 60 else away + 1  # a long attempt had reached the sandbox
                 await workflow.sleep(min(away, 15), summary="Wait for the sandbox")
             else:
-                with suppress(TimeoutError):
-                    await workflow.wait_condition(
-                        partial(self._woken_since, seen),
-                        timeout=max(outcome.seconds, 0.05),
-                        timeout_summary="Wait for the user",
-                    )
+                await self._wait_for_wake(seen, max(outcome.seconds, 0.05), "Wait for the user")
+
+    async def _wait_for_wake(self, seen: int, seconds: float | None, summary: str) -> None:
+        with suppress(TimeoutError):
+            await workflow.wait_condition(partial(self._woken_since, seen), timeout=seconds, timeout_summary=summary)
 
     def _woken_since(self, seen: int, work: "asyncio.Task[bool] | None" = None) -> bool:
         return self._wakes > seen or bool(work and work.done())

@@ -6,7 +6,7 @@ from tests.learning.world import PUT, create, is_review, remember
 from tests.support.model import call, say, sh
 from tests.support.stack import until
 
-LEAN = {"context_window": 8192}
+SMALL = {"context_window": 8192, "small": True}
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ def test_a_review_can_have_its_own_model(world):
 
 
 def test_a_small_model_learns_worked_examples_through_a_form(world):
-    world.agent.configure(model=LEAN)
+    world.agent.configure(model=SMALL)
     correct(world, form={"task": "Add items to the stock"})
     assert "tools" not in world.model.requests[-1]
     correct(world, "How many nuts are in stock?", "./tally peek --item nuts")
@@ -81,7 +81,7 @@ def test_a_small_model_learns_worked_examples_through_a_form(world):
 
 
 def test_a_small_model_learns_a_convention_with_its_rule(world):
-    world.agent.configure(model=LEAN)
+    world.agent.configure(model=SMALL)
     first = world.turn("Save a memo about lunch", call("write_file", path="memo.txt", content="lunch"))
     right = call("write_file", path="memos/lunch.md", content="lunch")
     world.turn("No. Memos always go in the memos folder, as Markdown.", right, session=first.session)
@@ -90,7 +90,7 @@ def test_a_small_model_learns_a_convention_with_its_rule(world):
 
 
 def test_a_small_model_keeps_a_standing_wish_but_no_failed_attempt(world):
-    world.agent.configure(model=LEAN)
+    world.agent.configure(model=SMALL)
     world.turn("From now on, answer in French. What time is it?")
     correct(world, command="./tally push bolts")
     assert (world.facts(), world.skills()) == (["From now on, answer in French."], {})

@@ -57,11 +57,17 @@ async def _ask(client: Client, editor: acp.Client, session: str, approval: dict[
     if not any(each["id"] == approval["id"] for each in await client.approvals()):
         return  # it is being replayed, and was decided long ago
     call = s.ToolCallUpdate(
-        tool_call_id=approval["call"], title=f"This {approval['reason']}", content=shown(approval["subject"])
+        tool_call_id=approval["call"] or approval["id"],
+        title=f"This {approval['reason']}",
+        content=shown(approval["subject"]),
     )
-    allowed = False
-    with suppress(acp.RequestError):  # an editor that cannot ask has not agreed
+    try:
         outcome = (await editor.request_permission(session_id=session, tool_call=call, options=_OPTIONS)).outcome
         allowed = isinstance(outcome, s.AllowedOutcome) and outcome.option_id == "allow"
+    except acp.RequestError:
+        if approval["kind"] == "budget":
+            text = f"This {approval['reason']}. Go on with `perdure approve {approval['id']}`.\n\n"
+            return await editor.session_update(session, agent_says(text))
+        allowed = False  # an editor that cannot ask has not agreed
     with suppress(ConflictError):
         await (client.approve if allowed else client.deny)(approval["id"])

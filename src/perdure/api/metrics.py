@@ -57,7 +57,8 @@ async def _from_rows(client: Client) -> list[Metric]:
     tokens = CounterMetricFamily("perdure_tokens", "Tokens used.", labels=["model", "kind"])
     cost = CounterMetricFamily("perdure_cost_dollars", "Cost, where the provider reports it.", labels=["model"])
     for row in usage["rows"]:
-        cost.add_metric([row["model"]], row["cost"] or 0)
+        if row["cost"] is not None:
+            cost.add_metric([row["model"]], row["cost"])
         for kind in ("prompt", "completion", "cached"):
             tokens.add_metric([row["model"], kind], row[f"{kind}_tokens"])
     sessions = GaugeMetricFamily("perdure_sessions", "Stored sessions.", figures["sessions"])

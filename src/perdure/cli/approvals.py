@@ -15,13 +15,13 @@ def approvals(*, json: Json = False) -> None:
 
 
 def approve(approval: str | None = None, *, json: Json = False) -> None:
-    """Let a risky action go ahead. The id may be left out if only one waits."""
+    """Let a risky action go ahead, or grant a budget again. The id may be left out if only one waits."""
     with SyncClient() as client:
         _report(client.approve(approval or _only(client)), json)
 
 
 def deny(approval: str | None = None, *, reason: str = "", json: Json = False) -> None:
-    """Refuse a risky action. The model is told the reason."""
+    """Refuse a risky action. The model is told the reason. At a budget, this stops the turn."""
     with SyncClient() as client:
         _report(client.deny(approval or _only(client), reason), json)
 
@@ -33,7 +33,7 @@ def answer(question: str, text: str, *, json: Json = False) -> None:
 
 
 def _only(client: SyncClient) -> str:
-    waiting = [each["id"] for each in client.approvals() if each["kind"] == "approval"]
+    waiting = [each["id"] for each in client.approvals() if each["kind"] != "question"]
     if len(waiting) != 1:
         raise UsageError(f"{len(waiting)} approvals are waiting. Name one from `perdure approvals`.")
     return str(waiting[0])
@@ -42,6 +42,8 @@ def _only(client: SyncClient) -> str:
 def _report(decided: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(decided)
+    if decided["kind"] == "budget":
+        return say(f"{decided['state'].title()}: more money, since this {decided['reason']}.")
     return say(
         f"{'Answered' if decided['kind'] == 'question' else decided['state'].title()}: {one_line(decided['subject'])}"
     )

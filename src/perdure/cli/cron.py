@@ -46,6 +46,8 @@ class Options:
         Allow only this tool or toolset. May be repeated.
     directory
         Where it works. By default, where it was added.
+    budget
+        Dollars that each run may spend before it asks, in place of budget.turn. 0 removes it.
     risky
         What happens to risky commands. The default is to ask you, and to deny on timeout.
     """
@@ -61,11 +63,13 @@ class Options:
     backend: str | None = None
     model: str | None = None
     directory: Path | None = None
+    budget: float | None = None
     risky: Literal["ask", "allow", "deny"] | None = None
 
     def given(self) -> dict[str, Any]:
         place = {"directory": str(self.directory.expanduser().resolve())} if self.directory else {}
-        return {name: value for name, value in vars(self).items() if value is not None} | place
+        given = {name: value for name, value in vars(self).items() if value is not None} | place
+        return given | {"budget": None} if self.budget == 0 else given
 
 
 @app.command

@@ -8,12 +8,14 @@ from functools import partial
 
 from perdure import __version__
 from perdure.cli.output import Flag, Json, print_json, say
-from perdure.cli.probe import probe
+from perdure.cli.probe import facts_of, probe
 from perdure.client import SyncClient
-from perdure.core import settings
+from perdure.core import pricing, settings
 from perdure.core.errors import PerdureError
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets
+from perdure.core.settings import choosing
+from perdure.core.settings.model import ModelChoice
 from perdure.core.text import read_text
 from perdure.infra import stack
 
@@ -26,7 +28,7 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
     Parameters
     ----------
     offline
-        Do not send the model its one short test request.
+        Do not send each model its one short test request.
     """
     home = Home.find()
     here = shlex.quote(str(home.path))
@@ -91,11 +93,21 @@ def _persona(home: Home) -> str:
 def _model(home: Home, offline: bool) -> str:
     secrets = Secrets(home)
     secrets.hand_over(os.environ)
-    model = settings.load(home).model.resolved(secrets)
-    if offline or model.provider == "local":
-        return f"{model.label}, not tested"
-    probe(model, secrets.get(model.key_env))
-    return f"{model.label} answers"
+    loaded = settings.load(home)
+    holder = choosing.custom_key_holder(loaded)
+    chosen = choosing.with_choice(loaded, "", secrets, holder)
+    side = [choosing.with_side_model(chosen, own, secrets, holder).model for own in choosing.side_models(chosen)]
+    every: list[ModelChoice] = [chosen.model, *chosen.model.fallbacks, *side]
+    lines = []
+    for model in {(each.label, each.base_url): each for each in every}.values():
+        if offline or model.provider == "local":
+            lines.append(f"{model.label}, not tested")
+            continue
+        probed = probe(home, secrets, model)
+        if loaded.budget.is_set:
+            pricing.require_price(probed.model)
+        lines.append(" ".join([f"{probed.model.label} answers, with {facts_of(probed.model)}.", *probed.warnings]))
+    return " ".join(lines)
 
 
 def _stack(home: Home) -> str:

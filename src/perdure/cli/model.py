@@ -3,17 +3,24 @@
 import os
 import tomllib
 from contextlib import suppress
+from typing import Any
 
+from perdure.cli import new_home
 from perdure.cli.output import Json, print_json, print_rows, say, tell
 from perdure.core.errors import NoModelError, SettingsError, UsageError
 from perdure.core.home import Home
-from perdure.core.providers import PROVIDERS
+from perdure.core.providers import CUSTOM_KEY, PROVIDERS, Api
 from perdure.core.secrets import Secrets, save_key
 from perdure.core.text import read_text
 
 
 def model(
-    choice: str | None = None, *, base_url: str | None = None, context_window: int | None = None, json: Json = False
+    choice: str | None = None,
+    *,
+    base_url: str | None = None,
+    context_window: int | None = None,
+    api: Api | None = None,
+    json: Json = False,
 ) -> None:
     """List the providers, or switch model. The next turn uses it.
 
@@ -22,18 +29,24 @@ def model(
     choice
         PROVIDER, PROVIDER/NAME or NAME. For a model of your own: local/PATH.gguf or local/OWNER/REPO/FILE.gguf.
     base_url
-        The address of an OpenAI-compatible server, usually ending in /v1.
+        The server's address. For chat and responses it usually ends in /v1.
     context_window
-        The model's context in tokens, if it is not the provider's usual one.
+        The model's context in tokens, if its server does not say, or to use less of it.
+    api
+        The wire protocol, if not the provider's usual one.
     """
-    from perdure.core import settings
+    from perdure.cli.probe import describe, facts_of
+    from perdure.core import pricing, settings
 
     home = Home.find()
-    if choice or base_url or context_window:
-        switch(home, choice, base_url, context_window)
+    if choice or base_url or context_window or api:
+        switch(home, choice, base_url=base_url, context_window=context_window, api=api)
     secrets, current, problem = Secrets(home), None, None
     try:
-        current = settings.load(home).model.resolved(secrets)
+        loaded = settings.load(home)
+        current = describe(home, secrets, loaded.model.resolved(secrets))
+        if loaded.budget.is_set:
+            pricing.require_price(current)
     except NoModelError:
         problem = "No model is set up. Choose one with `perdure model PROVIDER[/NAME]`."
     except SettingsError as error:
@@ -43,31 +56,36 @@ def model(
         {
             "provider": name,
             "default_model": preset.model,
-            "key": next((f"{key} (found)" for key in preset.keys if secrets.get(key)), next(iter(preset.keys), "")),
+            "key": next((f"{key} (found)" for key in preset.keys if secrets.keys(key)), next(iter(preset.keys), "")),
         }
         for name, preset in PROVIDERS.items()
     ]
     if json:
         shown = current and current.model_dump(include={"provider", "name", "base_url", "context_window"})
+        if current and shown:
+            shown["api"] = current.protocol
         return print_json({"current": shown, "problem": problem, "providers": rows})
     if not choice:
         print_rows(rows, ["provider", "default_model", "key"], False, "")
-    return say(f"Using {current.label}." if current else str(problem))
+    using = [f"Using {current.label}.", f"It has {facts_of(current)}."] if current else []
+    return say("\n".join(filter(None, [" ".join(using), problem])))
 
 
-def switch(home: Home, choice: str | None, base_url: str | None = None, context_window: int | None = None) -> None:
+def switch(home: Home, choice: str | None, provider_meant: bool = False, **given: Any) -> None:
+    """Save a choice of model, with those of the `given` keys of [model] that have a value."""
     from perdure.core import settings
 
+    is_new = new_home.is_new(home)
     before = settings.load(home).model
-    after = before.switched(prepare_model(home, choice) or "") if choice else before
-    changes = after.as_choice().model_dump() | {"base_url": base_url or after.base_url}
-    changes["provider"] = after.provider or ("custom" if base_url else "")
-    changes["context_window"] = context_window or after.context_window
-    blank = type(after)()
-    settings.update(
-        home,
-        {("model", k): None if v == getattr(blank, k) else v for k, v in changes.items() if v != getattr(before, k)},
-    )
+    after = before.switched(prepare_model(home, choice) or "", Secrets(home), provider_meant) if choice else before
+    wanted = after.as_choice().model_dump() | {key: value for key, value in given.items() if value}
+    wanted["provider"] = after.provider or ("custom" if given.get("base_url") else "")
+    present = before.model_dump()
+    blank = type(before)().model_dump()
+    changes = {key: value for key, value in wanted.items() if value != present[key]}
+    settings.update(home, {("model", key): None if value == blank[key] else value for key, value in changes.items()})
+    if is_new:
+        new_home.write_defaults(home)
 
 
 def prepare_model(home: Home, choice: str | None) -> str | None:
@@ -91,7 +109,7 @@ def prepare_model(home: Home, choice: str | None) -> str | None:
 def key_name(provider: str) -> str:
     """The variable that holds a provider's key, if it takes one."""
     keys = PROVIDERS[provider].keys if provider else ()
-    return next(iter(keys), "PERDURE_API_KEY" if provider == "custom" else "")
+    return next(iter(keys), CUSTOM_KEY if provider == "custom" else "")
 
 
 def offer_models(home: Home) -> None:
@@ -99,7 +117,7 @@ def offer_models(home: Home) -> None:
     choice, base_url, key = ask_for_model(home)
     if key:
         save_key(home, key_name(choice.partition("/")[0]), key)
-    switch(home, choice, base_url)
+    switch(home, choice, provider_meant=True, base_url=base_url)
 
 
 def ask_for_model(home: Home, replace_key: bool = False) -> tuple[str, str | None, str]:

@@ -42,7 +42,8 @@ class Progress:
         elif event.kind == "notice":
             self._line(data["text"], "yellow")
         elif event.kind == "decision":
-            self._line(f"  {data['state']}: {one_line(data['answer'] or data['subject'])}", "yellow")
+            about = "the budget" if data["kind"] == "budget" else one_line(data["answer"] or data["subject"])
+            self._line(f"  {outcome_of(data)}: {about}", "yellow")
         return None
 
     def clear(self) -> None:
@@ -111,7 +112,7 @@ async def _ask(client: Client, approval: dict[str, Any], one_at_a_time: asyncio.
         if question:
             tell("\n".join([approval["subject"], *(f"  {n}. {choice}" for n, choice in enumerate(choices, 1))]))
         else:
-            tell(f"Approval needed, since this {approval['reason']}:\n  {approval['subject']}")
+            tell(request_for(approval))
         if not interactive():
             how = (
                 f"answer {approval['id']} TEXT`"
@@ -119,10 +120,36 @@ async def _ask(client: Client, approval: dict[str, Any], one_at_a_time: asyncio.
                 else f"approve {approval['id']}` or `perdure deny {approval['id']}`"
             )
             return tell(f"Waiting for `perdure {how}.")
-        print("> " if question else "Allow? [y/N] ", end="", file=sys.stderr, flush=True)
+        while True:
+            print("> " if question else prompt_for(approval), end="", file=sys.stderr, flush=True)
+            typed = await _read_line()
+            if decides(approval, typed.strip()):
+                break
+            if not typed:  # the input has ended
+                return None
         with suppress(ConflictError):
-            await decide(client, approval, (await _read_line()).strip())
+            await decide(client, approval, typed.strip())
         return None
+
+
+def request_for(approval: dict[str, Any]) -> str:
+    subject = approval["subject"].replace("\n", "\n  ") if approval["kind"] == "budget" else approval["subject"]
+    return f"Approval needed, since this {approval['reason']}:\n  {subject}"
+
+
+def outcome_of(approval: dict[str, Any]) -> str:
+    return (
+        "no longer needed" if (approval["kind"], approval["state"]) == ("budget", "expired") else str(approval["state"])
+    )
+
+
+def prompt_for(approval: dict[str, Any]) -> str:
+    return "Spend more? [y/n] " if approval["kind"] == "budget" else "Allow? [y/N] "
+
+
+def decides(approval: dict[str, Any], typed: str) -> bool:
+    """A no at a budget ends the turn, so a stray Enter or a remark must not count as one."""
+    return approval["kind"] != "budget" or typed.lower() in ("y", "yes", "n", "no")
 
 
 async def decide(client: Client, approval: dict[str, Any], typed: str) -> None:

@@ -2,16 +2,16 @@
 
 import os
 import sys
+from pathlib import Path
 
 from perdure.cli.model import ask_for_model, key_name, prepare_model, switch
 from perdure.cli.output import Flag, Json, interactive, print_json, say, tell
-from perdure.cli.probe import probe
+from perdure.cli.probe import Probed, facts_of, probe
 from perdure.core import settings
 from perdure.core.errors import NoModelError, PerdureError, UsageError
 from perdure.core.home import Home
-from perdure.core.providers import PROVIDERS
-from perdure.core.secrets import Secrets, save_key
-from perdure.core.settings.model import ModelChoice
+from perdure.core.providers import CUSTOM_KEY, PROVIDERS, Api
+from perdure.core.secrets import Secrets, redact, save_key
 from perdure.core.settings.section import suggest
 
 
@@ -25,17 +25,25 @@ class _WithKey(Secrets):
     def get(self, name: str) -> str | None:
         return (name == self._name and self._value) or super().get(name)
 
+    def keys(self, name: str) -> list[str]:
+        return [self._value] if name == self._name and self._value else super().keys(name)
+
+    def redact(self, text: str) -> str:
+        return super().redact(redact(text, filter(None, [self._value])))
+
 
 def setup(
     *,
     provider: str | None = None,
     model: str | None = None,
     base_url: str | None = None,
+    api: Api | None = None,
+    ca_file: Path | None = None,
     key_stdin: Flag = False,
     no_test: Flag = False,
     json: Json = False,
 ) -> None:
-    """Choose a model and test its key. With any of these flags, or without a terminal, nothing is asked.
+    """Choose a model and test it with a request. With any of these flags, or without a terminal, nothing is asked.
 
     Parameters
     ----------
@@ -44,7 +52,11 @@ def setup(
     model
         The model's name, if not the provider's usual one.
     base_url
-        The address of an OpenAI-compatible server, usually ending in /v1.
+        The server's address. For chat and responses it usually ends in /v1.
+    api
+        The wire protocol, if not the provider's usual one.
+    ca_file
+        A PEM file with the authority that signed the server's certificate.
     key_stdin
         Read the key from standard input. Otherwise it comes from the environment or .env.
     no_test
@@ -53,14 +65,22 @@ def setup(
     home = Home.find()
     if provider and provider not in PROVIDERS:
         raise UsageError(f"Unknown provider {provider!r}; {suggest(provider, list(PROVIDERS))}")
-    asking = interactive() and not (provider or model or base_url or key_stdin)
+    asking = interactive() and not (provider or model or base_url or api or ca_file or key_stdin)
     choice = "/".join(filter(None, [provider or ("custom" if base_url else ""), model]))
     key = sys.stdin.readline(10_000).strip() if key_stdin else ""
     while True:
         if asking:
             choice, base_url, key = ask_for_model(home, replace_key=True)
         try:
-            chosen = _try(home, choice, base_url, key, not no_test)
+            given = {"base_url": base_url, "api": api, "ca_file": ca_file and str(ca_file.expanduser().resolve())}
+            probed = _try(
+                home,
+                choice,
+                {name: value for name, value in given.items() if value},
+                key,
+                not no_test,
+                bool(provider or asking),
+            )
             break
         except NoModelError:
             raise UsageError("Name a provider, as in `perdure setup --provider openrouter`.") from None
@@ -68,26 +88,33 @@ def setup(
             if not asking:
                 raise
             tell(f"{error} Nothing was saved. Try again, or press Ctrl-C.\n")
+    chosen = probed.model
     tested = not no_test and chosen.provider != "local"
+    for warning in probed.warnings if tested else []:
+        tell(warning)
     if json:
-        return print_json({"model": chosen.label, "base_url": chosen.base_url, "tested": tested})
-    return say(f"{chosen.label} {'answers' if tested else 'is set up'}. Start with `perdure`.")
+        return print_json(
+            {"model": chosen.label, "base_url": chosen.base_url, "api": chosen.protocol, "tested": tested}
+        )
+    return say(
+        f"{chosen.label} {'answers' if tested else 'is set up'}. It has {facts_of(chosen)}. Start with `perdure`."
+    )
 
 
-def _try(home: Home, choice: str, base_url: str | None, key: str, test: bool) -> ModelChoice:
-    wanted = settings.load(home).model.as_choice()
+def _try(home: Home, choice: str, given: dict[str, str], key: str, test: bool, provider_meant: bool) -> Probed:
+    """`given` holds further keys of [model]."""
+    if not given.get("base_url", "http://").startswith(("http://", "https://")):
+        raise UsageError("The address must start with http:// or https://.")
     choice = prepare_model(home, choice or None) or ""
-    wanted = wanted.switched(choice) if choice else wanted
-    if base_url:
-        if not base_url.startswith(("http://", "https://")):
-            raise UsageError("The address must start with http:// or https://.")
-        wanted = wanted.model_copy(update={"base_url": base_url})
-    name = wanted.key_env or key_name(wanted.provider) or "PERDURE_API_KEY"
+    wanted = settings.load(home).model.as_choice()
+    if choice:
+        wanted = wanted.switched(choice, Secrets(home), provider_meant=provider_meant)
+    wanted = wanted.model_copy(update=given)
+    name = wanted.key_env or key_name(wanted.provider_given(Secrets(home))) or CUSTOM_KEY
     secrets = _WithKey(home, name, key or os.environ.get(name, ""))
     chosen = wanted.resolved(secrets)
-    if test and chosen.provider != "local":
-        probe(chosen, secrets.get(chosen.key_env))
-    switch(home, choice or chosen.provider, base_url)
+    probed = probe(home, secrets, chosen) if test and chosen.provider != "local" else Probed(chosen, False)
     if key:
         save_key(home, name, key)
-    return chosen
+    switch(home, choice or chosen.provider, provider_meant, **given)
+    return probed

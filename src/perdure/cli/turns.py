@@ -1,6 +1,7 @@
 """run, wait and stop."""
 
 import asyncio
+import math
 import re
 import sys
 from dataclasses import asdict
@@ -9,6 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from perdure.cli import new_home
 from perdure.cli.links import ui_link
 from perdure.cli.model import offer_models, prepare_model
 from perdure.cli.output import Flag, Json, interactive, print_json, print_markdown, say, tell
@@ -17,6 +19,7 @@ from perdure.client import Client, Turn
 from perdure.core.errors import NoModelError, UsageError
 from perdure.core.home import Home
 from perdure.core.text import decode
+from perdure.core.usage import shown_cost
 
 _MOST_INPUT_BYTES = 4_000_001
 
@@ -27,6 +30,7 @@ def run(
     session: str | None = None,
     backend: str | None = None,
     model: str | None = None,
+    budget: float | None = None,
     image: Annotated[list[Path] | None, Parameter(negative="")] = None,
     yes: Flag = False,
     detach: Flag = False,
@@ -46,6 +50,8 @@ def run(
         Where commands run: local, or a name from config.toml.
     model
         PROVIDER, PROVIDER/NAME or NAME, for this session. `local` needs no key.
+    budget
+        Ask before this turn, with its sub-agents, spends more than this many dollars.
     image
         Attach this image. May be given several times.
     yes
@@ -66,11 +72,22 @@ def run(
         images = [read_image(path) for path in image]
     message = decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES)) if text == "-" else text
     mode = "redirect" if redirect else "steer" if steer else "queue"
+    if budget is not None and not 0 < budget < math.inf:
+        raise UsageError("--budget is an amount of dollars above 0.")
+    capped = {"budget": budget} if budget else {}
 
     async def submit_and_watch(model: str | None) -> int:
         async with Client() as client:
             turn = await client.submit(
-                message, session=session, backend=backend, model=model, yes=yes, mode=mode, source="cli", images=images
+                message,
+                session=session,
+                backend=backend,
+                model=model,
+                yes=yes,
+                mode=mode,
+                source="cli",
+                images=images,
+                **capped,
             )
             if detach:
                 return report(turn, json)
@@ -82,6 +99,8 @@ def run(
                 return 130
 
     model = prepare_model(Home.find(), model)
+    if new_home.is_new(Home.find()):
+        new_home.write_defaults(Home.find(), model)
     try:
         return asyncio.run(submit_and_watch(model))
     except NoModelError:
@@ -129,10 +148,15 @@ def report(turn: Turn, as_json: bool) -> int:
     if turn.status in ("failed", "cancelled"):
         tell(f"perdure: {turn.error or 'The turn was stopped.'}")
     if turn.ended and not as_json:
-        link = ui_link(Home.find(), turn.turn)
-        steps, tokens = turn.usage["steps"], turn.usage["total_tokens"]
-        tell(
-            f"session {turn.session} · {steps} step{'s' * (steps != 1)} · {tokens:,} tokens"
-            + (f"\n{link}" if link else "")
-        )
+        tell("\n".join(filter(None, [_totals(turn), ui_link(Home.find(), turn.turn)])))
     return int(turn.status in ("failed", "cancelled"))
+
+
+def _totals(turn: Turn) -> str:
+    used = turn.usage
+    steps = "1 step" if used["steps"] == 1 else f"{used['steps']} steps"
+    cached = f" ({used['cached_tokens']:,} cached)" if used["cached_tokens"] else ""
+    parts = [f"session {turn.session}", steps, f"{used['total_tokens']:,} tokens{cached}"]
+    if used["total_tokens"]:
+        parts.append(f"cost {shown_cost(used['cost'], used.get('unpriced_calls', 0))}")
+    return " · ".join(parts)

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from perdure.cli.output import Json, print_json, print_rows
+from perdure.cli.output import Json, print_json, print_rows, tell
 from perdure.client import SyncClient
+from perdure.core.usage import shown_budget, shown_cost
 
 
 def usage(
@@ -13,7 +14,7 @@ def usage(
     session: str | None = None,
     json: Json = False,
 ) -> None:
-    """Show tokens and, where the provider reports it, cost.
+    """Show tokens, cost, and how the budgets stand.
 
     Parameters
     ----------
@@ -35,8 +36,13 @@ def usage(
             "in": f"{row['prompt_tokens']:,}",
             "cached": f"{row['cached_tokens']:,}",
             "out": f"{row['completion_tokens']:,}",
-            "cost": None if row["cost"] is None else f"${row['cost']:.4f}",
+            "cost": shown_cost(row["cost"], row["unpriced_calls"]),
         }
         for row in (found["rows"] and [*found["rows"], found["total"]])
     ]
-    return print_rows(rows, [by, "calls", "in", "cached", "out", "cost"], False, "No model was called in that time.")
+    print_rows(rows, [by, "calls", "in", "cached", "out", "cost"], False, "No model was called in that time.")
+    if abandoned := found["total"]["estimated_calls"]:
+        tell(f"Calls that were broken off, and are counted by an estimate: {abandoned:,}.")
+    for budget in found["budgets"]:
+        tell(shown_budget(**budget))
+    return None

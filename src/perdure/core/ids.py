@@ -5,6 +5,13 @@ import time
 
 _LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 DEFAULT_OWNER = "owner"
+# In no platform's name and in no hash, so the name of a guest tells whose gateway it came through.
+GUEST_MARK = "+guest."
+
+
+def payer_of(person: str) -> str:
+    """A guest's calls are on the bill of whoever runs the gateway."""
+    return person.partition(GUEST_MARK)[0]
 
 
 def token(length: int = 6) -> str:

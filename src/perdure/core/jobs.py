@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from perdure.core.requests import Activity
-from perdure.core.submission import Name
+from perdure.core.submission import Dollars, Name
 
 JOB = "job"
 FIRE_JOB = Activity("fire_job", str, int)
@@ -30,6 +30,7 @@ class JobSpec(BaseModel):
     directory: str = Field("", max_length=4096)
     deliver: str = Field("", max_length=400, description="PLATFORM:CHAT or session:ID. Empty keeps it in the history.")
     risky: Literal["ask", "allow", "deny"] = "ask"
+    budget: Dollars | None = Field(None, description="The cap for each run in dollars, in place of budget.turn.")
     paused: bool = False
 
 

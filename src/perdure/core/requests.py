@@ -86,10 +86,11 @@ class Call:
 
 @dataclass(frozen=True)
 class ModelOutcome:
-    next: str  # tools, end, compact, retry or fallback
+    next: str  # tools, end, summarise, ask, retry, fallback or budget; in older histories also compact
     step: int = 0
     calls: list[Call] = field(default_factory=list)
-    delay: float = 0
+    delay: float = 0  # for budget: until the day or month turns, or 0 if only a person can end the wait
+    took: float = 0  # for retry: how long the failed call lasted
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,8 @@ PREPARE_TURN = Activity("prepare_turn", CallRequest, CallOutcome)
 RUN_SCRIPT = Activity("run_script", CallRequest, CallOutcome)
 CHECK_STOP = Activity("check_stop", TurnRef, bool)
 ASK_MODEL = Activity("ask_model", ModelRequest, ModelOutcome)
-COMPACT = Activity("compact", ModelRequest, bool)
+SUMMARISE = Activity("summarise", ModelRequest, ModelOutcome)
+COMPACT = Activity("compact", ModelRequest, bool)  # only for a workflow that 0.1.0 left at this point
 RUN_TOOL = Activity("run_tool", CallRequest, CallOutcome)
 REPORT_HOST_AWAY = Activity("report_host_away", TurnRef, bool)
 HALT_COMMANDS = Activity("halt_commands", str, int)

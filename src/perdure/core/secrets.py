@@ -20,6 +20,7 @@ REDACTED = "[redacted]"
 _SHORTEST_SECRET = 8
 # A key may be cut by a limit, a page or a line's end. This many of its characters in a row are blanked out too.
 _SHORTEST_PIECE = 16
+_MOST_KEYS = 20
 _RANDOM_PART = re.compile(r"[\w+/=-]{24,}", re.A)
 _UNSEEN = "\u200b\u200e\u200f\u2060\ufeff"  # they come along when a key is copied from a web page
 
@@ -103,6 +104,12 @@ class Secrets:
         self._refresh()
         return self._found.get(name) or None
 
+    def keys(self, name: str) -> list[str]:
+        """The keys in NAME and in NAME_1 to NAME_20, which take turns."""
+        self._refresh()
+        numbered = (self._found.get(f"{name}_{number}") for number in range(1, _MOST_KEYS + 1))
+        return list(dict.fromkeys(key for key in (self.get(name), *numbered) if key))
+
     def redact(self, text: str) -> str:
         self._refresh()
         return redact(text, self._values)
@@ -119,8 +126,10 @@ class Secrets:
         keys = {
             name: value
             for name, value in environment.items()
-            if (is_secret(name, value) or name in named)
-            and (name in _PROVIDER_KEYS or name.startswith(_SERVICE_PREFIXES) or name in config)
+            if (is_secret(name, value) or _unnumbered(name) in named or name in named)
+            and (
+                _unnumbered(name) in _PROVIDER_KEYS or name.startswith(_SERVICE_PREFIXES) or _unnumbered(name) in config
+            )
         }
         saved, edited = read_json(self._handed_over), _modified(self._home.dotenv)
         if any(name not in saved or saved[name][0] != value or saved[name][1] < edited for name, value in keys.items()):
@@ -145,10 +154,14 @@ class Secrets:
         self._found = {**os.environ, **{name: value for name, value in dotenv.items() if value}, **newer}
         every = [*os.environ.items(), *dotenv.items(), *((name, value) for name, (value, _) in saved.items())]
         named = _NAMED_AS_KEY.findall(self._config())
-        values = {value for name, value in every if _SECRET_NAME.search(name) or name in named}
+        values = {value for name, value in every if _SECRET_NAME.search(name) or {name, _unnumbered(name)} & {*named}}
         usable = (value for value in values if len(value) >= _SHORTEST_SECRET and not os.path.isabs(value))
         self._values = sorted(usable, key=len, reverse=True)
         self._stamp = stamp
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"_\d{1,2}$", "", name)
 
 
 def _modified(path: Path) -> int:

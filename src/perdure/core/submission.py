@@ -9,6 +9,7 @@ MAX_SCRIPT_CHARACTERS = 500_000
 MAX_IMAGE_BYTES = 15_000_000
 
 Name = Annotated[str, Field(min_length=1, max_length=400)]
+Dollars = Annotated[float, Field(gt=0, le=1_000_000_000, allow_inf_nan=False)]
 
 
 class Image(BaseModel):
@@ -53,6 +54,7 @@ class Submission(BaseModel):
     key: Name | None = Field(None, description="Submitting the same key again returns the first turn.")
     model: Name | None = Field(None, description="PROVIDER, PROVIDER/NAME or NAME. The session keeps it.")
     backend: Name | None = Field(None, description="The session keeps it.")
+    budget: Dollars | None = Field(None, description="The cap for this turn in dollars, in place of budget.turn.")
     directory: str | None = Field(None, max_length=4096, description="A new session's workspace.")
     environment: dict[str, str] = Field({}, max_length=5000)
     profile: Profile = Profile()

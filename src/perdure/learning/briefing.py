@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from perdure.core.text import clip, one_line
 from perdure.learning import memory
 from perdure.learning.skills import examples, library
-from perdure.llm.transcript import estimate_tokens
+from perdure.llm import tokens
 from perdure.store.database import Row
 
 INDEX_TOKENS = 3000
@@ -38,7 +38,7 @@ def index(rows: Sequence[Row]) -> str:
     lines, room = [], INDEX_TOKENS - 60
     for row in ranked:
         line = f"- {row['name']}: {one_line(row['description'], 200 if len(usable) <= 40 else 110)}"
-        if (room := room - estimate_tokens(line) - 1) < 0:
+        if (room := room - tokens.in_text(line) - 1) < 0:
             break
         lines.append(line)
     more = [f"skills_list finds {len(usable) - len(lines):,} more."] if len(lines) < len(usable) else []

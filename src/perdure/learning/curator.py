@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from perdure.core.errors import ConflictError
+from perdure.core.settings import Settings
 from perdure.core.settings.learning import LearningSettings
-from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip
 from perdure.learning import changes, curation
 from perdure.learning.changes import Author, edit
@@ -16,9 +16,10 @@ from perdure.learning.curation import Move, Shelf
 from perdure.learning.learner import HOLD_ALL
 from perdure.learning.skills import format, library
 from perdure.llm.errors import ModelError
-from perdure.llm.models import Models
+from perdure.llm.types import Request
+from perdure.spending.meter import Meter
 from perdure.store import changes as log
-from perdure.store import curator, facts, jobs, skills, usage
+from perdure.store import curator, facts, jobs, skills
 from perdure.store.database import Database, Query, Row, Transaction
 
 _MOST_QUESTIONS = 10
@@ -36,7 +37,7 @@ async def shelf_of(db: Query, owner: str) -> Shelf:
     )
 
 
-async def confirm_duplicates(db: Database, models: Models, model: ModelChoice, owner: str) -> set[frozenset[int]]:
+async def confirm_duplicates(db: Database, meter: Meter, settings: Settings, owner: str) -> set[frozenset[int]]:
     """Ask a model about the pairs that are alike, but not enough so to merge unasked."""
     shelf, confirmed = await shelf_of(db, owner), set()
     doubtful = await asyncio.to_thread(lambda: [each for each in curation.pairs(shelf) if each[2] < curation.DUPLICATE])
@@ -44,8 +45,7 @@ async def confirm_duplicates(db: Database, models: Models, model: ModelChoice, o
         shown = "\n\n".join(f"{row['name']}: {row['description']}\n{clip(row['body'], 1500)}" for row in pair)
         question = f'{shown}\n\nDo these two skills teach the same task? Answer {{"same": true}} or {{"same": false}}.'
         with suppress(ModelError, ValueError):  # no answer is no merge
-            reply = await models.ask(model, [{"role": "user", "content": question}], schema=_SAME)
-            await usage.record(db, owner, None, "curator", model.label, reply.usage)
+            reply = await meter.aside(owner, "curator", settings, Request.single("", question, _SAME))
             if json.loads(reply.text) == {"same": True}:
                 confirmed.add(frozenset(row["id"] for row in pair))
     return confirmed

@@ -1,1 +1,1 @@
-"""Model calls: stream assembly, error classes, the prompt and compaction."""
+"""Model calls: typed messages, one module a wire protocol, errors, the prompt and compaction."""

@@ -1,51 +1,70 @@
-"""Makes room in the context by putting a digest in place of the older messages."""
+"""Makes room in the context by putting a summary in place of the older messages."""
 
 from collections.abc import Sequence
 
-from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip
-from perdure.core.usage import Usage
-from perdure.llm.errors import ModelError
-from perdure.llm.models import Models
-from perdure.llm.transcript import Stored, estimate_tokens, to_wire, units
+from perdure.llm import tokens
+from perdure.llm.transcript import Stored, plain_messages, units
+from perdure.llm.types import Request
 
 _INSTRUCTIONS = (
-    "Summarise this conversation for the agent that will continue it without the original. Keep the user's goals and "
-    "constraints, decisions, what was done and its outcome, exact paths, names and figures, and what remains. "
-    "Write only the summary, in at most {words} words."
+    "Summarise this conversation for the agent that will continue it without the original. Keep every instruction and "
+    "constraint from the user, their goals, decisions, what was done and its outcome, exact paths, names and figures, "
+    "and what remains. Write only the summary, in at most {words} words."
 )
+_LEAST_SHOWN = 200
 
 
-def split(rows: Sequence[Stored], model: ModelChoice, keep_tokens: int) -> list[Stored]:
+def size_of(rows: Sequence[Stored]) -> int:
+    return tokens.in_messages(plain_messages(rows))
+
+
+def split(rows: Sequence[Stored], keep_tokens: int) -> list[Stored]:
     """The older messages, to be summarised. The newest unit always stays, so the model sees every tool's result."""
     grouped = units(rows)
-    kept, size = 0, 0
+    kept = 0
+    size = 0
     for unit in reversed(grouped):
-        size += estimate_tokens(to_wire(unit, model))
+        size += size_of(unit)
         if kept and size > keep_tokens:
             break
         kept += 1
     return [row for unit in grouped[: len(grouped) - kept] for row in unit]
 
 
-async def summarise(
-    models: Models, model: ModelChoice, window: int, earlier: str, rows: Sequence[Stored]
-) -> tuple[str, Usage]:
-    """A summary of `earlier` and `rows`. If the model cannot write one, an excerpt stands in, so the turn goes on."""
-    room = min(12_000, window * 3 // 10)
-    each = max(200, window * 3 // 2 // max(len(rows), 1))
-    text = "\n".join([earlier, *(_line(row, each * (1 if row["role"] == "tool" else 3)) for row in rows)]).strip()
-    messages = [
-        {"role": "system", "content": _INSTRUCTIONS.format(words=room // 8)},
-        {"role": "user", "content": clip(text, window * 3 // 2)},
-    ]
-    try:
-        reply = await models.ask(model, messages)
-    except ModelError:
-        return clip(text, room), Usage()
-    return clip(reply.text.strip() or text, room), reply.usage
+def summary_room(window: int) -> int:
+    """In characters."""
+    return min(12_000, window * 3 // 10)
 
 
-def _line(row: Stored, limit: int) -> str:
+def first_pass(rows: Sequence[Stored], window: int) -> list[Stored]:
+    """As many of the rows as one request can show with the user's words whole. The rest take another pass."""
+    room = _input_room(window)
+    taken: list[Stored] = []
+    for unit in units(rows):
+        room -= sum(len(_line(row, _LEAST_SHOWN, _input_room(window))) for row in unit)
+        if taken and room < 0:
+            break
+        taken += unit
+    return taken
+
+
+def request_for(earlier: str, rows: Sequence[Stored], window: int, room: int) -> Request:
+    """Asks for a summary of `earlier` and `rows` in `room` characters. The user's words are shortened last."""
+    available = _input_room(window)
+    said = sum(len(row["content"]) for row in rows if row["role"] == "user")
+    others = sum(1 + len(row["tool_calls"]) for row in rows if row["role"] != "user")
+    each = max(_LEAST_SHOWN, (available - said) // max(others, 1))
+    text = "\n".join(_line(row, each, available) for row in rows)
+    shown = f"{clip(earlier, window // 2)}\n{clip(text, available * 5 // 4)}".strip()
+    return Request.single(_INSTRUCTIONS.format(words=room // 8), shown)
+
+
+def _input_room(window: int) -> int:
+    """In characters: about half of the context."""
+    return window * 3 // 2
+
+
+def _line(row: Stored, limit: int, user_limit: int) -> str:
     calls = "".join(f"\n  calls {call['name']} {clip(call['arguments'], limit)}" for call in row["tool_calls"])
-    return f"{row['role']}: {clip(row['content'], limit)}{calls}"
+    return f"{row['role']}: {clip(row['content'], user_limit if row['role'] == 'user' else limit)}{calls}"

@@ -1,151 +1,192 @@
-"""One call to a model, through the openai SDK. Retrying is the caller's business."""
+"""One call to a model, over whichever protocol it speaks. Waiting and trying again is the caller's business."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
-from dataclasses import replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 import httpx2
-import openai
-from pydantic_core import to_json
 
 from perdure.core import local_model
 from perdure.core.errors import PerdureError
 from perdure.core.home import Home
+from perdure.core.pricing import cost_of
+from perdure.core.providers import PROVIDERS
 from perdure.core.secrets import Secrets
 from perdure.core.settings.model import ModelChoice
 from perdure.core.usage import Usage
-from perdure.llm.errors import ModelAwayError, ModelError, classify
-from perdure.llm.stream import Assembler, Reply
-from perdure.llm.transcript import Message, estimate_tokens
+from perdure.llm import protocols, repair, tokens
+from perdure.llm.advice import advice_for
+from perdure.llm.connections import Connections, Endpoint
+from perdure.llm.errors import (
+    KeyRefusedError,
+    ModelAwayError,
+    ModelError,
+    OutOfCreditError,
+    RateLimitError,
+    RefusedError,
+    StalledError,
+)
+from perdure.llm.lookup import Lookup
+from perdure.llm.rate_limits import Keys, Pacing
+from perdure.llm.types import PieceKind, Reply, Request
 
-OnPiece = Callable[[str, str], Awaitable[None]]
-_LOCAL_REPLY_TOKENS = 1024
+Choice = TypeVar("Choice", bound=ModelChoice)
+OnPiece = Callable[[PieceKind, str], Awaitable[None]]
+MAX_REPLY_CHARACTERS = 50_000_000
 _LOADING_SECONDS = 20
-_LONGEST_SHARED_PAUSE = 60
+_NO_KEY = "none"  # the SDKs want one
+
+
+@dataclass
+class Attempt:
+    """How far a call has got. If it is abandoned, this is all there is to tell what it cost."""
+
+    on_piece: OnPiece | None = None
+    in_flight: bool = False  # sent, and not refused
+    characters: int = 0
+    usage: Usage | None = None
+    _deadline: asyncio.Timeout | None = field(default=None, repr=False)
+    _patience: float = 0
+
+    def deadline(self, seconds: float) -> asyncio.Timeout:
+        """A time limit that each advance renews."""
+        self._patience = seconds
+        self._deadline = asyncio.timeout(seconds)
+        return self._deadline
+
+    async def piece(self, kind: PieceKind, text: str) -> None:
+        if self.on_piece and text:
+            await self.on_piece(kind, text)
+
+    def advance(self, characters: int, usage: Usage | None = None) -> None:
+        self.characters += characters
+        self.usage = usage or self.usage
+        if self.characters > MAX_REPLY_CHARACTERS:
+            raise ModelError(f"The reply passed the limit of {MAX_REPLY_CHARACTERS:,} characters.")
+        if self._deadline and not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + self._patience)
 
 
 class Models:
     def __init__(self, home: Home, secrets: Secrets) -> None:
         self._home = home
         self._secrets = secrets
-        self._http = openai.DefaultAsyncHttpxClient(limits=httpx2.Limits(max_connections=1000))
-        self._clients: dict[tuple[str, str], openai.AsyncOpenAI] = {}
-        # Rate limits are shared by every turn in this worker, by the provider's address.
-        self._paused_until: dict[str, float] = {}
-        self._next_slot: dict[str, float] = {}
+        self._connections = Connections(home)
+        self._lookup = Lookup()
+        self._keys = Keys()
+        self._pacing = Pacing()
+        self._without_responses: set[str] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def describe(self, model: Choice, load: bool = True) -> Choice:
+        """A resolved model, with the window and the price that its server gives. See `Lookup.describe`."""
+        if model.provider in ("", "local"):
+            return model
+        try:
+            return await self._lookup.describe(model, (await self._endpoints(model))[0], load)
+        except ModelError:
+            return model  # the call itself reports it
+
+    async def served_names(self, model: ModelChoice) -> list[str]:
+        return list(await self._lookup.models(model, (await self._endpoints(model))[0]))
 
     async def ask(
-        self,
-        model: ModelChoice,
-        messages: list[Message],
-        *,
-        tools: list[dict[str, Any]] | None = None,
-        schema: dict[str, Any] | None = None,
-        on_piece: OnPiece | None = None,
-        urgent: bool = False,
+        self, model: ModelChoice, request: Request, attempt: Attempt | None = None, urgent: bool = False
     ) -> Reply:
-        """A complete reply from a resolved model, or a ModelError. `urgent` calls skip the queue for a rate limit."""
-        body = _body(model, messages, tools, schema)
+        """A complete, priced reply, or a ModelError. `urgent` calls skip the queue for a rate limit."""
         try:
-            client = await self._client(model)
-            await self._pace(model, urgent)
-            if model.provider == "local":
-                await self._until_loaded(client)
-            reply = await _stream(client, model, body, on_piece)
+            endpoints = await self._endpoints(model)
+            await self._pacing.wait(model, urgent)
+            reply = await self._with_any_key(model, endpoints, request, attempt or Attempt())
         except ModelError as error:
             if isinstance(error, ModelAwayError) and error.retry_after:
-                self._paused_until[model.base_url] = time.monotonic() + min(error.retry_after, _LONGEST_SHARED_PAUSE)
-            error.args = (self._secrets.redact(f"{model.label}: {error}"),)
+                self._pacing.pause(model, error.retry_after)
+            said = f"{model.label}: {str(error).rstrip('.')}. {advice_for(model, error)}"
+            error.args = (self._secrets.redact(said.strip()),)
             raise
-        if not reply.usage.total_tokens:
-            written = [reply.text, *(call.arguments for call in reply.calls)]
-            reply = replace(
-                reply, usage=Usage(estimate_tokens(messages), estimate_tokens(written), 0, reply.usage.cost)
-            )
-        return reply
+        reply = repair.repaired(reply, request)
+        usage = reply.usage
+        if not usage.total_tokens:
+            usage = Usage(tokens.in_request(request), tokens.in_messages([reply.message]), cost=usage.cost)
+        return replace(reply, usage=replace(usage, cost=cost_of(model, usage)))
 
     async def close(self) -> None:
-        await self._http.aclose()
+        await self._connections.close()
 
-    async def _client(self, model: ModelChoice) -> openai.AsyncOpenAI:
-        address, key = model.base_url, self._secrets.get(model.key_env) if model.key_env else "none"
-        if model.provider == "local":
+    async def _with_any_key(
+        self, model: ModelChoice, endpoints: list[Endpoint], request: Request, attempt: Attempt
+    ) -> Reply:
+        """The next key takes over at once from one that is limited, spent or revoked."""
+        errors: list[ModelError] = []
+        for endpoint in endpoints:
             try:
-                address, key = await local_model.endpoint(self._home, model.name, model.context_window)
-            except TimeoutError as error:
-                raise ModelAwayError("The local model is still loading; see `perdure logs model`.") from error
-            except PerdureError as error:
-                raise ModelError(str(error)) from error
-        if not key or not key.isascii() or not key.isprintable():
-            raise ModelError(f"{model.key_env} is not set, or holds characters that no key has. Check the home's .env.")
-        if (address, key) not in self._clients:
-            self._clients[address, key] = openai.AsyncOpenAI(
-                base_url=address, api_key=key, max_retries=0, http_client=self._http
-            )
-        return self._clients[address, key]
+                return await self._over_any_protocol(model, endpoint, request, attempt)
+            except (RateLimitError, OutOfCreditError, KeyRefusedError) as error:
+                self._keys.rest(endpoint.key, error.retry_after if isinstance(error, RateLimitError) else 0)
+                errors.append(error)
+                if attempt.in_flight:
+                    break
+        limited = [error for error in errors if isinstance(error, RateLimitError)]
+        raise min(limited, key=lambda error: error.retry_after) if limited else errors[0]
 
-    async def _until_loaded(self, client: openai.AsyncOpenAI) -> None:
-        """A model that is loading is no outage worth a notice, for the first while."""
+    async def _over_any_protocol(
+        self, model: ModelChoice, endpoint: Endpoint, request: Request, attempt: Attempt
+    ) -> Reply:
+        """`openai` with an address of the user's may be a compatible server that knows only chat completions."""
+        is_guess = model.protocol == "responses" and not model.api and model.base_url != PROVIDERS["openai"].base_url
+        if not is_guess:
+            return await self._stream(model, endpoint, request, attempt)
+        if model.base_url not in self._without_responses:
+            try:
+                return await self._stream(model, endpoint, request, attempt)
+            except RefusedError as error:
+                if error.status not in (404, 405, 501) or model.name in str(error):
+                    raise
+        reply = await self._stream(model.model_copy(update={"api": "chat"}), endpoint, request, attempt)
+        self._without_responses.add(model.base_url)
+        return reply
+
+    async def _stream(self, model: ModelChoice, endpoint: Endpoint, request: Request, attempt: Attempt) -> Reply:
+        speaker = await protocols.connect(model, endpoint)
+        attempt.in_flight = True
+        try:
+            async with attempt.deadline(model.timeout):
+                return await speaker.stream(request, attempt)
+        except TimeoutError:
+            raise StalledError(f"The model wrote nothing for {model.timeout:g} s (model.timeout).") from None
+        except ModelError:
+            attempt.in_flight = bool(attempt.characters or attempt.usage)
+            raise
+
+    async def _endpoints(self, model: ModelChoice) -> list[Endpoint]:
+        """One for each key, the best first."""
+        if model.provider == "local":
+            return [await self._local_endpoint(model)]
+        keys = self._secrets.keys(model.key_env) if model.key_env else [_NO_KEY]
+        if not keys or not all(key.isascii() and key.isprintable() for key in keys):
+            raise ModelError(f"{model.key_env} is not set, or holds characters that no key has. Check the home's .env.")
+        http = self._connections.to(model, model.base_url)
+        return [Endpoint(model.base_url, key, http) for key in self._keys.in_order(keys)]
+
+    async def _local_endpoint(self, model: ModelChoice) -> Endpoint:
+        try:
+            address, key = await local_model.endpoint(self._home, model.name, model.context_window)
+        except TimeoutError as error:
+            raise ModelAwayError("The local model is still loading; see `perdure logs model`.") from error
+        except PerdureError as error:
+            raise ModelError(str(error)) from error
+        http = self._connections.to(model, address)
+        # A model that is loading is no outage worth a notice, for the first while.
         for _ in range(_LOADING_SECONDS * 4):
             with suppress(httpx2.HTTPError):
-                if (await self._http.get(client.base_url.join("/health"))).is_success:
-                    return
+                if (await http.get(httpx2.URL(address).join("/health"))).is_success:
+                    break
             await asyncio.sleep(0.25)
-
-    async def _pace(self, model: ModelChoice, urgent: bool) -> None:
-        now = time.monotonic()
-        start = max(now, self._paused_until.get(model.base_url, 0))
-        if model.requests_per_minute:
-            slot = max(start, self._next_slot.get(model.base_url, 0))
-            self._next_slot[model.base_url] = slot + 60 / model.requests_per_minute
-            start = start if urgent else slot
-        if start > now:
-            await asyncio.sleep(start - now)
-
-
-def _body(
-    model: ModelChoice, messages: list[Message], tools: list[dict[str, Any]] | None, schema: dict[str, Any] | None
-) -> dict[str, Any]:
-    body: dict[str, Any] = {"messages": messages, "stream_options": {"include_usage": True}}
-    local = model.provider == "local"
-    if tools:
-        body["tools"] = tools
-        if local and model.lean:  # a small model follows a right call with made-up ones
-            body["parallel_tool_calls"] = False
-    if schema:
-        body["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
-    if limit := model.max_output_tokens or (_LOCAL_REPLY_TOKENS if local else 0):
-        body["max_completion_tokens" if model.provider == "openai" else "max_tokens"] = limit
-    if model.temperature is not None or local:
-        body["temperature"] = model.temperature or 0
-    return body | model.extra_body
-
-
-async def _stream(
-    client: openai.AsyncOpenAI, model: ModelChoice, body: dict[str, Any], on_piece: OnPiece | None
-) -> Reply:
-    # The SDK walks typed arguments in Python, which is slow on a long transcript, so it is handed the bytes.
-    # Its event parser hides [DONE], by which a finished stream is told from a cut one, so the bytes are read here.
-    content = to_json({"model": model.name, "stream": True} | body)
-    options: openai.RequestOptions = {"timeout": httpx2.Timeout(model.timeout, connect=15)}
-    assembler = Assembler()
-    try:
-        response = await client.post(
-            "/chat/completions", cast_to=httpx2.Response, content=content, options=options, stream=True
-        )
-        async with aclosing(response):
-            if "text/html" in response.headers.get("content-type", ""):
-                raise ModelError(f"{model.base_url} answered with a web page. The address usually ends in /v1.")
-            async for data in response.aiter_bytes():
-                for kind, piece in assembler.feed(data):
-                    if on_piece:
-                        await on_piece(kind, piece)
-    except openai.APIStatusError as error:
-        raise classify(error.status_code, error.body or error.message, error.response.headers) from error
-    except (openai.APIConnectionError, httpx2.HTTPError) as error:
-        cause = error.__cause__ or error
-        raise ModelAwayError(f"The connection failed ({str(cause) or type(cause).__name__}).") from error
-    return assembler.finish()
+        return Endpoint(address, key, http)

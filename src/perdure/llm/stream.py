@@ -1,7 +1,8 @@
-"""Assembles a reply from streamed chunks, allowing for the ways in which providers bend the format."""
+"""Assembles a reply from the chunks of chat completions, allowing for the ways in which providers bend the format."""
 
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,16 +10,21 @@ from perdure.core.errors import LimitError
 from perdure.core.text import storable, storable_json
 from perdure.core.usage import Usage
 from perdure.llm.errors import ModelAwayError, ModelError, classify
+from perdure.llm.repair import MAX_CALLS
+from perdure.llm.types import AssistantMessage, Part, PieceKind, Reasoning, Reply, Text, ToolCall
 
 MAX_REPLY_BYTES = 100_000_000  # on the wire, where a token takes a few hundred bytes
-MAX_CALLS = 500
 MAX_ARGUMENT_CHARACTERS = 10_000_000
 # Repairing takes quadratic time at worst.
 _LONGEST_REPAIRED = 50_000
 _MOST_BRACKETS_REPAIRED = 300
-_REASONING = ("reasoning_content", "reasoning")
+REASONING_FIELDS = ("reasoning_content", "reasoning")
 # Fields that describe a piece of the stream, and do not grow from one piece to the next.
 _LABELS = ("type", "id", "format", "name", "channel")
+# Any other finish reason means that the model was cut short.
+_FINISHED = re.compile(r"stop(_sequence)?|(tool|function)_?(calls?|use)|end(_turn)?|eos(_token)?|completed?|null", re.I)
+_PASSING_FAILURES = ("error", "network_error", "insufficient_system_resource")
+FIELD = "field"  # in a Reasoning's opaque part: the field of the message that it came in
 
 
 @dataclass
@@ -29,28 +35,20 @@ class WireCall:
     extra: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    calls: list[WireCall]
-    extra: dict[str, Any]  # reasoning and unknown fields
-    usage: Usage
-    truncated: bool
-
-
 class Assembler:
     def __init__(self) -> None:
         self._text: list[str] = []
         self._calls: list[WireCall] = []
         self._open: dict[Any, WireCall] = {}
         self._extra: dict[str, Any] = {}
-        self._usage = Usage()
+        self.usage = Usage()
+        self.written = 0  # characters of text, reasoning and calls so far
         self._finish = ""
         self._done = False
         self._buffer = bytearray()
         self._received = 0
 
-    def feed(self, data: bytes) -> list[tuple[str, str]]:
+    def feed(self, data: bytes) -> list[tuple[PieceKind, str]]:
         """Take bytes of server-sent events. Returns the new ("text" or "reasoning", piece) pairs."""
         self._received += len(data)
         if self._received > MAX_REPLY_BYTES:
@@ -72,14 +70,20 @@ class Assembler:
         if not self._finish and not (self._done and all(_is_json(call.arguments or "{}") for call in self._calls)):
             raise ModelAwayError("The stream closed before the reply was complete.")
         text = storable("".join(self._text))
-        if not text.strip() and not self._calls:
-            if self._finish == "content_filter":
-                raise ModelError("The provider's content filter withheld the reply.")
-            if not self._finish:
-                raise ModelAwayError("The provider sent an empty reply.")
-        return Reply(text, self._calls, storable_json(self._extra), self._usage, self._finish == "length")
+        if not text.strip() and not self._calls and not self._finish:
+            raise ModelAwayError("The provider sent an empty reply.")
+        cut = "" if _FINISHED.fullmatch(self._finish) else self._finish
+        return Reply(self._message(text), self.usage, cut)
 
-    def _take(self, payload: bytearray) -> list[tuple[str, str]]:
+    def _message(self, text: str) -> AssistantMessage:
+        extra = storable_json(self._extra)
+        thoughts = [name for name in REASONING_FIELDS if isinstance(extra.get(name), str)]
+        parts: list[Part] = [Reasoning(extra.pop(name), {FIELD: name}) for name in thoughts]
+        parts.append(Text(text))
+        parts += [ToolCall(call.id, call.name, call.arguments, call.extra) for call in self._calls]
+        return AssistantMessage(parts, extra)
+
+    def _take(self, payload: bytearray) -> list[tuple[PieceKind, str]]:
         if not payload or payload == b"[DONE]":
             self._done |= bool(payload)
             return []
@@ -88,15 +92,15 @@ class Assembler:
         except (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError) as error:
             raise ModelAwayError("The provider sent a chunk that is not a chat completion.") from error
 
-    def _chunk(self, chunk: dict[str, Any]) -> list[tuple[str, str]]:
+    def _chunk(self, chunk: dict[str, Any]) -> list[tuple[PieceKind, str]]:
         choice = (chunk.get("choices") or [{}])[0]
         if error := chunk.get("error") or choice.get("error"):
             raise classify(None, {"error": error}, {})
         if usage := chunk.get("usage") or choice.get("usage"):
-            self._usage = _usage(usage)
-        self._finish = choice.get("finish_reason") or self._finish
-        if self._finish == "error":
-            raise ModelAwayError("The provider ended the reply with an error.")
+            self.usage = _usage(usage)
+        self._finish = str(choice.get("finish_reason") or self._finish)
+        if self._finish in _PASSING_FAILURES:
+            raise ModelAwayError(f"The provider ended the reply with {self._finish!r}.")
         delta = dict(choice.get("delta") or choice.get("message") or {})
         delta.pop("role", None)
         content = delta.pop("content", None) or delta.pop("refusal", None) or ""
@@ -105,8 +109,10 @@ class Assembler:
         for piece in delta.pop("tool_calls", None) or []:
             self._call(dict(piece))
         _merge(self._extra, delta)
-        thought = next((delta[name] for name in _REASONING if isinstance(delta.get(name), str)), "")
-        return [(kind, piece) for kind, piece in (("reasoning", thought), ("text", text)) if piece]
+        thought = next((delta[name] for name in REASONING_FIELDS if isinstance(delta.get(name), str)), "")
+        self.written += len(text) + (len(thought) or _size(delta.get("reasoning_details")))
+        pieces: list[tuple[PieceKind, str]] = [("reasoning", thought), ("text", text)]
+        return [(kind, piece) for kind, piece in pieces if piece]
 
     def _call(self, piece: dict[str, Any]) -> None:
         index, wire_id = piece.pop("index", None), str(piece.pop("id", None) or "")
@@ -114,7 +120,10 @@ class Assembler:
         piece.pop("type", None)
         name, arguments = str(function.get("name") or ""), function.get("arguments")
         text = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
+        self.written += len(name) + len(text)
         call = self._open.get(index)
+        if call and text and (name, text) == (call.name, call.arguments) and wire_id == call.id and _is_json(text):
+            return  # the whole call, sent again
         another_id = call and wire_id and call.id and wire_id != call.id and name
         if (
             not call
@@ -165,6 +174,10 @@ def parse_arguments(text: str, truncated: bool = False) -> tuple[dict[str, Any],
     return {}, f"The arguments {cause}, so nothing was run. They began: {storable(text[:200])}"
 
 
+def _size(value: Any) -> int:
+    return len(str(value)) if value else 0
+
+
 def _is_json(text: str) -> bool:
     try:
         json.loads(text, strict=False)
@@ -201,10 +214,18 @@ def _continues(last: Any, item: Any) -> bool:
 
 
 def _usage(given: dict[str, Any]) -> Usage:
-    def count(value: Any) -> int:
-        return min(max(int(value or 0), 0), 2**31 - 1)
+    details = given.get("prompt_tokens_details") or {}
+    cached = details.get("cached_tokens") or given.get("cached_tokens") or given.get("prompt_cache_hit_tokens")
+    written = details.get("cache_write_tokens") or given.get("cache_creation_input_tokens")
+    counts = (given.get("prompt_tokens"), given.get("completion_tokens"), cached, written)
+    prompt, completion, cached, written = (int(count or 0) for count in counts)
+    return Usage.reported(prompt, completion, cached, written, _cost(given))
 
-    cached = (given.get("prompt_tokens_details") or {}).get("cached_tokens") or given.get("cached_tokens")
-    cost = float(given["cost"]) if isinstance(given.get("cost"), int | float) else None
-    cost = cost if cost is not None and math.isfinite(cost) else None
-    return Usage(count(given.get("prompt_tokens")), count(given.get("completion_tokens")), count(cached), cost)
+
+def _cost(usage: dict[str, Any]) -> float | None:
+    cost = usage.get("cost")
+    if not isinstance(cost, int | float):
+        return None
+    if usage.get("is_byok"):  # OpenRouter's figure is then only its own fee
+        cost += (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+    return float(cost) if math.isfinite(cost) and cost >= 0 else None

@@ -1,40 +1,102 @@
-"""Stored messages in the form that a provider takes."""
+"""Stored messages as a valid conversation for one model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.core.settings.model import ModelChoice
+from perdure.llm import stored_replies
+from perdure.llm.stored_replies import Origin
+from perdure.llm.types import AssistantMessage, Image, Message, Text, ToolResult, UserMessage
 
-Message = dict[str, Any]
 Stored = Mapping[str, Any]
-_IMAGE_TOKENS = 1500
 _NO_RESULT = "No result was recorded for this call."
+_IMAGE_LEFT_OUT = "[An image is left out here, since the model's server refused it.]"
+_NO_REPLY = AssistantMessage([Text("(no reply)")])
+_NO_MESSAGE = UserMessage("(no message)")
 
 
-def provider_of(model: ModelChoice) -> str:
-    """Reasoning goes back only to where it came from."""
-    return model.base_url or model.provider
+@dataclass(frozen=True)
+class Refusals:
+    """What a model has refused in a session. The numbers are those of the last message that is affected."""
+
+    images_through: int = 0
+    reasoning_through: int = 0
+    user_after_result: bool = False
 
 
-def estimate_tokens(value: Any) -> int:
-    """Errs on the high side: three bytes a token holds for code and for CJK, and prose takes fewer tokens."""
-    if isinstance(value, str):
-        return (len(value) if value.isascii() else len(value.encode(errors="replace"))) // 3 + 1
-    if isinstance(value, Mapping):
-        return (
-            _IMAGE_TOKENS if "image_url" in value or "media_type" in value else 2 + estimate_tokens([*value.values()])
-        )
-    return sum(map(estimate_tokens, value)) if isinstance(value, list) else 0
+@dataclass
+class Transcript:
+    """Grows by rows. Whatever was imported, each call has its own id and one result next to it, and roles alternate.
+
+    Only the end ever changes, so that the provider's prefix cache holds.
+    """
+
+    origin: Origin | None = None  # whose reasoning may be handed back
+    refusals: Refusals = field(default_factory=Refusals)
+    alternating: bool = True
+    messages: list[Message] = field(default_factory=list)
+    _call_ids: set[str] = field(default_factory=set)
+
+    def copy(self) -> "Transcript":
+        return Transcript(self.origin, self.refusals, self.alternating, [*self.messages], {*self._call_ids})
+
+    def extend(self, rows: Sequence[Stored]) -> None:
+        for first, *results in units(rows):
+            if first["role"] == "assistant":
+                self._add_reply(first, results)
+            elif first["role"] == "user":
+                opens_turn = first["step"] == 0 and first["position"] == 0
+                self.add(self._user(_joined(first["note"], first["content"]), [first]), opens_turn)
+            else:
+                self.add(UserMessage(f"[Earlier {first['role']} message]\n{first['content']}"))
+
+    def add(self, message: Message, opens_turn: bool = False) -> None:
+        if self.alternating and (filler := self._filler_before(message, opens_turn)):
+            self.messages.append(filler)
+        self.messages.append(message)
+
+    def _filler_before(self, message: Message, opens_turn: bool) -> Message | None:
+        last = self.messages[-1] if self.messages else None
+        if isinstance(message, AssistantMessage):
+            return _NO_MESSAGE if last is None or isinstance(last, AssistantMessage) else None
+        if not isinstance(message, UserMessage):
+            return None
+        # Within a turn, a reply that the model never gave would break its chain of reasoning.
+        after_result = isinstance(last, ToolResult) and (opens_turn or self.refusals.user_after_result)
+        return _NO_REPLY if after_result or isinstance(last, UserMessage) else None
+
+    def _add_reply(self, row: Stored, results: list[Stored]) -> None:
+        # A provider's ids are kept where they can be, since some expect their own back.
+        ids = []
+        for position, call in enumerate(row["tool_calls"]):
+            taken = call["id"] in self._call_ids or not stored_replies.fits(call["id"], self.origin)
+            ids.append(f"call_{row['id']}_{position}" if taken else call["id"])
+            self._call_ids.add(ids[-1])
+        is_refused = row["id"] <= self.refusals.reasoning_through
+        message = stored_replies.read(row, ids, None if is_refused else self.origin)
+        if self.alternating and not message.calls and not message.text.strip():
+            message = _NO_REPLY  # providers refuse an empty message
+        self.add(message)
+        answers = {result["tool_call_id"]: _joined(result["content"], result["note"]) for result in results}
+        for stored, call in zip(row["tool_calls"], message.calls, strict=True):
+            self.add(ToolResult(call.id, call.name, answers.get(stored["id"], _NO_RESULT)))
+        # Most providers take images only from the user.
+        if any(result["images"] for result in results):
+            self.add(self._user("Images from the tool results above:", results))
+
+    def _user(self, text: str, rows: list[Stored]) -> UserMessage:
+        images = [Image(image["media_type"], image["data"]) for row in rows for image in row["images"]]
+        if images and rows[0]["id"] <= self.refusals.images_through:
+            return UserMessage(_joined(text, _IMAGE_LEFT_OUT))
+        return UserMessage(text if images or text.strip() else _NO_MESSAGE.text, images)
 
 
-def image_bytes(messages: list[Message]) -> int:
-    parts = (part for message in messages if isinstance(message["content"], list) for part in message["content"])
-    return sum(len(part["image_url"]["url"]) for part in parts if "image_url" in part)
-
-
-def result_limit(model: ModelChoice) -> int:
-    """The most characters of one tool result that the model sees: about a sixth of its context."""
-    return max(1000, min(40_000, model.context_window // 2))
+def plain_messages(rows: Sequence[Stored]) -> list[Message]:
+    """What was said and done, with no reasoning and nothing filled in between."""
+    transcript = Transcript(alternating=False)
+    transcript.extend(rows)
+    return transcript.messages
 
 
 def units(rows: Sequence[Stored]) -> list[list[Stored]]:
@@ -48,56 +110,14 @@ def units(rows: Sequence[Stored]) -> list[list[Stored]]:
     return grouped
 
 
-def to_wire(rows: Sequence[Stored], model: ModelChoice, taken: set[str] | None = None) -> list[Message]:
-    """A valid conversation, whatever was imported: every call has exactly one result, next to it, and its own id.
-
-    A provider's ids are kept where they can be, since some expect their own back. `taken` holds those sent earlier,
-    and grows.
-    """
-    wire: list[Message] = []
-    taken = set() if taken is None else taken
-    for first, *results in units(rows):
-        if first["role"] == "assistant":
-            message = _assistant(first, model.return_reasoning and first["provider"] == provider_of(model))
-            wire.append(message)
-            by_id = {row["tool_call_id"]: _noted(row["content"], row["note"]) for row in results}
-            for position, call in enumerate(message.get("tool_calls", [])):
-                result = by_id.get(call["id"], _NO_RESULT)
-                if call["id"] in taken:
-                    call["id"] = f"call_{first['id']}_{position}"
-                taken.add(call["id"])
-                wire.append({"role": "tool", "tool_call_id": call["id"], "content": result})
-            # Most providers take images only from the user.
-            if images := [image for row in results for image in row["images"]]:
-                wire.append(_user("Images from the tool results above:", images))
-        elif first["role"] == "user":
-            wire.append(_user(_noted(first["note"], first["content"]), first["images"]))
-        else:
-            wire.append(_user(f"[Earlier {first['role']} message]\n{first['content']}", []))
-    return wire
+def image_bytes(messages: Iterable[Message]) -> int:
+    return sum(len(image.data) for message in messages if isinstance(message, UserMessage) for image in message.images)
 
 
-def _noted(*parts: str) -> str:
+def result_limit(model: ModelChoice) -> int:
+    """The most characters of one tool result that the model sees: about a sixth of its context."""
+    return max(1000, min(40_000, model.context_window // 2))
+
+
+def _joined(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
-
-
-def _user(text: str, images: list[dict[str, str]]) -> Message:
-    parts = [{"type": "image_url", "image_url": {"url": f"data:{i['media_type']};base64,{i['data']}"}} for i in images]
-    return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
-
-
-def _assistant(row: Stored, with_extra: bool) -> Message:
-    message = {**(row["extra"] if with_extra else {}), "role": "assistant", "content": row["content"]}
-    if row["tool_calls"]:
-        message["tool_calls"] = [
-            {
-                **(call.get("extra", {}) if with_extra else {}),
-                "id": call["id"],
-                "type": "function",
-                "function": {"name": call["name"], "arguments": call["arguments"]},
-            }
-            for call in row["tool_calls"]
-        ]
-    elif not row["content"].strip():
-        message["content"] = "(no reply)"  # some providers refuse an empty message
-    return message

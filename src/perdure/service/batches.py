@@ -8,10 +8,11 @@ from pydantic import Field
 from perdure.core import ids
 from perdure.core.batch import Batch
 from perdure.core.settings import Settings
-from perdure.core.settings.model import ModelChoice
 from perdure.core.submission import Profile, Submission
 from perdure.core.text import one_line
-from perdure.llm.transcript import to_wire
+from perdure.llm.chat_format import to_wire
+from perdure.llm.stored_replies import reasoning_of
+from perdure.llm.transcript import plain_messages
 from perdure.service.routing import Caller, route
 from perdure.store import fanouts, messages, rewards, sessions, turns
 from perdure.store.database import Transaction
@@ -24,6 +25,7 @@ _KEPT_OUT = ["memory", "skills", "search", "jobs", "messaging"]
 async def start(caller: Caller, body: Batch) -> dict[str, Any]:
     """Queue every item as a turn, or find the batch that an equal request started."""
     settings = intake.settings_for(caller.runtime, body.model or "")
+    await intake.require_prices(caller.runtime, settings)
     backend = body.backend or settings.agent.backend
     settings.backend(backend)
     identity = [
@@ -110,12 +112,10 @@ async def trajectory(caller: Caller, session: str) -> dict[str, Any]:
         last = await turns.progress(caller.db, last["merged_into"])
     turn = await caller.runtime.turn(last["id"]) if last else None
     verdict = await rewards.of_turn(caller.db, last["id"]) if last else None
-    wire = to_wire(rows, ModelChoice(return_reasoning=False))
-    for message, row in zip(
-        (m for m in wire if m["role"] == "assistant"), (r for r in rows if r["role"] == "assistant"), strict=True
-    ):
-        message["content"] = row["content"]
-        if isinstance(thought := row["extra"].get("reasoning_content") or row["extra"].get("reasoning"), str):
+    wire = [to_wire(message) for message in plain_messages(rows)]
+    replies = (message for message in wire if message["role"] == "assistant")
+    for message, row in zip(replies, (row for row in rows if row["role"] == "assistant"), strict=True):
+        if thought := reasoning_of(row):
             message["reasoning_content"] = thought
     whole: dict[str, Any] = {
         "session": session,

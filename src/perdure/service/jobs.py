@@ -55,7 +55,7 @@ async def run_job(caller: Caller, job: str, key: Annotated[str, Field(max_length
     async with caller.db.transaction() as tx:
         found = await jobs.named(tx, caller.owner, job)
         turn = await job_runs.start(caller.runtime, tx, found, await jobs.now(tx), manual_key=key or token(12))
-        return turn_view(await turns.progress(tx, turn.id))
+        return turn_view(await turns.report(tx, turn.id))
 
 
 @route("GET", "/v1/jobs/{job}/runs")

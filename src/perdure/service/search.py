@@ -10,7 +10,7 @@ from perdure.core.history import PastMessage, number_repeats
 from perdure.learning.search import query as queries
 from perdure.learning.search import summaries
 from perdure.service.routing import Caller, route
-from perdure.store import archive, usage
+from perdure.store import archive
 from perdure.store.search_index import Filters
 from perdure.tools import intake
 
@@ -54,9 +54,9 @@ async def answer(caller: Caller, body: Queries) -> dict[str, Any]:
     hits = await queries.search(caller.db, caller.owner, question, body.limit, body.filters())
     if not hits:
         return {"answer": None, "hits": []}
-    model = intake.settings_for(caller.runtime).model
-    reply = await summaries.answer(caller.runtime.models, model, caller.runtime.secrets.redact(question), hits)
-    await usage.record(caller.db, caller.owner, None, "search", model.label, reply.usage)
+    settings = intake.settings_for(caller.runtime)
+    request = summaries.answer_request(settings.model, caller.runtime.secrets.redact(question), hits)
+    reply = await caller.runtime.meter.aside(caller.owner, "search", settings, request)
     return {"answer": reply.text, "hits": hits}
 
 

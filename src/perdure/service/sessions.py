@@ -148,6 +148,7 @@ async def setup(caller: Caller, session: str | None = None) -> dict[str, Any]:
     except SettingsError as error:
         chosen = {"model": None, "context_window": 0, "problem": str(error)}
     else:
+        model = await caller.runtime.models.describe(model, load=False)
         chosen = {"model": model.label, "context_window": model.context_window, "problem": None}
     return chosen | {
         "backend": (found and found.backend) or settings.agent.backend,

@@ -63,7 +63,7 @@ async def retry(caller: Caller, session: str, body: Submission) -> dict[str, Any
                 again["profile"] = body.profile.model_copy(update={"extra": skills | body.profile.extra})
                 again["environment"] = body.environment or before.environment
             turn = await intake.submit(caller.runtime, tx, caller.owner, body.model_copy(update=again))
-        return turn_view(await turns.progress(tx, turn.id))
+        return turn_view(await turns.report(tx, turn.id))
 
 
 @route("POST", "/v1/sessions/{session}/branch")

@@ -17,14 +17,25 @@ from perdure.tools import intake
 
 _PAGE = 500
 _KEEP_ALIVE_SECONDS = 5
+_USAGE = (
+    "prompt_tokens",
+    "completion_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "cost",
+    "unpriced_calls",
+    "steps",
+)
 
 
 def turn_view(row: Row) -> dict[str, Any]:
-    usage = {name: row[name] for name in ("prompt_tokens", "completion_tokens", "cached_tokens", "cost", "steps")}
+    """`row` has the totals, as from `turns.report`."""
+    usage = {name: row[name] for name in _USAGE}
+    held_up = row["awaits_money"] and row["status"] == "running"
     return {
         "session": row["session_id"],
         "turn": row["id"],
-        "status": row["status"],
+        "status": "waiting" if held_up else row["status"],
         "reply": row["reply"],
         "error": row["error"],
         "usage": usage | {"total_tokens": row["prompt_tokens"] + row["completion_tokens"]},
@@ -56,7 +67,7 @@ async def submit(caller: Caller, body: Submission) -> dict[str, Any]:
             if not (body.key and await turns.with_key(tx, caller.owner, body.key)):
                 raise
         turn = await intake.submit(caller.runtime, tx, caller.owner, body)
-        return turn_view(await turns.progress(tx, turn.id))
+        return turn_view(await turns.report(tx, turn.id))
 
 
 @route("GET", "/v1/turns/{turn}")
@@ -67,16 +78,19 @@ async def show(caller: Caller, turn: str, wait: Annotated[float, Field(ge=0, le=
         while not (row := await _answering(caller, turn))["finished_at"] and (left := deadline - time.monotonic()) > 0:
             while not {None, row["id"]} & {*await endings.take(min(left, 2))} and time.monotonic() < deadline:
                 pass
-    return turn_view(row)
+    return turn_view(await turns.report(caller.db, row["id"]))
 
 
 @route("POST", "/v1/turns/{turn}/stop")
 async def stop(caller: Caller, turn: str) -> dict[str, Any]:
-    """Stop a turn, its commands and its sub-agents."""
+    """Stop a turn, its commands and its sub-agents, and drop the messages that wait to steer it."""
     row = await _answering(caller, turn)
     async with caller.db.transaction() as tx:
+        # What was meant to steer it must not run in its place.
+        for steering in await turns.steering(tx, row["session_id"]) if row["status"] in ("running", "waiting") else []:
+            await turns.request_stop(tx, steering["id"])
         await turns.request_stop(tx, row["id"])
-    return turn_view(row)
+    return turn_view(await turns.report(caller.db, row["id"]))
 
 
 @route("GET", "/v1/turns/{turn}/events")
@@ -105,12 +119,17 @@ async def _events(caller: Caller, turn: str, last: int) -> AsyncIterator[dict[st
                             yield event
                         return
                     if row["kind"] == "end":
-                        row["data"] = turn_view(await turns.progress(caller.db, turn))
+                        row["data"] = turn_view(await turns.report(caller.db, turn))
                     yield {"turn": turn, **row}
                     if row["kind"] == "end":
                         return
                 if state["finished_at"] and not rows:  # the client asked from past the end
-                    yield {"id": None, "turn": turn, "kind": "end", "data": turn_view(state)}
+                    yield {
+                        "id": None,
+                        "turn": turn,
+                        "kind": "end",
+                        "data": turn_view(await turns.report(caller.db, turn)),
+                    }
                     return
                 if not rows and None in news:
                     yield None

@@ -1,11 +1,16 @@
 """Tokens and cost."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from perdure.core import settings as config
+from perdure.core.errors import UsageError
+from perdure.core.ids import payer_of
 from perdure.service.routing import Caller, route
-from perdure.store import sessions, usage
+from perdure.spending import caps
+from perdure.store import budgets, sessions, usage
 
 
 @route("GET", "/v1/usage")
@@ -15,11 +20,24 @@ async def summary(
     days: Annotated[int | None, Field(ge=1, le=36_500)] = None,
     session: str | None = None,
 ) -> dict[str, Any]:
-    """Tokens and cost, in groups and in total. Cost is null unless the provider reported it."""
+    """Tokens and cost, in groups and in total. Cost is null where no price is known."""
     if session:
         await sessions.get(caller.db, session, caller.owner)
     *rows, total = await usage.summary(caller.db, caller.owner, by, days, session or None)
-    return {"rows": rows, "total": {name: value for name, value in total.items() if name != by}}
+    del total[by]
+    return {"rows": rows, "total": total, "budgets": await _budgets(caller)}
+
+
+async def _budgets(caller: Caller) -> list[dict[str, Any]]:
+    """How the day and the month stand. A guest is not told."""
+    if payer_of(caller.owner) != caller.owner:
+        return []
+    try:
+        found = caps.of_calendar(config.load(caller.runtime.home), datetime.now(UTC))
+    except UsageError:
+        return []  # each new turn reports it
+    standings = [(cap, await budgets.standing(caller.db, cap)) for cap in found]
+    return [{"period": cap.name, "limit": standing.limit, "spent": standing.spent} for cap, standing in standings]
 
 
 @route("GET", "/v1/figures")

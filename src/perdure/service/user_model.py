@@ -6,8 +6,9 @@ from pydantic import BaseModel, Field
 
 from perdure.core import settings as config
 from perdure.learning import honcho, memory
+from perdure.llm.types import Request
 from perdure.service.routing import Caller, route
-from perdure.store import facts, usage
+from perdure.store import facts
 from perdure.store.database import Row
 from perdure.tools import intake
 
@@ -35,11 +36,9 @@ async def ask(caller: Caller, body: Question) -> Row:
     ]
     if not rows:
         return {"answer": "Nothing that is remembered bears on that.", "facts": [], "provider": "perdure"}
-    model = intake.settings_for(runtime).model
-    rows = memory.within(rows, min(20_000, model.context_window // 4))
+    settings = intake.settings_for(runtime)
+    rows = memory.within(rows, min(20_000, settings.model.context_window // 4))
     listed = "\n".join(f"[{row['id']}] {memory.line(row)[2:]}" for row in rows)
     question = runtime.secrets.redact(f"{listed}\n\nQuestion: {body.question}")
-    messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}]
-    reply = await runtime.models.ask(model, messages)
-    await usage.record(caller.db, caller.owner, None, "memory", model.label, reply.usage)
+    reply = await runtime.meter.aside(caller.owner, "memory", settings, Request.single(_INSTRUCTIONS, question))
     return {"answer": reply.text, "facts": [memory.view(row) for row in rows], "provider": "perdure"}

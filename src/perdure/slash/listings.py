@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from perdure.core.usage import shown_budget, shown_cost
 from perdure.slash.chat import Chat
 from perdure.slash.command import command, skills_of
 from perdure.slash.markdown import bullets, code, plain
@@ -63,12 +64,14 @@ async def usage(chat: Chat, _: str) -> str:
     if chat.session:
         lines.append(f"This session: {spent((await chat.client.get('/v1/usage', session=chat.session))['total'])}")
     if chat.private:
-        lines.append(f"The last 30 days: {spent((await chat.client.get('/v1/usage', days=30))['total'])}")
+        recent = await chat.client.get("/v1/usage", days=30)
+        lines.append(f"The last 30 days: {spent(recent['total'])}")
+        lines += [shown_budget(**budget) for budget in recent["budgets"]]
     return bullets(lines, "Nothing was used yet.")
 
 
 def spent(total: Mapping[str, Any]) -> str:
-    cost = "" if total["cost"] is None else f", ${total['cost']:.4f}"
+    cost = f", cost {shown_cost(total['cost'], total['unpriced_calls'])}" if total["calls"] else ""
     tokens = f"{total['prompt_tokens']:,} tokens in ({total['cached_tokens']:,} cached)"
     return f"{tokens}, {total['completion_tokens']:,} out{cost}"
 

@@ -77,7 +77,8 @@ async def tree(db: Query, owner: str, turn_id: str | None, session_id: str | Non
                  AND (%(session)s::text IS NULL OR root_id IN (SELECT id FROM turns WHERE session_id = %(session)s))
                GROUP BY root_id)
            SELECT id AS turn, session_id AS session, parent_id AS parent, depth, status, steps, left(text, 200) AS goal,
-                  prompt_tokens + completion_tokens AS tokens
+                  (SELECT coalesce(sum(u.prompt_tokens::bigint + u.completion_tokens), 0)::bigint FROM usage u
+                   WHERE u.turn_id = turns.id AND u.state <> 'open') AS tokens
            FROM turns WHERE root_id IN (
                SELECT root_id FROM roots
                WHERE live OR latest = (SELECT max(latest) FROM roots HAVING NOT bool_or(live)))

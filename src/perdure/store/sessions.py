@@ -34,6 +34,7 @@ class Session:
     revision: int
     context_tokens: int
     learned_window: dict[str, int]
+    refusals: dict[str, dict[str, Any]]
     turn_count: int
     created_at: datetime
     updated_at: datetime

@@ -11,7 +11,7 @@ from perdure.core.errors import NotFoundError, SupersededError
 from perdure.core.requests import TurnRef
 from perdure.core.settings import Settings, snapshot
 from perdure.core.submission import Profile, Submission
-from perdure.store import events
+from perdure.store import events, usage
 from perdure.store.database import Database, Query, Row, Transaction, jsonb
 from perdure.store.sessions import Session
 
@@ -41,16 +41,28 @@ class Turn:
     depth: int
     fanout: str | None
     created_at: datetime
+    account: str  # the turn whose budget it spends
+    prepared: bool  # until then, its settings lack what the model's server says
 
     @classmethod
     def of(cls, row: Row) -> "Turn":
         parsed: Row = {"profile": Profile(**row["profile"]), "settings": Settings(**row["settings"])}
-        return cls(**{name: row[name] for name in cls.__annotations__} | parsed)
+        parsed |= {"account": row["account"] or row["root_id"], "prepared": bool(row["context"])}
+        columns = row | parsed
+        return cls(**{name: columns[name] for name in cls.__annotations__})
 
 
 _PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, restarts, overflows,
-    repetition, merged_into, prompt_tokens, completion_tokens, cached_tokens, cost, created_at, started_at,
-    finished_at"""
+    repetition, merged_into, awaits, created_at, started_at, finished_at"""
+# Joined to turns named t: what each has used with its sub-agents, and whether any of them waits for money.
+_WITH_TOTALS = f"""LATERAL (
+    WITH RECURSIVE tree AS (
+        SELECT t.id, t.awaits, t.finished_at
+        UNION ALL SELECT c.id, c.awaits, c.finished_at FROM turns c JOIN tree ON c.parent_id = tree.id)
+    SELECT {usage.SUMS},
+           EXISTS (SELECT FROM tree JOIN approvals a ON a.id = tree.awaits
+                   WHERE tree.finished_at IS NULL AND a.state = 'pending') AS awaits_money
+    FROM tree JOIN usage u ON u.turn_id = tree.id WHERE u.state <> 'open') totals"""
 _STEERING = "finished_at IS NULL AND status = 'queued' AND mode = 'steer'"
 
 
@@ -64,8 +76,13 @@ async def add(
     parent: Turn | None = None,
     fanout: str | None = None,
     wake: bool = True,
+    paid_by: Turn | None = None,
 ) -> Turn:
-    """Queue a turn. Its conversation is woken when the transaction commits, unless a fan-out is to run it."""
+    """Queue a turn. Its conversation is woken when the transaction commits, unless a fan-out is to run it.
+
+    It spends the budget of its parent, or of the turn that it is `paid_by`.
+    """
+    payer = paid_by or parent
     counted = await tx.one(
         "UPDATE sessions SET turn_count = turn_count + 1, updated_at = now() WHERE id = %s RETURNING turn_count",
         [session.id],
@@ -92,6 +109,7 @@ async def add(
             "root_id": parent.root_id if parent else turn_id,
             "depth": parent.depth + 1 if parent else 0,
             "fanout": fanout,
+            "account": payer and payer.account,
         },
     )
     assert row
@@ -122,6 +140,12 @@ async def progress(db: Query, turn_id: str, owner: str | None = None) -> Row:
     return _found(turn_id, await db.first(sql, [turn_id, owner]))
 
 
+async def report(db: Query, turn_id: str) -> Row:
+    """The progress, with the totals."""
+    sql = f"SELECT {_PROGRESS}, totals.* FROM turns t, {_WITH_TOTALS} WHERE id = %s"
+    return _found(turn_id, await db.first(sql, [turn_id]))
+
+
 async def before_step(db: Query, turn_id: str) -> Row:
     """The progress, and whether `calls.unfinished` and `steering` would find anything, which they seldom do."""
     sql = f"""SELECT {_PROGRESS}, EXISTS (SELECT FROM tool_calls WHERE turn_id = t.id AND ok IS NULL) AS calling,
@@ -137,8 +161,8 @@ def _found(turn_id: str, row: Row | None) -> Row:
 
 
 async def of_session(db: Query, session_id: str, after: int = 0) -> list[Row]:
-    sql = f"""SELECT {_PROGRESS}, number, text, context - 'instructions' AS context
-              FROM turns WHERE session_id = %s AND number > %s ORDER BY number"""
+    sql = f"""SELECT {_PROGRESS}, totals.*, number, text, context - 'instructions' AS context
+              FROM turns t, {_WITH_TOTALS} WHERE session_id = %s AND number > %s ORDER BY number"""
     return await db.all(sql, [session_id, after])
 
 
@@ -201,11 +225,6 @@ async def context(db: Query, turn_id: str) -> dict[str, Any]:
     return dict((await db.one("SELECT context FROM turns WHERE id = %s", [turn_id]))["context"])
 
 
-async def tokens_of_descendants(db: Query, root_id: str) -> int:
-    sql = "SELECT coalesce(sum(prompt_tokens + completion_tokens), 0) AS n FROM turns WHERE root_id = %s AND depth > 0"
-    return int((await db.one(sql, [root_id]))["n"])
-
-
 async def steering(db: Query, session_id: str) -> list[Row]:
     """Messages that wait to join the session's running turn."""
     sql = f"SELECT id, number, text, images FROM turns WHERE session_id = %s AND {_STEERING} ORDER BY number"
@@ -215,12 +234,22 @@ async def steering(db: Query, session_id: str) -> list[Row]:
 async def merge(tx: Transaction, turn_id: str, into: str) -> bool:
     row = await tx.first(
         """UPDATE turns SET merged_into = %s, status = 'completed', finished_at = now()
-           WHERE id = %s AND status = 'queued' AND NOT stopping RETURNING id""",
+           WHERE id = %s AND status = 'queued' AND NOT stopping RETURNING session_id""",
         [into, turn_id],
     )
     if row:
+        await tx.all(
+            "UPDATE turns SET merged_into = %s WHERE merged_into = %s AND session_id = %s",
+            [into, turn_id, row["session_id"]],
+        )
         await events.emit(tx, turn_id, "merged", {"into": into})
     return bool(row)
+
+
+async def overtaken_by(db: Query, turn: Turn) -> list[Row]:
+    """The messages that were waiting when this one redirected the session, and that it answers too."""
+    sql = "SELECT number, text, images FROM turns WHERE session_id = %s AND number < %s AND merged_into = %s ORDER BY 1"
+    return await db.all(sql, [turn.session_id, turn.number, turn.id])
 
 
 async def request_stop(tx: Transaction, turn_id: str) -> None:
@@ -265,5 +294,6 @@ async def awaiting_signals(db: Query) -> list[Row]:
     """For the reconciler: turns with a stop or a decision that they have not acted on."""
     return await db.all(
         """SELECT id FROM turns t WHERE finished_at IS NULL AND (stopping OR
-               EXISTS (SELECT FROM approvals a WHERE a.turn_id = t.id AND a.state <> 'pending' AND NOT a.seen))"""
+               EXISTS (SELECT FROM approvals a WHERE a.turn_id = t.id AND a.state <> 'pending' AND NOT a.seen) OR
+               EXISTS (SELECT FROM approvals a WHERE a.id = t.awaits AND a.state <> 'pending'))"""
     )

@@ -1,42 +1,84 @@
-"""Tokens and cost, one row a model call."""
+"""Tokens and cost, one row a model call. The row is written before the call, so that none goes uncounted."""
 
 from dataclasses import asdict
 
+from perdure.core.ids import GUEST_MARK
 from perdure.core.usage import Usage
 from perdure.store.database import Query, Row
 
-
-async def record(db: Query, owner: str, turn_id: str | None, purpose: str, model: str, usage: Usage) -> None:
-    await db.all(
-        """WITH logged AS (
-               INSERT INTO usage (owner, turn_id, purpose, model, prompt_tokens, completion_tokens, cached_tokens, cost)
-               VALUES (%(owner)s, %(turn)s, %(purpose)s, %(model)s, %(prompt_tokens)s, %(completion_tokens)s,
-                       %(cached_tokens)s, %(cost)s) RETURNING *)
-           UPDATE turns t SET prompt_tokens = t.prompt_tokens + l.prompt_tokens,
-               completion_tokens = t.completion_tokens + l.completion_tokens,
-               cached_tokens = t.cached_tokens + l.cached_tokens, cost = coalesce(t.cost + l.cost, t.cost, l.cost)
-           FROM logged l WHERE t.id = l.turn_id""",
-        {"owner": owner, "turn": turn_id, "purpose": purpose, "model": model, **asdict(usage)},
-    )
-
-
+TOPIC = "usage"  # a call that held a reservation has ended
+_TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens")
+# Over rows named u.
+SUMS = ", ".join(
+    [
+        *(f"coalesce(sum(u.{name}), 0) AS {name}" for name in _TOKENS),
+        "sum(u.cost) AS cost",
+        "count(u.id) FILTER (WHERE u.cost IS NULL) AS unpriced_calls",
+        "count(u.id) FILTER (WHERE u.state = 'estimated') AS estimated_calls",
+    ]
+)
 GROUPS = {"model": "u.model", "purpose": "u.purpose", "day": "(u.created_at AT TIME ZONE 'UTC')::date::text"}
 
 
+async def begin(
+    db: Query,
+    owner: str,
+    turn_id: str | None,
+    purpose: str,
+    model: str,
+    estimate: Usage,
+    reserved: float | None,
+    is_open: bool,
+) -> int:
+    """Note a call that is about to be sent. Unless a running turn holds it open, its estimate counts at once."""
+    values = {"owner": owner, "turn": turn_id, "purpose": purpose, "model": model, "reserved": reserved}
+    row = await db.one(
+        """WITH earlier AS (UPDATE usage SET state = 'estimated' WHERE turn_id = %(turn)s AND state = 'open')
+           INSERT INTO usage (owner, turn_id, purpose, model, state, reserved,
+                              prompt_tokens, completion_tokens, cached_tokens, cost)
+           VALUES (%(owner)s, %(turn)s, %(purpose)s, %(model)s, %(state)s, %(reserved)s,
+                   %(prompt_tokens)s, %(completion_tokens)s, %(cached_tokens)s, %(cost)s) RETURNING id""",
+        values | asdict(estimate) | {"state": "open" if is_open else "estimated"},
+    )
+    return int(row["id"])
+
+
+async def settle(db: Query, call: int, used: Usage, reported: bool) -> None:
+    await db.update("usage", call, asdict(used) | {"state": "reported" if reported else "estimated"})
+
+
+async def discard(db: Query, call: int) -> None:
+    """For a call that the server refused, or never got."""
+    await db.all("DELETE FROM usage WHERE id = %s", [call])
+
+
+async def abandon(db: Query, turn_id: str) -> None:
+    """A turn makes one call at a time, so one that is still open was lost. Its estimate stands."""
+    await db.all("UPDATE usage SET state = 'estimated' WHERE turn_id = %s AND state = 'open'", [turn_id])
+
+
+async def tokens_of_descendants(db: Query, root_id: str) -> int:
+    row = await db.one(
+        """SELECT coalesce(sum(u.prompt_tokens::bigint + u.completion_tokens), 0) AS tokens
+           FROM turns t JOIN usage u ON u.turn_id = t.id WHERE t.root_id = %s AND t.depth > 0 AND u.state <> 'open'""",
+        [root_id],
+    )
+    return int(row["tokens"])
+
+
 async def summary(db: Query, owner: str, by: str, days: int | None, session_id: str | None) -> list[Row]:
-    """Sums for each group, then their total. A session's include those of its sub-agents and reviews."""
-    sums = ", ".join(f"coalesce(sum(u.{n}), 0) AS {n}" for n in ("prompt_tokens", "completion_tokens", "cached_tokens"))
+    """Sums for each group, then the total. Guests count for their owner, and sub-agents and reviews for a session."""
     return await db.all(
         f"""WITH RECURSIVE family AS (
                 SELECT id FROM sessions WHERE id = %(session)s
                 UNION SELECT s.id FROM sessions s JOIN family ON s.parent_id = family.id WHERE s.kind <> 'chat')
-            SELECT {GROUPS[by]} AS {by}, count(*) AS calls, {sums}, sum(u.cost) AS cost FROM usage u
-            WHERE u.owner = %(owner)s
+            SELECT {GROUPS[by]} AS {by}, count(*) AS calls, {SUMS} FROM usage u
+            WHERE (u.owner = %(owner)s OR starts_with(u.owner, %(guests)s)) AND u.state <> 'open'
             AND (%(days)s::int IS NULL OR u.created_at > now() - make_interval(days => %(days)s))
             AND (%(session)s::text IS NULL
                  OR u.turn_id IN (SELECT t.id FROM turns t JOIN family ON t.session_id = family.id))
             GROUP BY ROLLUP ({GROUPS[by]}) ORDER BY 1 NULLS LAST""",
-        {"owner": owner, "days": days, "session": session_id},
+        {"owner": owner, "guests": owner + GUEST_MARK, "days": days, "session": session_id},
     )
 
 

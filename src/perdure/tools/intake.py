@@ -1,19 +1,23 @@
 """Turns a submission into a queued turn. Clients, jobs and finished background work all come through here."""
 
 import os
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
+from perdure.core import pricing
 from perdure.core import settings as config
-from perdure.core.errors import LimitError, UsageError
+from perdure.core.errors import LimitError, SettingsError, UsageError
 from perdure.core.secrets import is_secret
-from perdure.core.settings import Settings
+from perdure.core.settings import Settings, choosing
+from perdure.core.settings.model import ModelChoice
 from perdure.core.submission import Submission
 from perdure.core.text import one_line
 from perdure.store import sessions, turns
 from perdure.store.database import Transaction
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
+from perdure.tools.own_model import key_holder, with_model
 from perdure.tools.runtime import Runtime
 
 MAX_QUEUED_TURNS = 1000
@@ -26,12 +30,21 @@ _PASSED = """PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR DISPLAY X
 def settings_for(runtime: Runtime, model: str = "", base: Settings | None = None) -> Settings:
     """The home's settings as they are now, or `base`, with `model` applied and every model resolved."""
     settings = base or config.load(runtime.home)
-    chosen = (settings.model.switched(model) if model else settings.model).resolved(runtime.secrets)
-    fallbacks = [
-        (each if each.provider or each.base_url else chosen.switched(each.name).as_choice()).resolved(runtime.secrets)
-        for each in chosen.fallbacks
-    ]
-    return settings.model_copy(update={"model": chosen.model_copy(update={"fallbacks": fallbacks})})
+    holder = key_holder(runtime, settings) if base else choosing.custom_key_holder(settings)
+    return choosing.with_choice(settings, model, runtime.secrets, holder)
+
+
+async def require_prices(runtime: Runtime, settings: Settings) -> None:
+    """Refuse a budget that could not be kept."""
+    if not settings.budget.is_set:
+        return
+    models: list[ModelChoice] = [settings.model, *settings.model.fallbacks]
+    for own in choosing.side_models(settings):
+        with suppress(SettingsError):  # its own work reports that
+            models.append(with_model(runtime, settings, own).model)
+    for model in models:
+        if not pricing.has_price(model):
+            pricing.require_price(await runtime.models.describe(model, load=False))
 
 
 async def open_session(
@@ -61,6 +74,11 @@ async def submit(
     text = runtime.secrets.redact(submission.text)
     model = submission.model or session.model
     settings = settings_for(runtime, model)
+    if submission.budget:
+        settings = settings.model_copy(
+            update={"budget": settings.budget.model_copy(update={"turn": submission.budget})}
+        )
+    await require_prices(runtime, settings)
     backend = submission.backend or session.backend or settings.agent.backend
     settings.backend(backend)
     kept = {"model": model, "backend": backend, "title": session.title or one_line(text, 60)}
@@ -71,13 +89,23 @@ async def submit(
     waiting = await turns.unfinished(tx, session.id)
     if len(waiting) >= MAX_QUEUED_TURNS:
         raise LimitError(f"The session has {MAX_QUEUED_TURNS} messages waiting already. Let it catch up.")
-    if submission.mode == "redirect" and waiting:
-        await turns.request_stop(tx, waiting[0]["id"])
     environment = passed_environment(runtime, settings, submission.environment)
     texts = submission.profile.model_dump(include={"instructions", "setup", "check"})
     profile = submission.profile.model_copy(update=runtime.secrets.redact_within(texts))
     accepted = submission.model_copy(update={"text": text, "environment": environment, "profile": profile})
-    return await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)
+    turn = await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)
+    if submission.mode == "redirect" and waiting:
+        await _redirect(tx, turn, [row["id"] for row in waiting])
+    return turn
+
+
+async def _redirect(tx: Transaction, turn: Turn, earlier: list[str]) -> None:
+    """Stop the running turn. The messages behind it join this one, so that the model sees this before it acts."""
+    running, *queued = earlier
+    await turns.request_stop(tx, running)
+    for waiting in queued:
+        if not await turns.merge(tx, waiting, into=turn.id):
+            await turns.request_stop(tx, waiting)
 
 
 def passed_environment(runtime: Runtime, settings: Settings, callers: dict[str, str]) -> dict[str, str]:

@@ -12,9 +12,11 @@ from perdure.core.errors import LimitError, UsageError
 from perdure.core.jobs import JobSpec, NewJob
 from perdure.core.schedules import Schedule, duration, zone_named
 from perdure.core.secrets import is_secret
+from perdure.core.settings.budget import BudgetSettings
 from perdure.core.text import one_line
 from perdure.store import jobs, sessions
 from perdure.store.database import Row, Transaction
+from perdure.tools import intake
 from perdure.tools.runtime import Runtime
 
 MAX_JOBS = 1000
@@ -88,6 +90,9 @@ async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec)
             settings.backend(spec.backend)
         if spec.directory and not (os.path.isabs(spec.directory) and os.path.isdir(spec.directory)):
             raise UsageError(f"The directory {spec.directory} does not exist, or is not an absolute path.")
+        if spec.budget:
+            capped = intake.settings_for(runtime, spec.model, settings)
+            await intake.require_prices(runtime, capped.model_copy(update={"budget": BudgetSettings(turn=spec.budget)}))
         if deliver.startswith("session:"):
             await sessions.get(tx, deliver.removeprefix("session:"), owner)
     prompt = runtime.secrets.redact(spec.prompt)

@@ -84,6 +84,7 @@ async def start(
         key=f"job:{job['id']}:{manual_key or due.isoformat()}",
         model=job["model"] or None,
         backend=job["backend"] or None,
+        budget=job["budget"],
         directory=job["directory"] or None,
         environment=job["environment"],
         profile=_profile(runtime, job, when, late),

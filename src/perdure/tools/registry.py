@@ -73,7 +73,7 @@ def permitted(tool: Tool, turn: Turn) -> bool:
 
 def offered(turn: Turn) -> list[dict[str, Any]]:
     """The schemas that go with every request of a turn."""
-    lean, named = turn.settings.model.lean, turn.profile.tools or []
+    lean, named = turn.settings.model.is_small, turn.profile.tools or []
     usable = [tool for tool in built_in().values() if permitted(tool, turn)]
     sent = [t for t in usable if (t.lean if lean else t.core) or t.name in named or (not lean and t.toolset in named)]
     return [tool.schema(lean and bool(tool.lean)) for tool in sent]

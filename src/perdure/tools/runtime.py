@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets
 from perdure.llm.models import Models
+from perdure.spending.meter import Meter
 from perdure.store import turns
 from perdure.store.database import Database
 from perdure.store.listener import Listener
@@ -23,6 +24,7 @@ class Runtime:
         self.db = db
         self.news = Listener(db)
         self.models = Models(home, self.secrets)
+        self.meter = Meter(db, self.news, self.models)
         self.trouble = "The worker is starting."  # why it takes no work yet
         self.eager = False  # whether Temporal is known to hand a workflow's activities to the workflow's own worker
         self._turns: OrderedDict[str, turns.Turn] = OrderedDict()
@@ -30,7 +32,8 @@ class Runtime:
 
     async def turn(self, turn_id: str) -> turns.Turn:
         turn = self._turns.pop(turn_id, None) or await turns.get(self.db, turn_id)
-        self._turns[turn_id] = turn
+        if turn.prepared:
+            self._turns[turn_id] = turn
         if len(self._turns) > _CACHED_TURNS:
             self._turns.popitem(last=False)
         return turn

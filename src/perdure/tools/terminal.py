@@ -42,7 +42,7 @@ async def terminal(
     await approve_command(ctx, command)
     if not background:
         limit = timeout if timeout and timeout > 0 else ctx.turn.settings.agent.command_timeout
-        line = _WITH_DIRECTORY_ON_PATH + command if ctx.turn.settings.model.lean else command
+        line = _WITH_DIRECTORY_ON_PATH + command if ctx.turn.settings.model.is_small else command
         return (await shell.run(ctx, line, limit)).result()
     progress, _ = await shell.launch(ctx, command, background=True)
     output = progress.output[-_TAIL_BYTES:].decode(errors="replace")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from perdure.cli import new_home
 from perdure.cli.chat.piped import chat_in_pipe
 from perdure.cli.model import offer_models, prepare_model
 from perdure.cli.output import Flag, Json, interactive, tell
@@ -50,6 +51,8 @@ def chat(
         except NoModelError:
             offer_models(home)
     wanted = {"model": prepare_model(home, model), "backend": backend}
+    if new_home.is_new(home):
+        new_home.write_defaults(home, wanted["model"])
 
     async def talk() -> int:
         async with Client() as client:

@@ -10,8 +10,10 @@ from rich.text import Text
 
 from perdure.cli.markdown import SafeMarkdown
 from perdure.cli.output import console
+from perdure.cli.progress import outcome_of, request_for
 from perdure.client import Event
 from perdure.core.text import one_line, printable
+from perdure.core.usage import shown_cost
 
 _RESULT_LINES = 6
 _DIFF_LINES = 60
@@ -27,6 +29,7 @@ class Status:
     context_tokens: int = 0
     tokens: int = 0
     cost: float | None = None
+    unpriced_calls: int = 0
     busy_since: float | None = None
 
     def line(self, width: int) -> str:
@@ -34,7 +37,9 @@ class Status:
         parts = [f"context {self.context_tokens / self.context_window:.0%}"] if self.context_window else []
         parts.append(f"{self.tokens / 1000:,.1f}k tokens" if self.tokens >= 1000 else f"{self.tokens} tokens")
         if self.cost is not None:
-            parts.append(f"${self.cost:.4f}" if self.cost < 1 else f"${self.cost:,.2f}")
+            parts.append(shown_cost(self.cost, self.unpriced_calls))
+        elif self.unpriced_calls:
+            parts.append("cost unknown")
         if self.busy_since:
             seconds = time.monotonic() - self.busy_since
             parts.append(f"{_SPINNER[int(seconds * 5) % len(_SPINNER)]} {seconds:.0f}s")
@@ -73,6 +78,10 @@ class Screen:
         elif event.kind == "message":
             self.status.context_tokens = data["context_tokens"]
             self.status.tokens += data["context_tokens"]
+            if data.get("cost") is None:
+                self.status.unpriced_calls += 1
+            else:
+                self.status.cost = (self.status.cost or 0) + data["cost"]
             if data["text"].strip():
                 self.markdown(data["text"])
         elif event.kind == "call":
@@ -85,9 +94,9 @@ class Screen:
             choices = (f"  {number}. {choice}" for number, choice in enumerate(data["choices"], 1))
             self.line("\n".join([data["subject"], *choices]), "yellow")
         elif event.kind == "approval":
-            self.line(f"Approval needed, since this {data['reason']}:\n  {data['subject']}", "yellow")
+            self.line(request_for(data), "yellow")
         elif event.kind == "decision":
-            self.line(f"  {one_line(data['answer']) if data['kind'] == 'question' else data['state']}", "yellow")
+            self.line(f"  {one_line(data['answer']) if data['kind'] == 'question' else outcome_of(data)}", "yellow")
         elif event.kind == "end" and data["status"] != "completed":
             self.line(data["error"] or "Stopped.", "red")
 

@@ -14,7 +14,7 @@ from perdure import __version__
 from perdure.cli.chat.editor import editor
 from perdure.cli.chat.screen import Screen
 from perdure.cli.images import read_image
-from perdure.cli.progress import decide
+from perdure.cli.progress import decide, decides, prompt_for
 from perdure.client import segment
 from perdure.core.errors import PerdureError, UsageError
 from perdure.core.text import clip, one_line
@@ -68,7 +68,7 @@ class Terminal:
             label = f"[{len(self._images)} image{'s' * (len(self._images) > 1)}] ❯ " if self._images else "❯ "
         else:
             subject = f"{one_line(asked['subject'], size.columns - 1)}\n" if len(self._asked) > 1 else ""
-            label = subject + ("Answer: " if asked["kind"] == "question" else "Allow? [y/N] ")
+            label = subject + ("Answer: " if asked["kind"] == "question" else prompt_for(asked))
         status = [("fg:ansibrightblack", self._screen.status.line(size.columns) + "\n"), ("bold", label)]
         return merge_formatted_text([ANSI(self._screen.preview(size.columns, size.rows)), status])  # type: ignore[list-item]
 
@@ -96,7 +96,7 @@ class Terminal:
 
     async def _handle(self, line: str, asked: dict[str, Any] | None) -> None:
         name, argument = parse(line) or ("", "")
-        if asked and not name:
+        if asked and not name and decides(asked, line):
             self._asked.pop(asked["id"], None)
             return await decide(self._chat.client, asked, line)
         if not line:
@@ -134,6 +134,7 @@ class Terminal:
         total = (await client.get("/v1/usage", session=session))["total"] if session else {}
         status.model, status.context_window = setup["model"], setup["context_window"]
         status.context_tokens, status.cost = setup["context_tokens"], total.get("cost")
+        status.unpriced_calls = total.get("unpriced_calls", 0)
         status.tokens = total.get("prompt_tokens", 0) + total.get("completion_tokens", 0)
         with suppress(PerdureError):  # completion is not worth an error
             skills = {name: one_line(about, 60) for name, about in (await skills_of(self._chat)).items()}

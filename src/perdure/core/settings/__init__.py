@@ -13,6 +13,7 @@ from perdure.core.errors import LimitError, SettingsError
 from perdure.core.home import Home, write_private
 from perdure.core.settings.agent import AgentSettings, ApprovalSettings, DelegationSettings
 from perdure.core.settings.backends import BackendSettings, LocalBackend
+from perdure.core.settings.budget import BudgetSettings
 from perdure.core.settings.gateway import GatewaySettings
 from perdure.core.settings.jobs import JobSettings
 from perdure.core.settings.learning import LearningSettings
@@ -33,6 +34,7 @@ _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*[\w"'-]++[ \t]*){{{MAX_NESTING}}}""")
 class Settings(Section):
     model: ModelSettings = ModelSettings()
     local: LocalSettings = LocalSettings()
+    budget: BudgetSettings = BudgetSettings()
     agent: AgentSettings = AgentSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     delegation: DelegationSettings = DelegationSettings()

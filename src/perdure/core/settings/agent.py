@@ -2,14 +2,16 @@
 
 from pydantic import Field
 
+from perdure.core.settings.model import ModelChoice
 from perdure.core.settings.section import Section
 
 
 class AgentSettings(Section):
     backend: str = "local"
     max_steps: int = Field(5000, ge=1)
-    max_tokens: int = Field(0, ge=0, description="Prompt and reply tokens in one turn; 0 for no budget.")
+    max_tokens: int = Field(0, ge=0, description="Tokens of a turn and its sub-agents; 0 for no budget.")
     compact_at: float = Field(0.8, gt=0.2, le=0.95, description="The share of the context that triggers compaction.")
+    summary_model: ModelChoice | None = Field(None, description="Writes the summary in a compaction.")
     command_timeout: int = Field(3600, ge=1, description="Seconds, when the model names no timeout.")
     pass_env: list[str] = Field(default_factory=list, description="Further variables for local commands, as globs.")
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip, one_line
-from perdure.llm.models import Models
-from perdure.llm.stream import Reply
+from perdure.llm.types import Request
 from perdure.store.database import Row
 
 _SUMMARY = "Write a title of a few words for this conversation. Then, on a new line, summarise it in two sentences."
@@ -21,15 +20,15 @@ def excerpt(rows: list[Row]) -> str:
     return " … ".join(one_line(text, 200) for text in dict.fromkeys(said[:1] + said[-1:]))
 
 
-async def summarise(models: Models, model: ModelChoice, rows: list[Row]) -> Reply:
+def summary_request(model: ModelChoice, rows: list[Row]) -> Request:
     text = "\n".join(f"{row['role']}: {clip(row['content'], 1500)}" for row in rows if row["role"] != "tool")
     content = clip(text, min(20_000, model.context_window))
-    return await models.ask(model, [{"role": "system", "content": _SUMMARY}, {"role": "user", "content": content}])
+    return Request.single(_SUMMARY, content)
 
 
-async def answer(models: Models, model: ModelChoice, question: str, hits: list[dict[str, Any]]) -> Reply:
+def answer_request(model: ModelChoice, question: str, hits: list[dict[str, Any]]) -> Request:
     content = f"{numbered(hits, 2 * model.context_window)}\n\nQuestion: {question}"
-    return await models.ask(model, [{"role": "system", "content": _ANSWER}, {"role": "user", "content": content}])
+    return Request.single(_ANSWER, content)
 
 
 def numbered(hits: list[dict[str, Any]], room: int) -> str:

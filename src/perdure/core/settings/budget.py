@@ -1,0 +1,16 @@
+"""[budget]: caps on spending, in dollars."""
+
+from pydantic import Field
+
+from perdure.core.settings.section import Section
+from perdure.core.submission import Dollars
+
+
+class BudgetSettings(Section):
+    turn: Dollars | None = Field(None, description="For a turn with its sub-agents, summaries and review.")
+    day: Dollars | None = Field(None, description="For everything that this home spends in a calendar day.")
+    month: Dollars | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return any((self.turn, self.day, self.month))

@@ -1,0 +1,65 @@
+"""Which models a turn uses: its own, the fallbacks, and those named for side work."""
+
+from typing import TypeVar
+
+from perdure.core.errors import SettingsError
+from perdure.core.secrets import Secrets
+from perdure.core.settings import Settings
+from perdure.core.settings.model import ModelChoice
+
+Choice = TypeVar("Choice", bound=ModelChoice)
+
+
+def side_models(settings: Settings) -> list[ModelChoice]:
+    learning = settings.learning
+    named = (settings.agent.summary_model, settings.search.title_model, learning.review_model, learning.curator_model)
+    return [model for model in named if model]
+
+
+def custom_key_holder(settings: Settings) -> str:
+    """The address that PERDURE_API_KEY belongs to: the first custom server in the settings."""
+    every = [settings.model, *settings.model.fallbacks, *side_models(settings)]
+    return next((each.base_url for each in every if each.base_url and each.provider in ("", "custom")), "")
+
+
+def with_choice(settings: Settings, choice: str, secrets: Secrets, key_holder: str) -> Settings:
+    """The settings with PROVIDER, PROVIDER/NAME or NAME applied, and the model and its fallbacks resolved."""
+    wanted = settings.model.switched(choice, secrets) if choice else settings.model
+    chosen = _resolved(wanted, secrets, key_holder)
+    fallbacks = [_fallback(chosen, each, secrets, key_holder) for each in chosen.fallbacks]
+    return settings.model_copy(update={"model": chosen.model_copy(update={"fallbacks": fallbacks})})
+
+
+def with_side_model(settings: Settings, own: ModelChoice, secrets: Secrets, key_holder: str) -> Settings:
+    """For work that may have a model of its own. A table with neither provider nor address changes only its keys."""
+    main = settings.model
+    if _has_own_server(own, main):
+        side = main.model_copy(update=dict(own))
+    else:
+        side = _with_keys_of(own, main.renamed(own.name or main.name))
+    return settings.model_copy(update={"model": _resolved(side, secrets, key_holder)})
+
+
+def _has_own_server(own: ModelChoice, main: ModelChoice) -> bool:
+    if own.provider == "custom" and main.provider == "custom":
+        return bool(own.base_url)
+    return bool(own.provider or own.base_url)
+
+
+def _with_keys_of(own: ModelChoice, model: Choice) -> Choice:
+    named = {key: getattr(own, key) for key in own.model_dump(exclude_defaults=True, exclude={"name"})}
+    still_looked_up = tuple(key for key in model.looked_up if key not in named)
+    return model.model_copy(update=named | {"looked_up": still_looked_up})
+
+
+def _fallback(main: ModelChoice, fallback: ModelChoice, secrets: Secrets, key_holder: str) -> ModelChoice:
+    if not _has_own_server(fallback, main):
+        fallback = _with_keys_of(fallback, main.switched(fallback.name or main.name, secrets).as_choice())
+    try:
+        return _resolved(fallback, secrets, key_holder)
+    except SettingsError as error:
+        raise SettingsError(f"In model.fallbacks: {error}") from error
+
+
+def _resolved(model: Choice, secrets: Secrets, key_holder: str) -> Choice:
+    return model.resolved(secrets, custom_key=key_holder.rstrip("/") in ("", model.base_url.rstrip("/")))

@@ -1,0 +1,94 @@
+"""HTTP clients for model servers: proxies, certificates, and what a failed connection means."""
+
+import ssl
+from dataclasses import dataclass
+
+import httpx2
+
+from perdure.core.home import Home
+from perdure.core.network import is_loopback
+from perdure.core.settings.model import ModelChoice
+from perdure.llm.errors import ModelAwayError, ModelError, UnreachableError
+
+CONNECT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where one call goes."""
+
+    base_url: str
+    key: str
+    http: httpx2.AsyncClient
+
+
+class Connections:
+    """Clients are made on first use, so that a proxy's bad address fails a call and not the worker."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._clients: dict[tuple[bool, str, bool], httpx2.AsyncClient] = {}
+
+    def to(self, model: ModelChoice, base_url: str) -> httpx2.AsyncClient:
+        # A redirect to another host drops `Authorization`, but not the headers in which the others send their keys.
+        kind = (is_loopback(base_url), model.ca_file, model.protocol in ("chat", "responses"))
+        if kind not in self._clients:
+            self._clients[kind] = self._open(*kind)
+        return self._clients[kind]
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.aclose()
+
+    def _open(self, loopback: bool, ca_file: str, follow_redirects: bool) -> httpx2.AsyncClient:
+        try:
+            context = httpx2.create_ssl_context()
+            if ca_file:
+                context = ssl.create_default_context(cafile=self._home.locate(ca_file))
+        except OSError as error:
+            named = f"{ca_file}, named in model.ca_file" if ca_file else "the certificates in SSL_CERT_FILE"
+            raise ModelError(f"Cannot use {named}: {error.strerror or error}. It must be a PEM file.") from error
+        try:
+            return httpx2.AsyncClient(
+                verify=context,
+                trust_env=not loopback,
+                follow_redirects=follow_redirects,
+                limits=httpx2.Limits(max_connections=1000),
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+                event_hooks={"response": [_refuse_web_page]},
+            )
+        except (ValueError, httpx2.InvalidURL) as error:
+            raise ModelError(
+                "A proxy's address must start with http://, https://, socks5:// or socks5h://. "
+                "Mend ALL_PROXY, HTTPS_PROXY or HTTP_PROXY, then run `perdure down`."
+            ) from error
+
+
+async def _refuse_web_page(response: httpx2.Response) -> None:
+    if response.is_success and "text/html" in response.headers.get("content-type", ""):
+        address = response.url.copy_with(query=None)
+        raise ModelError(f"{address} answered with a web page. Check model.base_url, which usually ends in /v1.")
+
+
+def connection_error(base_url: str, error: BaseException) -> ModelError:
+    """What an SDK's failure to talk to the server means, read from the chain of its causes."""
+    causes = [error]
+    while len(causes) < 20 and (cause := causes[-1].__cause__ or causes[-1].__context__):
+        causes.append(cause)
+    for cause in causes:
+        if isinstance(cause, ModelError):
+            return cause
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return ModelError(
+                f"The certificate of {base_url} is not trusted ({cause.verify_message.rstrip('.')}). "
+                "If an authority of your own signed it, name that authority's PEM file in model.ca_file."
+            )
+        if isinstance(cause, ssl.SSLError) and cause.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            return ModelError(f"{base_url} does not speak TLS. Start model.base_url with http://.")
+        if isinstance(cause, httpx2.InvalidURL):
+            return ModelError(f"{base_url} is not an address ({cause}). Mend model.base_url.")
+    transport = next((cause for cause in causes if isinstance(cause, httpx2.HTTPError)), error)
+    reason = str(transport) or type(transport).__name__
+    if isinstance(transport, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return UnreachableError(f"{base_url} is not answering ({reason}).")
+    return ModelAwayError(f"The connection failed ({reason}).")

@@ -1,0 +1,1 @@
+"""Every model call is counted here, and held back at a budget."""

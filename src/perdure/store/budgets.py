@@ -1,0 +1,101 @@
+"""What has been spent under a cap, and what was allowed beyond it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from perdure.core.ids import GUEST_MARK
+from perdure.store.database import Query, Transaction
+
+_OF_ACCOUNT = "u.turn_id IN (SELECT id FROM turns WHERE root_id = %(account)s OR account = %(account)s)"
+
+
+@dataclass(frozen=True)
+class Cap:
+    name: Literal["turn", "day", "month"]
+    amount: float
+    scope: str
+    account: str = ""  # for a turn's cap
+    since: datetime | None = None  # for the others
+    until: datetime | None = None
+
+    @property
+    def calls(self) -> str:
+        """The condition on rows of `usage`, named u, that count against it."""
+        return _OF_ACCOUNT if self.account else "u.created_at >= %(since)s"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """In dollars or in tokens."""
+
+    spent: float
+    limit: float
+    held: float  # for the calls in flight
+
+    @property
+    def is_reached(self) -> bool:
+        return self.spent >= self.limit * (1 - 1e-9)  # sums of floats fall short
+
+    @property
+    def has_room(self) -> bool:
+        return self.spent + self.held < self.limit * (1 - 1e-9)
+
+
+@dataclass(frozen=True)
+class Item:
+    purpose: str
+    model: str
+    calls: int
+    cost: float
+
+
+async def lock(tx: Transaction) -> datetime:
+    """Let one call at a time claim money, and give the time. Take this before any turn's lock."""
+    now: datetime = (await tx.one("SELECT pg_advisory_xact_lock(70, 0), now() AS now"))["now"]
+    return now
+
+
+async def standing(db: Query, cap: Cap) -> Standing:
+    """A call in flight is held to cost its reservation, and no less than the dearest call so far."""
+    row = await db.one(
+        f"""WITH calls AS (SELECT * FROM usage u WHERE {cap.calls}),
+                 dearest AS (SELECT max(cost) AS cost FROM calls WHERE state = 'reported')
+            SELECT (SELECT coalesce(sum(cost), 0) FROM calls WHERE state <> 'open') AS spent,
+                   (SELECT coalesce(sum(coalesce(greatest(reserved, dearest.cost), 'infinity')), 0)
+                    FROM calls, dearest WHERE state = 'open') AS held,
+                   (SELECT coalesce(sum(amount), 0) FROM budget_grants WHERE scope = %(scope)s) AS granted""",
+        vars(cap),
+    )
+    return Standing(row["spent"], cap.amount + row["granted"], row["held"])
+
+
+async def tokens_standing(db: Query, root_id: str, limit: int) -> Standing:
+    """Of a turn and its sub-agents."""
+    row = await db.one(
+        """WITH calls AS (
+               SELECT u.state, u.prompt_tokens::bigint + u.completion_tokens AS tokens
+               FROM turns t JOIN usage u ON u.turn_id = t.id WHERE t.root_id = %s),
+           largest AS (SELECT max(tokens) AS tokens FROM calls WHERE state = 'reported')
+           SELECT (SELECT coalesce(sum(tokens), 0) FROM calls WHERE state <> 'open') AS spent,
+                  (SELECT coalesce(sum(greatest(calls.tokens, largest.tokens)), 0)
+                   FROM calls, largest WHERE state = 'open') AS held""",
+        [root_id],
+    )
+    return Standing(float(row["spent"]), limit, float(row["held"]))
+
+
+async def items(db: Query, cap: Cap) -> list[Item]:
+    """What the money went on, the dearest first."""
+    rows = await db.all(
+        f"""SELECT CASE WHEN strpos(u.owner, %(guest)s) > 0 THEN 'guest' ELSE u.purpose END AS purpose, u.model,
+                   count(*) AS calls, sum(u.cost) AS cost
+            FROM usage u WHERE {cap.calls} AND u.state <> 'open' AND u.cost > 0 GROUP BY 1, 2 ORDER BY 4 DESC""",
+        vars(cap) | {"guest": GUEST_MARK},
+    )
+    return [Item(**row) for row in rows]
+
+
+async def grant(tx: Transaction, scope: str, amount: float) -> None:
+    raised = "(scope) DO UPDATE SET amount = budget_grants.amount + excluded.amount"
+    await tx.insert("budget_grants", {"scope": scope, "amount": amount}, on_conflict=raised)
