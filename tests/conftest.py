@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.hosted.server import Hosted
 from tests.support.model import ScriptedModel
 from tests.support.stack import Agent, Stack, forget_callers_settings
 
@@ -36,6 +37,13 @@ def model():
     scripted = ScriptedModel()
     yield scripted
     scripted.close()
+
+
+@pytest.fixture
+def hosted():
+    server = Hosted()
+    yield server
+    server.close()
 
 
 @pytest.fixture

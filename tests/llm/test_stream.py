@@ -5,7 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.llm.errors import ContextOverflowError, ModelAwayError, ModelError, classify
+from perdure.llm.errors import (
+    ContextOverflowError,
+    ModelAwayError,
+    ModelError,
+    OutOfCreditError,
+    RateLimitError,
+    RefusedError,
+    classify,
+)
 from perdure.llm.stream import Assembler, parse_arguments
 from tests.support.model import delta
 
@@ -69,11 +77,40 @@ def test_a_server_that_ignores_stream_is_understood():
     [
         (400, "context_length_exceeded", ContextOverflowError),
         (400, "prompt is too long: 9 tokens > 8 maximum", ContextOverflowError),
-        (400, "invalid JSON in arguments", ModelError),
-        (429, "insufficient_quota", ModelError),
-        (429, "too many tokens per minute", ModelAwayError),
+        (400, "invalid JSON in arguments", RefusedError),
+        (429, "insufficient_quota", OutOfCreditError),
+        (429, "too many tokens per minute", RateLimitError),
+        (400, "Your credit balance is too low to access the Anthropic API", OutOfCreditError),
+        (400, "Your input exceeds the context window of this model", ContextOverflowError),
+        (
+            400,
+            "This model's maximum prompt length is 131072 but the request contains 140000 tokens",
+            ContextOverflowError,
+        ),
+        (500, "Conversation roles must alternate user/assistant/user/assistant/...", RefusedError),
         (529, "overloaded", ModelAwayError),
     ],
 )
 def test_errors_are_sorted_by_what_to_do(status, message, kind):
     assert type(classify(status, {"error": {"message": message}}, {})) is kind
+
+
+@pytest.mark.parametrize(
+    "raw", ['{"error": {"message": "tools.0: too long"}}', "tools.0: too long", {"message": "tools.0: too long"}]
+)
+def test_a_routers_error_gives_the_providers_cause(raw):
+    body = {"error": {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}}
+    assert str(classify(None, body, {})) == "HTTP 400: Provider returned error: tools.0: too long"
+
+
+def test_geminis_delay_is_read_from_its_body():
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "41s"}]
+    assert classify(429, [{"error": {"message": "quota", "details": details}}], {}).retry_after == 41
+
+
+@pytest.mark.parametrize(
+    ("finish", "cut"),
+    [("stop", ""), ("eos", ""), ("end_turn", ""), ("tool_calls", ""), ("sensitive", "sensitive"), ("length", "length")],
+)
+def test_any_finish_reason_but_the_usual_ones_marks_the_reply_as_cut(finish, cut):
+    assert assemble(wire(delta(finish, content="Half")), 50).cut == cut

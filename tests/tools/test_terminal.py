@@ -65,5 +65,5 @@ def test_a_background_command_can_be_killed(agent):
 def test_only_a_small_model_may_leave_out_the_dot_before_a_program(agent):
     steps = sh("echo 'echo ran' > mine; chmod +x mine"), sh("mine")
     assert "not found" in agent.use(*steps)[1]
-    agent.configure(model={"context_window": 8000})
+    agent.configure(model={"small": True})
     assert agent.use(*steps)[1] == "ran\n"

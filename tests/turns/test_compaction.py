@@ -1,5 +1,9 @@
 import json
+import re
 
+import pytest
+
+from perdure.core.errors import PerdureError
 from tests.support.model import Raw, call, calls, refuse, say, sh
 
 
@@ -47,7 +51,7 @@ def test_the_provider_saying_so_triggers_compaction(agent, model):
 
     def respond(request):
         if summarising(request):
-            return refuse(500)  # an excerpt stands in
+            return say("the summary")
         return overflow if len(json.dumps(request.messages)) > 60_000 else say("fine")
 
     model.respond = respond
@@ -69,3 +73,48 @@ def test_a_request_that_can_never_fit_fails_with_the_cause(agent, model):
     model.script(refuse(400, "This model's maximum context length is 4096 tokens"))
     turn = agent.run()
     assert turn.status == "failed" and "does not fit" in turn.error
+
+
+def with_instructions(agent, model):
+    """A session that is one long message short of a compaction."""
+    agent.configure(model={"context_window": 20_000})
+    session = None
+    for number in range(6):
+        session = agent.run(f"{'filler ' * 600}RULE-{number} {'filler ' * 600}", session=session).session
+    return session
+
+
+@pytest.mark.parametrize(
+    "fault", [refuse(429), refuse(503), Raw(["[DONE]"]), say("")], ids=["429", "503", "cut", "empty"]
+)
+def test_a_summary_is_retried_like_any_call_and_sees_all_that_the_user_said(agent, model, fault):
+    session, faults = with_instructions(agent, model), [fault]
+
+    def respond(request):
+        if not summarising(request):
+            return say("fine")
+        return faults.pop() if faults else say(" ".join(re.findall(r"RULE-\d", request.user)))
+
+    model.respond = respond
+    assert agent.run("a" * 12_000, session=session).reply == "fine"
+    assert not faults and "A summary" in model.requests[-1].messages[1]["content"]
+    assert set(re.findall(r"RULE-\d", json.dumps(model.requests[-1]))) == {f"RULE-{n}" for n in range(6)}
+
+
+def test_without_a_summary_nothing_leaves_the_context(agent, model):
+    session = with_instructions(agent, model)
+    model.respond = lambda request: refuse(400, "not today") if summarising(request) else say("fine")
+    assert "not today" in agent.run("a" * 12_000, session=session).error
+    with pytest.raises(PerdureError, match="not today"):
+        agent.client.request("POST", f"/v1/sessions/{session}/compress")
+    assert agent.sql("SELECT digest FROM sessions WHERE id = %s", session) == [{"digest": ""}]
+
+
+@pytest.mark.parametrize(("served", "writers"), [(True, {"cheap"}), (False, {"cheap", "scripted"})])
+def test_a_cheaper_model_writes_the_summary_if_it_can(agent, model, served, writers):
+    session = with_instructions(agent, model)
+    agent.configure(agent={"summary_model": "cheap"})
+    model.respond = lambda request: say("fine") if served or request["model"] != "cheap" else refuse(404)
+    assert agent.run("a" * 12_000, session=session).reply == "fine"
+    assert {request["model"] for request in model.requests if summarising(request)} == writers
+    assert model.requests[-1]["model"] == "scripted"

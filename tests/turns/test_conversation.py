@@ -45,8 +45,8 @@ def test_the_prompt_and_tools_stay_the_same_until_the_user_changes_them(agent, m
     assert "Eddie" in third.system
 
 
-def test_a_small_context_gets_a_lean_request(agent, model):
-    agent.configure(model={"context_window": 4096})
+def test_a_small_model_gets_a_lean_request(agent, model):
+    agent.configure(model={"context_window": 4096, "small": True})
     agent.run()
     assert model.requests[0].size < 1600
     assert "terminal" in model.requests[0].tools
@@ -223,3 +223,24 @@ def test_a_workspace_inside_the_home_gets_nothing_from_a_repository_around_it(ag
         shutil.rmtree(around / ".agents")
         (around / "AGENTS.md").unlink()
     assert "dotfiles" not in model.requests[0].system
+
+
+@pytest.mark.parametrize("mode", ["steer", "queue"])
+def test_a_redirect_is_seen_before_anything_that_was_waiting_is_acted_on(agent, model, mode):
+    model.in_order(sh("touch begun; sleep 60"), say("stopped"))
+    turn = agent.submit()
+    until((agent.workspace / "begun").exists)
+    waiting = agent.submit("then deploy", session=turn.session, mode=mode, yes=True)
+    last = agent.run("STOP", session=turn.session, mode="redirect")
+    said = [message["content"] for message in model.requests[1].messages if message["role"] == "user"]
+    assert (said, len(model.requests)) == (["go", "then deploy", "STOP"], 2)
+    assert (agent.wait(turn).status, agent.wait(waiting).turn, last.reply) == ("cancelled", last.turn, "stopped")
+
+
+def test_a_stop_drops_what_was_meant_to_steer_the_turn(agent, model):
+    model.in_order(sh("touch begun; sleep 60"), say("deployed"))
+    turn = agent.submit()
+    until((agent.workspace / "begun").exists)
+    steering = agent.submit("then deploy", session=turn.session, mode="steer")
+    agent.client.stop(turn.turn)
+    assert (agent.wait(steering).status, len(model.requests)) == ("cancelled", 1)

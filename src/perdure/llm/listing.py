@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
+from perdure.core.providers import PROVIDERS
 from perdure.core.settings.model import ModelChoice, Price
 from perdure.llm.connections import Endpoint
 
@@ -44,13 +45,18 @@ def root_of(base_url: str) -> str:
     return re.sub(r"/v1(beta)?$", "", base_url.rstrip("/"))
 
 
+def older_key_header(endpoint: Endpoint) -> dict[str, str]:
+    """Anthropic takes a bearer token. Other servers of Messages may know only the header that it once used."""
+    return {} if endpoint.base_url == PROVIDERS["anthropic"].base_url else {"x-api-key": endpoint.key}
+
+
 async def list_models(model: ModelChoice, endpoint: Endpoint) -> dict[str, Listed]:
     """By name. Empty if the server has no list."""
     url = f"{endpoint.base_url.rstrip('/')}/models"
     headers = {"authorization": f"Bearer {endpoint.key}"}
     if model.protocol == "messages":
         url = f"{root_of(endpoint.base_url)}/v1/models?limit=1000"
-        headers = {"x-api-key": endpoint.key, "anthropic-version": "2023-06-01"}
+        headers |= {"anthropic-version": "2026-10-21"} | older_key_header(endpoint)
     elif model.protocol == "gemini":
         url = f"{root_of(endpoint.base_url)}/v1beta/models?pageSize=1000"
         headers = {"x-goog-api-key": endpoint.key}

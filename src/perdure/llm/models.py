@@ -1,6 +1,7 @@
 """One call to a model, over whichever protocol it speaks. Waiting and trying again is the caller's business."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ Choice = TypeVar("Choice", bound=ModelChoice)
 OnPiece = Callable[[PieceKind, str], Awaitable[None]]
 MAX_REPLY_CHARACTERS = 50_000_000
 _LOADING_SECONDS = 20
+_ABOUT_THE_REQUEST = re.compile(r"\b(model|item)\b", re.I)  # and so not about the path
 _NO_KEY = "none"  # the SDKs want one
 
 
@@ -147,7 +149,7 @@ class Models:
             try:
                 return await self._stream(model, endpoint, request, attempt)
             except RefusedError as error:
-                if error.status not in (404, 405, 501) or model.name in str(error):
+                if error.status not in (404, 405, 501) or _ABOUT_THE_REQUEST.search(str(error)):
                     raise
         reply = await self._stream(model.model_copy(update={"api": "chat"}), endpoint, request, attempt)
         self._without_responses.add(model.base_url)

@@ -12,7 +12,7 @@ from pydantic_ai.providers.anthropic import AnthropicProvider
 from perdure.core.settings.model import ModelChoice
 from perdure.llm import caching
 from perdure.llm.connections import Endpoint
-from perdure.llm.listing import root_of
+from perdure.llm.listing import older_key_header, root_of
 from perdure.llm.protocols.direct import Direct
 from perdure.llm.types import Model, Request
 
@@ -34,9 +34,13 @@ def connect(model: ModelChoice, endpoint: Endpoint) -> Model:
 
 @lru_cache(maxsize=64)
 def _inner(name: str, endpoint: Endpoint) -> AnthropicModel:
-    http = endpoint.http
     client = AsyncAnthropic(
-        base_url=root_of(endpoint.base_url), api_key=endpoint.key, max_retries=0, http_client=http, timeout=http.timeout
+        base_url=root_of(endpoint.base_url),
+        api_key=endpoint.key,
+        default_headers=older_key_header(endpoint),
+        max_retries=0,
+        http_client=endpoint.http,
+        timeout=endpoint.http.timeout,
     )
     provider = AnthropicProvider(anthropic_client=client)
     return AnthropicModel(name, provider=provider, profile=merge_profile(provider.model_profile(name), _NO_OWN_RETRY))
