@@ -2,7 +2,7 @@
 
 from cyclopts import App
 
-from perdure.cli.output import Flag, Json, print_json, print_rows, say
+from perdure.cli.output import Flag, Json, print_json, print_rows, say, tell
 from perdure.client import SyncClient
 
 app = App(name="pairing", help="Let people in from chat platforms.")
@@ -24,6 +24,8 @@ def approve(code: str, *, owner: Flag = False, json: Json = False) -> None:
     """Let in whoever was given this code: as a guest or, with --owner, as yourself."""
     with SyncClient() as client:
         done = client.request("POST", "/v1/pairing/approve", {"code": code, "as_owner": owner})
+    if demoted := done.get("demoted"):
+        tell(f"{demoted} counted as yours and is now a guest. If it is yours, name it under `owner` in config.toml.")
     return print_json(done) if json else say("Let in {name} ({platform} {account}) as {role}.".format(**done))
 
 

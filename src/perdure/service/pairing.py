@@ -47,14 +47,21 @@ async def everyone(caller: Caller) -> list[dict[str, Any]]:
 
 @route("POST", "/v1/pairing/approve")
 async def approve(caller: Caller, body: Admission) -> dict[str, Any]:
-    """Let in the account that was given this code, as a guest or as one of the owner's own."""
+    """Let in the account that was given this code, as a guest or as one of the owner's own.
+
+    `demoted` names the account in `allow`, if any, that counted as the owner's until now and is a guest from here on.
+    """
+    presumed = (await roster_of(caller)).presumed_owner()
     async with caller.db.transaction() as tx:
         if not (row := await gateway_people.take_code(tx, caller.owner, "pairing", body.code)):
             raise NotFoundError("That code is unknown or has expired. `perdure pairing list` shows who waits.")
         person, place = caller.owner if body.as_owner else None, (caller.owner, row["platform"])
         await gateway_people.save_account(tx, *place, row["account"], name=row["name"], paired=True, person=person)
         await gateway_mail.post(tx, *place, row["chat"], f"paired:{row['code']}", text="You are in. Send a message.")
-    return {name: row[name] for name in ("platform", "account", "name")} | {"role": "owner" if person else "guest"}
+    admitted = {name: row[name] for name in ("platform", "account", "name")} | {"role": "owner" if person else "guest"}
+    if body.as_owner and presumed:
+        admitted["demoted"] = " ".join(presumed)
+    return admitted
 
 
 @route("POST", "/v1/pairing/revoke")
@@ -89,4 +96,7 @@ async def link(caller: Caller, body: Link) -> dict[str, str]:
         if own == owner != person:
             raise UsageError("This is the owner's account. Send /link here, and enter its code from the other one.")
         await gateway_people.save_account(tx, owner, body.platform, body.account, paired=False, person=person)
+        # The link makes an owner, which ends the presumption that the linking account rests on.
+        if person == owner and (presumed := roster.presumed_owner()):
+            await gateway_people.save_account(tx, owner, *presumed, paired=False, person=owner)
     return {"person": person}

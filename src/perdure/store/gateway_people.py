@@ -21,6 +21,13 @@ async def save_account(db: Query, owner: str, platform: str, account: str, **col
         """(owner, platform, account) DO UPDATE
            SET paired = gateway_accounts.paired OR excluded.paired, person = excluded.person""",
     )
+    if columns.get("person") == owner:
+        await db.insert("gateway_claims", {"owner": owner}, "DO NOTHING")
+
+
+async def is_claimed(db: Query, owner: str) -> bool:
+    """Whether an account has ever been paired or linked as the owner's."""
+    return bool(await db.first("SELECT 1 AS found FROM gateway_claims WHERE owner = %s", [owner]))
 
 
 async def remove_account(db: Query, owner: str, platform: str, account: str) -> bool:

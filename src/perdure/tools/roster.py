@@ -23,11 +23,22 @@ class Roster:
     settings: GatewaySettings
     accounts: dict[Place, Row]
     chats: list[Row]
+    claimed: bool  # whether an account has ever been paired or linked as the owner's
 
     @classmethod
     async def load(cls, db: Query, owner: str, settings: GatewaySettings) -> "Roster":
         accounts = {(row["platform"], row["account"]): row for row in await gateway_people.accounts(db, owner)}
-        return cls(owner, settings, accounts, await gateway_people.chats(db, owner))
+        chats = await gateway_people.chats(db, owner)
+        return cls(owner, settings, accounts, chats, await gateway_people.is_claimed(db, owner))
+
+    def configured_owners(self) -> list[Place]:
+        """The accounts that are the owner's by config.toml."""
+        return self.settings.owner_accounts(self.claimed)
+
+    def presumed_owner(self) -> Place | None:
+        """The account that is the owner's only because no other is allowed and no owner exists."""
+        named = self.settings.owner_accounts(claimed=True)
+        return next((each for each in self.configured_owners() if each not in named), None)
 
     def guest(self, platform: str, name: str) -> str:
         return f"{self.owner[:50]}{_GUEST}{platform}.{hashlib.sha256(name.encode()).hexdigest()[:20]}"
@@ -37,7 +48,7 @@ class Roster:
         if not (table := self.settings.platforms().get(platform)):
             return None
         account = table.canonical(account)
-        if (platform, account) in self.settings.owner_accounts():
+        if (platform, account) in self.configured_owners():
             return self.owner
         row = self.accounts.get((platform, account), {})
         if row.get("paired") or account in map(table.canonical, table.allow):
@@ -67,7 +78,7 @@ class Roster:
         ]
         tables = self.settings.platforms()
         if person == self.owner and not session:
-            found += [own for own in self.settings.owner_accounts() if own[0] in tables and tables[own[0]].addressable]
+            found += [own for own in self.configured_owners() if own[0] in tables and tables[own[0]].addressable]
         return [place for place in dict.fromkeys(found) if place[0] in tables]
 
     def resolve(self, person: str, target: str) -> Place | None:

@@ -191,12 +191,17 @@ class GatewaySettings(Section):
         """Those that are switched on."""
         return {name: table for name in PLATFORMS if (table := getattr(self, name)) and table.enabled}
 
-    def owner_accounts(self) -> list[tuple[str, str]]:
-        """(platform, account) pairs. Where none is named and one account in all is allowed, it is the owner's."""
+    def owner_accounts(self, claimed: bool = False) -> list[tuple[str, str]]:
+        """The (platform, account) pairs that these settings make the owner's.
+
+        While there is no owner, either named here or `claimed` by pairing, the only allowed account is the owner's.
+        """
         tables = {name: table for name in PLATFORMS if (table := getattr(self, name))}
         named = [(name, table.canonical(each)) for name, table in tables.items() for each in table.owner]
+        if named or claimed:
+            return named
         allowed = [(name, table.canonical(each)) for name, table in tables.items() for each in table.allow]
-        return named or (allowed if len(allowed) == 1 else [])
+        return allowed if len(allowed) == 1 else []
 
 
 PLATFORMS: dict[str, type[PlatformSettings]] = {
