@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import socket
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -13,6 +13,8 @@ import httpx2
 
 from perdure import __version__
 from perdure.core.settings.tools import WebSettings
+from perdure.store.turns import Turn
+from perdure.tools.roster import is_guest
 from perdure.tools.tool import ToolError
 
 MAX_BODY_BYTES = 20_000_000
@@ -22,6 +24,10 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _ALSO_PRIVATE = (ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32"))
 
 Resolver = Callable[[str, int], Awaitable[list[str]]]
+
+
+class PrivateAddressError(ToolError):
+    """The host is at an address that is neither public nor allowed."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +78,37 @@ async def checked_addresses(url: httpx2.URL, allow: list[str], resolve: Resolver
         raise ToolError(f"Cannot find the host {host}: {error}") from None
     for address in addresses:
         if not is_public(address) and not any(_allowed(rule, host, port, address) for rule in allow):
-            raise ToolError(
+            raise PrivateAddressError(
                 f"Refused: {host} is at {address}, a private or link-local address. "
                 f'The user can permit it by adding "{host}:{port}" to tools.web.allow in config.toml.'
             )
     return addresses
+
+
+async def fetch_for(
+    turn: Turn,
+    address: str,
+    method: str = "GET",
+    headers: dict[str, str] | None = None,
+    body: bytes | None = None,
+    trusted: Sequence[str] = (),
+) -> Fetched:
+    """Fetch with a turn's rights, as every tool must. `trusted` hosts are services that the tool itself chose.
+
+    tools.web.allow opens the owner's network to the owner alone. A guest's sub-agents and jobs are the guest's turns.
+    """
+    web = turn.settings.tools.web
+    guest = is_guest(turn.owner)
+    allow = [*trusted] if guest else [*web.allow, *trusted]
+    try:
+        return await fetch(address, web.model_copy(update={"allow": allow}), method, headers, body)
+    except PrivateAddressError:
+        if not guest:
+            raise
+        # The usual refusal would tell a guest where the owner's hosts are.
+        raise ToolError(
+            f"Refused: {address} leads to a private address. Only public sites can be read in this chat."
+        ) from None
 
 
 async def fetch(

@@ -14,7 +14,7 @@ from perdure.core.text import decode
 from perdure.store import edits
 from perdure.tools.context import ToolContext
 from perdure.tools.documents import pdf_text
-from perdure.tools.fetching import Fetched, fetch
+from perdure.tools.fetching import Fetched, fetch_for
 from perdure.tools.files import edit, writable
 from perdure.tools.tool import Result, ToolError, tool
 
@@ -64,7 +64,7 @@ def readable_text(got: Fetched) -> str:
 
 
 async def _get(ctx: ToolContext, url: str) -> Fetched:
-    got = await fetch(url if "://" in url else f"https://{url}", ctx.turn.settings.tools.web)
+    got = await fetch_for(ctx.turn, url if "://" in url else f"https://{url}")
     if got.status >= 400:
         raise ToolError(f"{got.url} answered HTTP {got.status}.")
     return got
@@ -101,7 +101,7 @@ async def http_request(
         await ctx.require_approval(f"DELETE {url}", "deletes something on a server")
     if method not in ("GET", "HEAD", "OPTIONS"):
         await ctx.begin_once()
-    got = await fetch(url, ctx.turn.settings.tools.web, method, sent, None if body is None else body.encode())
+    got = await fetch_for(ctx.turn, url, method, sent, None if body is None else body.encode())
     shown = "".join(f"{name}: {value}\n" for name, value in got.headers.items() if name != "set-cookie")
     text = await asyncio.to_thread(_text, got)
     return Result(f"HTTP {got.status} {got.url}\n{shown}\n{text}", got.status < 400, {"status": got.status})

@@ -9,7 +9,7 @@ import httpx2
 from pydantic import Field
 
 from perdure.tools.context import ToolContext
-from perdure.tools.fetching import fetch
+from perdure.tools.fetching import fetch_for
 from perdure.tools.tool import ToolError, tool
 
 
@@ -43,11 +43,9 @@ async def web_search(ctx: ToolContext, query: str, limit: Annotated[int, Field(g
 async def _ask(
     ctx: ToolContext, service: str, url: httpx2.URL, headers: dict[str, str], hints: dict[int, str]
 ) -> dict[str, Any]:
-    web = ctx.turn.settings.tools.web
     # The user named this host, so it may be a private one.
     own = f"{url.host}:{url.port}" if url.port else url.host
-    trusting = web.model_copy(update={"allow": [*web.allow, own]})
-    got = await fetch(str(url), trusting, headers={"accept": "application/json"} | headers)
+    got = await fetch_for(ctx.turn, str(url), headers={"accept": "application/json"} | headers, trusted=[own])
     if got.status != 200:
         raise ToolError(f"{service} answered HTTP {got.status}. {hints.get(got.status, 'Try again later.')}")
     try:
