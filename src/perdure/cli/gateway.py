@@ -1,6 +1,7 @@
 """gateway: running the chat platforms, setting them up, and seeing how they are."""
 
 import getpass
+import re
 import sys
 from typing import Annotated, Any
 
@@ -14,8 +15,10 @@ from perdure.core.home import Home
 from perdure.core.secrets import Secrets, save_key
 from perdure.core.settings.gateway import PLATFORMS, GatewaySettings
 from perdure.core.settings.section import suggest
+from perdure.core.text import one_line
 
 app = App(name="gateway", help="Connect chat platforms. With no command, run them in the foreground.")
+MessageId = Annotated[str, Parameter(help="As `perdure gateway status` shows it.")]
 
 
 @app.default
@@ -52,21 +55,50 @@ def stop(*, json: Json = False) -> None:
 
 @app.command
 def status(*, json: Json = False) -> None:
-    """Show each platform's connection, and the messages that wait or were refused."""
+    """Show each platform's connection, and the messages that wait, were refused or may not have arrived."""
     from perdure.gateway import process
 
     home = Home.find()
     found, settings = process.running(home), config.load(home).gateway
     with SyncClient() as client:
         backlog = {row["platform"]: row for row in client.get("/v1/gateway/backlog")}
+        messages = client.get("/v1/gateway/outbox")
     states = dict.fromkeys(backlog, "not configured") | dict.fromkeys(settings.platforms(), "stopped")
     states |= _problems(home, settings) | (found["platforms"] if found else {})
     idle = {"pending": 0, "failed": 0, "last_error": None}
     rows = [{"platform": name, "state": state} | idle | backlog.get(name, {}) for name, state in states.items()]
     if json:
-        return print_json({"running": bool(found), "pid": found and found["pid"], "platforms": rows})
+        return print_json(
+            {"running": bool(found), "pid": found and found["pid"], "platforms": rows, "messages": messages}
+        )
     tell(f"The gateway is running (pid {found['pid']})." if found else "The gateway is not running.")
-    return print_rows(rows, ["platform", "state", *idle], False, "No platform is set up. Run `perdure gateway setup`.")
+    print_rows(rows, ["platform", "state", *idle], False, "No platform is set up. Run `perdure gateway setup`.")
+    if messages:
+        tell("Not delivered. `perdure gateway retry ID` sends one again, and `perdure gateway drop ID` gives it up:")
+        shown = [each | {"id": each["id"][:8], "text": one_line(each["text"], 40)} for each in messages]
+        print_rows(shown, ["id", "platform", "chat", "state", "text", "error"], False, "")
+    return None
+
+
+@app.command
+def retry(id: MessageId, *, json: Json = False) -> None:
+    """Send a message again that waits, was refused or may not have arrived."""
+    message = _act_on(id, "retry")
+    return print_json(message) if json else say("It is queued for {platform}:{chat}.".format(**message))
+
+
+@app.command
+def drop(id: MessageId, *, json: Json = False) -> None:
+    """Give up a message for good, so that those behind it are sent."""
+    message = _act_on(id, "drop")
+    return print_json(message) if json else say("Dropped the message to {platform}:{chat}.".format(**message))
+
+
+def _act_on(message_id: str, action: str) -> dict[str, Any]:
+    if not re.fullmatch(r"[0-9a-fA-F-]+", message_id):
+        raise UsageError(f"{message_id!r} is not a message's id. `perdure gateway status` lists them.")
+    with SyncClient() as client:
+        return dict(client.request("POST", f"/v1/gateway/outbox/{message_id}/{action}"))
 
 
 @app.command

@@ -6,30 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from perdure.core.chat import Attachment, Incoming
-from perdure.core.errors import PerdureError
 from perdure.core.settings.gateway import PlatformSettings
+from perdure.gateway.faults import RateLimitedError as RateLimitedError  # for adapters that import it from here
+from perdure.gateway.faults import RefusedError
 from perdure.gateway.markup import PLAIN, Dialect, utf16_units
 
 S = TypeVar("S", bound=PlatformSettings)
-
-
-class RefusedError(PerdureError):
-    """The platform will never take this message. Any other failure is tried again."""
-
-
-class RateLimitedError(PerdureError):
-    def __init__(self, seconds: float) -> None:
-        super().__init__(f"The platform asks to wait {seconds:g} s.")
-        self.seconds = seconds
-
-
-def http_fault(status: int, detail: object, headers: Mapping[str, str] | None = None) -> Exception:
-    """What an HTTP status means for a message. A wrong key (401) can be put right, so the message is kept."""
-    if status == 429:
-        wait = {name.lower(): value for name, value in (headers or {}).items()}.get("retry-after", "")
-        return RateLimitedError(float(wait) if wait.replace(".", "", 1).isdigit() else 5)
-    kind = RefusedError if 400 <= status < 500 and status not in (401, 408) else ConnectionError
-    return kind(f"HTTP {status}: {str(detail)[:300]}")
 
 
 @dataclass(frozen=True)
@@ -104,5 +86,5 @@ class Adapter(Generic[S]):
         raise RefusedError("Files cannot be fetched from this platform.")
 
     def fault(self, error: Exception) -> Exception:
-        """Turn the library's error into RefusedError or RateLimitedError, where it is one of those."""
+        """Turn the library's error into one of those in `faults`, where it tells what became of the message."""
         return error

@@ -14,7 +14,8 @@ from perdure.core.settings.gateway import VoiceSettings
 from perdure.core.submission import MAX_IMAGE_BYTES
 from perdure.core.text import decode
 from perdure.gateway import voice
-from perdure.gateway.adapter import Adapter, RefusedError
+from perdure.gateway.adapter import Adapter
+from perdure.gateway.faults import RefusedError
 
 MAX_ATTACHMENTS = 10
 _QUOTED_BYTES = 30_000

@@ -11,7 +11,8 @@ from aiohttp import web
 from perdure.core.chat import MAX_FILE_BYTES
 from perdure.core.errors import LimitError, PerdureError
 from perdure.core.settings.gateway import WebhookSettings
-from perdure.gateway.adapter import Inbox, http_fault
+from perdure.gateway.adapter import Inbox
+from perdure.gateway.faults import http_fault
 
 MAX_WEBHOOK_BYTES = 3_000_000
 
@@ -50,6 +51,12 @@ async def call(method: str, url: str, **options: Any) -> Any:
     async with aiohttp.request(method, url, **options) as response:
         await _check(response)
         return await response.json(content_type=None)
+
+
+async def submit(method: str, url: str, **options: Any) -> None:
+    """A call whose status says all. Its body is not read, so no change in that can pass for a failure."""
+    async with aiohttp.request(method, url, **options) as response:
+        await _check(response)
 
 
 async def fetch(url: str, **options: Any) -> bytes:

@@ -9,7 +9,8 @@ from uuid import UUID
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from perdure.core.errors import NotFoundError
+from perdure.core.errors import ConflictError, NotFoundError, UsageError
+from perdure.core.outbox import UndeliveredMessage
 from perdure.core.text import clip
 from perdure.service.gateway_inbox import roster_of
 from perdure.service.routing import Caller, event_stream, route
@@ -18,11 +19,14 @@ from perdure.store.database import Row, Transaction
 from perdure.tools.roster import Roster
 
 SILENT = "[SILENT]"
+MOST_LISTED = 100
 
 
 class Progress(BaseModel):
     state: Literal["sent", "failed"] | None = None
     pieces_sent: int | None = None
+    unconfirmed_sends: int | None = None
+    unconfirmed_piece: int | None = None
     draft: str | None = None
     error: str | None = None
 
@@ -77,6 +81,39 @@ async def file(caller: Caller, message: UUID) -> str:
 async def backlog(caller: Caller) -> list[Row]:
     """For each platform, how many messages wait and how many were refused."""
     return await gateway_mail.backlog(caller.db, caller.owner)
+
+
+@route("GET", "/v1/gateway/outbox")
+async def undelivered(caller: Caller) -> list[UndeliveredMessage]:
+    """Up to 100 messages that wait or were given up."""
+    return await gateway_mail.undelivered(caller.db, caller.owner, MOST_LISTED)
+
+
+@route("POST", "/v1/gateway/outbox/{message}/retry")
+async def retry(caller: Caller, message: str) -> UndeliveredMessage:
+    """Send a message again, and return it as it was. The start of its id is enough."""
+    found = await _undelivered(caller, message)
+    if not found.chat:
+        raise ConflictError(f"That message has no chat to go to. Remove it with: perdure gateway drop {message}")
+    await gateway_mail.retry(caller.db, found.id)
+    return found
+
+
+@route("POST", "/v1/gateway/outbox/{message}/drop")
+async def drop(caller: Caller, message: str) -> UndeliveredMessage:
+    """Give up a message for good, so that its chat goes on, and return it as it was. The start of its id is enough."""
+    found = await _undelivered(caller, message)
+    await gateway_mail.drop(caller.db, caller.owner, found.id)
+    return found
+
+
+async def _undelivered(caller: Caller, id_start: str) -> UndeliveredMessage:
+    found = await gateway_mail.undelivered(caller.db, caller.owner, 2, id_start.lower())
+    if not found:
+        raise NotFoundError(f"No message {id_start} waits or has failed. `perdure gateway status` lists those that do.")
+    if len(found) > 1:
+        raise UsageError(f"Several ids start with {id_start}. `perdure gateway status --json` gives them in full.")
+    return found[0]
 
 
 async def _route_turns(tx: Transaction, roster: Roster) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID
 
+from perdure.core.outbox import UndeliveredMessage
 from perdure.store.database import Query, Row, Transaction
 
 _OUTGOING = """o.id, o.platform, o.chat, o.state, o.turn_id, o.text, o.file_name, o.draft, o.pieces_sent,
@@ -119,12 +120,45 @@ async def file(db: Query, owner: str, row_id: UUID) -> bytes | None:
 
 
 async def advance(db: Query, owner: str, row_id: UUID, columns: dict[str, Any]) -> Row | None:
-    """Record progress, and return the row's state and draft. What has been sent is not kept twice."""
+    """Record progress, and return how the row stands. One that is sent or dropped keeps no text, and stays so."""
     if columns.get("state") == "sent":
         columns = columns | {"text": "", "file": None}
-    changes = ", ".join(f"{name} = %s" for name in columns) or "id = id"
-    sql = f"UPDATE gateway_outbox SET {changes} WHERE owner = %s AND id = %s RETURNING state, draft, pieces_sent"
-    return await db.first(sql, [*columns.values(), owner, row_id])
+    stands = "state, draft, pieces_sent, error, unconfirmed_sends, unconfirmed_piece"
+    if columns:
+        changes = ", ".join(f"{name} = %s" for name in columns)
+        sql = f"UPDATE gateway_outbox SET {changes} WHERE owner = %s AND id = %s AND state <> 'sent' RETURNING {stands}"
+        if row := await db.first(sql, [*columns.values(), owner, row_id]):
+            return row
+    return await db.first(f"SELECT {stands} FROM gateway_outbox WHERE owner = %s AND id = %s", [owner, row_id])
+
+
+async def undelivered(db: Query, owner: str, limit: int, id_start: str = "") -> list[UndeliveredMessage]:
+    """Those that wait, in their order, and then those that were given up, the latest first."""
+    rows = await db.all(
+        """SELECT id, platform, chat, error, created_at, left(coalesce(nullif(text, ''), file_name, ''), 200) AS text,
+                  CASE WHEN state = 'failed' AND unconfirmed_piece IS NOT NULL THEN 'unconfirmed'
+                       ELSE state END AS state
+           FROM gateway_outbox o WHERE owner = %s AND o.state IN ('pending', 'failed') AND starts_with(id::text, %s)
+           ORDER BY CASE o.state WHEN 'pending' THEN position END NULLS LAST, position DESC LIMIT %s""",
+        [owner, id_start, limit],
+    )
+    return [UndeliveredMessage(**row) for row in rows]
+
+
+async def retry(db: Query, row_id: UUID) -> None:
+    """A message that waits keeps its place. One that was given up goes to the end of its chat's queue."""
+    await db.all("UPDATE gateway_outbox SET error = NULL WHERE id = %s AND state = 'pending'", [row_id])
+    await db.all(
+        """UPDATE gateway_outbox SET state = 'pending', error = NULL, position = nextval('gateway_order'),
+               pieces_sent = coalesce(unconfirmed_piece, pieces_sent), unconfirmed_piece = NULL, unconfirmed_sends = 0
+           WHERE id = %s AND state = 'failed'""",
+        [row_id],
+    )
+
+
+async def drop(db: Query, owner: str, row_id: UUID) -> None:
+    """The row stays, as if sent, or its turn's reply would be queued again."""
+    await advance(db, owner, row_id, {"state": "sent", "error": "Dropped by the owner."})
 
 
 async def backlog(db: Query, owner: str) -> list[Row]:

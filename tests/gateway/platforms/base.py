@@ -131,6 +131,7 @@ class StandIn(Platform):
     """A platform's API on loopback. What the real one would refuse is noted in `faults`, and fails the test."""
 
     tls = None
+    lost_answer = None  # a status that takes the place of the answer to every message that was shown
 
     async def open(self):
         self.socket, self.blobs, self.hook_port, self._seen = None, {}, free_port(), {}
@@ -149,10 +150,13 @@ class StandIn(Platform):
             if request.headers.get("upgrade", "").lower() == "websocket":
                 return await self._converse(request)
             is_json = request.content_type == "application/json" and await request.read()
+            shown = len(self.shown)
             answer = await self.answer(request, await request.json() if is_json else await request.post())
         except (AssertionError, LookupError, ValueError) as error:
             self.faults.append(f"{request.method} {request.path}: {error!r}")
             return reply({}, 400)
+        if self.lost_answer and len(self.shown) > shown:
+            return reply({}, self.lost_answer)
         return answer if isinstance(answer, web.StreamResponse) else reply(answer)
 
     async def _converse(self, request):

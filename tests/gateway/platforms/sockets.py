@@ -141,7 +141,12 @@ class Slack(StandIn):
 
 
 class Signal(StandIn):
+    """Sends are answered as by SendV2 in src/api/api.go of bbernhard/signal-cli-rest-api, at 0.100 and at a08db23."""
+
     user, stranger, own = "+15550001", "+15550002", "+15550000"
+    up_to_0_100 = False
+    error = None  # while it is set, every send fails with these words
+    failures = 0
 
     async def open(self):
         await super().open()
@@ -167,12 +172,15 @@ class Signal(StandIn):
             return web.Response(status=204)
         if self.throttled():
             return reply({"error": "rate limit"}, 429, retry_after="1")
+        if self.error:
+            self.failures += 1
+            return reply({"error": self.error}, 400)
         body = json.loads(await request.read())
         assert request.path == "/v2/send" and body["number"] == self.own and len(body["message"].encode()) <= 2048
         self.files += [base64.b64decode(each.rpartition(",")[2]) for each in body.get("base64_attachments", [])]
         if body["message"]:
             self.show("group" if body["recipients"] == ["group.Wnc9PQ=="] else body["recipients"][0], body["message"])
-        return reply([{"timestamp": "1"}], 201)
+        return reply({"timestamp": "1"} if self.up_to_0_100 else [{"timestamp": "1"}], 201)
 
 
 class Mattermost(StandIn):

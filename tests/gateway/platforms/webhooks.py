@@ -155,6 +155,9 @@ class Feishu(Webhook):
 
 
 class BlueBubbles(Webhook):
+    """Failed sends are answered as by routers/messageRouter.ts of BlueBubblesApp/bluebubbles-server, at f2e2286."""
+
+    finds_sent_messages = True  # in the Messages app's database, after it has handed them over
     user, stranger, throttles = "+15550001", "other@example.com", False
 
     async def open(self):
@@ -181,4 +184,7 @@ class BlueBubbles(Webhook):
         elif path != "ping":
             assert path == "message/text" and body["tempGuid"] and body["message"]
             self.show(body["chatGuid"].rpartition(";")[2], body["message"])
+        if path != "ping" and not self.finds_sent_messages:
+            error = {"type": "iMessage Error", "message": "Failed to send message! See attached message error code."}
+            return reply({"status": 500, "message": "Message Send Error", "error": error, "data": None}, 500)
         return {"status": 200}

@@ -11,6 +11,10 @@ from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import BlueBubbles
 from perdure.gateway import web
 from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.gateway.faults import NotSentError, PlatformError, UnconfirmedError
+
+# The server's own failure, and a proxy that tired of waiting for it.
+_AFTER_SENDING = (500, 504, 524)
 
 
 class BlueBubblesAdapter(Adapter[BlueBubbles]):
@@ -54,13 +58,28 @@ class BlueBubblesAdapter(Adapter[BlueBubbles]):
 
     async def send(self, message: Outgoing) -> None:
         body = {"chatGuid": message.chat, "tempGuid": message.key, "message": message.text}
-        await web.call("POST", f"{self._base}/message/text", params=self._login, json=body)
+        await web.submit("POST", f"{self._base}/message/text", params=self._login, json=body)
 
     async def send_file(self, message: Outgoing, file: File) -> None:
         form = aiohttp.FormData({"chatGuid": message.chat, "tempGuid": message.key, "name": file.name})
         form.add_field("attachment", file.content, filename=file.name, content_type=file.media_type)
-        await web.call("POST", f"{self._base}/message/attachment", params=self._login, data=form)
+        await web.submit("POST", f"{self._base}/message/attachment", params=self._login, data=form)
 
     async def download(self, attachment: Attachment) -> bytes:
         url = f"{self._base}/attachment/{quote(attachment.reference, safe='')}/download"
         return await web.fetch(url, params=self._login)
+
+    def fault(self, error: Exception) -> Exception:
+        """The server hands a message to Messages, and then looks for it in that app's database for two minutes.
+
+        If it does not find it there it answers 500, although the message has usually arrived.
+        """
+        if isinstance(error, TimeoutError):
+            return UnconfirmedError("BlueBubbles did not answer in time.")
+        if not isinstance(error, PlatformError):
+            return error
+        if error.status in _AFTER_SENDING or "is already queued to be sent" in str(error):
+            return UnconfirmedError(str(error))
+        if error.status == 404:  # from a tunnel whose server is away
+            return NotSentError(str(error))
+        return error

@@ -10,7 +10,8 @@ from dingtalk_stream import AckMessage, CallbackMessage, ChatbotMessage, SystemH
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import DingTalk
 from perdure.gateway import markup, web
-from perdure.gateway.adapter import Adapter, Outgoing, RateLimitedError, RefusedError
+from perdure.gateway.adapter import Adapter, Outgoing
+from perdure.gateway.faults import RateLimitedError, RefusedError
 
 
 def _parameter(text: str) -> str:

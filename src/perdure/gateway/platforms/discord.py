@@ -13,7 +13,8 @@ from discord.http import Route
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Discord
 from perdure.gateway import markup, web
-from perdure.gateway.adapter import Adapter, File, Outgoing, RefusedError, http_fault
+from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.gateway.faults import RefusedError, http_fault
 
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 

@@ -16,8 +16,9 @@ from imapclient import IMAPClient
 from perdure.core.chat import Attachment
 from perdure.core.settings.gateway import Email
 from perdure.gateway import mail
-from perdure.gateway.adapter import Adapter, File, Outgoing, RefusedError
+from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.connection import back_off
+from perdure.gateway.faults import NotSentError, RefusedError
 
 log = logging.getLogger(__name__)
 MAX_MAIL_BYTES = 30_000_000
@@ -118,5 +119,7 @@ class EmailAdapter(Adapter[Email]):
 
     def fault(self, error: Exception) -> Exception:
         cause = error.recipients[0] if isinstance(error, aiosmtplib.SMTPRecipientsRefused) else error
+        if not isinstance(cause, aiosmtplib.SMTPResponseException):
+            return error
         final = isinstance(cause, aiosmtplib.SMTPRecipientRefused | aiosmtplib.SMTPDataError) and cause.code >= 500
-        return RefusedError(str(cause)) if final else error
+        return RefusedError(str(cause)) if final else NotSentError(str(cause))

@@ -45,8 +45,10 @@ class HomeAssistantAdapter(Adapter[HomeAssistant]):
         )
         if self.settings.notify == "persistent_notification":
             note["notification_id"] = message.key
-            await web.call("POST", f"{self._base}/services/persistent_notification/create", json=note, headers=headers)
+            await web.submit(
+                "POST", f"{self._base}/services/persistent_notification/create", json=note, headers=headers
+            )
         elif service := self.settings.notify.removeprefix("notify."):
-            await web.call("POST", f"{self._base}/services/notify/{service}", json=note, headers=headers)
+            await web.submit("POST", f"{self._base}/services/notify/{service}", json=note, headers=headers)
         reply = {"chat": message.chat, "text": message.text, "id": message.key}
-        await web.call("POST", f"{self._base}/events/perdure_reply", json=reply, headers=headers)
+        await web.submit("POST", f"{self._base}/events/perdure_reply", json=reply, headers=headers)

@@ -13,7 +13,8 @@ import nio
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Matrix
 from perdure.gateway import markup, web
-from perdure.gateway.adapter import Adapter, File, Outgoing, RateLimitedError, RefusedError, http_fault
+from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.gateway.faults import RateLimitedError, RefusedError, http_fault
 
 log = logging.getLogger(__name__)
 _FILES = ("m.image", "m.audio", "m.file", "m.video")

@@ -4,19 +4,26 @@ import base64
 import json
 import re
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import aiohttp
-
-# The public SignalBot has its own reconnection, storage and handlers, which would duplicate the gateway's.
-from signalbot._client.signal_api import SignalAPI
-from signalbot._generated import SendMessageV2, TypingIndicatorRequest
-from signalbot.client import ConnectionMode
 
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Signal
 from perdure.gateway import markup, web
-from perdure.gateway.adapter import Adapter, File, Outgoing, http_fault
+from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.gateway.faults import NotSentError, PlatformError, RefusedError
+
+# The server answers 400 to every failure but a rate limit, so only its words, or signal-cli's, tell them apart.
+_NEVER = re.compile(
+    r"Couldn't process request|Invalid (identifier|phone number|group|Signal group|recipient)|AttachmentInvalid"
+    r"|is not registered|Unregistered user|untrusted|Group not found|not a member in group|not allowed to send",
+    re.I,
+)
+_OFFLINE = re.compile(
+    r"Failed to send message"  # signal-cli cannot reach Signal
+    r"|write tcp|not registered with JSON-RPC|Specified account does not exist"  # signal-cli is not up yet
+)
 
 
 class SignalAdapter(Adapter[Signal]):
@@ -24,19 +31,13 @@ class SignalAdapter(Adapter[Signal]):
 
     async def listen(self) -> None:
         self._base, self._number = self.settings.base_url.rstrip("/"), self.settings.canonical(self.settings.number)
-        url = urlsplit(self._base)
-        mode = ConnectionMode.HTTPS_ONLY if url.scheme == "https" else ConnectionMode.HTTP_ONLY
-        self._api = SignalAPI(url.netloc + url.path, self._number, connection_mode=mode)
-        try:
-            async with (
-                aiohttp.ClientSession() as http,
-                http.ws_connect(f"{self._base}/v1/receive/{self._number}", heartbeat=30) as socket,
-            ):
-                self.inbox.connected()
-                async for frame in socket:
-                    await self._message(json.loads(frame.data).get("envelope", {}))
-        finally:
-            await self._api.close()
+        async with (
+            aiohttp.ClientSession() as http,
+            http.ws_connect(f"{self._base}/v1/receive/{self._number}", heartbeat=30) as socket,
+        ):
+            self.inbox.connected()
+            async for frame in socket:
+                await self._message(json.loads(frame.data).get("envelope", {}))
 
     async def _message(self, envelope: dict[str, Any]) -> None:
         if not (data := envelope.get("dataMessage")):
@@ -63,28 +64,31 @@ class SignalAdapter(Adapter[Signal]):
             )
         )
 
+    async def _post(self, message: Outgoing, attachments: list[str]) -> None:
+        """Only the status counts: the answer is an object up to version 0.100 of the server, and a list after it."""
+        body = {
+            "number": self._number,
+            "recipients": [message.chat],
+            "message": message.text,
+            "base64_attachments": attachments,
+        }
+        await web.submit("POST", f"{self._base}/v2/send", json=body)
+
     async def send(self, message: Outgoing) -> None:
-        await self._api.messages.send(
-            SendMessageV2(number=self._number, recipients=[message.chat], message=message.text)
-        )
+        await self._post(message, [])
 
     async def typing(self, message: Outgoing) -> None:
-        await self._api.messages.start_typing(TypingIndicatorRequest(recipient=message.chat))
+        await web.submit("PUT", f"{self._base}/v1/typing-indicator/{self._number}", json={"recipient": message.chat})
 
     async def send_file(self, message: Outgoing, file: File) -> None:
-        name, content = re.sub("[;,]", "_", file.name), base64.b64encode(file.content).decode()
-        files = [f"data:{file.media_type};filename={name};base64,{content}"]
-        await self._api.messages.send(
-            SendMessageV2(number=self._number, recipients=[message.chat], message="", base64_attachments=files)
-        )
+        name = re.sub("[;,]", "_", file.name)
+        content = base64.b64encode(file.content).decode()
+        await self._post(message, [f"data:{file.media_type};filename={name};base64,{content}"])
 
     async def download(self, attachment: Attachment) -> bytes:
         return await web.fetch(f"{self._base}/v1/attachments/{quote(attachment.reference, safe='')}")
 
     def fault(self, error: Exception) -> Exception:
-        cause = error.__cause__
-        return (
-            http_fault(cause.status, cause.message, cause.headers)
-            if isinstance(cause, aiohttp.ClientResponseError)
-            else error
-        )
+        if not isinstance(error, RefusedError) or error.status != 400 or _NEVER.search(str(error)):
+            return error
+        return NotSentError(str(error)) if _OFFLINE.search(str(error)) else PlatformError(str(error))

@@ -9,9 +9,11 @@ from slack_sdk.web.async_client import AsyncWebClient
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Slack
 from perdure.gateway import markup, web
-from perdure.gateway.adapter import Adapter, File, Outgoing, RefusedError, http_fault
+from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.gateway.faults import NotSentError, RefusedError, http_fault
 
-_PASSING = ("invalid_auth", "token_revoked", "token_expired", "internal_error", "fatal_error", "service_unavailable")
+_NOT_TAKEN = ("invalid_auth", "token_revoked", "token_expired", "service_unavailable")
+_OUTCOME_UNKNOWN = ("internal_error", "fatal_error")
 
 
 class SlackAdapter(Adapter[Slack]):
@@ -89,7 +91,9 @@ class SlackAdapter(Adapter[Slack]):
             return error
         if response.status_code != 200:
             return http_fault(response.status_code, response.data, response.headers)
-        return error if response["error"] in _PASSING else RefusedError(response["error"])
+        if response["error"] in _NOT_TAKEN:
+            return NotSentError(response["error"])
+        return error if response["error"] in _OUTCOME_UNKNOWN else RefusedError(response["error"])
 
 
 def _content(message: Outgoing) -> dict[str, Any]:

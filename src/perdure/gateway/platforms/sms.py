@@ -12,7 +12,8 @@ from twilio.rest import Client
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Sms
 from perdure.gateway import web
-from perdure.gateway.adapter import Adapter, Outgoing, http_fault
+from perdure.gateway.adapter import Adapter, Outgoing
+from perdure.gateway.faults import http_fault
 
 
 class SmsAdapter(Adapter[Sms]):

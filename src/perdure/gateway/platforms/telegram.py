@@ -13,7 +13,8 @@ from telegram.request import HTTPXRequest
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Telegram
 from perdure.gateway import markup
-from perdure.gateway.adapter import Adapter, File, Outgoing, RateLimitedError, RefusedError
+from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError
 
 _FORMAT: dict[str, Any] = {"parse_mode": "HTML", "disable_web_page_preview": True}
 
@@ -103,6 +104,9 @@ class TelegramAdapter(Adapter[Telegram]):
         if isinstance(error, errors.RetryAfter):
             wait: float | timedelta = error.retry_after
             return RateLimitedError(wait.total_seconds() if isinstance(wait, timedelta) else wait)
+        # The library keeps a server error's status only in its text.
+        if isinstance(error, errors.InvalidToken) or str(error).endswith("(503)"):
+            return NotSentError(str(error))
         refused = isinstance(error, errors.BadRequest | errors.Forbidden | errors.ChatMigrated)
         return RefusedError(str(error)) if refused else error
 

@@ -10,7 +10,8 @@ from aibot import WSClient, WSClientOptions
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import WeCom
 from perdure.gateway import markup
-from perdure.gateway.adapter import Adapter, Outgoing, RateLimitedError, RefusedError
+from perdure.gateway.adapter import Adapter, Outgoing
+from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError
 
 _TOO_FAST = ("45009", "45033", "846607")
 
@@ -70,6 +71,8 @@ class WeComAdapter(Adapter[WeCom]):
         return bytes((await self._client.download_file(url, key or None))[0])
 
     def fault(self, error: Exception) -> Exception:
+        if "WebSocket not connected" in str(error):
+            return NotSentError(str(error))
         if not (found := re.search(r"errcode=(\d+)", str(error))):
             return error
         return RateLimitedError(30) if found[1] in _TOO_FAST else RefusedError(str(error))

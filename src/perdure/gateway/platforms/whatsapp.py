@@ -8,12 +8,13 @@ from typing import Any
 import httpx
 from aiohttp.web import Request, Response
 from pywa_async.api import GraphAPIAsync
-from pywa_async.errors import ThrottlingError, WhatsAppError
+from pywa_async.errors import AccountInMaintenanceMode, ServiceUnavailable, ThrottlingError, WhatsAppError
 
 from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import WhatsApp
 from perdure.gateway import markup, web
-from perdure.gateway.adapter import Adapter, File, Outgoing, RateLimitedError, http_fault
+from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.gateway.faults import NotSentError, RateLimitedError, http_fault
 
 _LONGEST_WITH_BUTTONS = 1024
 _EXPIRED_TOKEN = 190
@@ -79,6 +80,8 @@ class WhatsAppAdapter(Adapter[WhatsApp]):
     def fault(self, error: Exception) -> Exception:
         if isinstance(error, ThrottlingError):
             return RateLimitedError(6)  # the documented pace for one recipient
-        if isinstance(error, WhatsAppError) and error.raw_response is not None and error.code != _EXPIRED_TOKEN:
-            return http_fault(error.raw_response.status_code, error.message)
-        return error
+        if not isinstance(error, WhatsAppError) or error.raw_response is None:
+            return error
+        if error.code == _EXPIRED_TOKEN or isinstance(error, ServiceUnavailable | AccountInMaintenanceMode):
+            return NotSentError(error.message)
+        return error if error.is_transient else http_fault(error.raw_response.status_code, error.message)
