@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from perdure.core.errors import UsageError
 from perdure.core.secrets import REDACTED
-from perdure.learning import wording
+from perdure.core.text import one_line
+from perdure.learning import clauses, polarity, wording
 from perdure.learning.trace import Step, Trace
 from perdure.store.database import Row
 
@@ -70,17 +71,56 @@ def fact(trace: Trace, text: str, about_user: bool, quote: str = "") -> Backing:
     parts = [part for said in trace.said for part in (*wording.sentences(said.text), said.text[:MAX_FACT_CHARACTERS])]
     nearest = max(reversed(parts), key=lambda part: (wording.share(text, part), -len(part)), default="")
     close = wording.share(text, quote or nearest) >= 0.5
+    opposite = ""
     if not borrowed and (quote or close):
         found = users_words(trace, quote or nearest)
-        return found if close else Backing(found.source, found.quote, 0.5, True, found.session)
-    if about_user or _ABOUT_USER.match(text):
+        if not (opposite := _opposite_words(trace, text, quote or nearest)):
+            return found if close else Backing(found.source, found.quote, 0.5, True, found.session)
+    personal = about_user or _ABOUT_USER.match(text)
+    shown_by = next((step for step in reversed(trace.steps) if _shows(step, text)), None)
+    if opposite and (personal or quote or not shown_by):
+        raise _reversal(opposite)
+    if personal:
         raise Refusal("A fact about the user must rest on their own words, never on a tool's output. Give a `quote`.")
     if _DEFEAT.search(text):
         raise Refusal("One failure does not show that something is broken for good, so this is not kept.")
-    for step in reversed(trace.steps):
-        if step.succeeded and wording.share(text, f"{step.written} {step.output}") >= 0.4:
-            return Backing(f"call:{step.id}", step.written[:MAX_FACT_CHARACTERS], 0.6, False)
+    if shown_by:
+        return Backing(f"call:{shown_by.id}", shown_by.written[:MAX_FACT_CHARACTERS], 0.6, False)
     raise Refusal("Neither the user's words nor a step that succeeded in this session shows that.")
+
+
+def _shows(step: Step, text: str) -> bool:
+    return step.succeeded and wording.share(text, f"{step.written} {step.output}") >= 0.4
+
+
+def _opposite_words(trace: Trace, text: str, quote: str) -> str:
+    """The user's words that the text contradicts, or ''. They are read in whole sentences, however the quote is cut."""
+    about = clauses.subject(text)
+    spoken = [sentence for said in trace.said for sentence in wording.sentences(said.text)]
+    quoted = wording.quoted_range(spoken, quote)
+    start = quoted.start
+    end = quoted.stop
+    if not about & set(wording.stems(" ".join(spoken[start:end]))):
+        # The quote is about something else, so the user's last words on the subject stand in for it.
+        on_subject = [n for n, sentence in enumerate(spoken) if about & set(wording.stems(sentence))]
+        if not on_subject:
+            return ""
+        start = max(reversed(on_subject), key=lambda n: wording.share(text, spoken[n]))
+        end = start + 1
+    if end < len(spoken) and not any(clause.terms for clause in clauses.parse(spoken[end])):
+        end += 1  # "Coffee? I hate it."
+    passage = " ".join(spoken[start:end])
+    later = [sentence for sentence in spoken[end:] if about & set(wording.stems(sentence))]
+    if not polarity.contradicts(text, "\n".join(spoken[start:end]), later):
+        return ""
+    return next((each for each in reversed(later) if polarity.contradicts(text, "", [each])), passage)
+
+
+def _reversal(words: str) -> Refusal:
+    return Refusal(
+        f"Not saved: that reads as the opposite of what the user said, “{one_line(words, 300)}”. "
+        "Save what they meant, in wording close to theirs, with any negation kept."
+    )
 
 
 def new_skill(trace: Trace, body: str) -> list[Row]:
@@ -109,6 +149,9 @@ def patch(trace: Trace, before: str, after: str, quote: str = "") -> list[Row]:
         return [step.cited() for step in worked]
     if quote:
         backing = users_words(trace, quote)
+        for line in set(added.splitlines()) - set(old):
+            if wording.share(line, quote) >= 0.5 and (opposite := _opposite_words(trace, line, quote)):
+                raise _reversal(opposite)
         return [{"source": backing.source, "quote": backing.quote}]
     failed = [s for s in trace.steps if not s.ok and wording.share(added, f"{s.written} {s.output}") >= 0.25]
     if (

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
 
 _WORD = re.compile(r"[^\W_]+")
 # Scripts that put no spaces between words.
@@ -57,3 +59,14 @@ def quotes(text: str, quote: str) -> bool:
 
 def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+
+
+def quoted_range(parts: list[str], quote: str) -> range:
+    """The consecutive parts that the quote's last occurrence touches, or an empty range."""
+    spelled = ["".join(f"{word} " for word in words(part)) for part in parts]
+    wanted = "".join(f"{word} " for word in words(quote))
+    at = f" {''.join(spelled)}".rfind(f" {wanted}")
+    if at < 0 or not wanted:
+        return range(0)
+    ends = list(accumulate(map(len, spelled)))
+    return range(bisect_right(ends, at), bisect_left(ends, at + len(wanted)) + 1)
