@@ -144,7 +144,8 @@ async def _prompt(
     workspace = getattr(turn.settings.backend(turn.backend), "workspace", context.get("workspace", session.directory))
     tools = registry.offered(turn)
     parts = (turn.settings.model, soul, context.get("instructions", ""), workspace)
-    key = hashlib.sha256(json.dumps([system_prompt(*parts, own), tools, turn.profile.recall]).encode()).hexdigest()
+    inputs = [system_prompt(*parts, own), tools, turn.profile.recall, turn.settings.model.context_window]
+    key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
     if key == session.prompt_key:
         return None
     sections = await hooks.gather(lambda each: each.prompt_section(runtime, turn, session))
