@@ -5,7 +5,7 @@ from perdure.core.errors import NotFoundError
 from perdure.learning import briefing, learner, memory, wording
 from perdure.learning.skills import examples, in_place, library
 from perdure.learning.trace import Step, asks_for_help
-from perdure.store import skills, traces
+from perdure.store import events, skills, traces
 from perdure.store.database import Row
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
@@ -25,9 +25,16 @@ def _reads(turn: Turn, toolset: str) -> bool:
     return turn.profile.recall and toolset not in {*turn.profile.without, *turn.settings.tools.disabled}
 
 
+def _can_search(turn: Turn) -> bool:
+    return not turn.settings.model.is_small and registry.permitted(registry.built_in()["memory"], turn)
+
+
 class Recall(TurnHooks):
     async def prompt_section(self, runtime: Runtime, turn: Turn, session: Session) -> str:
-        parts = [briefing.about_user(await _profile(runtime, turn, session))]
+        profile = await _profile(runtime, turn, session)
+        if profile.left_out and turn.kind == "chat":
+            await events.notice(runtime.db, turn.id, briefing.overflow_notice(profile))
+        parts = [briefing.about_user(profile, _can_search(turn))]
         if not turn.settings.model.is_small and registry.permitted(registry.built_in()["skill_view"], turn):
             rows = await skills.every(runtime.db, turn.owner, await _followed(runtime, turn, session))
             parts.append(briefing.index(rows))
@@ -66,9 +73,11 @@ async def _completes_an_example(ctx: ToolContext) -> bool:
     return bool(own) and all(len(each.steps) == 1 for each in own) and not asks_for_help(step)
 
 
-async def _profile(runtime: Runtime, turn: Turn, session: Session) -> list[Row]:
-    room = briefing.room_for("profile", turn.settings.model.is_short)
-    return await memory.profile(runtime.db, turn.owner, session.directory, room) if _reads(turn, "memory") else []
+async def _profile(runtime: Runtime, turn: Turn, session: Session) -> memory.Selection:
+    if not _reads(turn, "memory"):
+        return memory.Selection([], [])
+    room = briefing.room_for("profile", turn.settings.model)
+    return await memory.profile(runtime.db, turn.owner, session.directory, room)
 
 
 async def _followed(runtime: Runtime, turn: Turn, session: Session) -> list[str]:
@@ -81,12 +90,13 @@ async def _facts(runtime: Runtime, turn: Turn, session: Session, text: str) -> s
     rows = await memory.recall(runtime.db, turn.owner, text, session.directory) if _reads(turn, "memory") else []
     if not rows:
         return ""
-    lean, prompt = turn.settings.model.is_small, session.system_prompt
-    known = prompt if session.prompt_key else briefing.about_user(await _profile(runtime, turn, session))
-    fresh = [row for row in rows if memory.line(row) not in known]
-    return briefing.recalled(
-        memory.within(fresh, briefing.room_for("facts", turn.settings.model.is_short))[:_MOST_FACTS], lean
-    )
+    model = turn.settings.model
+    known = session.system_prompt
+    if not session.prompt_key:
+        known = briefing.about_user(await _profile(runtime, turn, session), searchable=False)
+    fresh = [row for row in rows if f"{memory.line(row)}\n" not in f"{known}\n"]
+    found = memory.within(fresh, briefing.room_for("facts", model), _MOST_FACTS)
+    return briefing.recalled(found, model.is_small, _can_search(turn))
 
 
 async def _skills(runtime: Runtime, turn: Turn, session: Session, text: str) -> list[str]:
@@ -111,7 +121,7 @@ async def _present(runtime: Runtime, turn: Turn, session: Session, row: Row, how
     room = (
         model.context_window // 2
         if how == "asked"
-        else min(briefing.room_for("skill", model.is_short), model.context_window // 4)
+        else min(briefing.room_for("skill", model), model.context_window // 4)
     )
     text = briefing.skill(row, turn.text, model.is_small, room)
     if turn.kind != "review":

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from cyclopts import App
 
 from perdure.cli.editing import edited
-from perdure.cli.output import Flag, Json, print_json, print_markdown, print_rows, say
+from perdure.cli.output import Flag, Json, print_json, print_markdown, print_rows, say, tell
 from perdure.client import SyncClient
 
 app = App(name="memory")
@@ -28,6 +28,7 @@ def list_facts(*, search: str = "", all: Flag = False, json: Json = False) -> No
     """
     with SyncClient() as client:
         rows = client.get("/v1/memory", query=search, past=all)
+        _tell_of_overflow(client)
     shown = rows if json else [row | {"confidence": f"{row['confidence']:.0%}"} for row in rows]
     columns = ["id", "kind", "confidence", *(["state"] if all else []), "text"]
     print_rows(shown, columns, json, "Nothing yet. Tell Perdure something, or use `perdure memory add TEXT`.")
@@ -56,6 +57,7 @@ def add(
     body = {"text": text, "kind": kind, "topic": topic, "project": os.getcwd() if project else ""}
     with SyncClient() as client:
         fact = client.request("POST", "/v1/memory", body)
+        _tell_of_overflow(client)
     print_json(fact) if json else say(f"Fact {fact['id']} {fact['result']}.")
 
 
@@ -65,6 +67,7 @@ def edit(id: int, text: str = "", *, json: Json = False) -> None:
     with SyncClient() as client:
         text = text or edited(client.get(f"/v1/memory/{id}")["text"], "fact.txt", "Give the new text after the id.")
         fact = client.request("PUT", f"/v1/memory/{id}", {"text": text})
+        _tell_of_overflow(client)
     print_json(fact) if json else say(f"It is now fact {fact['id']}.")
 
 
@@ -89,6 +92,11 @@ def why(id: int, *, json: Json = False) -> None:
         say(f"Earlier ({older['state']}): {older['text']}")
         _say_evidence(older)
     return None
+
+
+def _tell_of_overflow(client: SyncClient) -> None:
+    if notice := client.get("/v1/memory-room", directory=os.getcwd())["notice"]:
+        tell(notice)
 
 
 def _say_evidence(fact: dict[str, Any]) -> None:

@@ -1,34 +1,76 @@
-"""What the model is told of memory and skills, within limits that do not grow with either."""
+"""What the model is told of memory and skills, within limits that grow with its context and not with either."""
 
 from collections.abc import Sequence
+from typing import Literal
 
+from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip, one_line
 from perdure.learning import memory
+from perdure.learning.memory import Selection
 from perdure.learning.skills import examples, library
 from perdure.llm import tokens
 from perdure.store.database import Row
 
 INDEX_TOKENS = 3000
 _LEAN_EXAMPLES = 3
+_MOST_IDS = 20
 
 
-def room_for(part: str, lean: bool) -> int:
-    """In characters."""
-    return {"profile": (2000, 300), "facts": (3000, 400), "skill": (6000, 1200)}[part][lean]
+def room_for(part: Literal["profile", "facts", "search", "skill"], model: ModelChoice) -> int:
+    """In characters. At three a token, the profile takes up to a twelfth of the context."""
+    window = model.context_window
+    if model.is_short:
+        return {"profile": max(300, window // 32), "facts": 400, "search": 8000, "skill": 1200}[part]
+    rooms = {"profile": window // 4, "facts": max(3000, window // 16), "search": max(8000, window // 8), "skill": 6000}
+    return rooms[part]
 
 
-def about_user(rows: Sequence[Row]) -> str:
-    return _listed("What you know about the user:", rows)
+def about_user(profile: Selection, searchable: bool) -> str:
+    """`searchable` says whether the model has the memory tool."""
+    lines = [memory.line(row) for row in profile.shown]
+    if profile.left_out:
+        search = (
+            " Before you rely on this list being complete, search memory with the memory tool." if searchable else ""
+        )
+        lines.append(f"[No room for {_count(profile)} about the user.{search}]")
+    return "\n".join(["What you know about the user:", *lines]) if lines else ""
 
 
-def recalled(rows: Sequence[Row], lean: bool) -> str:
-    changed = not lean and any("(earlier: " in memory.line(row) for row in rows)
-    ask = " Where the user has changed their mind and it matters now, check with them." * changed
-    return _listed(f"From memory:{ask}", rows)
+def overflow_notice(profile: Selection) -> str:
+    """What the user is told when the prompt cannot hold all that is known of them, or ''."""
+    if not profile.left_out:
+        return ""
+    ids = ", ".join(str(row["id"]) for row in profile.left_out[:_MOST_IDS])
+    if len(profile.left_out) > _MOST_IDS:
+        ids += ", …"
+    return (
+        f"The model's prompt has no room for {_count(profile)} about you (id {ids}). The model sees these only when a "
+        "message shares words with them. Make room with `perdure memory edit` or `perdure memory forget`, or choose a "
+        "model with a larger context."
+    )
 
 
-def _listed(heading: str, rows: Sequence[Row]) -> str:
-    return "\n".join([heading, *map(memory.line, rows)]) if rows else ""
+def recalled(found: Selection, lean: bool, searchable: bool) -> str:
+    lines = [memory.line(row) for row in found.shown]
+    heading = "From memory:"
+    if not lean and any("(earlier: " in line for line in lines):
+        heading += " Where the user has changed their mind and it matters now, check with them."
+    if found.left_out:
+        search = " Search memory with the memory tool to read on." if searchable else ""
+        lines.append(f"[No room for {_count(found)} that may bear on this.{search}]")
+    return "\n".join([heading, *lines]) if lines else ""
+
+
+def search_results(found: Selection) -> str:
+    lines = [memory.line(row) for row in found.shown]
+    if found.left_out:
+        lines.append(f"[No room for {_count(found)} with these words. Search for fewer or rarer words.]")
+    return "\n".join(lines) or "Nothing matches."
+
+
+def _count(selection: Selection) -> str:
+    count = len(selection.left_out)
+    return "1 more fact" if count == 1 else f"{count:,} more facts"
 
 
 def index(rows: Sequence[Row]) -> str:

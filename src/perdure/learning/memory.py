@@ -12,7 +12,13 @@ from perdure.store import changes as log
 from perdure.store import facts
 from perdure.store.database import Query, Row, Transaction
 
-_PROFILE_FACTS = 60
+
+@dataclass(frozen=True)
+class Selection:
+    """Facts, divided into those that fit in some room and those that do not."""
+
+    shown: list[Row]
+    left_out: list[Row]
 
 
 @dataclass(frozen=True)
@@ -81,9 +87,9 @@ async def forget(tx: Transaction, owner: str, fact_id: int) -> int:
     return len(every)
 
 
-async def profile(db: Query, owner: str, directory: str, room: int) -> list[Row]:
-    """The best-founded views of the user that fit in `room` characters."""
-    return within(await facts.about_user(db, owner, directory, _PROFILE_FACTS), room)
+async def profile(db: Query, owner: str, directory: str, room: int) -> Selection:
+    """The views of the user, of which the best-founded get the `room`, in characters."""
+    return within(await facts.about_user(db, owner, directory), room)
 
 
 async def recall(db: Query, owner: str, text: str, directory: str | None, loosely: bool = False) -> list[Row]:
@@ -100,13 +106,15 @@ def line(fact: Row) -> str:
     return f"- {fact['text']}{earlier}"
 
 
-def within(rows: Sequence[Row], room: int) -> list[Row]:
-    kept = []
+def within(rows: Sequence[Row], room: int, most: int | None = None) -> Selection:
+    selection = Selection([], [])
     for row in rows:
-        if len(line(row)) < room:
-            kept.append(row)
+        if len(line(row)) < room and len(selection.shown) != most:
+            selection.shown.append(row)
             room -= len(line(row)) + 1
-    return kept
+        else:
+            selection.left_out.append(row)
+    return selection
 
 
 def view(fact: Row) -> Row:

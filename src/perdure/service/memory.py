@@ -5,14 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from perdure.core.errors import ConflictError, UsageError
+from perdure.core.errors import ConflictError, SettingsError, UsageError
 from perdure.core.ids import token
-from perdure.learning import changes, memory
+from perdure.learning import briefing, changes, memory
 from perdure.learning.changes import Author
 from perdure.service.routing import Caller, route
 from perdure.store import changes as log
 from perdure.store import facts
 from perdure.store.database import Row
+from perdure.tools import intake
 
 Id = Annotated[int, Field(ge=1, lt=2**63)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
@@ -32,6 +33,27 @@ class NewFact(BaseModel):
 
 class Wording(BaseModel):
     text: Text
+
+
+class ProfileRoom(BaseModel):
+    shown: list[int] = Field(description="The ids of the facts about the user that a new session's prompt holds.")
+    left_out: list[int] = Field(description="The ids of those that it has no room for.")
+    notice: str = Field(description="What to tell the user about that. Empty if all fit.")
+
+
+@route("GET", "/v1/memory-room")
+async def profile_room(caller: Caller, directory: str = "") -> ProfileRoom:
+    """Which facts about the user fit in the default model's prompt. With no model set up, both lists are empty."""
+    try:
+        model = intake.settings_for(caller.runtime).model
+    except SettingsError:
+        return ProfileRoom(shown=[], left_out=[], notice="")
+    profile = await memory.profile(caller.db, caller.owner, directory, briefing.room_for("profile", model))
+    return ProfileRoom(
+        shown=[row["id"] for row in profile.shown],
+        left_out=[row["id"] for row in profile.left_out],
+        notice=briefing.overflow_notice(profile),
+    )
 
 
 @route("GET", "/v1/memory")

@@ -31,14 +31,15 @@ async def ask(caller: Caller, body: Question) -> Row:
         if answer := await asyncio.to_thread(honcho.ask, *given):
             return {"answer": answer, "facts": [], "provider": "honcho"}
     related = await memory.recall(caller.db, caller.owner, body.question, None, loosely=True)
-    rows = [
-        *{row["id"]: row for row in (*related[:30], *await facts.about_user(caller.db, caller.owner, "", 100))}.values()
-    ]
+    known = await facts.about_user(caller.db, caller.owner, "")
+    rows = [*{row["id"]: row for row in (*related[:30], *known, *related[30:])}.values()]
     if not rows:
         return {"answer": "Nothing that is remembered bears on that.", "facts": [], "provider": "perdure"}
     settings = intake.settings_for(runtime)
-    rows = memory.within(rows, min(20_000, settings.model.context_window // 4))
-    listed = "\n".join(f"[{row['id']}] {memory.line(row)[2:]}" for row in rows)
+    selection = memory.within(rows, settings.model.context_window // 4)
+    listed = "\n".join(f"[{row['id']}] {memory.line(row)[2:]}" for row in selection.shown)
+    if selection.left_out:
+        listed += f"\nFacts left out for lack of room: {len(selection.left_out)}. Say so in your answer."
     question = runtime.secrets.redact(f"{listed}\n\nQuestion: {body.question}")
     reply = await runtime.meter.aside(caller.owner, "memory", settings, Request.single(_INSTRUCTIONS, question))
-    return {"answer": reply.text, "facts": [memory.view(row) for row in rows], "provider": "perdure"}
+    return {"answer": reply.text, "facts": [memory.view(row) for row in selection.shown], "provider": "perdure"}

@@ -30,7 +30,9 @@ async def skills(chat: Chat, word: str) -> str:
 async def memory(chat: Chat, word: str) -> str:
     """Show what Perdure remembers, or the part that mentions a word."""
     rows = await chat.client.get("/v1/memory")
-    return bullets([plain(row["text"], 300) for row in rows if _has(word, row["text"])], "Nothing is remembered.")
+    listed = bullets([plain(row["text"], 300) for row in rows if _has(word, row["text"])], "Nothing is remembered.")
+    notice = (await chat.client.get("/v1/memory-room"))["notice"]
+    return f"{listed}\n\n{notice}".rstrip()
 
 
 @command("search", "QUERY", private=True)

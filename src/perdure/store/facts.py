@@ -48,10 +48,10 @@ async def every(db: Query, owner: str, past: bool = False) -> list[Row]:
     return await db.all(f"{_FACTS} WHERE owner = %s AND (%s OR state = 'active') ORDER BY id", [owner, past])
 
 
-async def about_user(db: Query, owner: str, directory: str, limit: int) -> list[Row]:
+async def about_user(db: Query, owner: str, directory: str) -> list[Row]:
     sql = f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND kind = 'user' AND {_HERE}
-              ORDER BY confidence DESC, reinforced_at DESC, id LIMIT %(limit)s"""
-    return await db.all(sql, {"owner": owner, "directory": directory, "limit": limit})
+              ORDER BY confidence DESC, reinforced_at DESC, id"""
+    return await db.all(sql, {"owner": owner, "directory": directory})
 
 
 async def sharing_words(db: Query, owner: str, words: list[str], directory: str | None) -> list[Row]:

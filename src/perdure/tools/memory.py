@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal
 
-from perdure.learning import learner
+from perdure.learning import briefing, learner
 from perdure.learning import memory as remembered
 from perdure.learning.learner import Learner
 from perdure.store import calls, facts, turns
@@ -11,7 +11,6 @@ from perdure.store.database import Row
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool
 
-_SEARCH_CHARACTERS = 8000
 WAITS = "It waits for the user's approval: `perdure learned`."
 
 
@@ -40,14 +39,19 @@ async def memory(
     """Keep a fact that will matter in later sessions. It must rest on the user's words or a step that succeeded."""
     if action == "search":
         found = await remembered.recall(ctx.runtime.db, ctx.turn.owner, content, ctx.session.directory, loosely=True)
-        return "\n".join(map(remembered.line, remembered.within(found, _SEARCH_CHARACTERS))) or "Nothing matches."
+        return briefing.search_results(remembered.within(found, briefing.room_for("search", ctx.turn.settings.model)))
 
     async def change(by: Learner) -> str:
         older = [] if action == "add" else [await _named(by, old_text or (content if action == "remove" else ""))]
         if action == "remove":
             retired = await by.retire(older[0], quote)
             return WAITS if retired["held"] else f"Retired. `perdure memory forget {older[0]['id']}` erases it."
-        _, result = await by.note(content, target, quote, older, scope or "", topic=topic[:100])
+        fact, result = await by.note(content, target, quote, older, scope or "", topic=topic[:100])
+        if result == "added" and fact["kind"] == "user":
+            room = briefing.room_for("profile", ctx.turn.settings.model)
+            profile = await remembered.profile(by.tx, by.by.owner, by.directory, room)
+            if notice := briefing.overflow_notice(profile):
+                return f"Saved. Tell the user this: {notice}"
         return {"added": "Saved.", "pending": WAITS}.get(result, "Known already.")
 
     return await learn_once(ctx, change)
