@@ -73,10 +73,14 @@ def edit(id: int, text: str = "", *, json: Json = False) -> None:
 
 @app.command
 def forget(id: int, *, json: Json = False) -> None:
-    """Erase a fact and its history, for good."""
+    """Erase a fact, its history and the agent's restatements of it, for good."""
     with SyncClient() as client:
         done = client.request("DELETE", f"/v1/memory/{id}")
-    print_json(done) if json else say("Forgotten. Your own messages stay in their sessions.")
+    if json:
+        return print_json(done)
+    for text in done.get("restatements", []):
+        say(f"Also erased, as it said the same: {text}")
+    return say("Forgotten. Your own messages stay in their sessions, and it is not learned from them again.")
 
 
 @app.command

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from perdure.core.errors import ConflictError
-from perdure.learning import changes, gate, memory, trace, wording
+from perdure.learning import changes, forgetting, gate, memory, trace, wording
 from perdure.learning.changes import Author, edit
 from perdure.learning.skills import library
 from perdure.learning.skills.format import Skill
 from perdure.store import changes as log
-from perdure.store import sessions, skills, traces, turns
+from perdure.store import forgotten, sessions, skills, traces, turns
 from perdure.store.database import Query, Row, Transaction
 from perdure.store.turns import Turn
 
@@ -32,6 +32,10 @@ class Learner:
         about_user = kind == "user" or any(row["kind"] == "user" for row in replaces)
         backing = gate.fact(self.trace, text, about_user, quote)
         gate.no_secrets(backing.quote, self.redact)
+        if await forgetting.is_forgotten(self.tx, self.by.owner, text, backing, self.trace):
+            if self.by.name == "review" and self.by.turn:
+                await forgotten.mark_reviews(self.tx, [(await turns.get(self.tx, self.by.turn)).session_id])
+            raise forgetting.ForgottenError(forgetting.REFUSAL)
         local = scope == "project" or not backing.by_user
         claim = memory.Claim(
             wording.squeeze(text),

@@ -77,16 +77,6 @@ async def keep(tx: Transaction, by: Author, claim: Claim, replaces: Sequence[Row
     return await facts.get(tx, by.owner, fact["id"]), "pending" if by.held else "added"
 
 
-async def forget(tx: Transaction, owner: str, fact_id: int) -> int:
-    """Remove a fact with its earlier wordings, and return how many those were in all."""
-    await log.lock(tx, owner)
-    fact = await facts.get(tx, owner, fact_id)
-    every = [*reversed(await facts.forerunners(tx, fact_id)), fact]
-    for each in every:
-        await facts.erase(tx, each)
-    return len(every)
-
-
 async def profile(db: Query, owner: str, directory: str, room: int) -> Selection:
     """The views of the user, of which the best-founded get the `room`, in characters."""
     return within(await facts.about_user(db, owner, directory), room)

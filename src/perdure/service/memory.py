@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from perdure.core.errors import ConflictError, SettingsError, UsageError
 from perdure.core.ids import token
-from perdure.learning import briefing, changes, memory
+from perdure.learning import briefing, changes, forgetting, memory
 from perdure.learning.changes import Author
 from perdure.service.routing import Caller, route
 from perdure.store import changes as log
@@ -73,6 +73,8 @@ async def add_fact(caller: Caller, body: NewFact) -> Row:
     claim = memory.Claim(text, body.kind, source, confidence, project=body.project, topic=body.topic, time=body.time)
     async with caller.db.transaction() as tx:
         fact, result = await memory.keep(tx, Author(caller.owner, "import" if body.source else "user"), claim)
+        if not body.source:
+            await forgetting.lift(tx, caller.owner, text)
     return memory.view(fact) | {"result": result}
 
 
@@ -105,9 +107,15 @@ async def edit_fact(caller: Caller, fact: Id, body: Wording) -> Row:
 
 @route("DELETE", "/v1/memory/{fact}")
 async def forget_fact(caller: Caller, fact: Id) -> Row:
-    """Remove a fact, its history and Perdure's copies of it. This cannot be undone."""
+    """Remove a fact, its history and Perdure's copies of it. This cannot be undone.
+
+    `restatements`, if there are any, are the agent's other facts that said the same and were removed with it.
+    """
     async with caller.db.transaction() as tx:
-        return {"forgotten": await memory.forget(tx, caller.owner, fact)}
+        erased = await forgetting.forget(tx, caller.owner, fact)
+    if erased.restatements:
+        return {"forgotten": erased.count, "restatements": erased.restatements}
+    return {"forgotten": erased.count}
 
 
 def _without_secrets(caller: Caller, text: str) -> str:

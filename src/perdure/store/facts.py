@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from perdure.core.errors import NotFoundError
+from perdure.store import forgotten
 from perdure.store.database import Query, Row, Transaction
 
-FORGOTTEN = "[forgotten]"
 _MOST_CANDIDATES = 300
+_WORDS_THAT_MARK_A_COPY = 3  # a shorter text can stand in a summary by chance
 # A fact is visible in its project's directory and below it.
 _HERE = "(f.project = '' OR starts_with(%(directory)s || '/', rtrim(f.project, '/') || '/'))"
 _FACTS = """SELECT f.*, (SELECT o.text FROM facts o WHERE o.successor = f.id AND o.state = 'superseded'
@@ -100,7 +101,7 @@ async def erase(tx: Transaction, fact: Row) -> None:
         "quoted": json.dumps(fact["text"], ensure_ascii=False)[1:-1],
         "line": f"- {fact['text']}",
         "earlier": f"(earlier: {fact['text']})",
-        "gone": FORGOTTEN,
+        "gone": forgotten.PLACEHOLDER,
         "edit": json.dumps([{"table": "facts", "id": fact["id"]}]),
         "id": fact["id"],
     }
@@ -111,26 +112,12 @@ async def erase(tx: Transaction, fact: Row) -> None:
                    OR strpos(t.profile::text, %(quoted)s) > 0))""",
         given,
     )
-    await tx.all(
-        """WITH calls AS (
-               UPDATE tool_calls SET arguments = '{}', output = %(gone)s WHERE owner = %(owner)s AND name = 'memory'
-                   AND ok IS NOT NULL AND (strpos(arguments::text, %(quoted)s) > 0 OR strpos(output, %(text)s) > 0)
-               RETURNING id, turn_id, step, wire_id),
-           shown AS (
-               UPDATE events e SET data = e.data || jsonb_build_object('input', '{}'::jsonb, 'text', %(gone)s::text)
-               FROM calls c WHERE e.turn_id = c.turn_id AND e.data ->> 'call' = c.id),
-           said AS (
-               UPDATE messages m SET content = CASE m.role WHEN 'tool' THEN %(gone)s ELSE m.content END,
-                   tool_calls = coalesce((
-                       SELECT jsonb_agg(CASE WHEN one ->> 'id' IN (SELECT wire_id FROM calls WHERE turn_id = m.turn_id)
-                                        THEN one || '{"arguments": "{}"}' ELSE one END ORDER BY n)
-                       FROM jsonb_array_elements(m.tool_calls) WITH ORDINALITY AS listed (one, n)), '[]')
-               FROM calls c WHERE m.turn_id = c.turn_id AND m.step = c.step
-                   AND (m.role = 'assistant' OR m.tool_call_id = c.wire_id)
-               RETURNING m.session_id)
-           UPDATE sessions SET revision = revision + 1 WHERE id IN (SELECT session_id FROM said)""",
+    calls = await tx.all(
+        """SELECT id FROM tool_calls WHERE owner = %(owner)s AND name = 'memory' AND ok IS NOT NULL
+               AND (strpos(arguments::text, %(quoted)s) > 0 OR strpos(output, %(text)s) > 0)""",
         given,
     )
+    await forgotten.blank_calls(tx, [row["id"] for row in calls])
     await tx.all(
         """WITH noted AS (
                UPDATE messages SET note = replace(replace(note, %(line)s, %(gone)s), %(earlier)s, '')
@@ -142,6 +129,12 @@ async def erase(tx: Transaction, fact: Row) -> None:
                OR strpos(system_prompt, %(line)s) > 0 OR strpos(system_prompt, %(earlier)s) > 0)""",
         given,
     )
+    if len(fact["text"].split()) >= _WORDS_THAT_MARK_A_COPY:
+        await tx.all(
+            """UPDATE sessions SET digest = replace(digest, %(text)s, %(gone)s), revision = revision + 1
+               WHERE owner = %(owner)s AND strpos(digest, %(text)s) > 0""",
+            given,
+        )
     await tx.all("DELETE FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb", given)
     await tx.all("UPDATE curator_runs SET plan = '[]' WHERE owner = %(owner)s AND plan <> '[]'", given)
     await tx.all("DELETE FROM facts WHERE id = %(id)s", given)

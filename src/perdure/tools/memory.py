@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal
 
-from perdure.learning import briefing, learner
+from perdure.learning import briefing, forgetting, learner
 from perdure.learning import memory as remembered
 from perdure.learning.learner import Learner
 from perdure.store import calls, facts, turns
@@ -46,7 +46,10 @@ async def memory(
         if action == "remove":
             retired = await by.retire(older[0], quote)
             return WAITS if retired["held"] else f"Retired. `perdure memory forget {older[0]['id']}` erases it."
-        fact, result = await by.note(content, target, quote, older, scope or "", topic=topic[:100])
+        try:
+            fact, result = await by.note(content, target, quote, older, scope or "", topic=topic[:100])
+        except forgetting.ForgottenError:
+            return forgetting.REFUSAL  # raised below, so that the review's mark for erasure is committed
         if result == "added" and fact["kind"] == "user":
             room = briefing.room_for("profile", ctx.turn.settings.model)
             profile = await remembered.profile(by.tx, by.by.owner, by.directory, room)
@@ -54,7 +57,10 @@ async def memory(
                 return f"Saved. Tell the user this: {notice}"
         return {"added": "Saved.", "pending": WAITS}.get(result, "Known already.")
 
-    return await learn_once(ctx, change)
+    outcome = await learn_once(ctx, change)
+    if outcome == forgetting.REFUSAL:
+        raise ToolError(outcome)
+    return outcome
 
 
 async def _named(by: Learner, part: str) -> Row:

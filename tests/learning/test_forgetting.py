@@ -1,0 +1,116 @@
+"""A forgotten fact is gone in every wording, and stays gone."""
+
+import threading
+
+import pytest
+
+from tests.learning.world import is_review, remember
+from tests.support.model import call, say
+from tests.support.stack import until
+
+SAID = "I prefer damson jam and I live in Porto."
+
+
+@pytest.fixture(autouse=True)
+def reviewed(world):
+    world.agent.configure(learning={"review": "always"})
+
+
+def forget(world, text):
+    [fact] = [each for each in world.get("/v1/memory", past=True) if each["text"] == text]
+    return world.agent.client.request("DELETE", f"/v1/memory/{fact['id']}")
+
+
+def tables_with(world, words):
+    sql = "SELECT table_name FROM information_schema.columns WHERE table_schema = 'public' AND column_name = 'owner'"
+    return [
+        table
+        for (table,) in map(dict.values, world.agent.sql(sql))
+        if world.agent.sql(f"SELECT 1 FROM {table} r WHERE owner = %s AND r::text ~* %s", world.agent.owner, words)
+    ]
+
+
+def test_a_reviews_paraphrases_go_with_the_fact(world):
+    paraphrase = remember("Is partial to damson preserves", quote="I prefer damson jam")
+    refused = remember("Adores damson jam", quote="words that nobody said")
+    home = remember("Lives in Porto", quote=SAID)
+    review = [paraphrase, home, say("Noted a weakness for fruit spreads.")]
+    world.turn(SAID, refused, remember("Favours damson jam", quote=SAID), review=review)
+    world.turn("What is two and two?", review=[say("Nothing about sums to save.")])
+    world.agent.sql("UPDATE sessions SET digest = 'Saved: Favours damson jam' WHERE owner = %s", world.agent.owner)
+    erased = forget(world, "Favours damson jam")
+    assert erased == {"forgotten": 2, "restatements": ["Is partial to damson preserves"]}
+    assert tables_with(world, "favours damson|partial to|adores|fruit spreads") == []
+    assert world.facts(past=True) == ["Lives in Porto"]
+    assert "messages" in tables_with(world, "about sums")
+
+
+def test_other_facts_with_the_same_words_stay(world):
+    kept = ["Works in Porto", "Sister Ana runs a bakery in Porto"]
+    world.turn("I live in Porto. I work in Porto. My sister Ana runs a bakery in Porto.", *map(remember, kept))
+    world.post("/v1/memory", text="Lives in Porto", kind="user")
+    assert forget(world, "Lives in Porto") == {"forgotten": 1}
+    assert world.facts() == kept
+
+
+def test_the_old_words_do_not_bring_it_back_but_still_yield_other_facts(world):
+    session = world.turn(SAID, remember("Favours damson jam", quote="I prefer damson jam")).session
+    forget(world, "Favours damson jam")
+    attempts = [
+        remember("Favours damson jam"),
+        remember("Enjoys fruit preserves", quote="I prefer"),
+        remember("Damson jam is the spread of choice", quote=SAID, target="memory"),
+        remember("Likes damson jam", quote="Is there any damson jam"),
+        remember("Likes damson jam", quote="Thanks a lot"),
+    ]
+    review = [*attempts, remember("Lives in Porto", quote=SAID)]
+    world.turn("Is there any damson jam? Thanks a lot.", attempts[0], session=session, review=review)
+    assert "erased from memory" in world.last.results[0]
+    assert world.facts(past=True) == ["Lives in Porto"]
+    assert (
+        len(
+            world.agent.sql(
+                "SELECT * FROM reviews_to_erase JOIN sessions ON id = session_id WHERE parent_id = %s", session
+            )
+        )
+        == 1
+    )
+
+
+def test_a_step_does_not_bring_it_back(world):
+    (world.agent.workspace / "notes").write_text("staging database: db7.internal")
+    steps = [call("terminal", command="cat notes"), remember("The staging database is db7.internal", target="memory")]
+    world.turn("Look around", *steps)
+    forget(world, "The staging database is db7.internal")
+    assert "erased from memory" in world.result("Look again", *steps)
+
+
+def test_the_user_can_say_it_or_add_it_again(world):
+    session = world.turn(SAID, remember("Favours damson jam")).session
+    forget(world, "Favours damson jam")
+    assert world.result("Remember after all that I like damson jam.", remember("Likes damson jam")) == "Saved."
+    forget(world, "Likes damson jam")
+    world.agent.cli("memory", "add", "Favours damson jam")
+    assert world.result("Go on", remember("Favours damson jam"), session=session) == "Known already."
+    assert world.facts() == ["Favours damson jam"]
+
+
+def test_a_review_that_is_under_way_saves_nothing_and_is_erased_when_it_ends(world):
+    release = threading.Event()
+
+    def respond(request):
+        if not is_review(request):
+            return say("done") if request.step else remember("Favours damson jam")
+        release.wait(60)
+        return say("done") if request.step else remember("Is partial to damson preserves", quote=SAID)
+
+    world.model.respond = respond
+    turn = world.agent.run(SAID)
+    until(lambda: any(map(is_review, world.model.requests)))
+    forget(world, "Favours damson jam")
+    release.set()
+    world.get(f"/v1/turns/{turn.turn}/review", wait=120)
+    assert world.facts(past=True) == []
+    world.agent.sql("UPDATE turns SET finished_at = now() - interval '1 minute' WHERE owner = %s", world.agent.owner)
+    world.agent.sql("SELECT pg_notify('perdure', 'chore:erase_reviews')")
+    until(lambda: not tables_with(world, "partial to"))
