@@ -2,8 +2,10 @@
 
 import threading
 
+import httpx2
 import pytest
 
+from perdure.service.routing import OWNER_HEADER
 from tests.learning.world import is_review, remember
 from tests.support.model import call, say
 from tests.support.stack import until
@@ -114,3 +116,13 @@ def test_a_review_that_is_under_way_saves_nothing_and_is_erased_when_it_ends(wor
     world.agent.sql("UPDATE turns SET finished_at = now() - interval '1 minute' WHERE owner = %s", world.agent.owner)
     world.agent.sql("SELECT pg_notify('perdure', 'chore:erase_reviews')")
     until(lambda: not tables_with(world, "partial to"))
+
+
+def test_the_answer_kept_for_an_idempotency_key_goes_too(world):
+    headers = {OWNER_HEADER: world.agent.owner, "idempotency-key": "first"}
+    with httpx2.Client(transport=httpx2.HTTPTransport(uds=str(world.agent.home.control_socket))) as service:
+        service.post("http://perdure/v1/memory", json={"text": "Grows “damsons”"}, headers=headers)
+    kept = "SELECT 1 FROM keyed_requests WHERE owner = %s"
+    assert world.agent.sql(kept, world.agent.owner)
+    forget(world, "Grows “damsons”")
+    assert not world.agent.sql(kept, world.agent.owner)

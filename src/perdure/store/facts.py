@@ -135,6 +135,11 @@ async def erase(tx: Transaction, fact: Row) -> None:
                WHERE owner = %(owner)s AND strpos(digest, %(text)s) > 0""",
             given,
         )
+    await tx.all(
+        """DELETE FROM keyed_requests WHERE owner = %(owner)s
+               AND position(convert_to('"text":"' || %(quoted)s || '"', 'UTF8') IN answer) > 0""",
+        given,
+    )
     await tx.all("DELETE FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb", given)
     await tx.all("UPDATE curator_runs SET plan = '[]' WHERE owner = %(owner)s AND plan <> '[]'", given)
     await tx.all("DELETE FROM facts WHERE id = %(id)s", given)
