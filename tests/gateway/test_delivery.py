@@ -4,10 +4,13 @@ import asyncio
 import socket
 
 import aiohttp
+import aiosmtplib
 import httpx
 import pytest
+import telegram
+from pywa.errors import WhatsAppError
 
-from perdure.core.settings.gateway import Signal
+from perdure.core.settings.gateway import PLATFORMS, Signal
 from perdure.gateway import delivery, faults, platforms
 from perdure.gateway.faults import NotSentError, PlatformError, RefusedError
 from tests.gateway.platforms.base import eventually
@@ -48,6 +51,25 @@ async def gateway(rig, *arguments):
 def test_signals_400_means_what_its_words_say(words, meaning):
     adapter = platforms.load("signal")(Signal(), {}, None)
     assert type(adapter.fault(faults.http_fault(400, {"error": words}))) is meaning
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        ("email", aiosmtplib.SMTPDataError(451, "try again later")),
+        ("email", aiosmtplib.SMTPAuthenticationError(535, "wrong password")),
+        ("telegram", telegram.error.InvalidToken()),
+        ("telegram", telegram.error.NetworkError("Service Unavailable (503)")),
+        ("whatsapp", WhatsAppError.from_dict({"code": 131016, "message": "unavailable"}, httpx.Response(400))),
+        ("wecom", RuntimeError("WebSocket not connected, unable to send data")),
+        ("signal", faults.http_fault(404, "no such backend")),
+        ("bluebubbles", faults.http_fault(404, "the tunnel is offline")),
+        ("mattermost", faults.http_fault(503, "starting")),
+    ],
+)
+def test_an_outage_or_a_wrong_key_is_neither_a_refusal_nor_an_unknown_outcome(name, error):
+    adapter = platforms.load(name)(PLATFORMS[name](), {}, None)
+    assert isinstance(adapter.fault(error), NotSentError)
 
 
 async def test_a_failure_to_connect_is_told_from_a_connection_that_broke():

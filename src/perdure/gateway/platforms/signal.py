@@ -89,6 +89,8 @@ class SignalAdapter(Adapter[Signal]):
         return await web.fetch(f"{self._base}/v1/attachments/{quote(attachment.reference, safe='')}")
 
     def fault(self, error: Exception) -> Exception:
-        if not isinstance(error, RefusedError) or error.status != 400 or _NEVER.search(str(error)):
+        if not isinstance(error, RefusedError) or _NEVER.search(str(error)):
             return error
-        return NotSentError(str(error)) if _OFFLINE.search(str(error)) else PlatformError(str(error))
+        if error.status == 404 or _OFFLINE.search(str(error)):  # a 404 is from a proxy whose server is away
+            return NotSentError(str(error))
+        return PlatformError(str(error)) if error.status == 400 else error
