@@ -80,6 +80,7 @@ HALT_COMMANDS = adapter(r.HALT_COMMANDS)(halt_commands)
 @adapter(r.FINISH_TURN)
 async def finish_turn(runtime: Runtime, turn_id: str) -> r.TurnEnd:
     turn, afterwards = await runtime.turn(turn_id), []
+    await runtime.meter.break_off(turn_id)
     async with runtime.db.transaction() as tx:
         row = await turns.lock(tx, turn_id)
         if not row["finished_at"]:

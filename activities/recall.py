@@ -37,7 +37,7 @@ class Recall(TurnHooks):
         parts = [briefing.about_user(profile, _can_search(turn))]
         if not turn.settings.model.is_small and registry.permitted(registry.built_in()["skill_view"], turn):
             rows = await skills.every(runtime.db, turn.owner, await _followed(runtime, turn, session))
-            parts.append(briefing.index(rows))
+            parts.append(briefing.index(rows, turn.settings.model.context_window))
         return "\n\n".join(filter(None, parts))
 
     async def note_for_message(self, runtime: Runtime, turn: Turn, session: Session) -> str:

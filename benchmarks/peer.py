@@ -16,7 +16,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks import search_latency
+from benchmarks import billing, search_latency
 from benchmarks.rig import load, megabytes, percentile, processes, scratch_agent
 from tests.support.model import Raw, Request, call, echo_results, say, sh
 from tests.support.stack import Agent, until
@@ -115,6 +115,36 @@ def measure(agent: Agent, *runs: Callable[[str], str]) -> dict[str, list[float]]
     }
 
 
+def billed_input(agent: Agent, perdure: Callable[[str], str], hermes: Callable[[str], str]) -> dict[str, list[float]]:
+    """Over 20 steps that each print about 2.5 KB, in tokens at the plain price. Perdure takes Claude on OpenRouter."""
+    requests: list[Request] = []
+
+    def respond(request: Request) -> Raw:
+        if not request.tools:
+            return say("a title")
+        requests.append(request)
+        steps = sum(message["role"] == "tool" for message in request.messages)
+        return sh(f"seq {10_000 + 1000 * steps} {10_416 + 1000 * steps}") if steps < 20 else say("finished")
+
+    agent.model.respond = respond
+    assert "finished" in hermes("count")
+    theirs = billing.with_a_perfect_cache(requests[:21])
+    requests.clear()
+    before = agent.settings
+    agent.configure(
+        model={"provider": "openrouter", "name": "anthropic/claude-sonnet-5.6"}, learning={"review": "auto"}
+    )
+    assert "finished" in perdure("count")
+    until(lambda: not agent.sql("SELECT FROM turns WHERE finished_at IS NULL"))
+    agent.settings = before
+    agent.configure()
+    assert len(requests) == 22, "the turn and its review"
+    return {
+        "billed input, 20 steps (tokens)": [billing.by_its_marks(requests[:21]), theirs],
+        "the same, with Perdure's review": [billing.by_its_marks(requests), theirs],
+    }
+
+
 def alone(agent: Agent) -> None:
     """What has no counterpart in Hermes."""
     agent.stack.down()
@@ -141,11 +171,11 @@ def alone(agent: Agent) -> None:
 def main(venv: Path) -> None:
     with scratch_agent() as agent:
         options = {"env": hermes_environment(agent), "cwd": agent.workspace, "text": True}
-        figures = measure(
-            agent,
+        runs = (
             lambda text: agent.cli("run", text).stdout,
             lambda text: subprocess.check_output([venv / "bin/hermes", "-z", text], input="", **options),
         )
+        figures = measure(agent, *runs) | billed_input(agent, *runs)
         alone(agent)
         search_latency.fill(agent, 0, 100_000)
         given = json.dumps({"messages": list(search_latency.messages(0, 100_000)), "queries": search_latency.QUERIES})

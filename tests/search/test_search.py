@@ -166,6 +166,14 @@ def test_a_finished_session_gets_a_title_and_a_summary_that_are_indexed(agent, m
     assert until(lambda: agent.client.get("/v1/search", query="reykjavik"))[0]["title"] == "Trip planning"
 
 
+def test_a_cheaper_model_can_write_the_title(agent, model):
+    agent.configure(search={"title_model": "cheap"})
+    model.in_order(say("ok"), say("Trip planning\nThey settled on Akureyri."))
+    let_rest(agent, agent.run("where shall we go?").session)
+    until(lambda: agent.client.get("/v1/search", query="akureyri"))
+    assert [request["model"] for request in model.requests] == ["scripted", "cheap"]
+
+
 def test_while_the_model_summarises_an_excerpt_stands_and_a_new_title_is_kept(agent, model):
     go_on = threading.Event()
     model.in_order(say("North."), lambda _: go_on.wait(60) and say("Trip planning\nThey settled on Reykjavik."))

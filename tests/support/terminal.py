@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import re
 import select
 import struct
 import subprocess
@@ -50,7 +51,7 @@ class Terminal:
             raise AssertionError(f"{wanted} never showed on:\n{self.text}") from None
 
     def idle(self):
-        until(lambda: " tokens ─" in self.text and self.text.endswith("❯"))
+        until(lambda: re.search(r" tokens( · (cost unknown|\$\S+))? ─", self.text) and self.text.endswith("❯"))
 
     def exit_code(self):
         until(lambda: self.text is not None and self.process.poll() is not None)

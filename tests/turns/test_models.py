@@ -214,3 +214,16 @@ def test_setup_names_a_wrong_key_model_or_address_in_one_line_and_saves_nothing(
     assert "Check the address" in problem("--base-url", "http://127.0.0.1:1/v1")
     assert "Start model.base_url with http://" in problem("--base-url", hosted.root.replace("http", "https"))
     assert not fresh.home.config.exists() and not fresh.home.dotenv.exists()
+
+
+def test_ollama_gets_the_whole_agent_and_never_a_prompt_that_it_would_cut(agent, model):
+    agent.settings["model"] = {"provider": "ollama", "name": "m", "base_url": model.url}
+    agent.configure()
+    assert "OLLAMA_CONTEXT_LENGTH" in agent.events(agent.run(), "notice")[0].data["text"]
+    assert "delegate_task" in model.requests[0].tools and "Risky actions" in model.requests[0].system
+    assert "OLLAMA_CONTEXT_LENGTH" in agent.run("word " * 5000).error and len(model.requests) == 1
+
+
+def test_a_stack_starts_behind_a_socks_proxy_and_reaches_its_own_machine_directly(fresh):
+    proxies = {"ALL_PROXY": "socks5://127.0.0.1:1", "http_proxy": "http://127.0.0.1:1"}
+    assert fresh.json("run", "hi", env=proxies)["reply"] == "ok"

@@ -110,3 +110,13 @@ def test_a_mistyped_flag_is_not_sent_as_a_message(agent):
     assert "Unknown option --detatch" in agent.cli("run", "--detatch", code=2).stderr
     assert agent.client.sessions() == []
     assert agent.cli("run", "--", "--force").stdout == "ok\n"
+
+
+def test_the_status_line_shows_the_cost_and_only_yes_or_no_decides_at_a_budget(agent, model, open_chat):
+    agent.configure(model={"price": {"input": 10_000, "output": 0}}, budget={"turn": 1})
+    model.script(sh("true"), say("all done"))
+    chat = open_chat()
+    chat.type("go\r")
+    chat.shows("reached its budget of $1.00", "tokens · $1.00", "Spend more?")
+    chat.type("\ry\r")
+    chat.shows("all done", "tokens · $2.00")

@@ -1,6 +1,7 @@
 """Which addresses are this machine's own. No proxy can reach those."""
 
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit
 
 
@@ -13,3 +14,10 @@ def is_loopback(url: str) -> bool:
     except ValueError:
         return False
     return address.is_loopback or address.is_unspecified
+
+
+def client_options(url: str) -> dict[str, Any]:
+    """For an HTTP client: the environment's certificates, and its proxy unless the address is this machine's."""
+    import httpx2
+
+    return {"verify": httpx2.create_ssl_context(), "trust_env": not is_loopback(url)}

@@ -103,12 +103,13 @@ async def _decide(chat: slash.Chat, verb: str, argument: str, asked: list[Row]) 
         await chat.client.answer(wanted, {str(n): each for n, each in enumerate(choices, 1)}.get(rest, rest))
         return {"approval": wanted}
     if not wanted:  # only what was shown in this chat can be decided without naming it
-        waiting = [row["id"] for row in asked if row["kind"] == "approval"]
+        waiting = [row["id"] for row in asked if row["kind"] != "question"]
         if len(waiting) != 1:
             raise UsageError(f"{len(waiting)} approvals are waiting here. Name one: /{verb} ID")
         wanted = waiting[0]
     decided = await (chat.client.approve(wanted) if verb == "approve" else chat.client.deny(wanted, rest))
-    return {"reply": f"{decided['state'].title()}: {code(decided['subject'][:200])}", "approval": decided["id"]}
+    about = "more money" if decided["kind"] == "budget" else code(decided["subject"][:200])
+    return {"reply": f"{decided['state'].title()}: {about}", "approval": decided["id"]}
 
 
 async def _link(client: Client, platform: str, message: Incoming, given: str) -> str:

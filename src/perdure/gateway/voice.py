@@ -10,6 +10,7 @@ import httpx2
 
 from perdure.core.errors import LimitError, PerdureError, UsageError, require_extra
 from perdure.core.home import Home
+from perdure.core.network import client_options
 from perdure.core.secrets import Secrets
 from perdure.core.settings.gateway import VoiceSettings
 
@@ -67,8 +68,9 @@ def _samples(audio: bytes) -> Any:
 
 async def _remotely(settings: VoiceSettings, key: str | None, name: str, audio: bytes) -> str:
     fields = {"model": settings.model or "whisper-1"} | ({"language": settings.language} if settings.language else {})
+    headers = {"authorization": f"Bearer {key}"} if key else {}
     try:
-        async with httpx2.AsyncClient(timeout=300, headers={"authorization": f"Bearer {key}"} if key else {}) as http:
+        async with httpx2.AsyncClient(timeout=300, headers=headers, **client_options(settings.base_url)) as http:
             url = f"{settings.base_url.rstrip('/')}/audio/transcriptions"
             response = await http.post(url, data=fields, files={"file": (name, audio)})
             return str(response.raise_for_status().json()["text"])

@@ -40,11 +40,12 @@ class Connections:
         for client in self._clients.values():
             await client.aclose()
 
+    def _certificates(self, ca_file: str) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=self._home.locate(ca_file)) if ca_file else httpx2.create_ssl_context()
+
     def _open(self, loopback: bool, ca_file: str, follow_redirects: bool) -> httpx2.AsyncClient:
         try:
-            context = httpx2.create_ssl_context()
-            if ca_file:
-                context = ssl.create_default_context(cafile=self._home.locate(ca_file))
+            context = self._certificates(ca_file)
         except OSError as error:
             named = f"{ca_file}, named in model.ca_file" if ca_file else "the certificates in SSL_CERT_FILE"
             raise ModelError(f"Cannot use {named}: {error.strerror or error}. It must be a PEM file.") from error

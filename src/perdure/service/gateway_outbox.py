@@ -19,6 +19,7 @@ from perdure.store.database import Row, Transaction
 from perdure.tools.roster import Roster
 
 SILENT = "[SILENT]"
+_GUEST_WAITS = "I have reached my spending limit. I will answer when my owner allows more, or the limit starts anew."
 MOST_LISTED = 100
 
 
@@ -137,7 +138,11 @@ async def _post_approvals(tx: Transaction, roster: Roster) -> None:
     for row in await gateway_mail.unsent_approvals(tx, roster.people()):
         own, place = roster.places(row["owner"]), (row["platform"], row["chat"])
         if place not in own:
-            if not own or row["age"] < roster.settings.forward_approvals_after:
+            # A guest waits, and nobody at a terminal has seen why.
+            for_guest = row["kind"] == "budget" and row["platform"]
+            if for_guest:
+                await gateway_mail.post(tx, roster.owner, *place, f"wait:{row['id']}", text=_GUEST_WAITS)
+            if not own or (not for_guest and row["age"] < roster.settings.forward_approvals_after):
                 continue
             place = own[0]
         await gateway_mail.post(tx, roster.owner, *place, f"ask:{row['id']}", text=_prompt(row), approval_id=row["id"])

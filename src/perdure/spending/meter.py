@@ -65,16 +65,35 @@ class Meter:
         self._db = db
         self._news = news
         self._models = models
+        self._under_way: dict[str, asyncio.Task[Reply]] = {}
 
     async def for_turn(self, ref: TurnRef, turn: Turn, call: Call) -> Reply:
         """Raises AtCap, having spent nothing, if a budget is reached."""
+        task = self._under_way[turn.id] = asyncio.create_task(self._for_turn(ref, turn, call))
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if (current := asyncio.current_task()) and not current.cancelling():
+                raise turns.superseded(ref) from None
+            raise
+        finally:
+            if self._under_way.get(turn.id) is task:
+                del self._under_way[turn.id]
+
+    async def break_off(self, turn_id: str) -> None:
+        """End a stopped turn's call and count it, if this worker makes it. Another hears of it a moment later."""
+        if task := self._under_way.get(turn_id):
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _for_turn(self, ref: TurnRef, turn: Turn, call: Call) -> Reply:
         estimate = call.estimate()
-        is_capped = turn.settings.budget.is_set or _token_limit(turn)
+        is_capped = bool(turn.settings.budget.is_set or _token_limit(turn))
         if is_capped:
             noted = await self._admit(ref, turn, call, estimate)
         else:
-            noted = await _note(self._db, turn.owner, turn.id, call, estimate)
-        return await self._make(call, noted, estimate, urgent=turn.kind == "chat", announce=bool(is_capped))
+            noted = await _note(self._db, ref, call, estimate)
+        return await self._make(call, noted, estimate, urgent=turn.kind == "chat", announce=is_capped)
 
     async def aside(
         self, owner: str, purpose: str, settings: Settings, request: Request, turn_id: str | None = None
@@ -92,7 +111,7 @@ class Meter:
                     f"This {cap.name}'s budget of {dollars(standing.limit)} is spent. See budget.{cap.name}."
                 )
         estimate = call.estimate()
-        noted = await _note(self._db, owner, turn_id, call, estimate, is_open=False)
+        noted = await usage.begin_aside(self._db, owner, turn_id, purpose, call.model.label, estimate)
         return await self._make(call, noted, estimate, urgent=False, announce=False)
 
     async def _admit(self, ref: TurnRef, turn: Turn, call: Call, estimate: Usage) -> int:
@@ -157,12 +176,14 @@ async def _try_to_admit(
         await approvals.stop_awaiting(tx, turn.id)
     if not all(standing.has_room for standing in standings):
         return None
-    return await _note(tx, turn.owner, turn.id, call, estimate)
+    return await _note(tx, ref, call, estimate)
 
 
-async def _note(db: Query, owner: str, turn_id: str | None, call: Call, estimate: Usage, is_open: bool = True) -> int:
-    reserved = call.most_cost(estimate)
-    return await usage.begin(db, owner, turn_id, call.purpose, call.model.label, estimate, reserved, is_open)
+async def _note(db: Query, ref: TurnRef, call: Call, estimate: Usage) -> int:
+    noted = await usage.begin(db, ref, call.purpose, call.model.label, estimate, call.most_cost(estimate))
+    if noted is None:
+        raise turns.superseded(ref)
+    return noted
 
 
 def _token_limit(turn: Turn) -> int:

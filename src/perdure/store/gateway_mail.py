@@ -7,7 +7,7 @@ from perdure.core.outbox import UndeliveredMessage
 from perdure.store.database import Query, Row, Transaction
 
 _OUTGOING = """o.id, o.platform, o.chat, o.state, o.turn_id, o.text, o.file_name, o.draft, o.pieces_sent,
-    coalesce(c.context, '{}') AS context, CASE a.kind WHEN 'approval' THEN a.id END AS approval"""
+    coalesce(c.context, '{}') AS context, CASE WHEN a.kind <> 'question' THEN a.id END AS approval"""
 
 
 async def receive(db: Query, **columns: Any) -> bool:
@@ -98,7 +98,9 @@ async def asked_in(db: Query, owner: str, platform: str, chat: str, person: str)
 
 
 async def turn_at_top(db: Query, person: str, approval: str) -> str | None:
-    sql = "SELECT root_id FROM approvals a JOIN turns t ON t.id = a.turn_id WHERE a.id = %s AND a.owner = %s"
+    """None for a guest's turn and for a review, whose replies are not for whoever allowed them more money."""
+    sql = """SELECT root_id FROM approvals a JOIN turns t ON t.id = a.turn_id
+             WHERE a.id = %s AND t.owner = %s AND t.kind <> 'review'"""
     row = await db.first(sql, [approval, person])
     return row["root_id"] if row else None
 

@@ -58,7 +58,8 @@ _PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, err
 _WITH_TOTALS = f"""LATERAL (
     WITH RECURSIVE tree AS (
         SELECT t.id, t.awaits, t.finished_at
-        UNION ALL SELECT c.id, c.awaits, c.finished_at FROM turns c JOIN tree ON c.parent_id = tree.id)
+        UNION ALL SELECT c.id, c.awaits, c.finished_at FROM turns c JOIN tree ON c.parent_id = tree.id
+        WHERE NOT t.reports_own_usage)
     SELECT {usage.SUMS},
            EXISTS (SELECT FROM tree JOIN approvals a ON a.id = tree.awaits
                    WHERE tree.finished_at IS NULL AND a.state = 'pending') AS awaits_money

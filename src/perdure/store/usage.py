@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from perdure.core.ids import GUEST_MARK
+from perdure.core.requests import TurnRef
 from perdure.core.usage import Usage
 from perdure.store.database import Query, Row
 
@@ -21,25 +22,29 @@ GROUPS = {"model": "u.model", "purpose": "u.purpose", "day": "(u.created_at AT T
 
 
 async def begin(
-    db: Query,
-    owner: str,
-    turn_id: str | None,
-    purpose: str,
-    model: str,
-    estimate: Usage,
-    reserved: float | None,
-    is_open: bool,
-) -> int:
-    """Note a call that is about to be sent. Unless a running turn holds it open, its estimate counts at once."""
-    values = {"owner": owner, "turn": turn_id, "purpose": purpose, "model": model, "reserved": reserved}
-    row = await db.one(
-        """WITH earlier AS (UPDATE usage SET state = 'estimated' WHERE turn_id = %(turn)s AND state = 'open')
+    db: Query, ref: TurnRef, purpose: str, model: str, estimate: Usage, reserved: float | None
+) -> int | None:
+    """Note a call that a turn is about to make. None if the turn was stopped or restarted, and must make none."""
+    values = {"purpose": purpose, "model": model, "reserved": reserved}
+    row = await db.first(
+        """WITH held AS (
+               SELECT id, owner FROM turns
+               WHERE id = %(turn)s AND epoch = %(epoch)s AND NOT stopping AND finished_at IS NULL FOR NO KEY UPDATE),
+           lost AS (UPDATE usage u SET state = 'estimated' FROM held WHERE u.turn_id = held.id AND u.state = 'open')
            INSERT INTO usage (owner, turn_id, purpose, model, state, reserved,
                               prompt_tokens, completion_tokens, cached_tokens, cost)
-           VALUES (%(owner)s, %(turn)s, %(purpose)s, %(model)s, %(state)s, %(reserved)s,
-                   %(prompt_tokens)s, %(completion_tokens)s, %(cached_tokens)s, %(cost)s) RETURNING id""",
-        values | asdict(estimate) | {"state": "open" if is_open else "estimated"},
+           SELECT owner, id, %(purpose)s, %(model)s, 'open', %(reserved)s,
+                  %(prompt_tokens)s, %(completion_tokens)s, %(cached_tokens)s, %(cost)s FROM held RETURNING id""",
+        values | asdict(ref) | asdict(estimate),
     )
+    return row["id"] if row else None
+
+
+async def begin_aside(db: Query, owner: str, turn_id: str | None, purpose: str, model: str, estimate: Usage) -> int:
+    """Note a call that no running turn makes. Nothing would close it after a crash, so its estimate counts at once."""
+    values = {"owner": owner, "turn_id": turn_id, "purpose": purpose, "model": model, "state": "estimated"}
+    row = await db.insert("usage", values | asdict(estimate), back="id")
+    assert row
     return int(row["id"])
 
 

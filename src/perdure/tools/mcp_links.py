@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
+from perdure.core.network import client_options
 from perdure.core.secrets import redact
 from perdure.core.settings.mcp import REFERENCE, McpServer
 from perdure.tools.runtime import Runtime
@@ -118,7 +119,8 @@ class Link:
         server, fill = self.server, self._filled
         if server.url:
             headers = {name: fill(value) for name, value in server.headers.items()}
-            http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=None))
+            client = httpx2.AsyncClient(headers=headers, timeout=None, **client_options(fill(server.url)))
+            http = await stack.enter_async_context(client)
             return streamable_http_client(fill(server.url), http_client=http, max_sse_event_size=_MAX_EVENT_BYTES)
         # The SDK adds only HOME, PATH and the like, so the server sees no key that it was not given.
         program = StdioServerParameters(

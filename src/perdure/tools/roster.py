@@ -4,17 +4,16 @@ import hashlib
 from dataclasses import dataclass
 
 from perdure.core.chat import Incoming
+from perdure.core.ids import GUEST_MARK
 from perdure.core.settings.gateway import GatewaySettings
 from perdure.store import gateway_people
 from perdure.store.database import Query, Row
 
 Place = tuple[str, str]  # a platform and a chat
-# In no platform's name and in no hash, so the name of a guest tells whose gateway it came through.
-_GUEST = "+guest."
 
 
 def is_guest(person: str) -> bool:
-    return _GUEST in person
+    return GUEST_MARK in person
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Roster:
         return next((each for each in self.configured_owners() if each not in named), None)
 
     def guest(self, platform: str, name: str) -> str:
-        return f"{self.owner[:50]}{_GUEST}{platform}.{hashlib.sha256(name.encode()).hexdigest()[:20]}"
+        return f"{self.owner[:50]}{GUEST_MARK}{platform}.{hashlib.sha256(name.encode()).hexdigest()[:20]}"
 
     def person(self, platform: str, account: str) -> str | None:
         """None for a stranger."""

@@ -12,7 +12,10 @@ ALTER TABLE turns
     -- The turn whose budget this one spends, if that is not its root: a review's, or a background report's.
     ADD account text,
     -- The approval for more money that it waits on. All the turns of one account share one.
-    ADD awaits text;
+    ADD awaits text,
+    -- A turn that has ended keeps the figures that it was reported with, which left out its sub-agents.
+    ADD reports_own_usage boolean NOT NULL DEFAULT false;
+UPDATE turns SET reports_own_usage = true WHERE finished_at IS NOT NULL AND id IN (SELECT parent_id FROM turns);
 CREATE INDEX ON turns (account) WHERE account IS NOT NULL;
 CREATE INDEX ON turns (awaits) WHERE awaits IS NOT NULL;
 
