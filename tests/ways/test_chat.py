@@ -96,7 +96,7 @@ def test_narrow_colourless_and_unsteerable(agent, model, open_chat):
     chat.shows("/compress", "word end", "<b>tag</b>", "220 tokens")
     chat.idle()
     assert not re.search(rb"\x1b\]|\x1b\[2J|\xc2\x9b|\xe2\x80\xae|\x1b\[(\d+;)*[349][0-8][;m]", chat.raw)
-    assert re.search(r"^── custom/scripted · context 0% · 220 tokens ─+\n❯$", chat.text, re.M)
+    assert re.search(r"^── custom/scrip… · context 0% · 220 tokens · cost unknown ─+\n❯$", chat.text, re.M)
 
 
 def test_in_a_pipe_each_line_is_a_message(agent, model):

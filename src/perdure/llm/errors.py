@@ -99,7 +99,7 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str]) -> Model
         window = _WINDOW.search(everything)
         return ContextOverflowError(message, int(window[1]) if window else 0)
     if status in (401, 403) or _BAD_KEY.search(everything):
-        return KeyRefusedError(message)
+        return KeyRefusedError(f"The server refused the key. {message}")
     if status == 402 or _OUT_OF_CREDIT.search(everything):
         return OutOfCreditError(message)
     if _REFUSED_WITH_500.search(everything):
