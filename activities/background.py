@@ -49,15 +49,16 @@ async def check_command(runtime: Runtime, command_id: str) -> bool:
 async def _look(runtime: Runtime, turn: Turn, session: Session, row: Row) -> Progress:
     """With the end of the output, once the command is over."""
     runner = await sandboxes.open_runner(runtime, turn, session, [])
-    progress = await runner.poll(row["id"], most=0)
+    claim = commands.claim_of(row)
+    progress = await runner.poll(claim, most=0)
     if runner.place.instance != row["instance"] and not progress.over:
         return Progress("lost", None, 0, b"")
     if progress.size > shell.MAX_OUTPUT_BYTES:
-        progress = await runner.cancel(row["id"], "flooded")
+        progress = await runner.cancel(claim, "flooded")
     elif progress.state in ("absent", "starting") and (await turns.progress(runtime.db, turn.id))["finished_at"]:
-        progress = await runner.cancel(row["id"], "lost")
+        progress = await runner.cancel(claim, "lost")
     # Twice as much as is kept, so that a key across the cut is still found and redacted.
-    return await runner.poll(row["id"], max(0, progress.size - 2 * _TAIL_BYTES)) if progress.over else progress
+    return await runner.poll(claim, max(0, progress.size - 2 * _TAIL_BYTES)) if progress.over else progress
 
 
 async def _tell(runtime: Runtime, turn: Turn, session: Session, row: Row) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from perdure.activities.adapter import adapter
 from perdure.backends.sandbox import SandboxAwayError, SandboxError
+from perdure.core import ids
 from perdure.core import requests as r
 from perdure.core.text import clip
-from perdure.store import rewards, sessions, turns
+from perdure.store import commands, rewards, sessions, turns
 from perdure.store.calls import ToolCall
 from perdure.tools import shell
 from perdure.tools.context import ToolContext
@@ -48,12 +49,15 @@ async def run_script(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
 
 async def _run(runtime: Runtime, request: r.CallRequest, turn: turns.Turn, script: str) -> shell.Finished:
     """Run once, like any command, but in a shell of its own, which the model's `cd` and exports cannot reach."""
-    name, session = f"{turn.id}.{request.call}", await sessions.get(runtime.db, turn.session_id)
+    name = f"{turn.id}.{request.call}"
+    session = await sessions.get(runtime.db, turn.session_id)
+    recorded = await commands.find(runtime.db, name)
+    nonce = recorded["nonce"] if recorded else ids.new_nonce()
     call = ToolCall(
-        name, turn.owner, session.id, turn.id, 0, 0, None, "", request.call, {}, None, "", {}, None, None, {}
+        name, turn.owner, session.id, turn.id, 0, 0, None, "", request.call, {}, None, "", {}, None, None, {}, nonce
     )
     ctx = ToolContext(runtime, request.ref, turn, session, call)
-    ctx = replace(ctx, _runner=replace(await ctx.runner(), shell=name))
+    ctx = replace(ctx, _runner=replace(await ctx.runner(), shell=call.claim))
     return await shell.run(ctx, script, TIMEOUT_SECONDS)
 
 

@@ -67,10 +67,10 @@ class LocalSandbox(Sandbox):
         return self.spec.home.folder("sandboxes") / self.spec.name
 
     async def start(self) -> Place:
-        if not os.path.isdir(self.spec.directory):
-            if not Path(self.spec.directory).is_relative_to(self.spec.home.path):
-                raise SandboxError(f"The workspace {self.spec.directory} does not exist on this machine.")
-            os.makedirs(self.spec.directory, exist_ok=True)
+        # A workspace that is gone is no error here: its commands must still be followed and stopped.
+        workspace = Path(self.spec.directory)
+        if workspace.is_relative_to(self.spec.home.path) and not os.path.lexists(workspace):
+            workspace.mkdir(parents=True, exist_ok=True)
         return Place(instance_of(self._state), self.spec.directory, str(self._state))
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:

@@ -45,11 +45,16 @@ class Runner:
     def shell_state(self) -> str:
         return f"{self.place.state}/shells/{self.shell}"
 
-    async def start(self, name: str, command: str, environment: dict[str, str], background: bool = False) -> Progress:
-        """Launch a command unless `name` was launched or cancelled before, and wait briefly for it."""
+    async def start(
+        self, name: str, command: str, environment: dict[str, str], background: bool = False, workdir: str = ""
+    ) -> Progress:
+        """Launch a command unless `name` was launched or cancelled before, and wait briefly for it.
+
+        With an absolute `workdir` it runs there, and leaves the shell's directory as it was.
+        """
         variables = _DEFAULT_EXPORTS | self.sandbox.environment(environment)
         exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items() if k.isidentifier())
-        parts = {"exports": exports, "command": command, "complete": "yes"}
+        parts = {"exports": exports, "workdir": workdir, "command": command, "complete": "yes"}
         staged = "".join(f"__perdure_{part}={shlex.quote(text)}\n" for part, text in parts.items())
         where = (self.shell_state, self.place.workspace, "1" if background else "")
         progress = await self._launch(name, where, staged.encode())

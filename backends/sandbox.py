@@ -10,14 +10,17 @@ from perdure.core.home import Home
 from perdure.core.ids import token
 from perdure.core.secrets import Secrets
 
-# Of several first uses at once, one makes the link and all read the same mark.
+# Of several first uses at once, one makes the link and all read the same mark. Only a first use needs the workspace:
+# later there may be commands to stop, whatever has become of it.
 _SETTLE = """
-enter() {
-    case $1 in "~") set -- "$HOME" ;; "~/"*) set -- "$HOME/${1#??}" ;; /*) ;; *) set -- "$HOME/$1" ;; esac
-    { [ -d "$1" ] || mkdir -p "$1"; } && cd "$1" || exit
+expand() {
+    case $1 in "~") path=$HOME ;; "~/"*) path=$HOME/${1#??} ;; /*) path=$1 ;; *) path=$HOME/$1 ;; esac
 }
-enter "$1"; workspace=$PWD
-umask 077; enter "$2"
+enter() { { [ -d "$1" ] || mkdir -p "$1"; } && cd "$1"; }
+expand "$1"; workspace=$path
+expand "$2"; state=$path
+if enter "$workspace"; then workspace=$PWD; else [ -L "$state/instance" ] || exit; fi
+umask 077; enter "$state" || exit
 [ -L instance ] || ln -s "$3" instance 2>/dev/null
 readlink instance && printf '%s\\n' "$workspace" "$PWD"
 """

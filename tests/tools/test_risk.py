@@ -42,3 +42,17 @@ def test_a_wildcard_covers_no_second_command_and_no_way_up(command):
 @given(st.text("ab '\"\\$()`;|&<>\n#-/"))
 def test_no_text_after_a_risky_command_hides_it(rest):
     assert risk.of_command(f"sudo ls; {rest}", "/w")
+
+
+@pytest.mark.parametrize(
+    ("command", "directory", "reason"),
+    [
+        ("rm photo.jpg", "/home/me", "outside the workspace"),
+        ("echo $(rm photo.jpg)", "/home/me", "outside the workspace"),
+        ("bash -c 'echo > photo.jpg'", "/home/me", "outside the workspace"),
+        ("cat credentials", "/home/me/.aws", "may hold secrets"),
+    ],
+)
+def test_a_command_is_judged_where_it_starts(command, directory, reason):
+    assert reason in risk.of_command(command, "/work", directory)
+    assert risk.of_command(command, "/work", "/work/sub") is None

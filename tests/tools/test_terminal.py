@@ -67,3 +67,65 @@ def test_only_a_small_model_may_leave_out_the_dot_before_a_program(agent):
     assert "not found" in agent.use(*steps)[1]
     agent.configure(model={"small": True})
     assert agent.use(*steps)[1] == "ran\n"
+
+
+def test_a_workdir_holds_for_one_call_and_its_exports_last(agent):
+    (agent.workspace / "a/sub dir").mkdir(parents=True)
+    for log in ("out.log", "a/out.log", "a/sub dir/out.log"):
+        (agent.workspace / log).touch()
+    *_, after = agent.use(sh("cd a"), sh("rm out.log; export A=1; cd /", workdir="sub dir"), sh('echo "$PWD $A"'))
+    assert after == f"{agent.workspace}/a 1\n"
+    assert sorted(agent.workspace.rglob("out.log")) == [agent.workspace / "a/out.log", agent.workspace / "out.log"]
+
+
+def test_a_background_command_and_a_script_have_a_workdir_too(agent):
+    (agent.workspace / "sub").mkdir()
+    start = sh("read line; pwd", workdir="sub", background=True)
+    script = call("execute_code", code="import perdure_tools as t\nprint(t.terminal('pwd', workdir='sub'), end='')")
+    _, _, waited, printed = agent.use(start, process("submit"), process("wait"), script)
+    assert f"{agent.workspace}/sub\n" in waited
+    assert printed == f"{agent.workspace}/sub\n"
+
+
+def test_nothing_runs_if_the_workdir_is_no_folder(agent):
+    (agent.workspace / "file").touch()
+    missing, file = agent.use(sh("rm file", workdir="missing"), sh("rm file", workdir="file"))
+    assert missing == "Error: Cannot enter missing: there is no such folder"
+    assert "no such folder" in file
+    assert (agent.workspace / "file").exists()
+
+
+def test_a_command_that_removes_its_own_workdir_is_followed_to_its_end(agent):
+    (agent.workspace / "sub").mkdir()
+    assert agent.tool("terminal", command="rmdir ../sub; sleep 1; echo done", workdir="sub") == "done\n"
+
+
+def test_a_command_is_judged_in_its_workdir(agent):
+    (agent.workspace / "link").symlink_to("/usr")
+    (agent.workspace / "sub/build").mkdir(parents=True)
+    agent.configure(approvals={"allow": ["rm -r no-such-*", "rm -r build"]})
+    _, *outside, inside = agent.use(
+        sh("cat", workdir="/usr", background=True),
+        process("submit", data="rm no-such-file"),
+        sh("rm no-such-file", workdir="/usr"),
+        sh("sh -c 'rm no-such-file'", workdir="link"),
+        sh("rm -r no-such-folder", workdir="/usr"),
+        sh("rm -r build", workdir="sub"),
+        profile={"risky": "deny"},
+    )
+    [row] = agent.sql("SELECT id, session_id FROM commands WHERE owner = %s AND background", agent.owner)
+    agent.use(call("process", action="kill", session_id=row["id"]), session=row["session_id"])
+    assert all("Denied" in result for result in outside), outside
+    assert inside == "[No output.]"
+
+
+def test_the_user_is_shown_the_workdir(agent, model):
+    model.script(sh("rm no-such-file", workdir="/usr"))
+    agent.submit()
+    assert agent.approval()["subject"] == "cd /usr && rm no-such-file"
+
+
+def test_a_command_that_asks_for_a_pty_runs_and_is_told_that_there_is_none(agent):
+    without, asking = agent.use(sh("echo ran", pty=False), sh("echo ran", pty=True))
+    assert without == "ran\n"
+    assert "no pseudo-terminal" in asking and asking.endswith("ran\n")

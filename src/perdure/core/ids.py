@@ -29,3 +29,12 @@ def turn_id(session: str, number: int) -> str:
 def call_id(turn: str, step: int, position: int) -> str:
     """Names a tool call and its command. The provider's own id is never used, since providers reuse them."""
     return f"{turn}.{step}.{position}"
+
+
+def new_nonce() -> str:
+    return token(10)
+
+
+def claim(call: str, nonce: str) -> str:
+    """Names a call's files in a sandbox. A restored database gives out old ids again, but never an old nonce."""
+    return f"{call}-{nonce}" if nonce else call

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from perdure.core import ids
 from perdure.core.errors import NotFoundError
 from perdure.core.text import clip
 from perdure.store import messages
@@ -30,6 +31,7 @@ class ToolCall:
     ok: bool | None
     output: str | None
     details: dict[str, Any]
+    nonce: str
 
     @classmethod
     def of(cls, row: Row) -> "ToolCall":
@@ -39,10 +41,21 @@ class ToolCall:
     def finished(self) -> bool:
         return self.ok is not None
 
+    @property
+    def claim(self) -> str:
+        """The name of whatever the call leaves in a sandbox."""
+        return ids.claim(self.id, self.nonce)
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether version 0.1.0 stored the call. It ignored unknown arguments, and may have started it all the same."""
+        return not self.nonce
+
 
 async def add(db: Query, turn: Turn, **columns: Any) -> ToolCall:
     """Store a call, or return the one that already has its id."""
-    values = {"owner": turn.owner, "session_id": turn.session_id, "turn_id": turn.id} | columns
+    values = {"owner": turn.owner, "session_id": turn.session_id, "turn_id": turn.id, "nonce": ids.new_nonce()}
+    values |= columns
     shown = {name: clip(v, _SHOWN_CHARACTERS) if isinstance(v, str) else v for name, v in columns["arguments"].items()}
     event = {"call": values["id"], "name": values["name"], "summary": values["summary"], "input": shown}
     back = "*, emit(turn_id, 'call', %(event)s)"

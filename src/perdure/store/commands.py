@@ -1,8 +1,12 @@
 """Commands, recorded before they are launched."""
 
+from dataclasses import dataclass
+
+from perdure.core import ids
 from perdure.core.errors import NotFoundError
 from perdure.core.requests import TurnRef
 from perdure.store import turns
+from perdure.store.calls import ToolCall
 from perdure.store.database import Query, Row
 
 WATCH_TOPIC = "watch"
@@ -10,17 +14,31 @@ _AGE = "extract(epoch FROM now() - created_at)::float AS age"
 _COLUMNS = f"*, {_AGE}"
 
 
-async def record(db: Query, ref: TurnRef, command_id: str, command: str, instance: str, background: bool) -> Row:
+@dataclass(frozen=True)
+class Launch:
+    claim: str
+    instance: str
+    age: float  # seconds since it was first recorded
+
+
+def claim_of(row: Row) -> str:
+    """The name by which the runner knows a command."""
+    return ids.claim(row["id"], row["nonce"])
+
+
+async def record(db: Query, ref: TurnRef, call: ToolCall, command: str, instance: str, background: bool) -> Launch:
     """Note the sandbox instance that is about to run a command. A retry gets the first record back."""
+    values = {"id": call.id, "nonce": call.nonce, "instance": instance, "command": command, "background": background}
     row = await db.first(
-        f"""INSERT INTO commands (id, owner, session_id, turn_id, instance, command, background)
-            SELECT %(id)s, owner, session_id, id, %(instance)s, %(command)s, %(background)s FROM ({turns.HELD}) held
-            ON CONFLICT (id) DO UPDATE SET id = excluded.id RETURNING instance, {_AGE}""",
-        vars(ref) | {"id": command_id, "instance": instance, "command": command, "background": background},
+        f"""INSERT INTO commands (id, nonce, owner, session_id, turn_id, instance, command, background)
+            SELECT %(id)s, %(nonce)s, owner, session_id, id, %(instance)s, %(command)s, %(background)s
+            FROM ({turns.HELD}) held
+            ON CONFLICT (id) DO UPDATE SET id = excluded.id RETURNING id, nonce, instance, {_AGE}""",
+        vars(ref) | values,
     )
     if not row:
         raise turns.superseded(ref)
-    return row
+    return Launch(claim_of(row), row["instance"], row["age"])
 
 
 async def finish(db: Query, command_id: str, state: str, exit_code: int | None) -> None:
@@ -52,6 +70,10 @@ async def mark_told(db: Query, command_id: str) -> bool:
 
 async def awaiting_watchers(db: Query) -> list[Row]:
     return await db.all("SELECT id, session_id FROM commands WHERE background AND NOT told")
+
+
+async def find(db: Query, command_id: str) -> Row | None:
+    return await db.first("SELECT * FROM commands WHERE id = %s", [command_id])
 
 
 async def get(db: Query, session_id: str, command_id: str) -> Row:

@@ -68,7 +68,7 @@ async def edit(ctx: ToolContext, path: str, change: Callable[[bytes | None], byt
             raise ToolError(f"This would overwrite a secret with {REDACTED}. Patch only the lines around it.")
         async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
             plan = await edits.plan(tx, ctx.call, real, before, after)
-    await files.write(real, plan["after"], once=str(plan["id"]))
+    await files.write(real, plan["after"], once=ctx.call.claim)
     diff = patching.diff(path, *((plan[side] or b"").decode(errors="replace") for side in ("before", "after")))
     details = {"path": real, "diff": clip(ctx.runtime.secrets.redact(diff), 20_000)}
     return Result(f"Wrote {len(plan['after']):,} bytes to {path}.", details=details)

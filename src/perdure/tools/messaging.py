@@ -50,5 +50,5 @@ async def send_message(
     attached: dict[str, Any] = {"file": content, "file_name": posixpath.basename(file)} if file else {}
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
         text = ctx.runtime.secrets.redact(text)
-        await gateway_mail.post(tx, owner, *place, f"call:{ctx.call.id}", text=text, **attached)
+        await gateway_mail.post(tx, owner, *place, f"call:{ctx.call.claim}", text=text, **attached)
     return f"Queued for {address}. The gateway delivers it."

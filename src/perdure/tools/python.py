@@ -39,7 +39,7 @@ async def _stage(ctx: ToolContext, code: str, guest: str, folder: str, name: str
     if reason := risk.of_python(code, None if files.runner.sandbox.isolated else files.runner.place.workspace):
         await ctx.require_approval(code, reason)
     await files.write(f"{folder}/_{guest}.py", programs.guest(guest).encode())
-    await files.write(f"{folder}/{name}", code.encode(), once=ctx.call.id)
+    await files.write(f"{folder}/{name}", code.encode(), once=ctx.call.claim)
 
 
 async def _run(ctx: ToolContext, timeout: float | None, *arguments: str) -> Result:
@@ -52,7 +52,7 @@ async def _run(ctx: ToolContext, timeout: float | None, *arguments: str) -> Resu
 async def execute_code(ctx: ToolContext, code: Code, timeout: Seconds = None) -> Result:
     """Run a Python script that can call your tools: `from perdure_tools import terminal, read_file`, or any other.
     They return text and raise on failure. You see only what it prints, so use it for loops and large results."""
-    folder = f"{(await ctx.runner()).place.state}/scripts/{ctx.call.id}"
+    folder = f"{(await ctx.runner()).place.state}/scripts/{ctx.call.claim}"
     await _stage(ctx, code, "script", folder, "script.py")
     names = [each.name for each in registry.built_in().values() if each.core]
     script = asyncio.create_task(_run(ctx, timeout, f"{folder}/_script.py", folder, *names))
@@ -71,7 +71,7 @@ async def execute_code(ctx: ToolContext, code: Code, timeout: Seconds = None) ->
 async def _serve(ctx: ToolContext, folder: str) -> Any:
     files = await ctx.files()
     while True:
-        found = await files.sh(_NEXT_REQUEST, folder, str(script_calls.MAX_REQUEST_BYTES + 1))
+        found = await files.sh_anywhere(_NEXT_REQUEST, folder, str(script_calls.MAX_REQUEST_BYTES + 1))
         number, _, request = found.stdout.partition(b"\n")
         if number.isdigit() and request:
             result = await script_calls.perform(ctx, int(number), request)
@@ -90,5 +90,5 @@ async def python_repl(
 ) -> Result:
     """Run Python in a persistent interpreter (REPL). Variables last between calls; a final expression is shown."""
     folder = f"{(await ctx.runner()).place.state}/interpreters/{ctx.session.id}"
-    await _stage(ctx, code, "repl", folder, ctx.call.id)
-    return await _run(ctx, timeout, f"{folder}/_repl.py", folder, f"{folder}/{ctx.call.id}", *["reset"] * reset)
+    await _stage(ctx, code, "repl", folder, ctx.call.claim)
+    return await _run(ctx, timeout, f"{folder}/_repl.py", folder, f"{folder}/{ctx.call.claim}", *["reset"] * reset)

@@ -59,21 +59,23 @@ def allowlisted(subject: str, patterns: list[str]) -> bool:
     return any(subject.strip() == pattern or (plain and fnmatchcase(subject.strip(), pattern)) for pattern in patterns)
 
 
-def of_command(command: str, workspace: str | None, depth: int = 0) -> str | None:
-    """Why a command needs approval, to follow the word "this", or None. `workspace` is None in an isolated sandbox."""
+def of_command(command: str, workspace: str | None, directory: str = "", depth: int = 0) -> str | None:
+    """Why a command needs approval, to follow the word "this", or None.
+
+    `workspace` is None in an isolated sandbox. `directory` is where the command starts, if not in the workspace.
+    """
+    directory = directory or workspace or "/"
     if depth > _DEEPEST:
         return "nests commands too deeply to be checked"
     command = _without_heredocs(command.replace("\\\n", " "))
     if _DOWNLOAD_TO_SHELL.search(command):
         return "runs a downloaded script"
     for found in _SUBSTITUTION.finditer(command):
-        if reason := of_command(found[1] or found[2] or "", workspace, depth + 1):
+        if reason := of_command(found[1] or found[2] or "", workspace, directory, depth + 1):
             return reason
-    directory = workspace or "/"
     for words, written in _simple_commands(command):
-        words = list(dropwhile(_comes_before_the_program, words))
-        program, arguments = (posixpath.basename(words[0]), words[1:]) if words else ("", [])
-        if reason := _of_program(program, arguments, workspace, depth):
+        program, arguments = _program_of(words)
+        if reason := _of_program(program, arguments, workspace, directory, depth):
             return reason
         if program == "cd":
             directory = _absolute(arguments[0] if arguments else "~", directory)[:_LONGEST_PATH]
@@ -103,11 +105,19 @@ def of_python(code: str, workspace: str | None) -> str | None:
     return None
 
 
+def _program_of(words: list[str]) -> tuple[str, list[str]]:
+    """A simple command's program and its arguments."""
+    words = list(dropwhile(_comes_before_the_program, words))
+    if not words:
+        return "", []
+    return posixpath.basename(words[0]), words[1:]
+
+
 def _comes_before_the_program(word: str) -> bool:
     return posixpath.basename(word) in _PREFIXES or bool(re.match(r"\w+=|-|\d+[smh]?$", word))
 
 
-def _of_program(program: str, arguments: list[str], workspace: str | None, depth: int) -> str | None:
+def _of_program(program: str, arguments: list[str], workspace: str | None, directory: str, depth: int) -> str | None:
     line = " ".join(arguments)[:10_000]
     if program in _PRIVILEGED:
         return f"runs {program}, which is privileged"
@@ -115,9 +125,13 @@ def _of_program(program: str, arguments: list[str], workspace: str | None, depth
         return f"uses {program} in a way that cannot be undone"
     if program == "eval" or (program in _SHELLS and re.search(r"(^| )-\w*c ", line)):
         script = line if program == "eval" else next((a for a in arguments if not a.startswith("-")), "")
-        return of_command(script, workspace, depth + 1)
+        return of_command(script, workspace, directory, depth + 1)
     if program not in ("ls", "echo", "printf", "test", "[", "stat", "touch", "chmod", "ssh", "ssh-keygen"):
-        return next((f"reads {word}, which may hold secrets" for word in arguments if is_secret_path(word)), None)
+        # Seen from a folder such as ~/.aws, a plain name is a secret's too.
+        elsewhere = directory != workspace and not is_secret_path(workspace or "")
+        for word in dict.fromkeys(arguments):
+            if is_secret_path(word) or (elsewhere and word[:1] != "-" and is_secret_path(_absolute(word, directory))):
+                return f"reads {word}, which may hold secrets"
     return None
 
 

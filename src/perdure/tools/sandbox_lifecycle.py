@@ -73,5 +73,5 @@ async def _cancel_commands(runtime: Runtime, sandbox: Sandbox) -> None:
     """There are some only if the user insisted, so no turn is started to report their end."""
     for command in await records.running_commands(runtime.db, sandbox.spec.name):
         with suppress(SandboxError):
-            await Runner(sandbox, await sandbox.start(), command["session_id"]).cancel(command["id"])
+            await Runner(sandbox, await sandbox.start(), command["session_id"]).cancel(commands.claim_of(command))
         await commands.finish(runtime.db, command["id"], "cancelled", None)

@@ -40,6 +40,7 @@ async def perform(ctx: ToolContext, number: int, message: bytes) -> Result:
     parent, call_id = ctx.call, f"{ctx.call.id}.{number}"
     columns = {
         "id": call_id,
+        "nonce": parent.nonce,  # a script that outlives a restore asks again for what it has started
         "wire_id": call_id,
         "parent_id": parent.id,
         "step": parent.step,
@@ -65,7 +66,7 @@ async def close(ctx: ToolContext) -> dict[str, Any]:
     if left := {call.id: call for call in made if not call.finished}:
         for command in await commands.in_foreground(db, ctx.turn.id):
             if command["id"] in left:
-                ended = await shell.halt(await ctx.runner(), command["id"], command["instance"])
+                ended = await shell.halt(await ctx.runner(), command)
                 await commands.finish(db, command["id"], ended.state, ended.exit_code)
         async with turns.hold(db, ctx.ref) as (tx, _):
             await approvals.withdraw(tx, ctx.turn.id)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from perdure.backends import runner as waits
 from perdure.backends.runner import CHUNK_BYTES, Progress, Runner
 from perdure.store import commands, events
+from perdure.store.commands import Launch
+from perdure.store.database import Row
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result
 
@@ -33,19 +35,22 @@ class Finished:
         return Result(text, self.exit_code == 0, {"state": self.state, "exit_code": self.exit_code})
 
 
-async def launch(ctx: ToolContext, command: str, background: bool = False, name: str = "") -> tuple[Progress, float]:
-    """Start the call's command unless it was started before. Also returns the seconds since it first was."""
-    runner, name = await ctx.runner(), name or ctx.call.id
-    row = await commands.record(ctx.runtime.db, ctx.ref, name, command, runner.place.instance, background)
-    if row["instance"] != runner.place.instance:
-        return Progress("lost", None, 0, b""), row["age"]
-    return await runner.start(name, command, ctx.turn.environment, background), row["age"]
+async def launch(
+    ctx: ToolContext, command: str, background: bool = False, workdir: str = ""
+) -> tuple[Progress, Launch]:
+    """Start the call's command unless it was started before."""
+    runner = await ctx.runner()
+    launched = await commands.record(ctx.runtime.db, ctx.ref, ctx.call, command, runner.place.instance, background)
+    if launched.instance != runner.place.instance:
+        return Progress("lost", None, 0, b""), launched
+    return await runner.start(launched.claim, command, ctx.turn.environment, background, workdir), launched
 
 
-async def run(ctx: ToolContext, command: str, timeout: float, name: str = "") -> Finished:
+async def run(ctx: ToolContext, command: str, timeout: float, workdir: str = "") -> Finished:
     """Run a command in the session's shell. A retry attaches to it; only a stop or its timeout kills it."""
-    runner, name = await ctx.runner(), name or ctx.call.id
-    progress, age = await launch(ctx, command, name=name)
+    runner = await ctx.runner()
+    progress, launched = await launch(ctx, command, workdir=workdir)
+    name = launched.claim
     attached = time.monotonic()
     seen, ran = 0, False
     while not progress.over:
@@ -55,7 +60,7 @@ async def run(ctx: ToolContext, command: str, timeout: float, name: str = "") ->
         seen = max(progress.size, seen + len(progress.output))
         ran = ran or progress.state == "running"
         waited = time.monotonic() - attached
-        if age + waited > timeout:
+        if launched.age + waited > timeout:
             progress = await runner.cancel(name, "timeout")
         elif progress.size > MAX_OUTPUT_BYTES:
             progress = await runner.cancel(name, "flooded")
@@ -66,7 +71,7 @@ async def run(ctx: ToolContext, command: str, timeout: float, name: str = "") ->
             progress = await runner.poll(name, seen, 65536, pause)
     whole = not seen and len(progress.output) >= progress.size
     output = progress.output.decode(errors="replace") if whole else await collect(runner, name, progress.size)
-    await commands.finish(ctx.runtime.db, name, progress.state, progress.exit_code)
+    await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code)
     return Finished(progress.state, progress.exit_code, output)
 
 
@@ -84,9 +89,10 @@ async def collect(runner: Runner, name: str, size: int) -> str:
     return await read(0, KEPT_BYTES) + gap + await read(size - KEPT_BYTES, size)
 
 
-async def halt(runner: Runner, name: str, instance: str) -> Finished:
+async def halt(runner: Runner, command: Row) -> Finished:
     """Kill a command, or keep it from ever starting, and return what it wrote."""
-    if instance != runner.place.instance:
+    if command["instance"] != runner.place.instance:
         return Finished("lost", None, "")
+    name = commands.claim_of(command)
     progress = await runner.cancel(name)
     return Finished(progress.state, progress.exit_code, await collect(runner, name, progress.size))
