@@ -60,7 +60,7 @@ async def halt_commands(runtime: Runtime, turn_id: str) -> int:
     for command in running:
         try:
             runner = await sandboxes.open_runner(runtime, turn, session, [])
-            ended = await shell.halt(runner, command["id"], command["instance"])
+            ended = await shell.halt(runner, command)
         except SandboxError:
             continue  # the reconciler tries again
         async with runtime.db.transaction() as tx:
