@@ -12,6 +12,7 @@ from perdure.core.secrets import Secrets
 from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
 from perdure.tools import registry
+from perdure.tools.arguments import refuse_unknown
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, ToolError
 
@@ -56,6 +57,8 @@ async def _run(ctx: ToolContext) -> Result:
         raise ToolError("\n".join([f"There is no tool {name!r}; {suggest(name, usable)}", *causes]))
     if not registry.permitted(tool, ctx.turn):
         raise ToolError(f"The tool {name} is not allowed in this turn.")
+    if name in registry.built_in() and not ctx.call.is_legacy:
+        refuse_unknown(tool, ctx.call.arguments)
     try:
         async with asyncio.timeout(tool.timeout) as limit:
             result = await tool.run(ctx, ctx.call.arguments)
