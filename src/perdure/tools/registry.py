@@ -82,6 +82,7 @@ def offered(turn: Turn) -> list[dict[str, Any]]:
 def unwrap(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """A call through `call_tool` is recorded, checked and run as a call of the tool that it names."""
     inner, given = arguments.get("name"), arguments.get("arguments") or {}
-    if name == "call_tool" and isinstance(inner, str) and isinstance(given, dict):
+    stray = any(value is not None for key, value in arguments.items() if key not in ("name", "arguments"))
+    if name == "call_tool" and isinstance(inner, str) and isinstance(given, dict) and not stray:
         return inner, given
     return name, arguments
