@@ -15,7 +15,7 @@ from docker.types import DeviceRequest, Mount
 from docker.utils.socket import SocketError, frames_iter
 
 from perdure.backends.local import in_thread
-from perdure.backends.mounts import WORKSPACE, Container, host_mounts
+from perdure.backends.mounts import WORKSPACE, Container, host_mounts, make_directory
 from perdure.backends.sandbox import Completed, Place, SandboxAwayError, SandboxError
 
 # As the first process it also reaps those that commands leave behind.
@@ -79,6 +79,8 @@ class DockerSandbox(Container):
             if found["State"]["Paused"]:
                 api.unpause(self._name)
             elif not found["State"]["Running"]:
+                if self.spec.settings.mount_directory:
+                    make_directory(self.spec)
                 api.start(self._name)
                 if found["Config"]["User"] and not self.spec.settings.mount_directory:
                     self._run(["chmod", "1777", WORKSPACE], b"", 60, user="0")  # a new volume is root's

@@ -20,11 +20,19 @@ class HostMount(NamedTuple):
     read_only: bool
 
 
+def make_directory(spec: SandboxSpec) -> None:
+    """Make the session's directory if it is gone: a container cannot start without it, nor make it from inside."""
+    directory = Path(spec.directory)
+    try:
+        directory.mkdir(parents=directory.is_relative_to(spec.home.path), exist_ok=True)
+    except OSError as error:
+        raise SandboxError(f"Cannot mount {directory}: {error.strerror}. Put that folder back.") from error
+
+
 def host_mounts(spec: SandboxSpec) -> list[HostMount]:
     wanted = [(*mount.split(":")[:2], mount.endswith(":ro")) for mount in spec.settings.mounts]
     if spec.settings.mount_directory:
-        if Path(spec.directory).is_relative_to(spec.home.path):
-            Path(spec.directory).mkdir(parents=True, exist_ok=True)
+        make_directory(spec)
         wanted.append((spec.directory, WORKSPACE, False))
     mounts = []
     for outside, inside, read_only in wanted:

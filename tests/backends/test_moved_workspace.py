@@ -78,3 +78,18 @@ def test_a_stop_kills_the_command_over_ssh(agent, model, tmp_path, in_its_place)
         agent.workspace.touch()
     agent.client.stop(turn.turn)
     until(lambda: is_dead(process))
+
+
+def test_a_stop_kills_the_command_in_a_container_that_mounts_the_folder(agent, model, tmp_path):
+    agent.work_on("docker", mount_directory=True)
+    model.script(sh(SLEEPER), echo_results)
+    turn = agent.submit()
+    until((agent.workspace / "pid").exists)
+    agent.workspace.rename(tmp_path / "renamed")
+    agent.client.stop(turn.turn)
+    agent.wait(turn)
+    assert agent.use(sh("kill -0 $(cat pid) 2>/dev/null || echo dead"), session=turn.session) == ["dead\n"]
+    [box] = agent.sandboxes()
+    agent.client.request("POST", f"/v1/sandboxes/{box['id']}/stop")
+    agent.use(sh("echo back > notes"), session=turn.session)
+    assert (agent.workspace / "notes").read_text() == "back\n"
