@@ -114,8 +114,14 @@ class Files:
 
     async def write(self, path: str, content: bytes, once: str = "") -> None:
         """Replace a located file in one step. A second write with the same `once` does nothing."""
-        receipt = once and f"{self.runner.place.state}/writes/{once}"
+        receipt = once and self._receipt(once)
         _checked(await self.sh_anywhere(_WRITE, path, str(len(content)), receipt, stdin=content), "write", path)
+
+    async def has_written(self, once: str) -> bool:
+        return await self.read(self._receipt(once)) is not None
+
+    def _receipt(self, once: str) -> str:
+        return f"{self.runner.place.state}/writes/{once}"
 
 
 def _checked(done: Completed, verb: str, path: str) -> bytes:

@@ -45,6 +45,9 @@ class Runner:
     def shell_state(self) -> str:
         return f"{self.place.state}/shells/{self.shell}"
 
+    def output_file(self, name: str) -> str:
+        return f"{self._claim(name)}/output"
+
     async def start(
         self, name: str, command: str, environment: dict[str, str], background: bool = False, workdir: str = ""
     ) -> Progress:

@@ -11,6 +11,7 @@ from perdure.core.errors import LimitError, UsageError
 
 MAX_NESTING = 64
 BLOCK_BYTES = 32_000_000
+BOM = "\ufeff"
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -22,10 +23,10 @@ _SLIPS = {
     "(?m)^```": "is a Markdown fence; remove it",
 }
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 
 
@@ -76,7 +77,13 @@ def clip(text: str, limit: int, hint: str = "") -> str:
 
 def decode(data: bytes) -> str:
     """Read a file as people save it: any byte-order mark, a legacy encoding, any line ends."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    text = data.decode(encoding_of(data), errors="replace").removeprefix(BOM)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encoding_of(data: bytes) -> str:
+    """The codec that reads a file. It leaves a byte-order mark in the text."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
     try:
         text = data.decode(encoding)
         if text.count("\x00") * 10 > len(text):  # UTF-16 without a mark; a stray NUL is not
@@ -86,9 +93,11 @@ def decode(data: bytes) -> str:
 
         guesses = from_bytes(data)
         # Short Western text fits many code pages equally well; Windows-1252 is by far the likeliest.
-        best = next((g for g in guesses if "cp1252" in g.could_be_from_charset and g.chaos < 0.1), guesses.best())
-        text = str(best) if best else data.decode(errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        if any("cp1252" in guess.could_be_from_charset and guess.chaos < 0.1 for guess in guesses):
+            return "cp1252"
+        best = guesses.best()
+        return best.encoding if best else "utf-8"
+    return encoding
 
 
 def slips_in(text: str) -> list[tuple[int, str]]:

@@ -11,7 +11,7 @@ from perdure.core.text import one_line
 from perdure.service.routing import Caller, route
 from perdure.service.sessions import session_view
 from perdure.service.turns import keyed, turn_view
-from perdure.store import compactions, messages, sessions, turns
+from perdure.store import compactions, messages, seen_files, sessions, turns
 from perdure.store.database import Row, Transaction, jsonb
 from perdure.store.sessions import Session
 from perdure.tools import intake
@@ -77,6 +77,7 @@ async def branch(caller: Caller, session: str, body: Branch) -> dict[str, Any]:
         digest = "" if await turns.unfinished(tx, session) else parent.digest
         through = await messages.copy(tx, session, copy.id, parent.compacted_through if digest else 0)
         await sessions.change(tx, copy.id, digest=digest, compacted_through=through)
+        await seen_files.copy(tx, session, copy.id)
     return session_view(copy)
 
 

@@ -48,5 +48,7 @@ async def call_tool(ctx: ToolContext, name: str, arguments: dict[str, Any] | Non
 async def read_output(ctx: ToolContext, call: str, offset: Annotated[int, Field(ge=0), "In characters."] = 0) -> str:
     """Read on in a tool result that was cut short."""
     output = (await calls.in_session(ctx.runtime.db, ctx.session.id, call)).output or ""
+    if ctx.in_script:
+        return output[offset:]
     end = min(len(output), offset + result_limit(ctx.turn.settings.model) - 200)
     return f"{output[offset:end]}\n[Characters {offset} to {end} of {len(output)}.]"

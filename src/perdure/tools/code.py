@@ -8,8 +8,9 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.core.text import decode
+from perdure.tools import paging
 from perdure.tools.context import ToolContext
-from perdure.tools.files import grep, listed, read_bytes
+from perdure.tools.files import grep, read_bytes
 from perdure.tools.tool import tool
 
 Symbol = Annotated[str, Field(pattern=r"^[\w$.:]*[\w$]$", max_length=200), "A function, class, type or constant."]
@@ -65,6 +66,8 @@ async def code_outline(ctx: ToolContext, path: str) -> str:
             return "\n".join(_python_outline(ast.parse(source))) or "No classes or functions."
         except (SyntaxError, ValueError, RecursionError) as error:
             ctx.notices.append(f"The file does not parse: {error}. This outline is a guess.")
+    if source.count("\n") > _MOST_LINES:
+        paging.cut_short(ctx, f"Only the first {_MOST_LINES:,} lines can be outlined.")
     lines = enumerate(source.split("\n")[:_MOST_LINES], 1)
     found = [f"{number}: {line[:_LONGEST_LINE].rstrip(' {')}" for number, line in lines if _declared(line)]
     return "\n".join(found) or "No declarations."
@@ -74,7 +77,7 @@ async def _mentions(ctx: ToolContext, symbol: str, path: str, file_glob: str, de
     name = re.split(r"[.:]", symbol)[-1]
     lines = await grep(ctx, f"(^|[^[:alnum:]_$]){re.escape(name)}($|[^[:alnum:]_$])", path, file_glob, _MOST_LINES)
     if len(lines) == _MOST_LINES:
-        ctx.notices.append(f"Only the first {_MOST_LINES:,} mentions were read. Narrow the path.")
+        paging.cut_short(ctx, f"Only the first {_MOST_LINES:,} mentions were read. Narrow the path.")
     texts = ((line, re.split(r":\d+:", line, maxsplit=1)[-1]) for line in lines)
     code = ((line, text) for line, text in texts if not re.match(r"\s*(# |//|/\*|\* |-- )", text))
     return [line for line, text in code if (_declared(text) == name) == declaring]
@@ -83,10 +86,12 @@ async def _mentions(ctx: ToolContext, symbol: str, path: str, file_glob: str, de
 @tool("code", "read", sandbox=True)
 async def find_definition(ctx: ToolContext, symbol: Symbol, path: str = ".", file_glob: str = "*") -> str:
     """Find where a symbol is defined in source code."""
-    return listed(await _mentions(ctx, symbol, path, file_glob, declaring=True), 100)
+    found = await _mentions(ctx, symbol, path, file_glob, declaring=True)
+    return paging.listed(ctx, found, paging.limit_for(ctx, 100))
 
 
 @tool("code", "read", sandbox=True)
 async def find_references(ctx: ToolContext, symbol: Symbol, path: str = ".", file_glob: str = "*") -> str:
     """Find the lines of source code that use a symbol's name, other than its definitions and comments."""
-    return listed(await _mentions(ctx, symbol, path, file_glob, declaring=False), 500)
+    found = await _mentions(ctx, symbol, path, file_glob, declaring=False)
+    return paging.listed(ctx, found, paging.limit_for(ctx, 500))

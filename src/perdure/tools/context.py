@@ -27,6 +27,11 @@ class ToolContext:
     notices: list[str] = field(default_factory=list)  # told to the model along with the result
     _runner: Runner | None = None
 
+    @property
+    def in_script(self) -> bool:
+        """Whether the result goes to a script, which takes it as data, and not to the model."""
+        return self.call.parent_id is not None
+
     async def runner(self) -> Runner:
         """The session's shell, with its sandbox started."""
         if not self._runner:

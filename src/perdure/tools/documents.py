@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.core.media import as_image
+from perdure.tools import paging
 from perdure.tools.context import ToolContext
 from perdure.tools.files import read_bytes
 from perdure.tools.tool import Result, ToolError, tool
@@ -34,7 +35,7 @@ async def read_pdf(
     limit: Annotated[int, Field(ge=1, le=200), "Pages."] = 20,
 ) -> str:
     """Read the text of a PDF document."""
-    return await asyncio.to_thread(pdf_text, await read_bytes(ctx, path), page, limit)
+    return await asyncio.to_thread(pdf_text, await read_bytes(ctx, path), page, paging.limit_for(ctx, limit))
 
 
 def pdf_text(content: bytes, first: int, limit: int) -> str:

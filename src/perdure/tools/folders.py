@@ -9,10 +9,10 @@ from pydantic import Field
 
 from perdure.core.media import is_binary
 from perdure.core.text import decode
-from perdure.tools import patching, programs
+from perdure.tools import paging, patching, programs
 from perdure.tools.context import ToolContext
-from perdure.tools.files import FIND, listed, read_bytes, readable
-from perdure.tools.tool import tool
+from perdure.tools.files import FIND, read_bytes, readable
+from perdure.tools.tool import ToolError, tool
 
 _MOST_ENTRIES = 200_000
 _ENTER = '[ -d "$1" ] || { echo "$1 is not a folder." >&2; exit 1; }; cd "$1" || exit\n'
@@ -46,12 +46,14 @@ async def list_tree(
     limit: Annotated[int, Field(ge=1, le=5000)] = 300,
 ) -> str:
     """Show a directory as a tree of folders and files. Past the limit, the deepest entries are left out."""
-    found = await programs.output(ctx, _TREE, await readable(ctx, path), str(depth))
-    entries = sorted((line.rstrip("/").count("/"), line) for line in found.splitlines())
+    limit = paging.limit_for(ctx, limit)
+    found = await _walk(ctx, _TREE, path, str(depth))
+    entries = sorted((line.rstrip("/").count("/"), line) for line in found)
     kept = sorted(entries[:limit], key=lambda entry: entry[1].split("/"))
     lines = ["  " * (level - 1) + line.split("/", level)[-1] for level, line in kept]
-    more = [f"[{len(entries) - limit:,} more entries.]"] if len(entries) > limit else []
-    return "\n".join(lines + more) or "The folder is empty."
+    if len(entries) > limit:
+        lines += paging.footer(ctx, limit, f"[{len(entries) - limit:,} more entries.]")
+    return "\n".join(lines) or "The folder is empty."
 
 
 @tool("files", "read", sandbox=True)
@@ -67,10 +69,17 @@ async def glob(
         pattern = pattern.removeprefix(fixed).lstrip("/")
     choices = [each.removeprefix("./").split("/") for each in _alternatives(pattern)]
     last = choices[0][-1] if len(choices) == 1 else "*"
-    found = await programs.output(ctx, _EVERY_FILE, await readable(ctx, path), last)
-    names = sorted(line.removeprefix("./") for line in found.splitlines())
+    names = sorted(line.removeprefix("./") for line in await _walk(ctx, _EVERY_FILE, path, last))
     matched = [name for name in names if any(_matches(parts, name.split("/")) for parts in choices)]
-    return listed([name if path == "." else posixpath.join(path, name) for name in matched], limit)
+    paths = [name if path == "." else posixpath.join(path, name) for name in matched]
+    return paging.listed(ctx, paths, paging.limit_for(ctx, limit))
+
+
+async def _walk(ctx: ToolContext, script: str, path: str, argument: str) -> list[str]:
+    found = (await programs.output(ctx, script, await readable(ctx, path), argument)).splitlines()
+    if len(found) >= _MOST_ENTRIES:
+        paging.cut_short(ctx, f"Only the first {_MOST_ENTRIES:,} entries were looked at. Narrow the path.")
+    return found
 
 
 def _alternatives(pattern: str) -> list[str]:
@@ -104,4 +113,7 @@ async def diff_files(ctx: ToolContext, path: str, other: str) -> str:
         return "The files are identical."
     if is_binary(before) or is_binary(after):
         return "The files are binary, and differ."
-    return patching.diff(path, decode(before), decode(after)) or "They differ only in encoding or line ends."
+    diff = patching.diff(path, decode(before), decode(after))
+    if diff == patching.TOO_LARGE and ctx.in_script:
+        raise ToolError("The files are too large to compare: the limit is 1,000,000 characters. Use diff or difflib.")
+    return diff or "They differ only in encoding or line ends."

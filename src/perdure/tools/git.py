@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.tools import programs, risk, shell
+from perdure.tools import paging, programs, risk, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.files import writable
 from perdure.tools.tool import Result, ToolError, tool
@@ -13,8 +13,11 @@ from perdure.tools.tool import Result, ToolError, tool
 # A leading dash would make it an option, and some of git's options write files.
 Revision = Annotated[str, Field(pattern=r"^([^-\s].*)?$", max_length=500)]
 Paths = Annotated[list[str], Field(max_length=500)]
-_GIT = """{ git --no-optional-locks -c color.ui=never -c core.quotePath=false "$@" </dev/null || echo "git failed." >&2
-} | head -c 5000000"""
+_MOST_BYTES = 5_000_000
+_GIT = """most=$1; shift
+{ git --no-optional-locks -c color.ui=never -c core.quotePath=false "$@" </dev/null || echo "git failed." >&2
+} | head -c "$most"
+"""
 _PLAIN = ("--no-ext-diff", "--no-textconv")
 
 
@@ -23,7 +26,10 @@ async def _read(ctx: ToolContext, directory: str, *arguments: str) -> str:
         if risk.is_secret_path(argument.rpartition(":")[2]):
             await ctx.require_approval(argument, "reads a file that may hold secrets")
     folder = (await (await ctx.files()).locate(directory)).path
-    done = await programs.attempt(ctx, _GIT, "-C", folder, *filter(None, arguments))
+    most = paging.SCRIPT_BYTES if ctx.in_script else _MOST_BYTES
+    done = await programs.attempt(ctx, _GIT, str(most + 1), "-C", folder, *filter(None, arguments))
+    if len(done.stdout) > most:
+        paging.cut_short(ctx, f"Only the first {most:,} bytes of git's output can be read. Ask for less.")
     if not done.stdout and done.stderr.endswith(b"git failed.\n"):
         raise ToolError(done.stderr.decode(errors="replace").removesuffix("git failed.\n").strip()[:500])
     return done.stdout.decode(errors="replace")
@@ -65,7 +71,8 @@ async def git_log(
     directory: str = ".",
 ) -> str:
     """List git commits, the latest first."""
-    options = (f"-n{limit}", "--date=short", "--format=%h %ad %an: %s", containing and f"-S{containing}")
+    count = "" if paging.wants_all(ctx) else f"-n{limit}"
+    options = (count, "--date=short", "--format=%h %ad %an: %s", containing and f"-S{containing}")
     return await _read(ctx, directory, "log", *options, revision, "--", path) or "No commits."
 
 
@@ -84,7 +91,8 @@ async def git_blame(
     directory: str = ".",
 ) -> str:
     """Show the git commit and author that last changed each line of a file."""
-    return await _read(ctx, directory, "blame", "--no-textconv", "--date=short", f"-L{offset},+{limit}", "--", path)
+    lines = f"-L{offset}," if paging.wants_all(ctx) else f"-L{offset},+{limit}"
+    return await _read(ctx, directory, "blame", "--no-textconv", "--date=short", lines, "--", path)
 
 
 @tool("git", "resume", sandbox=True, timeout=None)

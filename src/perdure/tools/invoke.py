@@ -11,7 +11,7 @@ from perdure.core.errors import PerdureError, SupersededError, UnavailableError,
 from perdure.core.secrets import Secrets
 from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
-from perdure.tools import registry
+from perdure.tools import paging, registry
 from perdure.tools.arguments import refuse_unknown
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, ToolError
@@ -42,8 +42,20 @@ async def invoke(ctx: ToolContext) -> Result:
             require_room(ctx.runtime.home)
         log.exception("The tool %s failed", ctx.call.name)
         result = Result(f"Error: {ctx.call.name} failed with {type(error).__name__}: {error}", ok=False)
+    if ctx.in_script:
+        return _for_script(ctx, result)
     text = "\n".join([*(f"[{notice}]" for notice in ctx.notices), result.text[:MAX_RESULT_CHARACTERS]])
     return replace(result, text=ctx.runtime.secrets.redact(text))
+
+
+def _for_script(ctx: ToolContext, result: Result) -> Result:
+    """Data, with no notices in it: those go to the model, along with the script's own result."""
+    if len(result.text) > MAX_RESULT_CHARACTERS:
+        return Result(f"Error: {paging.too_much(f'{MAX_RESULT_CHARACTERS:,} characters')}", ok=False)
+    text = ctx.runtime.secrets.redact(result.text)
+    if text == result.text:
+        return result
+    return replace(result, text=text, details=result.details | {"redacted": True})
 
 
 async def _run(ctx: ToolContext) -> Result:

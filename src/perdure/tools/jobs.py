@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from perdure.core.errors import NotFoundError
 from perdure.core.jobs import NewJob, Overlap
-from perdure.core.text import clip
 from perdure.store import calls, jobs, turns
 from perdure.store.database import Row, Transaction
-from perdure.tools import job_rows, job_runs
+from perdure.tools import job_rows, job_runs, paging
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool, validated_as
 
@@ -52,21 +51,21 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
     rights = {"tools": profile.tools, "risky": "deny" if profile.risky == "deny" else "ask", "backend": turn.backend}
     limits = profile.model_dump(include={"without", "recall", "learn"})
     if action == "list":
-        return [_brief(job) for job in await jobs.of_owner(tx, turn.owner) if _visible(ctx, job)]
+        return [_brief(ctx, job) for job in await jobs.of_owner(tx, turn.owner) if _visible(ctx, job)]
     if action == "create":
         place = {"directory": ctx.session.directory, "model": ctx.session.model, "environment": turn.environment}
         if ctx.session.directory == str(ctx.runtime.home.path / "workspaces" / turn.owner):
             del place["directory"]  # the default, which may not have been made yet
         new = validated_as(NewJob, {"deliver": _origin(ctx)} | place | given | rights)
-        return _brief(await job_rows.create(ctx.runtime, tx, turn.owner, new, limits))
+        return _brief(ctx, await job_rows.create(ctx.runtime, tx, turn.owner, new, limits))
     if not job_id:
         raise ToolError(f"{action} needs job_id. The action 'list' shows the jobs.")
     job = await jobs.named(tx, turn.owner, job_id)
     if not _visible(ctx, job):
         raise NotFoundError(f"No job {job_id!r} was made in this chat.")
     if action == "history":
-        runs = await jobs.runs(tx, turn.owner, job["id"], 10)
-        return [{key: clip(str(value), 2000) for key, value in run.items() if value} for run in runs]
+        runs = await jobs.runs(tx, turn.owner, job["id"], paging.limit_for(ctx, 10))
+        return [{key: paging.clipped(ctx, str(value), 2000) for key, value in run.items() if value} for run in runs]
     if action == "remove":
         await jobs.remove(tx, job["id"])
         return {"removed": job["id"]}
@@ -74,9 +73,9 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
         started = await job_runs.start(ctx.runtime, tx, job, await jobs.now(tx), manual_key=ctx.call.id)
         return {"started": started.id}
     if action != "update":
-        return _brief(await job_rows.edit(ctx.runtime, tx, job, {"paused": action == "pause"}))
+        return _brief(ctx, await job_rows.edit(ctx.runtime, tx, job, {"paused": action == "pause"}))
     if not given.keys() & {"prompt", "skills"}:
-        return _brief(await job_rows.edit(ctx.runtime, tx, job, given))
+        return _brief(ctx, await job_rows.edit(ctx.runtime, tx, job, given))
     if job["tools"] is not None:
         rights["tools"] = [each for each in job["tools"] if profile.tools is None or each in profile.tools]
     if turn.backend == "local":
@@ -85,7 +84,7 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
     kept = job["limits"]
     limits = {name: limits[name] and kept.get(name, True) for name in ("recall", "learn")}
     limits["without"] = sorted({*profile.without, *kept.get("without", [])})
-    return _brief(await job_rows.edit(ctx.runtime, tx, job, given | rights, limits))
+    return _brief(ctx, await job_rows.edit(ctx.runtime, tx, job, given | rights, limits))
 
 
 def _origin(ctx: ToolContext) -> str:
@@ -97,6 +96,6 @@ def _visible(ctx: ToolContext, job: Row) -> bool:
     return ctx.turn.profile.recall or job["deliver"] == _origin(ctx)
 
 
-def _brief(job: Row) -> dict[str, Any]:
-    shown = job_rows.view(job) | {"prompt": clip(job["prompt"], 500)}
+def _brief(ctx: ToolContext, job: Row) -> dict[str, Any]:
+    shown = job_rows.view(job) | {"prompt": paging.clipped(ctx, job["prompt"], 500)}
     return {name: value for name, value in shown.items() if value}

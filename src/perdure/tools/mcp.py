@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from perdure.core.settings import Settings
 from perdure.core.settings.mcp import McpServer
 from perdure.core.settings.section import suggest
-from perdure.tools import registry
+from perdure.tools import paging, registry
 from perdure.tools.context import ToolContext
 from perdure.tools.documents import MAX_IMAGE_BYTES
 from perdure.tools.mcp_links import Link, Links, cause
@@ -108,7 +108,13 @@ async def mcp_resources(
         if not client.server_capabilities.resources:
             return "This server offers no resources."
         page = await _awaited(link, settings, client.list_resources())
-    lines = [f"{each.uri}  {each.description or each.name}" for each in page.resources]
+        resources = list(page.resources)
+        while ctx.in_script and page.next_cursor and page.resources:
+            if len(resources) > paging.SCRIPT_ITEMS:
+                raise paging.too_much(f"{paging.SCRIPT_ITEMS:,} resources")
+            page = await _awaited(link, settings, client.list_resources(cursor=page.next_cursor))
+            resources += page.resources
+    lines = [f"{each.uri}  {each.description or each.name}" for each in resources]
     return "\n".join(lines + ["[The server has more.]"] * bool(page.next_cursor)) or "No resources."
 
 

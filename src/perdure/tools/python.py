@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from perdure.store.turns import Turn
-from perdure.tools import programs, registry, risk, script_calls, shell
+from perdure.tools import freshness, programs, registry, risk, script_calls, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, tool
 
@@ -42,20 +42,22 @@ async def _stage(ctx: ToolContext, code: str, guest: str, folder: str, name: str
     await files.write(f"{folder}/{name}", code.encode(), once=ctx.call.claim)
 
 
-async def _run(ctx: ToolContext, timeout: float | None, *arguments: str) -> Result:
+async def _run(ctx: ToolContext, code: str, timeout: float | None, *arguments: str) -> Result:
     command = f'({programs.FIND_PYTHON}PYTHONIOENCODING=utf-8 exec "$python" -u {shlex.join(arguments)})'
     limit = timeout if timeout and timeout > 0 else ctx.turn.settings.agent.command_timeout
-    return (await shell.run(ctx, command, limit)).result()
+    async with freshness.own_changes(ctx, await asyncio.to_thread(risk.written_by_python, code)):
+        return (await shell.run(ctx, command, limit)).result()
 
 
 @tool("python", "resume", core=True, sandbox=True, slow=True, timeout=None, available=_may_run_commands)
 async def execute_code(ctx: ToolContext, code: Code, timeout: Seconds = None) -> Result:
     """Run a Python script that can call your tools: `from perdure_tools import terminal, read_file`, or any other.
-    They return text and raise on failure. You see only what it prints, so use it for loops and large results."""
+    They return whole text, unpaged, and raise on failure.
+    You see only what it prints, so use it for loops and large results."""
     folder = f"{(await ctx.runner()).place.state}/scripts/{ctx.call.claim}"
     await _stage(ctx, code, "script", folder, "script.py")
     names = [each.name for each in registry.built_in().values() if each.core]
-    script = asyncio.create_task(_run(ctx, timeout, f"{folder}/_script.py", folder, *names))
+    script = asyncio.create_task(_run(ctx, code, timeout, f"{folder}/_script.py", folder, *names))
     serving = asyncio.create_task(_serve(ctx, folder))
     try:
         await asyncio.wait([script, serving], return_when=asyncio.FIRST_COMPLETED)
@@ -91,4 +93,5 @@ async def python_repl(
     """Run Python in a persistent interpreter (REPL). Variables last between calls; a final expression is shown."""
     folder = f"{(await ctx.runner()).place.state}/interpreters/{ctx.session.id}"
     await _stage(ctx, code, "repl", folder, ctx.call.claim)
-    return await _run(ctx, timeout, f"{folder}/_repl.py", folder, f"{folder}/{ctx.call.claim}", *["reset"] * reset)
+    cell = f"{folder}/{ctx.call.claim}"
+    return await _run(ctx, code, timeout, f"{folder}/_repl.py", folder, cell, *["reset"] * reset)

@@ -4,11 +4,11 @@ import posixpath
 from typing import Annotated
 
 from perdure.backends.files import Located
-from perdure.store import edits, turns
+from perdure.store import edits, seen_files, turns
 from perdure.store.database import Row
-from perdure.tools import programs
+from perdure.tools import freshness, paging, programs
 from perdure.tools.context import ToolContext
-from perdure.tools.files import approve_change, edit, listed, read_bytes, readable, writable
+from perdure.tools.files import approve_change, edit, read_bytes, readable, require_as_planned, writable
 from perdure.tools.tool import Result, ToolError, tool
 
 _MOVABLE = """
@@ -37,6 +37,11 @@ async def _entry(ctx: ToolContext, path: str) -> str:
     return await approve_change(ctx, Located(posixpath.join(above.path, name), above.in_workspace))
 
 
+async def _move(ctx: ToolContext, source: str, target: str) -> None:
+    await programs.output(ctx, _MOVE, source, target)
+    await seen_files.record_move(ctx.runtime.db, ctx.session.id, source, target)
+
+
 @tool("files", "resume", sandbox=True, slow=True)
 async def move_file(ctx: ToolContext, path: str, destination: str) -> str:
     """Move or rename a file or folder. Nothing is overwritten."""
@@ -46,7 +51,7 @@ async def move_file(ctx: ToolContext, path: str, destination: str) -> str:
         await programs.output(ctx, _MOVABLE, source, target)
         async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
             await edits.plan(tx, ctx.call, target, None, None, moved_from=source)
-    await programs.output(ctx, _MOVE, source, target)
+    await _move(ctx, source, target)
     return f"Moved {path} to {destination}."
 
 
@@ -64,19 +69,25 @@ async def copy_file(ctx: ToolContext, path: str, destination: str) -> Result:
 async def delete_file(ctx: ToolContext, path: str) -> str:
     """Delete one file, in a way that undo_edit can take back."""
     real = await _entry(ctx, path)
-    if not await edits.planned(ctx.runtime.db, ctx.call.id, real):
-        mode, content = await programs.output(ctx, _MODE, real), await read_bytes(ctx, real)
+    if plan := await edits.planned(ctx.runtime.db, ctx.call.id, real):
+        await require_as_planned(ctx, plan)
+    else:
+        mode = await programs.output(ctx, _MODE, real)
+        content = await read_bytes(ctx, real)
+        await freshness.require_seen(ctx, real, content)
         async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-            await edits.plan(tx, ctx.call, real, content, None, mode=mode.strip())
+            plan = await edits.plan(tx, ctx.call, real, content, None, mode=mode.strip())
     await programs.output(ctx, 'rm -f "$1"', real)
+    await freshness.note_change(ctx, real, plan["before"], None)
     return f"Deleted {path}."
 
 
 @tool("files", "read")
 async def list_edits(ctx: ToolContext) -> str:
     """List the changes that the file tools made in this session and that can be undone, the latest first."""
-    rows = await edits.recent(ctx.runtime.db, ctx.session.id, None, 101)
-    return listed([_described(row) for row in rows], 100) if rows else "No changes."
+    limit = paging.limit_for(ctx, 100)
+    rows = await edits.recent(ctx.runtime.db, ctx.session.id, None, limit + 1)
+    return paging.listed(ctx, [_described(row) for row in rows], limit) if rows else "No changes."
 
 
 @tool("files", "resume", sandbox=True, slow=True)
@@ -93,7 +104,7 @@ async def undo_edit(
         raise ToolError("There is no change to undo. Only those made with the file tools in this session count.")
     row = await edits.get(db, chosen)
     if row["moved_from"]:
-        await programs.output(ctx, _MOVE, await _entry(ctx, row["path"]), await _entry(ctx, row["moved_from"]))
+        await _move(ctx, await _entry(ctx, row["path"]), await _entry(ctx, row["moved_from"]))
     else:
         real = await writable(ctx, row["path"])
         if await files.read(real) not in (row["before"], row["after"]):
@@ -106,6 +117,7 @@ async def undo_edit(
             await files.write(real, row["before"])
         if row["mode"]:
             await programs.output(ctx, 'chmod "$@"', row["mode"], real)
+        await freshness.note_change(ctx, real, row["after"], row["before"])
     await edits.mark_undone(db, chosen)
     return f"Undone: {_described(row)}"
 

@@ -4,7 +4,7 @@ import ast
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import dropwhile
 
@@ -38,6 +38,7 @@ _PREFIXES = {"env", "nohup", "time", "nice", "timeout", "xargs", "exec", "comman
              "if", "then", "else", "elif", "do", "while", "until", "!", "{"}  # fmt: skip
 _CHANGES_EVERY_OPERAND = {"rm", "rmdir", "mv", "tee", "touch", "mkdir", "truncate", "unlink", "chmod", "chown"}
 _CHANGES_LAST_OPERAND = {"cp", "ln", "install"}
+_EDITS_IN_PLACE = r"(sed|perl)( \S+)*? (-[a-zA-Z]*i|--in-place)|git (checkout|restore) "
 _SCRATCH = re.compile(r"/(dev/(null|stdout|stderr|tty|fd/\d+)|(private/|var/)?tmp(/.*)?|var/folders/.*)")
 _DOWNLOAD_TO_SHELL = re.compile(r"\b(curl|wget)\b[^|;\n]{0,2000}\|\s*(sudo\s+)?(ba|z|da)?sh\b")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
@@ -88,14 +89,9 @@ def of_command(command: str, workspace: str | None, directory: str = "", depth: 
 
 def of_python(code: str, workspace: str | None) -> str | None:
     """Why Python code needs approval, going by what is written out in it, or None."""
-    try:
-        calls = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None  # the interpreter says what is wrong
-    for call in calls:
-        name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-        parts = ast.walk(call.args[0]) if call.args else ()
-        words = [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
+    for call in _calls_in(code):
+        name = _name_of(call)
+        words = _texts_in(call.args[:1])
         if name == "rmtree":
             return "uses rmtree in a way that cannot be undone"
         if name in ("open", "Path") and (secret := next(filter(is_secret_path, words), None)):
@@ -103,6 +99,46 @@ def of_python(code: str, workspace: str | None) -> str | None:
         if name in _PYTHON_LAUNCHERS and (reason := of_command(" ".join(words), workspace)):
             return reason
     return None
+
+
+def written_by_command(command: str) -> list[str]:
+    """The files that a command says it changes, as it names them."""
+    paths = []
+    for words, written in _simple_commands(_without_heredocs(command.replace("\\\n", " "))):
+        program, arguments = _program_of(words)
+        paths += [path for path in written if not re.fullmatch(r"\d|/dev/.*", path)]
+        paths += _changed_by(program, arguments)
+        if re.match(_EDITS_IN_PLACE, " ".join([program, *arguments])[:10_000]):
+            paths += arguments
+    return paths
+
+
+def written_by_python(code: str) -> list[str]:
+    """The same for Python code: open("name", "w") and Path("name").write_text(...)."""
+    paths = []
+    for call in _calls_in(code):
+        texts = _texts_in([*call.args, *call.keywords])
+        if _name_of(call) == "open" and any(re.fullmatch(r"[bt]?([wax]|r[bt]?\+)[bt+]*", text) for text in texts[1:]):
+            paths += texts[:1]
+        elif _name_of(call) in ("write_text", "write_bytes"):
+            paths += _texts_in([call.func])
+    return paths
+
+
+def _calls_in(code: str) -> list[ast.Call]:
+    try:
+        return [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []  # the interpreter says what is wrong
+
+
+def _name_of(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _texts_in(nodes: Sequence[ast.AST]) -> list[str]:
+    parts = (part for node in nodes for part in ast.walk(node))
+    return [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
 
 
 def _program_of(words: list[str]) -> tuple[str, list[str]]:

@@ -52,7 +52,9 @@ async def perform(ctx: ToolContext, number: int, message: bytes) -> Result:
         call = await calls.add(tx, ctx.turn, name=name, arguments=arguments, **columns)
     if not call.finished:
         session = await sessions.get(ctx.runtime.db, ctx.session.id)  # an earlier call may have changed it
-        result = await invoke(replace(ctx, call=call, session=session, notices=[]))
+        inner = replace(ctx, call=call, session=session, notices=[])
+        result = await invoke(inner)
+        ctx.notices += [notice for notice in inner.notices if notice not in ctx.notices]
         async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
             await calls.finish(tx, call, ok=result.ok, output=result.text, details=result.details)
             call = await calls.get(tx, call_id)

@@ -8,8 +8,9 @@ from perdure.backends.runner import CHUNK_BYTES, Progress, Runner
 from perdure.store import commands, events
 from perdure.store.commands import Launch
 from perdure.store.database import Row
+from perdure.tools import paging
 from perdure.tools.context import ToolContext
-from perdure.tools.tool import Result
+from perdure.tools.tool import Result, ToolError
 
 MAX_OUTPUT_BYTES = 2_000_000_000  # past this a command is killed, before it fills the disk
 KEPT_BYTES = 4 * CHUNK_BYTES  # from each end of the output
@@ -69,24 +70,39 @@ async def run(ctx: ToolContext, command: str, timeout: float, workdir: str = "")
         else:
             pause = waits.A_MOMENT if progress.output or waited < 5 else waits.A_WHILE
             progress = await runner.poll(name, seen, 65536, pause)
-    whole = not seen and len(progress.output) >= progress.size
-    output = progress.output.decode(errors="replace") if whole else await collect(runner, name, progress.size)
     await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code)
+    if not seen and len(progress.output) >= progress.size:
+        output = progress.output.decode(errors="replace")
+    elif ctx.in_script:
+        output = await whole_output(runner, name, progress)
+    else:
+        output = await collect(runner, name, progress.size)
     return Finished(progress.state, progress.exit_code, output)
+
+
+async def whole_output(runner: Runner, name: str, progress: Progress, offset: int = 0) -> str:
+    """A command's output for a script, which must not take a part for the whole."""
+    if progress.size - offset > paging.SCRIPT_BYTES:
+        ending = progress.state if progress.exit_code is None else f"exit code {progress.exit_code}"
+        raise ToolError(
+            f"The command ran ({ending}), but wrote more than the {paging.SCRIPT_BYTES:,} bytes that a script may get. "
+            f"Its output is in {runner.output_file(name)}."
+        )
+    return await _read(runner, name, offset, progress.size)
+
+
+async def _read(runner: Runner, name: str, start: int, end: int) -> str:
+    offsets = range(start, end, CHUNK_BYTES)
+    chunks = [(await runner.poll(name, at, min(CHUNK_BYTES, end - at))).output for at in offsets]
+    return b"".join(chunks).decode(errors="replace")
 
 
 async def collect(runner: Runner, name: str, size: int) -> str:
     """A command's output: all of it, or both ends of a huge one."""
-
-    async def read(start: int, end: int) -> str:
-        offsets = range(start, end, CHUNK_BYTES)
-        chunks = [(await runner.poll(name, at, min(CHUNK_BYTES, end - at))).output for at in offsets]
-        return b"".join(chunks).decode(errors="replace")
-
     if size <= 2 * KEPT_BYTES:
-        return await read(0, size)
-    gap = f"\n[… {size - 2 * KEPT_BYTES:,} bytes are only in {runner.place.state}/commands/{name}/output …]\n"
-    return await read(0, KEPT_BYTES) + gap + await read(size - KEPT_BYTES, size)
+        return await _read(runner, name, 0, size)
+    gap = f"\n[… {size - 2 * KEPT_BYTES:,} bytes are only in {runner.output_file(name)} …]\n"
+    return await _read(runner, name, 0, KEPT_BYTES) + gap + await _read(runner, name, size - KEPT_BYTES, size)
 
 
 async def halt(runner: Runner, command: Row) -> Finished:

@@ -16,7 +16,7 @@ from perdure.store import skills
 from perdure.store.database import Row
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
-from perdure.tools import patching, shell
+from perdure.tools import paging, patching, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.memory import WAITS, learn_once
 from perdure.tools.runtime import Runtime
@@ -49,10 +49,11 @@ async def _use(ctx: ToolContext, name: str, how: str) -> Row:
 async def skills_list(ctx: ToolContext, query: str = "") -> str:
     """List or search skills."""
     db, owner, places = ctx.runtime.db, ctx.turn.owner, places_of(ctx.runtime, ctx.turn, ctx.session)
+    most = paging.limit_for(ctx, _MOST_LISTED)
     rows = await (library.matches(db, owner, query, places, 20, True) if query else skills.every(db, owner, places))
     lines = [f"{row['name']}: {one_line(row['description'], 200)}" for row in rows if row["state"] in library.USABLE]
-    more = [f"[{len(lines) - _MOST_LISTED} more; give a query.]"] if len(lines) > _MOST_LISTED else []
-    return "\n".join(lines[:_MOST_LISTED] + more) or "No skills."
+    more = paging.footer(ctx, most, f"[{len(lines) - most} more; give a query.]") if len(lines) > most else []
+    return "\n".join(lines[:most] + more) or "No skills."
 
 
 @tool("skills", "read", core=True, available=_may_read)
@@ -63,9 +64,13 @@ async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
         return f"{row['name']}: {row['description']}\n\n{row['body']}{briefing.files_of(row)}"
     path = _file_of(row, file_path)
     content = (await skills.files(ctx.runtime.db, row["owner"], {path: row["files"][path]}))[path]
-    return (
-        f"{path} is a binary file of {len(content):,} bytes." if is_binary(content) else decode(content) or "[Empty.]"
-    )
+    if is_binary(content):
+        description = f"{path} is a binary file of {len(content):,} bytes."
+        if ctx.in_script:
+            raise ToolError(description)
+        return description
+    text = decode(content)
+    return text if text or ctx.in_script else "[Empty.]"
 
 
 def _file_of(row: Row, given: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.tools import programs
+from perdure.tools import paging, programs
 from perdure.tools.context import ToolContext
 from perdure.tools.files import readable, writable
 from perdure.tools.tool import tool
@@ -19,6 +19,7 @@ _SCHEMA = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT LIKE
 
 async def _run(ctx: ToolContext, path: str, sql: str, parameters: Parameters, write: bool, limit: int) -> str:
     request = {"path": path, "sql": sql, "parameters": parameters or [], "write": write, "limit": limit}
+    request |= {"for_script": ctx.in_script, "wants_all": paging.wants_all(ctx), "most_bytes": paging.SCRIPT_BYTES}
     script = programs.FIND_PYTHON + 'exec "$python" -I -c "$1"'
     return await programs.output(ctx, script, programs.guest("sqlite"), stdin=json.dumps(request).encode())
 
@@ -39,7 +40,7 @@ async def sqlite_query(
     limit: Annotated[int, Field(ge=1, le=10_000)] = 200,
 ) -> str:
     """Query a SQLite database with SQL, read-only. Returns the column names, then one JSON array a row."""
-    return await _run(ctx, await readable(ctx, path), sql, parameters, False, limit)
+    return await _run(ctx, await readable(ctx, path), sql, parameters, False, paging.limit_for(ctx, limit))
 
 
 @tool("sqlite", "once", sandbox=True)
@@ -49,4 +50,4 @@ async def sqlite_execute(ctx: ToolContext, path: str, sql: Sql, parameters: Para
     if _SWEEPING.search(sql):
         await ctx.require_approval(f"{real}: {sql}", "drops or rewrites a whole table")
     await ctx.begin_once()
-    return await _run(ctx, real, sql, parameters, True, 200)
+    return await _run(ctx, real, sql, parameters, True, paging.limit_for(ctx, 200))

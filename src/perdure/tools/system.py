@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from perdure.core.schedules import moment, zone_named
-from perdure.tools import programs
+from perdure.tools import paging, programs
 from perdure.tools.context import ToolContext
-from perdure.tools.files import listed
 from perdure.tools.tool import tool
 
 # Slim images have no ps, and BusyBox's knows few columns.
@@ -36,8 +35,9 @@ printf '\nPATH: %s\n' "$PATH"
 async def list_processes(ctx: ToolContext, containing: Annotated[str, "Text in the command line."] = "") -> str:
     """List the processes that run on the sandbox's machine, with their memory and CPU use."""
     head, *lines = (await programs.output(ctx, _PROCESSES)).splitlines()
-    found = [line[:300] for line in lines if containing.lower() in line.lower()]
-    return f"{head}\n{listed(found, 300)}"
+    width = None if ctx.in_script else 300
+    found = [line[:width] for line in lines if containing.lower() in line.lower()]
+    return f"{head}\n{paging.listed(ctx, found, paging.limit_for(ctx, 300))}"
 
 
 @tool("system", "read", sandbox=True)

@@ -12,7 +12,7 @@ from pydantic import Field
 from perdure.backends.runner import A_WHILE
 from perdure.core.text import one_line
 from perdure.store import calls, commands
-from perdure.tools import risk, shell
+from perdure.tools import freshness, risk, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, ToolError, tool
 
@@ -69,11 +69,14 @@ async def terminal(
     if not background:
         limit = timeout if timeout and timeout > 0 else ctx.turn.settings.agent.command_timeout
         line = _WITH_DIRECTORY_ON_PATH + command if ctx.turn.settings.model.is_small else command
-        return (await shell.run(ctx, line, limit, workdir)).result()
-    progress, _ = await shell.launch(ctx, command, background=True, workdir=workdir)
+        async with freshness.own_changes(ctx, await asyncio.to_thread(risk.written_by_command, command)):
+            return (await shell.run(ctx, line, limit, workdir)).result()
+    progress, launched = await shell.launch(ctx, command, background=True, workdir=workdir)
     output = progress.output[-_TAIL_BYTES:].decode(errors="replace")
     if progress.over:
         await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code)
+        if ctx.in_script:
+            output = await shell.whole_output(await ctx.runner(), launched.claim, progress)
         return shell.Finished(progress.state, progress.exit_code, output).result()
     await ctx.runtime.db.notify(commands.WATCH_TOPIC, {"id": ctx.call.id, "session_id": ctx.session.id})
     return f"Started in the background with id {ctx.call.id}.\n{output}\n[You will get a message when it ends.]"
@@ -115,9 +118,16 @@ async def process(
         deadline = await ctx.remember("deadline", time.time() + timeout)
         while not progress.over and time.time() < deadline:
             progress = await runner.poll(claim, most=0, wait=A_WHILE)
-    start = offset if action == "log" else max(0, progress.size - _TAIL_BYTES)
-    output = (await runner.poll(claim, start, _TAIL_BYTES * 2)).output
-    text = f"[Bytes {start} to {start + len(output)} of {progress.size}.]\n{output.decode(errors='replace')}"
+    if ctx.in_script and action != "kill":
+        text = await shell.whole_output(runner, claim, progress, offset)
+        if action == "log":
+            if progress.over:
+                await commands.finish(db, session_id, progress.state, progress.exit_code)
+            return Result(text, details={"state": progress.state, "exit_code": progress.exit_code})
+    else:
+        start = offset if action == "log" else max(0, progress.size - _TAIL_BYTES)
+        output = (await runner.poll(claim, start, _TAIL_BYTES * 2)).output
+        text = f"[Bytes {start} to {start + len(output)} of {progress.size}.]\n{output.decode(errors='replace')}"
     if not progress.over:
         return f"{text}\n[Still running, {row['age']:.0f} s after its start.]"
     await commands.finish(db, session_id, progress.state, progress.exit_code)

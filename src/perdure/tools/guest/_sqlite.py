@@ -25,7 +25,24 @@ def shown(value: Any) -> Any:
     return f"<{len(value)} bytes>" if isinstance(value, bytes) else value
 
 
-def run(path: str, sql: str, parameters: list[Any], write: bool, limit: int) -> None:
+def print_rows(cursor: sqlite3.Cursor, limit: int, for_script: bool, wants_all: bool, most_bytes: int) -> None:
+    """A model gets long rows clipped, and a footer. A script gets whole rows only, or an error."""
+    rows = cursor.fetchmany(limit + 1)
+    if wants_all and len(rows) > limit:
+        raise OverflowError(f"a script may get {limit:,} rows; use LIMIT and OFFSET, or Python's sqlite3")
+    width = None if for_script else 20_000
+    size = 0
+    for row in [[column[0] for column in cursor.description], *rows[:limit]]:
+        line = json.dumps([shown(value) for value in row], ensure_ascii=False)[:width].encode()
+        size += len(line)
+        if for_script and size > most_bytes:
+            raise OverflowError(f"a script may get {most_bytes:,} bytes; use LIMIT and OFFSET, or Python's sqlite3")
+        sys.stdout.buffer.write(line + b"\n")
+    if len(rows) > limit and not for_script:
+        print(f"[Only the first {limit} rows are shown.]", flush=True)
+
+
+def run(path: str, sql: str, parameters: list[Any], write: bool, **shape: Any) -> None:
     address = f"{Path(path).as_uri()}?mode={'rwc' if write else 'ro'}"
     db = sqlite3.connect(address, uri=True, isolation_level=None)
     db.text_factory = lambda data: data.decode(errors="replace")
@@ -40,12 +57,7 @@ def run(path: str, sql: str, parameters: list[Any], write: bool, limit: int) -> 
             continue
         cursor = db.execute(statement, parameters)
         if cursor.description:
-            rows = cursor.fetchmany(limit + 1)
-            for row in [[column[0] for column in cursor.description], *rows[:limit]]:
-                line = json.dumps([shown(value) for value in row], ensure_ascii=False)[:20_000]
-                sys.stdout.buffer.write(line.encode() + b"\n")
-            if len(rows) > limit:
-                print(f"[Only the first {limit} rows are shown.]", flush=True)
+            print_rows(cursor, **shape)
         cursor.close()
     db.set_authorizer(lambda *_: sqlite3.SQLITE_OK)
     db.commit()
