@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from perdure.core.settings.tools import WebSettings
-from perdure.tools import fetching
+from perdure.tools import fetching, web
 from perdure.tools.tool import ToolError
 from tests.support.model import call, echo_results
 from tests.support.stack import until
@@ -159,3 +159,10 @@ def test_search_through_searxng_and_brave(agent, sites):
     assert parse_qs(urlsplit(site.seen[-1].path).query) == {"q": ["tea & 茶"], "format": ["json"]}
     site.routes["/search"] = (403, {}, b"")
     assert "search.formats" in agent.tool("web_search", query="tea")
+
+
+def test_a_script_gets_an_error_in_place_of_a_page_that_was_cut():
+    headers = httpx2.Headers({"content-type": "text/html"})
+    page = fetching.Fetched(httpx2.URL("http://a.example"), 200, headers, b"<br>" * 100_001, None)
+    with pytest.raises(ToolError, match="100,000 tags of HTML"):
+        web.readable_text(page, whole=True)

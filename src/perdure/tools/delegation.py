@@ -68,7 +68,7 @@ async def delegate_task(
         "completed": done,
         "untrusted": await fanouts.read_outside(ctx.runtime.db, ctx.call.id),
     }
-    return Result(page_of_answers(ctx.call.id, members, 0), done > 0, details, limit=2 * PAGE_CHARACTERS)
+    return Result(page_of_answers(ctx.call.id, members, 0, ctx.in_script), done > 0, details, limit=2 * PAGE_CHARACTERS)
 
 
 @tool("delegation", "resume", available=_may_delegate)
@@ -87,21 +87,21 @@ async def subagents(
         raise ToolError(f"This session has no sub-agents {id!r}. The action 'list' shows them.")
     members = await fanouts.members(db, id, unfinished=action == "stop")
     if action == "answers":
-        return Result(page_of_answers(id, members, offset), limit=2 * PAGE_CHARACTERS)
+        return Result(page_of_answers(id, members, offset, ctx.in_script), limit=2 * PAGE_CHARACTERS)
     async with db.transaction() as tx:
         for member in members:
             await turns.request_stop(tx, member["id"])
     return f"Stopped {len(members)} sub-agents."
 
 
-def page_of_answers(fanout_id: str, members: list[Row], offset: int) -> str:
+def page_of_answers(fanout_id: str, members: list[Row], offset: int, whole: bool = False) -> str:
     def section(member: Row) -> str:
         if member["status"] == "completed":
             return f"## Task {member['number']}\n{member['reply']}"
         return f"## Task {member['number']}: {member['status']}\n{member['error'] or ''}".rstrip()
 
     text, end = "\n\n".join(map(section, members)), offset + PAGE_CHARACTERS
-    if len(text) <= end:
+    if whole or len(text) <= end:
         return text[offset:]
     if (boundary := text.rfind("\n\n## Task ", offset + 1, end)) > 0:
         end = boundary

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field
 from perdure.core.media import is_binary
 from perdure.core.text import decode
 from perdure.store import edits
+from perdure.tools import paging
 from perdure.tools.context import ToolContext
 from perdure.tools.documents import pdf_text
 from perdure.tools.fetching import Fetched, fetch_for
@@ -37,9 +38,9 @@ def _text(got: Fetched) -> str:
     return decode(got.body)
 
 
-def readable_text(got: Fetched) -> str:
+def readable_text(got: Fetched, whole: bool = False) -> str:
     if got.body.startswith(b"%PDF-"):
-        return pdf_text(got.body, 1, _PDF_PAGES)
+        return pdf_text(got.body, 1, paging.SCRIPT_ITEMS if whole else _PDF_PAGES)
     if "html" not in got.media_type:
         return _text(got)
     from markdownify import MarkdownConverter
@@ -47,6 +48,8 @@ def readable_text(got: Fetched) -> str:
     from perdure.tools._pages import Page
 
     kept = b"<".join(got.body[:_MOST_HTML_BYTES].split(b"<", _MOST_TAGS + 1)[: _MOST_TAGS + 1])
+    if whole and len(kept) < len(got.body):
+        raise paging.too_much(f"{_MOST_HTML_BYTES:,} bytes or {_MOST_TAGS:,} tags of HTML")
     page = Page(kept, got.charset)
     title = page.title.get_text(strip=True) if page.title else ""
     for clutter in page.select("title, script, style, noscript, template, svg, nav, footer, iframe, img, [hidden]"):
@@ -77,7 +80,7 @@ async def web_extract(ctx: ToolContext, urls: Urls) -> Result:
     async def read(url: str) -> tuple[bool, str]:
         try:
             got = await _get(ctx, url)
-            return True, f"[{got.url}]\n{await asyncio.to_thread(readable_text, got)}"
+            return True, f"[{got.url}]\n{await asyncio.to_thread(readable_text, got, ctx.in_script)}"
         except ToolError as error:
             return False, f"[{url}]\nError: {error}"
 
