@@ -1,74 +1,185 @@
-"""Turns a Llama-architecture checkpoint into GGUF, without torch.
+"""Turns a safetensors checkpoint into GGUF, without torch.
 
-conda-forge's llama.cpp has no converter. Only models with a GPT-2 style tokenizer and the SmolLM
-pre-tokenizer are known to work; any other model should be given as a GGUF file.
+conda-forge's llama.cpp has no converter. Only the families listed here are known to work; any other model should be
+given as a GGUF file.
 """
 
 import json
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
 
 from perdure.core.errors import UsageError
 
 _STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
+_UNSUPPORTED = (
+    "Only SmolLM2, SmolLM3 and Granite 3 checkpoints can be converted. "
+    "Name a GGUF file instead, for example local/OWNER/REPO/FILE.gguf."
+)
 
 
-def check_supported(config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    splitters = [part.get("type") for part in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
-    if config.get("model_type") != "llama" or splitters != ["Digits", "ByteLevel"]:
-        raise UsageError(
-            "Only SmolLM2-style checkpoints can be converted. "
-            "Name a GGUF file instead, for example local/OWNER/REPO/FILE.gguf."
-        )
+@dataclass(frozen=True)
+class Family:
+    architecture: gguf.MODEL_ARCH
+    pre_tokenizer_steps: tuple[str, ...]
+    pre_tokenizer_name: str  # llama.cpp's name for those steps
 
 
-def convert(config: dict[str, Any], tokenizer: dict[str, Any], weights: Path, target: Path) -> None:
+_FAMILIES = {
+    "llama": Family(gguf.MODEL_ARCH.LLAMA, ("Digits", "ByteLevel"), "smollm"),
+    "smollm3": Family(gguf.MODEL_ARCH.SMOLLM3, ("Split", "ByteLevel"), "smaug-bpe"),
+    "granite": Family(gguf.MODEL_ARCH.GRANITE, ("ByteLevel",), "gpt-2"),
+}
+
+
+class Config(BaseModel):
+    """What is needed of config.json."""
+
+    model_type: str
+    max_position_embeddings: int
+    hidden_size: int
+    intermediate_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    num_key_value_heads: int | None = None
+    rope_theta: float
+    rms_norm_eps: float
+    bos_token_id: int
+    eos_token_id: int
+    # Granite alone has these.
+    attention_multiplier: float = 1
+    embedding_multiplier: float = 1
+    residual_multiplier: float = 1
+    logits_scaling: float = 1
+
+    @property
+    def key_heads(self) -> int:
+        return self.num_key_value_heads or self.num_attention_heads
+
+
+class PreTokenizer(BaseModel):
+    type: str
+    pretokenizers: list["PreTokenizer"] = []
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        return tuple(step.type for step in self.pretokenizers or [self])
+
+
+class AddedToken(BaseModel):
+    id: int
+    content: str
+    special: bool
+
+
+class BytePairs(BaseModel):
+    vocab: dict[str, int]
+    merges: list[str | tuple[str, str]]
+
+
+class Tokenizer(BaseModel):
+    """What is needed of tokenizer.json."""
+
+    pre_tokenizer: PreTokenizer
+    added_tokens: list[AddedToken]
+    model: BytePairs
+
+
+class TensorEntry(BaseModel):
+    dtype: Literal["BF16", "F16", "F32"]
+    shape: list[int]
+    data_offsets: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's description, without its weights."""
+
+    config: Config
+    tokenizer: Tokenizer
+    family: Family
+
+
+def read_checkpoint(config_file: Path, tokenizer_file: Path) -> Checkpoint:
+    """Read the two small files, so that a model of another family is refused before its weights are downloaded."""
+    try:
+        config = Config.model_validate_json(config_file.read_bytes())
+        tokenizer = Tokenizer.model_validate_json(tokenizer_file.read_bytes())
+    except ValidationError as error:
+        raise UsageError(_UNSUPPORTED) from error
+    family = _FAMILIES.get(config.model_type)
+    if not family or family.pre_tokenizer_steps != tokenizer.pre_tokenizer.steps:
+        raise UsageError(_UNSUPPORTED)
+    return Checkpoint(config, tokenizer, family)
+
+
+def convert(checkpoint: Checkpoint, shards: list[Path], target: Path) -> None:
     """Write a half-precision GGUF file, one tensor in memory at a time."""
-    layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
-    key_heads = config.get("num_key_value_heads", heads)
-    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(layers)
-    writer.add_head_count(heads)
-    writer.add_head_count_kv(key_heads)
-    writer.add_rope_dimension_count(config["hidden_size"] // heads)
-    writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    _add_vocabulary(writer, config, tokenizer)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
-    for name, tensor in _tensors(weights):
-        if name.endswith("q_proj.weight"):
-            tensor = _interleave(tensor, heads)
-        elif name.endswith("k_proj.weight"):
-            tensor = _interleave(tensor, key_heads)
-        if renamed := names.get_name(name, try_suffixes=(".weight",)):
-            writer.add_tensor(renamed, tensor.astype(np.float16) if tensor.ndim > 1 else tensor)
+    architecture = gguf.MODEL_ARCH_NAMES[checkpoint.family.architecture]
+    writer = gguf.GGUFWriter(target, architecture, use_temp_file=True)
+    _add_hyperparameters(writer, checkpoint)
+    _add_vocabulary(writer, checkpoint)
+    for shard in shards:
+        _add_tensors(writer, checkpoint, shard)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    vocabulary = tokenizer["model"]["vocab"]
-    tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+def _add_hyperparameters(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
+    config = checkpoint.config
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.key_heads)
+    writer.add_rope_dimension_count(config.hidden_size // config.num_attention_heads)
+    writer.add_rope_freq_base(config.rope_theta)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    if checkpoint.family.architecture == gguf.MODEL_ARCH.GRANITE:
+        writer.add_attention_scale(config.attention_multiplier)
+        writer.add_embedding_scale(config.embedding_multiplier)
+        writer.add_residual_scale(config.residual_multiplier)
+        writer.add_logit_scale(config.logits_scaling)
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
+    tokenizer = checkpoint.tokenizer
+    texts = {number: text for text, number in tokenizer.model.vocab.items()}
+    types = dict.fromkeys(texts, gguf.TokenType.NORMAL)
+    for token in tokenizer.added_tokens:
+        texts[token.id] = token.content
+        types[token.id] = gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED
+    merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer.model.merges]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens])
-    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_tokenizer_pre(checkpoint.family.pre_tokenizer_name)
+    writer.add_token_list([texts[number] for number in sorted(texts)])
+    writer.add_token_types([types[number] for number in sorted(types)])
+    writer.add_token_merges(merges)
+    writer.add_bos_token_id(checkpoint.config.bos_token_id)
+    writer.add_eos_token_id(checkpoint.config.eos_token_id)
     writer.add_add_bos_token(False)
+
+
+def _add_tensors(writer: gguf.GGUFWriter, checkpoint: Checkpoint, shard: Path) -> None:
+    config = checkpoint.config
+    names = gguf.get_tensor_name_map(checkpoint.family.architecture, config.num_hidden_layers)
+    for name, tensor in _tensors(shard):
+        if name.endswith("q_proj.weight"):
+            tensor = _interleave(tensor, config.num_attention_heads)
+        elif name.endswith("k_proj.weight"):
+            tensor = _interleave(tensor, config.key_heads)
+        if renamed := names.get_name(name, try_suffixes=(".weight",)):
+            writer.add_tensor(renamed, tensor.astype(np.float16) if tensor.ndim > 1 else tensor)
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
@@ -76,13 +187,15 @@ def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
         (header_size,) = struct.unpack("<Q", file.read(8))
         header = json.loads(file.read(header_size))
         header.pop("__metadata__", None)
-        for name, entry in header.items():
-            start, end = entry["data_offsets"]
+        for name, fields in header.items():
+            entry = TensorEntry.model_validate(fields)
+            start, end = entry.data_offsets
             file.seek(8 + header_size + start)
-            raw = np.frombuffer(file.read(end - start), _STORED_AS[entry["dtype"]]).reshape(entry["shape"])
-            # numpy has no bfloat16, which is the upper half of a float32.
-            widened = (raw.astype(np.uint32) << 16).view(np.float32) if entry["dtype"] == "BF16" else raw
-            yield name, widened.astype(np.float32)
+            raw = np.frombuffer(file.read(end - start), _STORED_AS[entry.dtype]).reshape(entry.shape)
+            if entry.dtype == "BF16":  # numpy has no bfloat16, which is the upper half of a float32
+                yield name, (raw.astype(np.uint32) << 16).view(np.float32)
+            else:
+                yield name, raw.astype(np.float32)
 
 
 def _interleave(tensor: NDArray[np.float32], heads: int) -> NDArray[np.float32]:

@@ -54,14 +54,28 @@ def _convert(repository: str, target: Path) -> None:
     require_extra("gguf", "local")
     from perdure.infra import convert
 
-    config, tokenizer = (json.loads(_download(repository, f).read_bytes()) for f in ("config.json", "tokenizer.json"))
-    convert.check_supported(config, tokenizer)
-    weights, quantize = _download(repository, "model.safetensors"), programs.program("llama", "llama-quantize")
-    print(f"Converting {repository} for llama.cpp. This takes a minute, once.", file=sys.stderr)
+    checkpoint = convert.read_checkpoint(_download(repository, "config.json"), _download(repository, "tokenizer.json"))
+    shards = _download_shards(repository)
+    quantize = programs.program("llama", "llama-quantize")
+    print(f"Converting {repository} for llama.cpp. This takes a minute or two, once.", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        wide, small = Path(scratch, "f16.gguf"), Path(scratch, "q4.gguf")
-        convert.convert(config, tokenizer, weights, wide)
+        wide = Path(scratch, "f16.gguf")
+        small = Path(scratch, "q4.gguf")
+        convert.convert(checkpoint, shards, wide)
         done = subprocess.run([quantize, wide, small, "Q4_0"], capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise PerdureError(f"llama-quantize failed: {done.stderr[-500:]}")
         small.rename(target)
+
+
+def _download_shards(repository: str) -> list[Path]:
+    """A checkpoint's weights are in one file, or in several that an index lists."""
+    try:
+        return [_download(repository, "model.safetensors")]
+    except PerdureError as error:
+        try:
+            index = _download(repository, "model.safetensors.index.json")
+        except PerdureError:
+            raise error from error.__cause__
+    names = set(json.loads(index.read_bytes())["weight_map"].values())
+    return [_download(repository, name) for name in sorted(names)]
