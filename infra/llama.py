@@ -5,6 +5,7 @@ import os
 import secrets
 import sys
 import time
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,19 +13,44 @@ from perdure.core import settings as config
 from perdure.core.errors import PerdureError, UsageError
 from perdure.core.home import Home, read_json, write_private
 from perdure.core.local_model import state_file
-from perdure.infra import programs, weights
+from perdure.infra import kernels, programs, weights
 from perdure.infra.temporal import free_port, is_free
 
 _IDLE_SECONDS = 900  # after this the model leaves memory until it is next asked
+_INHERITED = ("PATH", "HOME", "LD_", "CUDA_", "OMP_", "GGML_", "LLAMA_")
+# By a part of the file's name. These models' own templates drop the tools, or earlier calls to them.
+_TEMPLATES = {"smollm2": "smollm.jinja"}
 
 
-def prepare(home: Home, name: str) -> tuple[Path, Path]:
+@dataclass(frozen=True)
+class Server:
+    """A llama-server program, and the vector kernels to load into it."""
+
+    program: Path
+    kernels: Path | None = None
+
+
+def prepare(home: Home, name: str) -> tuple[Server, Path]:
     """The server and the model's file, fetched if need be."""
     own = config.load(home).local.server
     if own and not os.access(home.locate(own), os.X_OK):
         raise UsageError(f"local.server names {own}, which is not a program.")
     model = weights.gguf_for(name)
-    return home.locate(own) if own else programs.program("llama", "llama-server"), model
+    if own:
+        return Server(home.locate(own)), model
+    return _built_in_server(), model
+
+
+def _built_in_server() -> Server:
+    prefix = programs.prefix("llama")
+    program = programs.program("llama", "llama-server")
+    if not kernels.are_needed(prefix):
+        return Server(program)
+    try:
+        return Server(program, kernels.choose(prefix, kernels.install()))
+    except PerdureError as error:
+        print(f"The local model will write slowly. {error}", file=sys.stderr)
+        return Server(program)
 
 
 def serve(home: Home, name: str, window: int) -> None:
@@ -38,21 +64,39 @@ def serve(home: Home, name: str, window: int) -> None:
         write_private(state_file(home), json.dumps(wanted | {"error": str(error)}))
         time.sleep(30)  # the worker reports the error and withdraws the request
         return
-    local, before = config.load(home).local, read_json(state_file(home))
+    local = config.load(home).local
+    before = read_json(state_file(home))
     port = before["port"] if "port" in before and is_free(before["port"]) else free_port()
     key = before.get("key") or secrets.token_hex(16)
     found = {"address": f"http://127.0.0.1:{port}/v1", "port": port, "key": key}
     write_private(state_file(home), json.dumps(wanted | found))
-    command = [str(server), "--model", str(model), "--ctx-size", str(window), "--parallel", "1", "--jinja"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--no-webui", "--offline", "--cache-ram", "1024"]
-    command += ["--sleep-idle-seconds", str(_IDLE_SECONDS), "--threads", str(local.threads or -1), "--poll", "0"]
-    if "smollm2" in model.name.lower():
-        command += ["--chat-template-file", str(files("perdure.infra").joinpath("smollm.jinja"))]
-    kept = {
-        k: v for k, v in os.environ.items() if k.startswith(("PATH", "HOME", "LD_", "CUDA_", "OMP_", "GGML_", "LLAMA_"))
-    }
+    command = [
+        str(server.program),
+        *("--host", "127.0.0.1", "--port", str(port), "--no-webui", "--offline"),
+        *("--ctx-size", str(window), "--parallel", "1", "--cache-ram", "1024"),
+        *("--sleep-idle-seconds", str(_IDLE_SECONDS)),
+        *("--threads", str(local.threads or -1), "--poll", "0"),
+        *_model_arguments(model),
+    ]
+    os.execve(server.program, [*command, *local.arguments], _environment(server, key))
+
+
+def _model_arguments(model: Path) -> list[str]:
+    arguments = ["--model", str(model), "--jinja"]
+    for family, template in _TEMPLATES.items():
+        if family in model.name.lower():
+            arguments += ["--chat-template-file", str(files("perdure.infra").joinpath(template))]
+    return arguments
+
+
+def _environment(server: Server, key: str) -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+    environment["LLAMA_API_KEY"] = key
     # Threads that spin while they wait for each other crawl when anything else wants a core.
-    os.execve(server, [*command, *local.arguments], {"OMP_WAIT_POLICY": "passive"} | kept | {"LLAMA_API_KEY": key})
+    environment.setdefault("OMP_WAIT_POLICY", "passive")
+    if server.kernels:
+        return kernels.preload(programs.prefix("llama"), server.kernels, environment)
+    return environment
 
 
 if __name__ == "__main__":

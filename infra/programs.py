@@ -15,6 +15,8 @@ SETS = {
     "postgres-18": ["postgresql 18.*"],
     "temporal-1": ["temporalio-cli >=1.7,<2"],
     "llama": ["llama.cpp >=9000" + (" cpu*" if sys.platform == "linux" else "")],
+    # For its ggml libraries, whose place and contents are no part of Ollama's interface.
+    "ollama-0.24": ["ollama 0.24.* cpu*"],
 }
 
 
@@ -49,18 +51,23 @@ def world_readable() -> Iterator[None]:
 
 def program(name: str, executable: str) -> Path:
     """The path of a program, installed on first use."""
-    prefix = cache() / name
-    if not (prefix / ".installed").exists():
+    return prefix(name) / "bin" / executable
+
+
+def prefix(name: str) -> Path:
+    """The folder that holds a set of packages, installed on first use."""
+    folder = cache() / name
+    if not (folder / ".installed").exists():
         with world_readable():
             try:
                 cache().mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise UsageError(f"Cannot create {cache()}: {error.strerror}. Set PERDURE_CACHE.") from error
             with locked(cache() / f"{name}.lock"):
-                if not (prefix / ".installed").exists():
-                    asyncio.run(_install(SETS[name], prefix))
-                    (prefix / ".installed").touch()
-    return prefix / "bin" / executable
+                if not (folder / ".installed").exists():
+                    asyncio.run(_install(SETS[name], folder))
+                    (folder / ".installed").touch()
+    return folder
 
 
 async def _install(specs: list[str], prefix: Path) -> None:
