@@ -4,12 +4,9 @@ conda-forge's llama.cpp has no converter. Only the families listed here are know
 given as a GGUF file.
 """
 
-import json
-import struct
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import gguf
 import numpy as np
@@ -17,10 +14,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from perdure.core.errors import UsageError
+from perdure.infra.safetensors_file import Tensor, list_tensors
 
-_STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
 _UNSUPPORTED = (
-    "Only SmolLM2, SmolLM3 and Granite 3 checkpoints can be converted. "
+    "Only SmolLM2 and Granite 3.3 checkpoints can be converted. "
     "Name a GGUF file instead, for example local/OWNER/REPO/FILE.gguf."
 )
 
@@ -34,7 +31,6 @@ class Family:
 
 _FAMILIES = {
     "llama": Family(gguf.MODEL_ARCH.LLAMA, ("Digits", "ByteLevel"), "smollm"),
-    "smollm3": Family(gguf.MODEL_ARCH.SMOLLM3, ("Split", "ByteLevel"), "smaug-bpe"),
     "granite": Family(gguf.MODEL_ARCH.GRANITE, ("ByteLevel",), "gpt-2"),
 }
 
@@ -92,12 +88,6 @@ class Tokenizer(BaseModel):
     model: BytePairs
 
 
-class TensorEntry(BaseModel):
-    dtype: Literal["BF16", "F16", "F32"]
-    shape: list[int]
-    data_offsets: tuple[int, int]
-
-
 @dataclass(frozen=True)
 class Checkpoint:
     """A model's description, without its weights."""
@@ -123,14 +113,18 @@ def read_checkpoint(config_file: Path, tokenizer_file: Path) -> Checkpoint:
 def convert(checkpoint: Checkpoint, shards: list[Path], target: Path) -> None:
     """Write a half-precision GGUF file, one tensor in memory at a time."""
     architecture = gguf.MODEL_ARCH_NAMES[checkpoint.family.architecture]
-    writer = gguf.GGUFWriter(target, architecture, use_temp_file=True)
+    writer = gguf.GGUFWriter(target, architecture)
     _add_hyperparameters(writer, checkpoint)
     _add_vocabulary(writer, checkpoint)
-    for shard in shards:
-        _add_tensors(writer, checkpoint, shard)
+    tensors = _by_gguf_name(checkpoint, shards)
+    for name, tensor in tensors.items():
+        dtype = _written_as(tensor)
+        writer.add_tensor_info(name, tensor.shape, dtype, math.prod(tensor.shape) * dtype.itemsize)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
+    writer.write_ti_data_to_file()
+    for tensor in tensors.values():
+        writer.write_tensor_data(_values(checkpoint.config, tensor).astype(_written_as(tensor)))
     writer.close()
 
 
@@ -170,32 +164,30 @@ def _add_vocabulary(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
     writer.add_add_bos_token(False)
 
 
-def _add_tensors(writer: gguf.GGUFWriter, checkpoint: Checkpoint, shard: Path) -> None:
-    config = checkpoint.config
-    names = gguf.get_tensor_name_map(checkpoint.family.architecture, config.num_hidden_layers)
-    for name, tensor in _tensors(shard):
-        if name.endswith("q_proj.weight"):
-            tensor = _interleave(tensor, config.num_attention_heads)
-        elif name.endswith("k_proj.weight"):
-            tensor = _interleave(tensor, config.key_heads)
-        if renamed := names.get_name(name, try_suffixes=(".weight",)):
-            writer.add_tensor(renamed, tensor.astype(np.float16) if tensor.ndim > 1 else tensor)
+def _by_gguf_name(checkpoint: Checkpoint, shards: list[Path]) -> dict[str, Tensor]:
+    """The tensors that llama.cpp has a use for."""
+    names = gguf.get_tensor_name_map(checkpoint.family.architecture, checkpoint.config.num_hidden_layers)
+    tensors = {}
+    for shard in shards:
+        for tensor in list_tensors(shard):
+            if name := names.get_name(tensor.name, try_suffixes=(".weight",)):
+                tensors[name] = tensor
+    return tensors
 
 
-def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    with path.open("rb") as file:
-        (header_size,) = struct.unpack("<Q", file.read(8))
-        header = json.loads(file.read(header_size))
-        header.pop("__metadata__", None)
-        for name, fields in header.items():
-            entry = TensorEntry.model_validate(fields)
-            start, end = entry.data_offsets
-            file.seek(8 + header_size + start)
-            raw = np.frombuffer(file.read(end - start), _STORED_AS[entry.dtype]).reshape(entry.shape)
-            if entry.dtype == "BF16":  # numpy has no bfloat16, which is the upper half of a float32
-                yield name, (raw.astype(np.uint32) << 16).view(np.float32)
-            else:
-                yield name, raw.astype(np.float32)
+def _written_as(tensor: Tensor) -> np.dtype[np.float16] | np.dtype[np.float32]:
+    """llama.cpp wants the norms, which are vectors, in full precision."""
+    if len(tensor.shape) == 1:
+        return np.dtype(np.float32)
+    return np.dtype(np.float16)
+
+
+def _values(config: Config, tensor: Tensor) -> NDArray[np.float32]:
+    if tensor.name.endswith("q_proj.weight"):
+        return _interleave(tensor.read(), config.num_attention_heads)
+    if tensor.name.endswith("k_proj.weight"):
+        return _interleave(tensor.read(), config.key_heads)
+    return tensor.read()
 
 
 def _interleave(tensor: NDArray[np.float32], heads: int) -> NDArray[np.float32]:

@@ -38,12 +38,13 @@ def gguf_for(name: str) -> Path:
     return target
 
 
-def _download(repository: str, file: str) -> Path:
+def _download(repository: str, file: str, *, announce: bool = True) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     hub = require_extra("huggingface_hub", "local")
     if isinstance(cached := hub.try_to_load_from_cache(repository, file), str):
         return Path(cached)
-    print(f"Downloading {repository}/{file} from huggingface.co. This happens once.", file=sys.stderr)
+    if announce:
+        print(f"Downloading {repository}/{file} from huggingface.co. This happens once.", file=sys.stderr)
     try:
         return Path(hub.hf_hub_download(repository, file))
     except Exception as error:  # the hub's errors and those of its HTTP client share no root
@@ -71,11 +72,8 @@ def _convert(repository: str, target: Path) -> None:
 def _download_shards(repository: str) -> list[Path]:
     """A checkpoint's weights are in one file, or in several that an index lists."""
     try:
+        index = _download(repository, "model.safetensors.index.json", announce=False)
+    except PerdureError:
         return [_download(repository, "model.safetensors")]
-    except PerdureError as error:
-        try:
-            index = _download(repository, "model.safetensors.index.json")
-        except PerdureError:
-            raise error from error.__cause__
     names = set(json.loads(index.read_bytes())["weight_map"].values())
     return [_download(repository, name) for name in sorted(names)]
