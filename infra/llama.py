@@ -18,8 +18,9 @@ from perdure.infra.temporal import free_port, is_free
 
 _IDLE_SECONDS = 900  # after this the model leaves memory until it is next asked
 _INHERITED = ("PATH", "HOME", "LD_", "CUDA_", "OMP_", "GGML_", "LLAMA_")
+_VALUE_CACHE_TYPE = {"-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V"}
 # By a part of the file's name. These models' own templates drop the tools, or earlier calls to them.
-_TEMPLATES = {"smollm2": "smollm.jinja"}
+_TEMPLATES = {"smollm2": "smollm.jinja", "granite-3.3": "granite.jinja"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def serve(home: Home, name: str, window: int) -> None:
         *("--threads", str(local.threads or -1), "--poll", "0"),
         *_model_arguments(model),
     ]
-    os.execve(server.program, [*command, *local.arguments], _environment(server, key))
+    os.execve(server.program, [*command, *local.arguments], _environment(server, key, local.arguments))
 
 
 def _model_arguments(model: Path) -> list[str]:
@@ -89,14 +90,18 @@ def _model_arguments(model: Path) -> list[str]:
     return arguments
 
 
-def _environment(server: Server, key: str) -> dict[str, str]:
+def _environment(server: Server, key: str, arguments: list[str]) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
     environment["LLAMA_API_KEY"] = key
     # Threads that spin while they wait for each other crawl when anything else wants a core.
     environment.setdefault("OMP_WAIT_POLICY", "passive")
-    if server.kernels:
-        return kernels.preload(programs.prefix("llama"), server.kernels, environment)
-    return environment
+    if not server.kernels:
+        return environment
+    # Flash attention goes round the kernels, which makes a long conversation several times slower.
+    # A quantised cache of values cannot do without it.
+    if _VALUE_CACHE_TYPE.isdisjoint([*arguments, *environment]):
+        environment.setdefault("LLAMA_ARG_FLASH_ATTN", "off")
+    return kernels.preload(programs.prefix("llama"), server.kernels, environment)
 
 
 if __name__ == "__main__":
