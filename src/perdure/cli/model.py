@@ -125,7 +125,7 @@ def ask_for_model(home: Home, replace_key: bool = False) -> tuple[str, str | Non
     from getpass import getpass
 
     names = sorted(PROVIDERS, key=lambda name: name != "local")
-    notes = {"local": "a small model on this machine; no key, a download of 3.4 GB", "custom": "any compatible server"}
+    notes = {"local": "a small model on this machine; no key, a download of 5.1 GB", "custom": "any compatible server"}
     tell("Which model should Perdure use?")
     for number, name in enumerate(names, 1):
         tell(f"  {number}. {name:<11}{notes.get(name, PROVIDERS[name].model)}")

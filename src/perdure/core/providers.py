@@ -86,7 +86,11 @@ PROVIDERS = {
         catalogue="deepseek",
     ),
     "ollama": Provider("http://127.0.0.1:11434/v1", context_window=4096),
-    "local": Provider("", models=("HuggingFaceTB/SmolLM2-1.7B-Instruct",), context_window=8192),
+    "local": Provider(
+        "",
+        models=("ibm-granite/granite-3.3-2b-instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"),
+        context_window=8192,
+    ),
     "custom": Provider(""),
 }
 
