@@ -20,12 +20,15 @@ from tests.support.stack import until
 CHECKPOINT = "ibm-granite/granite-3.3-2b-instruct"
 MODEL = "granite-test"
 
-# Ollama finds calls in a reply by the text that follows `if .ToolCalls` here.
+# Ollama finds calls in a reply by the text that follows `if .ToolCalls` here. No grammar holds the model to that
+# form, and it copies a tool's "type" into its call, so tools are listed without it.
 _TEMPLATE = """\
 <|start_of_role|>system<|end_of_role|>{{ or .System "You are an assistant." }}
 {{- if .Tools }}
-When the request needs one of the tools below, respond only with <|tool_call|> and a JSON list of calls.<|end_of_text|>
-<|start_of_role|>available_tools<|end_of_role|>{{ json .Tools }}
+When the request needs one of the tools below, respond only with <|tool_call|> and a JSON list of calls.
+Each call has a "name" and "arguments".<|end_of_text|>
+<|start_of_role|>available_tools<|end_of_role|>[
+{{- range $index, $tool := .Tools }}{{ if $index }}, {{ end }}{{ json $tool.Function }}{{ end }}]
 {{- end }}<|end_of_text|>
 {{ range .Messages }}
 {{- if ne .Role "system" }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}
