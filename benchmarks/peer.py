@@ -124,7 +124,11 @@ def billed_input(agent: Agent, perdure: Callable[[str], str], hermes: Callable[[
             return say("a title")
         requests.append(request)
         steps = sum(message["role"] == "tool" for message in request.messages)
-        return sh(f"seq {10_000 + 1000 * steps} {10_416 + 1000 * steps}") if steps < 20 else say("finished")
+        if steps >= 20:
+            return say("finished")
+        reply = sh(f"seq -f 'step {steps:02}, line %02g: the quick brown fox jumps over the lazy dog' 40")
+        reply.chunks[1]["choices"][0]["delta"]["tool_calls"][0]["id"] = f"call_{steps}"  # Hermes drops a repeated id
+        return reply
 
     agent.model.respond = respond
     assert "finished" in hermes("count")

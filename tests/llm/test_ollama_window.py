@@ -1,4 +1,4 @@
-"""Ollama's window, which its list of models does not give. tests/llm/test_ollama.py tries the real one.
+"""Ollama's window, which its list of models does not give. tests/backends/test_real_ollama.py tries the real one.
 
 The stand-in follows ollama/ollama: api/types.go (ShowResponse, ProcessModelResponse) and docs/context-length.mdx.
 """

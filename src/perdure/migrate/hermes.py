@@ -115,7 +115,7 @@ def _model(found: Belongings, main: bool, given: Table, config: Table, environme
         provider, key = ("custom", key or environment.get("OPENAI_API_KEY", "")) if url else ("openrouter", key)
     name = filled("default") or filled("model")
     if given.get("api_mode", "chat_completions") != "chat_completions":
-        return found.skip(f"model {name}", f"Perdure does not speak {given['api_mode']}. Run `perdure setup`.")
+        return found.skip(f"model {name}", f"It speaks {given['api_mode']}. Choose it with `perdure setup --api`.")
     return add_model(found, main, provider, name, url, key, given.get("context_length"))
 
 

@@ -101,7 +101,7 @@ def _models(found: Belongings, config: Config) -> None:
         provider, _, name = config.text(full, "the model").partition("/")
         about = table(config.values, "models", "providers", provider)
         if not about.get("api", "openai").startswith(("openai", "ollama")):
-            found.skip(f"model {full}", f"Perdure does not speak {about['api']}. Run `perdure setup`.")
+            found.skip(f"model {full}", f"It speaks {about['api']}. Choose it with `perdure setup --api`.")
         elif provider:
             url = config.text(about.get("baseUrl"), f"the address of {provider}")
             url = f"{url.rstrip('/').removesuffix('/v1')}/v1" if url and about.get("api") == "ollama" else url

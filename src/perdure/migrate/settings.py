@@ -28,7 +28,7 @@ def provider_named(name: str) -> str | None:
 def add_model(found: Belongings, main: bool, provider: str, name: str, url: str, key: str, window: Any = 0) -> None:
     known = provider_named(provider) or next((n for n, p in PROVIDERS.items() if url and p.base_url == url), None)
     if not known and not url:
-        reason = f"Perdure speaks the OpenAI protocol, and has no address for {provider!r}. Run `perdure setup`."
+        reason = f"Perdure has no address for {provider!r}. Run `perdure setup`."
         return found.skip(f"model {name}", reason)
     if known and url and url.rstrip("/") != PROVIDERS[known].base_url:
         key, known = key or next(filter(None, map(found.keys.get, PROVIDERS[known].keys)), ""), None
