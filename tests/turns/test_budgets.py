@@ -1,6 +1,8 @@
 """Caps in dollars. Every call of the scripted model costs $1."""
 
 import asyncio
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime
 
@@ -236,3 +238,15 @@ def test_a_new_home_gets_a_budget_if_its_model_has_a_price_and_an_older_one_neve
     assert not budget_after("custom/unheard-of").is_set
     fresh.home.folder("stack")
     assert not budget_after("custom/claude-sonnet-5-6").is_set
+
+
+def test_a_batch_says_that_it_waits_at_the_cap(paying):
+    paying.configure(budget={"day": 1})
+    (paying.workspace / "items.jsonl").write_text('{"prompt": "one"}\n{"prompt": "two"}\n')
+    command = [sys.executable, "-m", "perdure", "batch", "items.jsonl", "--out", "out.jsonl", "--concurrency", "1"]
+    options = {"cwd": paying.workspace, "env": paying.environment(), "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **options) as batch:
+        told = next(line for line in batch.stderr if "perdure approve" in line)
+        paying.cli(*told.split("`")[1].split()[1:])
+        batch.communicate()
+    assert batch.returncode == 0 and "budget of $1.00" in told

@@ -57,6 +57,14 @@ def test_a_session_goes_through_every_protocol_and_each_gets_only_its_own_reason
     assert [len(asked.signatures) for asked in hosted.asked] == [0, 1] * 4 + [2, 3] * 4
 
 
+def test_a_chat_switches_protocol_by_naming_a_fallback(agent, hosted):
+    use(agent, hosted, "responses", fallbacks=[hosted.table("messages", name="claude-haiku-5-5")])
+    hosted.respond = two_commands_then_their_output
+    said = agent.cli(input="one\n/model anthropic/claude-haiku-5-5\ntwo\n").stdout
+    assert said.count("a b") == 2 and hosted.refused == []
+    assert [asked.api for asked in hosted.asked] == ["responses"] * 2 + ["messages"] * 2
+
+
 def test_a_fallback_takes_over_on_another_protocol_between_a_call_and_its_result(agent, hosted):
     use(agent, hosted, "messages", fallbacks=[hosted.table("gemini")])
     hosted.in_order(echo("a"), Refusal("Your credit balance is too low"), two_commands_then_their_output)

@@ -36,7 +36,7 @@ def model(
         The wire protocol, if not the provider's usual one.
     """
     from perdure.cli.probe import describe, facts_of
-    from perdure.core import pricing, settings
+    from perdure.core import catalogue, pricing, settings
 
     home = Home.find()
     if choice or base_url or context_window or api:
@@ -44,7 +44,10 @@ def model(
     secrets, current, problem = Secrets(home), None, None
     try:
         loaded = settings.load(home)
-        current = describe(home, secrets, loaded.model.resolved(secrets))
+        current = loaded.model.resolved(secrets)
+        entry = catalogue.find(current.provider, current.base_url, current.name)
+        if not entry or current.base_url != PROVIDERS[current.provider].base_url:
+            current = describe(home, secrets, current)
         if loaded.budget.is_set:
             pricing.require_price(current)
     except NoModelError:

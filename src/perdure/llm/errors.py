@@ -26,6 +26,7 @@ _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|insufficient balance|exceeded_current_quota|credit balance is too low|余额不足", re.I
 )
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|incorrect api key", re.I)
+_WEB_PAGE = re.compile(r"<(!doctype )?html", re.I)
 _RETRY_DELAY = re.compile(r"""retryDelay['"]: ?['"](\d{1,9}(?:\.\d+)?)s""")
 # llama.cpp answers 500 for what its template or its model cannot take.
 _REFUSED_WITH_500 = re.compile(r"roles must alternate|image input is not supported|requires --jinja", re.I)
@@ -120,7 +121,7 @@ def _detail(body: Any) -> Any:
 def _cause(detail: Any) -> str:
     """A router says only "Provider returned error", and keeps what the provider said in `metadata.raw`."""
     if not isinstance(detail, dict):
-        return str(detail)
+        return "the answer is a web page" if _WEB_PAGE.search(str(detail)[:500]) else str(detail)
     said = str(detail.get("message") or detail)
     metadata = detail.get("metadata")
     raw = metadata.get("raw") if isinstance(metadata, dict) else None

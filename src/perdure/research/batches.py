@@ -14,6 +14,7 @@ from perdure.core.errors import LimitError, UsageError
 from perdure.core.json_lines import read_objects
 from perdure.core.secrets import shareable_environment
 from perdure.core.settings import describe
+from perdure.research.budget import BudgetWatch
 
 Line = TypeVar("Line", bound=BaseModel)
 _PROBLEMS_SHOWN = 20
@@ -66,7 +67,9 @@ def start(client: SyncClient, batch: Batch) -> dict[str, Any]:
 def wait(
     client: SyncClient, batch: str, on_progress: Callable[[dict[str, Any]], None] = lambda _: None
 ) -> dict[str, Any]:
+    budget = BudgetWatch(client)
     while True:
+        budget.look()
         state: dict[str, Any] = client.get(f"/v1/batches/{segment(batch)}")
         on_progress(state)
         if state["ended"] == state["total"]:

@@ -7,7 +7,11 @@ from typing import Any
 
 from perdure.client import SyncClient, Turn, segment
 from perdure.core.errors import ConflictError, NotFoundError, PerdureError
+from perdure.research.budget import BudgetWatch
 from perdure.research.tasks import Task
+
+_LOOK_SECONDS = 5
+_UNDER_WAY = ("queued", "running", "waiting")
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,14 @@ class Bench:
     def ask(self, key: str, text: str) -> Turn:
         """The model alone, with no tools."""
         profile = {"tools": [], "recall": False, "learn": False}
-        return self.client.run(text, key=key, source="eval", directory=None, profile=profile, **self.options)
+        return self._answered(text, key=key, directory=None, profile=profile)
+
+    def _answered(self, text: str, **options: Any) -> Turn:
+        turn = self.client.submit(text, source="eval", **self.options, **options)
+        budget = BudgetWatch(self.client, self.owner)
+        while not (turn := self.client.wait(turn.turn, timeout=_LOOK_SECONDS)).ended:
+            budget.look()
+        return turn
 
     def _run(self, key: str, task: Task, text: str, profile: dict[str, Any], **place: str) -> Outcome:
         rights = {
@@ -58,7 +69,7 @@ class Bench:
         }
         rights["without"] = ["jobs", "messaging", "web", *profile.get("without", [])]
         whole = rights | {name: value for name, value in profile.items() if name != "without"}
-        turn = self.client.run(text, key=key, source="eval", profile=whole, **self.options, **place)
+        turn = self._answered(text, key=key, profile=whole, **place)
         if turn.status != "completed" and not turn.usage["steps"]:
             raise PerdureError(
                 f"The model was never reached, so this is no trial: {turn.error}. Mend that, then add --fresh."
@@ -67,6 +78,7 @@ class Bench:
         success = bool(verdict and verdict["reward"] >= 1)
         if whole.get("learn", True):
             self.client.request("POST", f"/v1/turns/{segment(turn.turn)}/outcome", {"ok": success}, repeatable=True)
-            while self.client.get(f"/v1/turns/{segment(turn.turn)}/review", wait=60)["status"] in ("queued", "running"):
-                continue
+            budget = BudgetWatch(self.client, self.owner)
+            while self.client.get(f"/v1/turns/{segment(turn.turn)}/review", wait=_LOOK_SECONDS)["status"] in _UNDER_WAY:
+                budget.look()
         return Outcome(task.family, turn.session, turn.turn, success, turn.usage["steps"], turn.usage["total_tokens"])

@@ -25,6 +25,10 @@ def custom_key_holder(settings: Settings) -> str:
 def with_choice(settings: Settings, choice: str, secrets: Secrets, key_holder: str) -> Settings:
     """The settings with PROVIDER, PROVIDER/NAME or NAME applied, and the model and its fallbacks resolved."""
     wanted = settings.model.switched(choice, secrets) if choice else settings.model
+    for fallback in wanted.fallbacks:
+        # Its table is the only place that has this model's address and protocol.
+        if fallback.base_url and choice == f"{fallback.provider or 'custom'}/{fallback.name}" != settings.model.label:
+            wanted = wanted.model_copy(update=dict(fallback))
     chosen = _resolved(wanted, secrets, key_holder)
     fallbacks = [_fallback(chosen, each, secrets, key_holder) for each in chosen.fallbacks]
     return settings.model_copy(update={"model": chosen.model_copy(update={"fallbacks": fallbacks})})

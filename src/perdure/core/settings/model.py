@@ -62,7 +62,9 @@ class ModelChoice(Section):
     timeout: float = Field(600, gt=0, description="Seconds without output after which a call is retried.")
     extra_body: dict[str, Any] = Field(default_factory=dict)
     looked_up: tuple[Literal["name", "context_window", "price"], ...] = Field(
-        (), description="Set by Perdure in a turn's copy: the keys that it filled in, and the user did not."
+        (),
+        exclude_if=lambda keys: not keys,
+        description="Set by Perdure in a turn's copy: the keys that it filled in, and the user did not.",
     )
 
     @model_validator(mode="before")
