@@ -243,7 +243,7 @@ def test_a_new_home_gets_a_budget_if_its_model_has_a_price_and_an_older_one_neve
 def test_a_batch_says_that_it_waits_at_the_cap(paying):
     paying.configure(budget={"day": 1})
     (paying.workspace / "items.jsonl").write_text('{"prompt": "one"}\n{"prompt": "two"}\n')
-    command = [sys.executable, "-m", "perdure", "batch", "items.jsonl", "--out", "out.jsonl", "--concurrency", "1"]
+    command = [sys.executable, "-m", "perdure", "batch", "run", "items.jsonl", "--out=o", "--concurrency=1"]
     options = {"cwd": paying.workspace, "env": paying.environment(), "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **options) as batch:
         told = next(line for line in batch.stderr if "perdure approve" in line)
