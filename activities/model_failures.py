@@ -49,8 +49,15 @@ async def after_failure(
         following = settings.fallbacks[request.model]
         await events.notice(runtime.db, turn.id, f"Switching to {following.label}, after {error}")
         return r.ModelOutcome("fallback")
-    gave_up = f" Gave up after {request.waited:.0f} s." if isinstance(error, ModelAwayError) and request.waited else ""
-    return await fail(runtime, request.ref, f"{error}{gave_up}")
+    return await fail(runtime, request.ref, f"{error} {_why_given_up(error, request)}".strip())
+
+
+def _why_given_up(error: ModelError, request: r.ModelRequest) -> str:
+    if not isinstance(error, ModelAwayError):
+        return ""
+    if error.retry_after > _LONGEST_RETRY_AFTER:
+        return f"The server asks for a wait of {error.retry_after / 3600:.1f} hours. Send the message again after that."
+    return f"Gave up after {request.waited:.0f} s." if request.waited else ""
 
 
 async def fail(runtime: Runtime, ref: r.TurnRef, message: str) -> r.ModelOutcome:

@@ -165,3 +165,18 @@ async def test_kimi_and_deepseek_get_reasoning_content_with_another_models_call(
     for _ in range(2):
         await caller.models.ask(caller.choice(base_url=model.url, name=name), request)
     assert len(model.requests) == 2 + refusals
+
+
+def test_a_price_stays_with_its_model_unless_the_server_is_free(chosen):
+    table = '[model]\nbase_url = "http://127.0.0.1:9/v1"\nname = "one"\nprice = {{input = {0}, output = {0}}}'
+    assert chosen(table.format(3), "one").price.input == 3
+    assert chosen(table.format(3), "two").price is None
+    assert chosen(table.format(0), "two").price.input == 0
+
+
+def test_another_server_does_not_inherit_the_protocol_the_authority_or_the_price(fresh):
+    fresh.configure(model={"api": "messages", "ca_file": "own.pem", "price": {"input": 1, "output": 1}})
+    done = fresh.cli("setup", "--base-url", "http://127.0.0.1:9/v1", "--no-test")
+    model = settings.load(fresh.home).model
+    assert (model.api, model.ca_file, model.price) == (None, "", None)
+    assert "model.api, model.ca_file, model.price" in done.stderr

@@ -218,7 +218,7 @@ def test_a_cap_on_a_model_with_no_price_is_refused_and_its_cost_is_unknown(agent
     assert "cost unknown" in agent.cli("run", "hi").stderr
     assert agent.cli("usage").stdout.split()[-1] == "unknown"
     agent.configure(model={"price": PRICE, "fallbacks": [{"base_url": model.url, "name": "spare"}]}, budget={"day": 1})
-    with pytest.raises(SettingsError, match="custom/spare"):
+    with pytest.raises(SettingsError, match=r"custom/spare .* under model\.fallbacks"):
         agent.submit()
     assert len(model.requests) == 1
 
@@ -250,3 +250,31 @@ def test_a_batch_says_that_it_waits_at_the_cap(paying):
         paying.cli(*told.split("`")[1].split()[1:])
         batch.communicate()
     assert batch.returncode == 0 and "budget of $1.00" in told
+
+
+def test_a_grant_does_not_add_to_a_cap_that_is_set_later(paying):
+    paying.configure(budget={"day": 1})
+    paying.run()
+    turn = paying.submit()
+    paying.client.approve(paying.approval()["id"])
+    paying.wait(turn)
+    assert paying.client.get("/v1/usage")["budgets"] == [{"period": "day", "limit": 2, "spent": 2}]
+    paying.configure(budget={"day": 3})
+    assert paying.client.get("/v1/usage")["budgets"][0]["limit"] == 3
+
+
+def test_a_steering_message_cannot_change_the_budget(paying, model):
+    counting(model, 2)
+    turn = paying.submit(budget=1)
+    paying.approval()
+    with pytest.raises(PerdureError, match="perdure approve"):
+        paying.submit(session=turn.session, mode="steer", budget=5)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("[budget]\nturn = true", "budget.turn"), ("[model]\nprice = {input = 3e-6, output = 15e-6}", "one token")],
+)
+def test_an_amount_that_cannot_be_meant_is_refused(text, cause):
+    with pytest.raises(SettingsError, match=cause):
+        settings.parse(text)

@@ -235,3 +235,9 @@ def test_ollama_gets_the_whole_agent_and_never_a_prompt_that_it_would_cut(agent,
 def test_a_stack_starts_behind_a_socks_proxy_and_reaches_its_own_machine_directly(fresh):
     proxies = {"ALL_PROXY": "socks5://127.0.0.1:1", "http_proxy": "http://127.0.0.1:1"}
     assert fresh.json("run", "hi", env=proxies)["reply"] == "ok"
+
+
+def test_a_wait_of_hours_is_stated_and_does_not_hold_up_the_next_turn(agent, model):
+    model.in_order(refuse(429, "slow down", retry_after="7200"), say("back"))
+    assert "a wait of 2.0 hours" in agent.run().error
+    assert agent.client.wait(agent.submit().turn, timeout=45).reply == "back"

@@ -118,5 +118,7 @@ def test_the_status_line_shows_the_cost_and_only_yes_or_no_decides_at_a_budget(a
     chat = open_chat()
     chat.type("go\r")
     chat.shows("reached its budget of $1.00", "tokens · $1.00", "Spend more?")
-    chat.type("\ry\r")
+    chat.type("\rno thanks\r")
+    chat.shows("That was not sent")
+    chat.type("Yes.\r")
     chat.shows("all done", "tokens · $2.00")

@@ -34,7 +34,9 @@ def answer(question: str, text: str, *, json: Json = False) -> None:
 
 def _only(client: SyncClient) -> str:
     waiting = [each["id"] for each in client.approvals() if each["kind"] != "question"]
-    if len(waiting) != 1:
+    if not waiting:
+        raise UsageError("No approval is waiting.")
+    if len(waiting) > 1:
         raise UsageError(f"{len(waiting)} approvals are waiting. Name one from `perdure approvals`.")
     return str(waiting[0])
 

@@ -96,16 +96,17 @@ def _model(home: Home, offline: bool) -> str:
     loaded = settings.load(home)
     holder = choosing.custom_key_holder(loaded)
     chosen = choosing.with_choice(loaded, "", secrets, holder)
-    side = [choosing.with_side_model(chosen, own, secrets, holder).model for own in choosing.side_models(chosen)]
-    every: list[ModelChoice] = [chosen.model, *chosen.model.fallbacks, *side]
+    distinct: dict[tuple[str, str], tuple[str, ModelChoice]] = {}
+    for setting, model in choosing.every_model(chosen, secrets, holder):
+        distinct.setdefault((model.label, model.base_url), (setting, model))
     lines = []
-    for model in {(each.label, each.base_url): each for each in every}.values():
+    for setting, model in distinct.values():
         if offline or model.provider == "local":
             lines.append(f"{model.label}, not tested")
             continue
         probed = probe(home, secrets, model)
         if loaded.budget.is_set:
-            pricing.require_price(probed.model)
+            pricing.require_price(probed.model, setting)
         lines.append(" ".join([f"{probed.model.label} answers, with {facts_of(probed.model)}.", *probed.warnings]))
     return " ".join(lines)
 

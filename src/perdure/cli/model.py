@@ -81,12 +81,16 @@ def switch(home: Home, choice: str | None, provider_meant: bool = False, **given
     is_new = new_home.is_new(home)
     before = settings.load(home).model
     after = before.switched(prepare_model(home, choice) or "", Secrets(home), provider_meant) if choice else before
+    after = after.at_address(given.get("base_url"))
     wanted = after.as_choice().model_dump() | {key: value for key, value in given.items() if value}
     wanted["provider"] = after.provider or ("custom" if given.get("base_url") else "")
     present = before.model_dump()
     blank = type(before)().model_dump()
     changes = {key: value for key, value in wanted.items() if value != present[key]}
     settings.update(home, {("model", key): None if value == blank[key] else value for key, value in changes.items()})
+    dropped = [f"model.{key}" for key in ("api", "ca_file", "price") if present[key] and not wanted[key]]
+    if dropped:
+        tell(f"Removed what was set for the earlier model: {', '.join(dropped)}.")
     if is_new:
         new_home.write_defaults(home)
 

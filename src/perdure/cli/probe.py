@@ -1,6 +1,7 @@
 """One short request with a tool, which shows whether a model's address, name and key work for an agent."""
 
 import asyncio
+import warnings
 from dataclasses import dataclass
 
 from perdure.core.home import Home
@@ -57,7 +58,8 @@ def probe(home: Home, secrets: Secrets, model: ModelChoice) -> Probed:
                     raise ModelError(f"{error} The server has {near!r}.") from error
                 raise
 
-    return asyncio.run(ask())
+    with warnings.catch_warnings(action="ignore"):  # an SDK's own remarks on a model would break the one line
+        return asyncio.run(ask())
 
 
 def describe(home: Home, secrets: Secrets, model: ModelChoice) -> ModelChoice:

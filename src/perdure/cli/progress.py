@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _RESULT_LINES = 6
 _PREVIEW_CHARACTERS = 4000
+_YES = ("y", "yes")
+_NO = ("n", "no")
 
 
 class Progress:
@@ -148,8 +150,12 @@ def prompt_for(approval: dict[str, Any]) -> str:
 
 
 def decides(approval: dict[str, Any], typed: str) -> bool:
-    """A no at a budget ends the turn, so a stray Enter or a remark must not count as one."""
-    return approval["kind"] != "budget" or typed.lower() in ("y", "yes", "n", "no")
+    """A no at a budget ends the turn and a yes costs money, so a stray Enter or a remark counts as neither."""
+    return approval["kind"] != "budget" or _plain(typed) in (*_YES, *_NO)
+
+
+def _plain(typed: str) -> str:
+    return typed.lower().rstrip(".!")
 
 
 async def decide(client: Client, approval: dict[str, Any], typed: str) -> None:
@@ -157,10 +163,10 @@ async def decide(client: Client, approval: dict[str, Any], typed: str) -> None:
     if approval["kind"] == "question":
         numbered = {str(n): choice for n, choice in enumerate(approval["choices"], 1)}
         await client.answer(approval["id"], numbered.get(typed, typed))
-    elif typed.lower() in ("y", "yes"):
+    elif _plain(typed) in _YES:
         await client.approve(approval["id"])
     else:
-        await client.deny(approval["id"], "" if typed.lower() in ("n", "no") else typed)
+        await client.deny(approval["id"], "" if _plain(typed) in _NO else typed)
 
 
 async def _read_line() -> str:

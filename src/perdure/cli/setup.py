@@ -109,7 +109,7 @@ def _try(home: Home, choice: str, given: dict[str, str], key: str, test: bool, p
     wanted = settings.load(home).model.as_choice()
     if choice:
         wanted = wanted.switched(choice, Secrets(home), provider_meant=provider_meant)
-    wanted = wanted.model_copy(update=given)
+    wanted = wanted.at_address(given.get("base_url")).model_copy(update=given)
     name = wanted.key_env or key_name(wanted.provider_given(Secrets(home))) or CUSTOM_KEY
     secrets = _WithKey(home, name, key or os.environ.get(name, ""))
     chosen = wanted.resolved(secrets)

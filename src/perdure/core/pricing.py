@@ -40,10 +40,11 @@ def has_price(model: ModelChoice) -> bool:
     return model.provider == "openrouter" or cost_of(model, _SAMPLE) is not None
 
 
-def require_price(model: ModelChoice) -> None:
+def require_price(model: ModelChoice, setting: str = "model") -> None:
+    """`setting` is the one that names the model."""
     if not has_price(model):
+        where = "model.price" if setting == "model" else f"`price` in its table under {setting}"
         raise SettingsError(
-            f"A budget cannot be kept, since the price of {model.label} is unknown. Set model.price, as in "
-            "`price = { input = 3.0, output = 15.0 }` (dollars a million tokens) in that model's table, "
-            "or remove the budget."
+            f"A budget cannot be kept, since the price of {model.label} is unknown. Set {where}, as in "
+            "`price = { input = 3.0, output = 15.0 }` (dollars a million tokens), or remove the budget."
         )

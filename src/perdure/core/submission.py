@@ -9,7 +9,7 @@ MAX_SCRIPT_CHARACTERS = 500_000
 MAX_IMAGE_BYTES = 15_000_000
 
 Name = Annotated[str, Field(min_length=1, max_length=400)]
-Dollars = Annotated[float, Field(gt=0, le=1_000_000_000, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(gt=0, le=1_000_000_000, allow_inf_nan=False, strict=True)]
 
 
 class Image(BaseModel):

@@ -92,4 +92,4 @@ def connection_error(base_url: str, error: BaseException) -> ModelError:
     reason = str(transport) or type(transport).__name__
     if isinstance(transport, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         return UnreachableError(f"{base_url} is not answering ({reason}).")
-    return ModelAwayError(f"The connection failed ({reason}).")
+    return ModelAwayError(f"The connection to {base_url} failed ({reason}).")

@@ -31,7 +31,9 @@ class Pacing:
         self._next_slot: dict[str, float] = {}
 
     def pause(self, model: ModelChoice, seconds: float) -> None:
-        self._paused_until[model.base_url] = time.monotonic() + min(seconds, _LONGEST_SHARED_PAUSE)
+        """A long pause is not shared: each turn meets the limit itself, and so can say what it waits for."""
+        if seconds <= _LONGEST_SHARED_PAUSE:
+            self._paused_until[model.base_url] = time.monotonic() + seconds
 
     async def wait(self, model: ModelChoice, urgent: bool) -> None:
         """An `urgent` call takes a slot, but does not wait for it."""

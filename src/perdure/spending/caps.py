@@ -29,7 +29,10 @@ def of_turn(turn: Turn, now: datetime) -> list[Cap]:
 
 
 def of_calendar(settings: Settings, now: datetime) -> list[Cap]:
-    """The month comes first, since the day's end would not release a turn that waits for it."""
+    """The month comes first, since the day's end would not release a turn that waits for it.
+
+    The amount is part of the scope, so that a grant does not add to a cap that is set later.
+    """
     budget = settings.budget
     if not budget.day and not budget.month:
         return []
@@ -38,9 +41,11 @@ def of_calendar(settings: Settings, now: datetime) -> list[Cap]:
     found = []
     if budget.month:
         next_month = (month + timedelta(days=32)).replace(day=1)
-        found.append(Cap("month", budget.month, f"month:{month:%Y-%m}", since=month, until=next_month))
+        scope = f"month:{month:%Y-%m}:{budget.month}"
+        found.append(Cap("month", budget.month, scope, since=month, until=next_month))
     if budget.day:
-        found.append(Cap("day", budget.day, f"day:{day:%Y-%m-%d}", since=day, until=day + timedelta(days=1)))
+        scope = f"day:{day:%Y-%m-%d}:{budget.day}"
+        found.append(Cap("day", budget.day, scope, since=day, until=day + timedelta(days=1)))
     return found
 
 

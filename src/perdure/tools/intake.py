@@ -38,13 +38,14 @@ async def require_prices(runtime: Runtime, settings: Settings) -> None:
     """Refuse a budget that could not be kept."""
     if not settings.budget.is_set:
         return
-    models: list[ModelChoice] = [settings.model, *settings.model.fallbacks]
-    for own in choosing.side_models(settings):
+    models: list[tuple[str, ModelChoice]] = [("model", settings.model)]
+    models += [("model.fallbacks", fallback) for fallback in settings.model.fallbacks]
+    for setting, own in choosing.side_models(settings).items():
         with suppress(SettingsError):  # its own work reports that
-            models.append(with_model(runtime, settings, own).model)
-    for model in models:
+            models.append((setting, with_model(runtime, settings, own).model))
+    for setting, model in models:
         if not pricing.has_price(model):
-            pricing.require_price(await runtime.models.describe(model, load=False))
+            pricing.require_price(await runtime.models.describe(model, load=False), setting)
 
 
 async def open_session(
@@ -89,6 +90,8 @@ async def submit(
     waiting = await turns.unfinished(tx, session.id)
     if len(waiting) >= MAX_QUEUED_TURNS:
         raise LimitError(f"The session has {MAX_QUEUED_TURNS} messages waiting already. Let it catch up.")
+    if waiting and submission.budget and submission.mode == "steer":
+        raise UsageError("A message that steers a turn cannot change its budget. At the cap, `perdure approve` does.")
     environment = passed_environment(runtime, settings, submission.environment)
     texts = submission.profile.model_dump(include={"instructions", "setup", "check"})
     profile = submission.profile.model_copy(update=runtime.secrets.redact_within(texts))

@@ -101,6 +101,8 @@ class Terminal:
             return await decide(self._chat.client, asked, line)
         if not line:
             return None
+        if asked and not name:  # as a message it would start a new turn, with a new budget
+            raise UsageError("That was not sent. Answer y to spend more, or n to stop the turn.")
         if name != "stop":
             self._screen.said(line)
         if name == "image":

@@ -1,5 +1,6 @@
 """Which models a turn uses: its own, the fallbacks, and those named for side work."""
 
+from collections.abc import Iterator
 from typing import TypeVar
 
 from perdure.core.errors import SettingsError
@@ -10,15 +11,29 @@ from perdure.core.settings.model import ModelChoice
 Choice = TypeVar("Choice", bound=ModelChoice)
 
 
-def side_models(settings: Settings) -> list[ModelChoice]:
-    learning = settings.learning
-    named = (settings.agent.summary_model, settings.search.title_model, learning.review_model, learning.curator_model)
-    return [model for model in named if model]
+def side_models(settings: Settings) -> dict[str, ModelChoice]:
+    """By the setting that names each."""
+    named = {
+        "agent.summary_model": settings.agent.summary_model,
+        "search.title_model": settings.search.title_model,
+        "learning.review_model": settings.learning.review_model,
+        "learning.curator_model": settings.learning.curator_model,
+    }
+    return {setting: model for setting, model in named.items() if model}
+
+
+def every_model(settings: Settings, secrets: Secrets, key_holder: str) -> Iterator[tuple[str, ModelChoice]]:
+    """Each model that resolved settings may call, with the setting that names it."""
+    yield "model", settings.model
+    for fallback in settings.model.fallbacks:
+        yield "model.fallbacks", fallback
+    for setting, own in side_models(settings).items():
+        yield setting, with_side_model(settings, own, secrets, key_holder).model
 
 
 def custom_key_holder(settings: Settings) -> str:
     """The address that PERDURE_API_KEY belongs to: the first custom server in the settings."""
-    every = [settings.model, *settings.model.fallbacks, *side_models(settings)]
+    every = [settings.model, *settings.model.fallbacks, *side_models(settings).values()]
     return next((each.base_url for each in every if each.base_url and each.provider in ("", "custom")), "")
 
 

@@ -1,6 +1,7 @@
 """[model] and [local]: which model answers."""
 
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -13,6 +14,7 @@ from perdure.core.settings.section import Section, suggest
 from perdure.core.usage import Usage
 
 SHORT_BELOW_TOKENS = 16_000
+_LOWEST_RATE = 0.001
 NO_MODEL = (
     "No model is set up. Run `perdure model local` for a small one that needs no key, "
     "or set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY. `perdure model` lists the choices."
@@ -24,7 +26,7 @@ _CHAT_FIELDS = {
 }
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-Rate = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False)]
+Rate = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False, strict=True)]
 
 
 class Price(Section):
@@ -34,6 +36,13 @@ class Price(Section):
     output: Rate
     cache_read: Rate | None = None
     cache_write: Rate | None = None
+
+    @field_validator("input", "output")
+    @classmethod
+    def _not_for_one_token(cls, rate: float) -> float:
+        if 0 < rate < _LOWEST_RATE:
+            raise ValueError("this looks like the price of one token; give dollars for a million tokens")
+        return rate
 
     def cost(self, usage: Usage) -> float:
         read_rate = self.input if self.cache_read is None else self.cache_read
@@ -128,12 +137,21 @@ class ModelChoice(Section):
         return self.model_copy(update=dict(ModelChoice(provider=provider, name=name)))
 
     def renamed(self, name: str) -> Self:
-        """Another model of the same server. What was looked up for this one does not hold for it."""
+        """Another model of the same server. What was looked up or priced for this one does not hold for it."""
         if name == self.name:
             return self
         blank = ModelChoice()
         forgotten = {key: getattr(blank, key) for key in self.looked_up}
+        is_named = self.name and "name" not in self.looked_up
+        if is_named and self.price and (self.price.input or self.price.output):  # a free server stays free
+            forgotten["price"] = None
         return self.model_copy(update=forgotten | {"name": name, "looked_up": ()})
+
+    def at_address(self, base_url: str | None) -> Self:
+        """On another server, which has a protocol, a certificate and prices of its own."""
+        if not base_url or not self.base_url or urlsplit(base_url).netloc == urlsplit(self.base_url).netloc:
+            return self
+        return self.model_copy(update={"api": None, "ca_file": "", "price": None})
 
     def as_choice(self) -> "ModelChoice":
         """The model alone, without what a subclass adds."""

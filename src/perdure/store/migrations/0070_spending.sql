@@ -28,7 +28,7 @@ ALTER TABLE approvals
     ADD scope text,
     ADD amount double precision;
 
--- What was allowed beyond a cap. `scope` is turn:ID, day:DATE or month:YEAR-MONTH.
+-- What was allowed beyond a cap. `scope` is turn:ID, day:DATE:CAP or month:YEAR-MONTH:CAP.
 CREATE TABLE budget_grants (
     scope text PRIMARY KEY,
     amount double precision NOT NULL
