@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.core.errors import NotFoundError, PerdureError, SupersededError
 from perdure.core.requests import Activity, Request, Result
-from perdure.tools.runtime import Runtime
+from perdure.runtime.process import Runtime
 
 log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 1

@@ -9,9 +9,9 @@ from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.requests import Child, Children
 from perdure.core.settings import Settings
 from perdure.learning import curator
+from perdure.runtime.process import Runtime
+from perdure.runtime.side_models import with_model
 from perdure.store import curator as runs
-from perdure.tools.own_model import with_model
-from perdure.tools.runtime import Runtime
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from perdure.tools.runtime import Runtime
+from perdure.runtime.process import Runtime
 
 # Work that has ended has left its result in rows, so forgetting it loses nothing.
 _KEPT_SECONDS = 0.6

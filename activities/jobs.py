@@ -2,6 +2,6 @@
 
 from perdure.activities.adapter import adapter
 from perdure.core.jobs import FIRE_JOB
-from perdure.tools import job_runs
+from perdure.jobs import runs
 
-fire_job = adapter(FIRE_JOB)(job_runs.fire)
+fire_job = adapter(FIRE_JOB)(runs.fire)

@@ -5,20 +5,21 @@ from functools import partial
 
 from temporalio import activity
 
-from perdure.activities import head_starts, model_calls, tool_calls
+from perdure.activities import head_starts
 from perdure.activities.adapter import adapter
+from perdure.agent import model_step, tool_step
 from perdure.core import requests as r
-from perdure.tools.runtime import Runtime
+from perdure.runtime.process import Runtime
 
 
 @adapter(r.ASK_MODEL)
 async def ask_model(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
-    return await head_starts.join(runtime, request) or await model_calls.ask(runtime, request)
+    return await head_starts.join(runtime, request) or await model_step.ask(runtime, request)
 
 
 @adapter(r.SUMMARISE)
 async def summarise(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
-    return await model_calls.summarise(runtime, request)
+    return await model_step.summarise(runtime, request)
 
 
 @adapter(r.COMPACT)
@@ -32,8 +33,8 @@ async def run_tool(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
     outcome: r.CallOutcome | None = await head_starts.join(runtime, replace(request, then=None))
     # A wait for the user is looked at afresh, since the decision may have come meanwhile.
     if not outcome or outcome.next not in ("done", "slow"):
-        outcome = await tool_calls.run(runtime, request)
+        outcome = await tool_step.run(runtime, request)
     # A model call cannot be attached to, so it begins early only if its activity is bound to come to this worker.
     if request.then and outcome.next == "done" and runtime.eager and not activity.is_worker_shutdown():
-        head_starts.give(runtime, request.then, partial(model_calls.ask, runtime, request.then))
+        head_starts.give(runtime, request.then, partial(model_step.ask, runtime, request.then))
     return outcome

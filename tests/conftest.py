@@ -11,7 +11,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 forget_callers_settings()
 
-LONGEST = ("gateway/test_contract", "turns/test_crashes", "backends/test_contract", "chaos/", "research/", "infra/")
+LONGEST = (
+    "gateway/test_contract",
+    "e2e/test_crashes",
+    "backends/test_contract",
+    "chaos/",
+    "compat/test_upgrade",
+    "research/",
+    "infra/",
+)
 
 
 def pytest_collection_modifyitems(items):

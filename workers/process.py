@@ -23,11 +23,11 @@ from perdure.core.logs import configure_logging
 from perdure.core.requests import host_queue
 from perdure.core.secrets import Secrets
 from perdure.core.settings.stack import TemporalSettings
+from perdure.runtime.process import Runtime
 from perdure.service.app import build_app
 from perdure.store import schema
 from perdure.store.database import Database
 from perdure.tools import registry
-from perdure.tools.runtime import Runtime
 from perdure.workers.reconciler import free_from_dead_workers
 from perdure.workers.station import Chore, Station, connect
 
@@ -38,9 +38,13 @@ def workflow_classes() -> list[type]:
     return members("perdure.workflows", lambda item: hasattr(item, "__temporal_workflow_definition"))
 
 
+def adapters() -> list[Adapter]:
+    return [*instances("perdure.activities", Adapter), *instances("perdure.agent", Adapter)]
+
+
 def _workers(station: Station, drain: float) -> list[Worker]:
     shared: dict[str, Any] = {
-        "activities": [each.bind(station.runtime) for each in instances("perdure.activities", Adapter)],
+        "activities": [each.bind(station.runtime) for each in adapters()],
         "max_concurrent_activities": 1000,  # they wait on models and commands, and hold little
         "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS / 2),
         "graceful_shutdown_timeout": timedelta(seconds=drain),

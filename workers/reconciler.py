@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from perdure.activities.lifecycle import halt_commands
+from perdure.agent.lifecycle import halt_commands
 from perdure.core.errors import PerdureError
 from perdure.core.fanout import FANOUT
 from perdure.core.requests import CONVERSATION, TURN, Child, workflow_id

@@ -9,11 +9,11 @@ from perdure.backends.registry import KINDS
 from perdure.core.errors import PerdureError
 from perdure.core.requests import Child
 from perdure.core.watching import WATCH
+from perdure.sandboxes import stopping
+from perdure.sandboxes.starting import sandbox_of
 from perdure.store import commands
 from perdure.store import sandboxes as records
 from perdure.store.database import Row
-from perdure.tools import sandbox_lifecycle
-from perdure.tools.sandboxes import sandbox_of
 from perdure.workers.station import Station, chore
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ async def tidy_sandboxes(station: Station, _: list[Any]) -> None:
     runtime = station.runtime
 
     def tidy(row: Row) -> Awaitable[None]:
-        return (sandbox_lifecycle.remove if row["abandoned"] else sandbox_lifecycle.stop)(runtime, row)
+        return (stopping.remove if row["abandoned"] else stopping.stop)(runtime, row)
 
     while rows := await records.due(runtime.db, runtime.host, _AT_ONCE):
         await _for_each(rows, tidy)

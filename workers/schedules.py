@@ -13,9 +13,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.core.jobs import JOB
 from perdure.core.requests import Child, workflow_id
+from perdure.jobs.definitions import schedule_of
 from perdure.store import jobs
 from perdure.store.database import Row
-from perdure.tools.job_rows import schedule_of
 from perdure.workers.station import RPC_TIMEOUT, Station, chore
 from perdure.workflows.calling import TASK_TIMEOUT
 

@@ -7,12 +7,12 @@ from perdure.core import ids
 from perdure.core import settings as config
 from perdure.core.errors import SettingsError, UsageError
 from perdure.core.text import one_line
-from perdure.learning.search import indexing, summaries
 from perdure.llm.errors import ModelError
+from perdure.runtime.process import Runtime
+from perdure.runtime.side_models import with_model
+from perdure.search import indexing, summaries
 from perdure.store import archive, messages, search_index, sessions
 from perdure.store.database import Row
-from perdure.tools.own_model import with_model
-from perdure.tools.runtime import Runtime
 from perdure.workers.station import Station, chore
 
 log = logging.getLogger(__name__)

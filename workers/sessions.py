@@ -5,13 +5,13 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from perdure.activities.summaries import compact_on_demand
+from perdure.agent.summaries import compact_on_demand
 from perdure.core import settings as config
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
+from perdure.runtime import intake
+from perdure.runtime.process import Runtime
 from perdure.store import compactions, keyed_requests, sessions
 from perdure.store.database import Row
-from perdure.tools import intake
-from perdure.tools.runtime import Runtime
 from perdure.workers.station import Station, chore
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ from temporalio.service import RPCError
 from perdure.core.errors import SettingsError, UnavailableError
 from perdure.core.requests import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE, Child
 from perdure.core.settings.stack import TemporalSettings
-from perdure.tools.runtime import Runtime
+from perdure.runtime.process import Runtime
 from perdure.workflows.calling import start_options
 
 log = logging.getLogger(__name__)

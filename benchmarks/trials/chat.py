@@ -12,7 +12,6 @@ from aiohttp import web
 
 from benchmarks.trials import MB, Trial, limit
 from benchmarks.trials.readers import MAIL
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.errors import LimitError
 from perdure.core.home import Home
 from perdure.core.settings.gateway import VoiceSettings
@@ -20,6 +19,7 @@ from perdure.gateway import attachments, voice
 from perdure.gateway.platforms.email import EmailAdapter
 from perdure.gateway.web import serve_webhook
 from perdure.infra.temporal import free_port
+from perdure.schemas.gateway import Attachment, Incoming
 
 
 def attached(count: int, size: int) -> None:

@@ -21,7 +21,6 @@ from perdure.backends import ssh_route
 from perdure.cli.history_files import parts_to_import
 from perdure.cli.images import read_image
 from perdure.core import settings
-from perdure.core.batch import Item
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.schedules import Schedule
@@ -31,12 +30,15 @@ from perdure.core.settings.tools import WebSettings
 from perdure.core.text import decode, printable
 from perdure.gateway import mail, markup
 from perdure.learning import gate
-from perdure.learning.search import terms
 from perdure.learning.skills import format, sources
 from perdure.llm.stream import Assembler, parse_arguments
 from perdure.migrate import files
 from perdure.research.batches import read_lines
-from perdure.tools import fetching, patching, risk, web
+from perdure.schemas.batches import Item
+from perdure.search import terms
+from perdure.tools import risk
+from perdure.tools.builtin import fetching, web
+from perdure.tools.editing import patching
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 SKILL = "---\nname: a\ndescription: b\n---\n"

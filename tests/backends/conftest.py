@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from perdure.core.secrets import Secrets
-from perdure.tools.sandboxes import sandbox_of
+from perdure.sandboxes.starting import sandbox_of
 from tests.backends import hosts
 from tests.backends.clouds.daytona import Daytona
 from tests.backends.clouds.machines import end_processes

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from perdure import SyncClient
 from perdure.infra.stack import database_url
-from perdure.learning.search.terms import analyse
+from perdure.search.terms import analyse
 from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
 

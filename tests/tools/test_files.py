@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.tools import patching
+from perdure.tools.editing import patching
 from perdure.tools.tool import ToolError
 from tests.support.model import call, sh
 

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from perdure.core.settings.tools import WebSettings
-from perdure.tools import fetching, web
+from perdure.tools.builtin import fetching, web
 from perdure.tools.tool import ToolError
 from tests.support.model import call, echo_results
 from tests.support.stack import until

@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from perdure.cli.model import prepare_model
 from perdure.cli.output import Flag, Json, console, print_json, print_rows, say, tell
 from perdure.client import SyncClient, segment
-from perdure.core.batch import Batch, Item
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.ids import token
 from perdure.core.settings import describe
 from perdure.research import batches
 from perdure.research import trajectories as forms
+from perdure.schemas.batches import Batch, Item
 
 app = App(name="batch")
 

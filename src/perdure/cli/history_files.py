@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from perdure.core.errors import UsageError
-from perdure.core.history import PastMessage, number_repeats
 from perdure.core.json_lines import read_objects
 from perdure.core.settings import describe
+from perdure.schemas.history import PastMessage, number_repeats
 
 _PART_MESSAGES = 2000
 _PART_BYTES = 8_000_000

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.media import as_image
-from perdure.core.submission import MAX_IMAGE_BYTES
+from perdure.schemas.submission import MAX_IMAGE_BYTES
 
 
 def read_image(path: Path) -> dict[str, str]:

@@ -11,8 +11,8 @@ from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.migrate import hermes, openclaw
-from perdure.migrate.arrival import Arrival
-from perdure.migrate.belongings import Belongings
+from perdure.migrate.import_plan import Belongings
+from perdure.migrate.importer import Arrival
 
 app = App(name="migrate")
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from perdure.core.requests import Activity
-from perdure.core.submission import Dollars, Name
+from perdure.schemas.submission import Dollars, Name
 
 JOB = "job"
 FIRE_JOB = Activity("fire_job", str, int)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import PlatformSettings
 from perdure.gateway.faults import RateLimitedError as RateLimitedError  # for adapters that import it from here
 from perdure.gateway.faults import RefusedError
 from perdure.gateway.markup import PLAIN, Dialect, utf16_units
+from perdure.schemas.gateway import Attachment, Incoming
 
 S = TypeVar("S", bound=PlatformSettings)
 

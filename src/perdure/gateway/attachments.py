@@ -6,16 +6,16 @@ import re
 from pathlib import Path
 from typing import Any
 
-from perdure.core.chat import MAX_FILE_BYTES, Attachment, Incoming
 from perdure.core.errors import LimitError, PerdureError, UsageError
 from perdure.core.home import Home, write_private
 from perdure.core.media import as_image, is_binary
 from perdure.core.settings.gateway import VoiceSettings
-from perdure.core.submission import MAX_IMAGE_BYTES
 from perdure.core.text import decode
 from perdure.gateway import voice
 from perdure.gateway.adapter import Adapter
 from perdure.gateway.faults import RefusedError
+from perdure.schemas.gateway import MAX_FILE_BYTES, Attachment, Incoming
+from perdure.schemas.submission import MAX_IMAGE_BYTES
 
 MAX_ATTACHMENTS = 10
 _QUOTED_BYTES = 30_000

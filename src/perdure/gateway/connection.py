@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from perdure.client import Client
-from perdure.core.chat import Incoming
 from perdure.core.errors import SettingsError, UsageError
 from perdure.core.settings.gateway import PlatformSettings
 from perdure.core.text import one_line
 from perdure.gateway import platforms
 from perdure.gateway.adapter import Adapter
+from perdure.schemas.gateway import Incoming
 
 log = logging.getLogger(__name__)
 _STEADY_SECONDS = 30

@@ -6,11 +6,11 @@ from typing import Any
 
 from perdure import slash
 from perdure.client import Client
-from perdure.core.chat import Incoming
 from perdure.core.errors import NotFoundError, PerdureError, SettingsError, UnavailableError, UsageError
 from perdure.core.settings import Settings
 from perdure.gateway.adapter import Adapter
 from perdure.gateway.attachments import unpack
+from perdure.schemas.gateway import Incoming
 from perdure.slash.markdown import code
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from email.message import EmailMessage, MIMEPart
 from itertools import count
 from typing import Any
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.errors import LimitError
 from perdure.core.text import decode, one_line
+from perdure.schemas.gateway import Attachment, Incoming
 
 MAX_PARTS = 200
 MAX_HEADER_CHARACTERS = 15_000  # of those that are read: the addresses, the subject and the parts' types and names

@@ -8,11 +8,11 @@ from typing import Any
 import aiohttp
 from aiohttp import web
 
-from perdure.core.chat import MAX_FILE_BYTES
 from perdure.core.errors import LimitError, PerdureError
 from perdure.core.settings.gateway import WebhookSettings
 from perdure.gateway.adapter import Inbox
 from perdure.gateway.faults import http_fault
+from perdure.schemas.gateway import MAX_FILE_BYTES
 
 MAX_WEBHOOK_BYTES = 3_000_000
 

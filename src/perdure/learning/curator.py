@@ -17,7 +17,7 @@ from perdure.learning.learner import HOLD_ALL
 from perdure.learning.skills import format, library
 from perdure.llm.errors import ModelError
 from perdure.llm.types import Request
-from perdure.spending.meter import Meter
+from perdure.runtime.meter import Meter
 from perdure.store import changes as log
 from perdure.store import curator, facts, jobs, skills
 from perdure.store.database import Database, Query, Row, Transaction

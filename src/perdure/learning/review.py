@@ -1,9 +1,9 @@
 """When a turn is worth reviewing, and what the review is asked."""
 
-from perdure.core.submission import Profile
 from perdure.core.text import clip, one_line
 from perdure.learning import form, wording
 from perdure.learning.trace import Said, Trace
+from perdure.schemas.submission import Profile
 
 HARD_WORK_STEPS = 8
 EVERY_TURNS = 10

@@ -13,7 +13,7 @@ import yaml
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.secrets import is_secret, read_variables
 from perdure.core.text import MAX_NESTING, read_text, typing_slips
-from perdure.migrate.belongings import Belongings, Table
+from perdure.migrate.import_plan import Belongings, Table
 
 MAX_FILE_BYTES = 20_000_000
 # Their parsers are written in Python, and would take many minutes over a file of the full size.

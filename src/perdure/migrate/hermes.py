@@ -15,8 +15,8 @@ from typing import Any
 from perdure.core.errors import UsageError
 from perdure.core.settings.gateway import PLATFORMS
 from perdure.core.settings.mcp import REFERENCE
-from perdure.migrate.belongings import Belongings, Table
 from perdure.migrate.files import add_facts, add_skills, document, listed, table, text_of, variables
+from perdure.migrate.import_plan import Belongings, Table
 from perdure.migrate.settings import add_mcp_server, add_model, add_platform
 
 HOMES = ("~/.hermes",)

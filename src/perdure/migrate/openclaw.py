@@ -12,8 +12,8 @@ from perdure.core.providers import PROVIDERS
 from perdure.core.secrets import is_secret
 from perdure.core.text import read_blocks
 from perdure.migrate import files
-from perdure.migrate.belongings import Belongings, Table
 from perdure.migrate.files import document, listed, table, text_of
+from perdure.migrate.import_plan import Belongings, Table
 from perdure.migrate.openclaw_config import Config
 from perdure.migrate.settings import add_mcp_server, add_model, add_platform, provider_named
 

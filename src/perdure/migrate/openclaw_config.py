@@ -6,8 +6,8 @@ from typing import Any
 
 from perdure.core.errors import LimitError
 from perdure.core.settings.mcp import REFERENCE
-from perdure.migrate.belongings import Belongings, Table
 from perdure.migrate.files import document, listed, table, text_of
+from perdure.migrate.import_plan import Belongings, Table
 
 _MOST_INCLUDES = 200
 _DEEPEST_INCLUDE = 10

@@ -8,8 +8,8 @@ from perdure.core.secrets import redact
 from perdure.core.settings.gateway import PLATFORMS
 from perdure.core.settings.mcp import REFERENCE, McpServer, holds_secret
 from perdure.core.settings.model import ModelChoice
-from perdure.migrate.belongings import Belongings, Table
 from perdure.migrate.files import listed, table
+from perdure.migrate.import_plan import Belongings, Table
 
 _OTHER_NAMES = {"kimi": "moonshot", "kimi-coding": "moonshot", "glm": "zai", "z-ai": "zai", "openai-api": "openai"}
 _SECRET_FLAG = r"--[\w-]*(key|token|secret|password)"

@@ -9,11 +9,11 @@ from typing import Any
 import httpx2
 
 from perdure.client import SyncClient
-from perdure.core.batch import Batch, Item
 from perdure.core.errors import PerdureError, UsageError
 from perdure.core.ids import token
 from perdure.research import batches
 from perdure.research.trajectories import Message, Trajectory, conversations
+from perdure.schemas.batches import Batch, Item
 
 MASKED = -100
 _BATCHES_AHEAD = 2  # rollouts further ahead of the trainer than this would come from a stale model

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from perdure.client import SyncClient, segment
-from perdure.core.batch import MAX_ITEMS, Batch, Item
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.json_lines import read_objects
 from perdure.core.secrets import shareable_environment
 from perdure.core.settings import describe
 from perdure.research.budget import BudgetWatch
+from perdure.schemas.batches import MAX_ITEMS, Batch, Item
 
 Line = TypeVar("Line", bound=BaseModel)
 _PROBLEMS_SHOWN = 20

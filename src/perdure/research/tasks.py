@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from perdure.core.batch import Item
+from perdure.schemas.batches import Item
 
 UNRELATED = "unrelated"
 _THINGS = """amber birch cedar delta ember fjord garnet harbor indigo juniper kelp lagoon maple nectar onyx pebble

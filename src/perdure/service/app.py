@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse, Response
 
 from perdure.core.discovery import instances
 from perdure.core.errors import DiskFullError, NotFoundError, PerdureError, is_disk_full
+from perdure.runtime.process import Runtime
 from perdure.service.routing import Route
-from perdure.tools.runtime import Runtime
 
 log = logging.getLogger(__name__)
 

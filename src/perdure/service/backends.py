@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from perdure import sandboxes
 from perdure.backends.files import Files
 from perdure.backends.local import in_thread
 from perdure.backends.runner import A_MOMENT, Runner
@@ -13,9 +14,9 @@ from perdure.backends.sandbox import SandboxError, SandboxSpec
 from perdure.core import settings as config
 from perdure.core.errors import ConflictError, PerdureError, UsageError
 from perdure.core.ids import token
+from perdure.sandboxes import stopping
 from perdure.service.routing import Caller, route
 from perdure.store import sandboxes as records
-from perdure.tools import sandbox_lifecycle, sandboxes
 
 _EVERY_BYTE = bytes(range(256))
 _TRIAL_SECONDS = 60
@@ -52,7 +53,7 @@ async def trial(caller: Caller, name: str) -> dict[str, Any]:
     finally:
         if held := await records.hold(caller.db, label, force=True):
             with suppress(PerdureError):  # its row stays, and it is tried again
-                await sandbox_lifecycle.remove(runtime, held)
+                await stopping.remove(runtime, held)
     return {"name": name, "kind": settings.kind, **outcome, "seconds": round(time.monotonic() - began, 1)}
 
 

@@ -6,17 +6,17 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from perdure.core import ids
-from perdure.core.batch import Batch
 from perdure.core.settings import Settings
-from perdure.core.submission import Profile, Submission
 from perdure.core.text import one_line
 from perdure.llm.chat_format import to_wire
 from perdure.llm.stored_replies import reasoning_of
 from perdure.llm.transcript import plain_messages
+from perdure.runtime import intake
+from perdure.schemas.batches import Batch
+from perdure.schemas.submission import Profile, Submission
 from perdure.service.routing import Caller, route
 from perdure.store import fanouts, messages, rewards, sessions, turns
 from perdure.store.database import Transaction
-from perdure.tools import intake
 
 _KEPT_OUT = ["memory", "skills", "search", "jobs", "messaging"]
 

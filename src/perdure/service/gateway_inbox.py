@@ -6,15 +6,15 @@ from typing import Any
 from pydantic import BaseModel
 
 from perdure.core import settings as config
-from perdure.core.chat import Incoming
 from perdure.core.errors import NotFoundError
-from perdure.core.submission import MAX_MESSAGE_CHARACTERS
 from perdure.core.text import one_line
+from perdure.messaging.roster import Roster
+from perdure.runtime import intake
+from perdure.schemas.gateway import Incoming
+from perdure.schemas.submission import MAX_MESSAGE_CHARACTERS
 from perdure.service.routing import Caller, route
 from perdure.store import gateway_mail, gateway_people, sessions
 from perdure.store.database import Row, Transaction
-from perdure.tools import intake
-from perdure.tools.roster import Roster
 
 MESSAGES_A_MINUTE = 60
 OPEN_PAIRING_CODES = 10

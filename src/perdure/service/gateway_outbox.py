@@ -12,11 +12,11 @@ from starlette.responses import Response
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
 from perdure.core.outbox import UndeliveredMessage
 from perdure.core.text import clip
+from perdure.messaging.roster import Roster
 from perdure.service.gateway_inbox import roster_of
 from perdure.service.routing import Caller, event_stream, route
 from perdure.store import events, gateway_mail
 from perdure.store.database import Row, Transaction
-from perdure.tools.roster import Roster
 
 SILENT = "[SILENT]"
 _GUEST_WAITS = "I have reached my spending limit. I will answer when my owner allows more, or the limit starts anew."

@@ -9,11 +9,11 @@ from perdure.core.errors import ConflictError, SettingsError, UsageError
 from perdure.core.ids import token
 from perdure.learning import briefing, changes, forgetting, memory
 from perdure.learning.changes import Author
+from perdure.runtime import intake
 from perdure.service.routing import Caller, route
 from perdure.store import changes as log
 from perdure.store import facts
 from perdure.store.database import Row
-from perdure.tools import intake
 
 Id = Annotated[int, Field(ge=1, lt=2**63)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]

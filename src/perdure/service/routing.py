@@ -16,9 +16,9 @@ from perdure.core.errors import ConflictError, LimitError, UsageError
 from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.settings import describe
 from perdure.core.text import storable_json
+from perdure.runtime.process import Runtime
 from perdure.store import keyed_requests
 from perdure.store.database import Database
-from perdure.tools.runtime import Runtime
 from perdure.tools.tool import arguments_model
 
 MAX_BODY_BYTES = 64_000_000

@@ -6,14 +6,15 @@ from typing import Annotated, Any
 
 from pydantic import Base64Bytes, BaseModel, Field
 
+from perdure import sandboxes
 from perdure.backends import transfer
 from perdure.backends.files import Files
 from perdure.backends.runner import Runner
 from perdure.core.errors import ConflictError
+from perdure.sandboxes import stopping
 from perdure.service.routing import Caller, route
 from perdure.store import sandboxes as records
 from perdure.store.database import Row
-from perdure.tools import sandbox_lifecycle, sandboxes
 
 Path = Annotated[str, Field(min_length=1, max_length=4096)]
 Offset = Annotated[int, Field(ge=0)]
@@ -61,7 +62,7 @@ async def listing(caller: Caller) -> list[dict[str, Any]]:
 async def stop(caller: Caller, sandbox: str, force: bool = False) -> dict[str, Any]:
     """Stop a sandbox and keep its files. `sandbox` is its id, or its session's."""
     row = await _held(caller, sandbox, force)
-    await sandbox_lifecycle.stop(caller.runtime, row)
+    await stopping.stop(caller.runtime, row)
     return _view(row | {"state": "stopped", "error": ""})
 
 
@@ -70,10 +71,10 @@ async def remove(caller: Caller, sandbox: str, force: bool = False, forget: bool
     """Remove a sandbox with its files. `forget` drops only the record, for one that can no longer be reached."""
     if forget:
         row = await records.get(caller.db, caller.owner, sandbox)
-        await sandbox_lifecycle.forget(caller.runtime, row)
+        await stopping.forget(caller.runtime, row)
     else:
         row = await _held(caller, sandbox, force)
-        await sandbox_lifecycle.remove(caller.runtime, row)
+        await stopping.remove(caller.runtime, row)
     return _view(row | {"state": "removed", "error": ""})
 
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from perdure.core.history import PastMessage, number_repeats
-from perdure.learning.search import query as queries
-from perdure.learning.search import summaries
+from perdure.runtime import intake
+from perdure.schemas.history import PastMessage, number_repeats
+from perdure.search import query as queries
+from perdure.search import summaries
 from perdure.service.routing import Caller, route
 from perdure.store import archive
 from perdure.store.search_index import Filters
-from perdure.tools import intake
 
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Role = Literal["system", "user", "assistant", "tool"]

@@ -7,14 +7,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from perdure.core import settings as config
 from perdure.core.errors import ConflictError, SettingsError
-from perdure.core.submission import MAX_MESSAGE_CHARACTERS, Image, Name
 from perdure.core.text import one_line
+from perdure.runtime import intake
+from perdure.schemas.submission import MAX_MESSAGE_CHARACTERS, Image, Name
 from perdure.service.routing import Caller, route
 from perdure.service.turns import turn_view
 from perdure.store import messages, search_index, sessions, turns
 from perdure.store.database import Row
 from perdure.store.sessions import Session
-from perdure.tools import intake
 
 _SHOWN = """id title summary kind source parent_id directory host backend model context_tokens turn_count created_at
     updated_at"""

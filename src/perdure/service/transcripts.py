@@ -6,15 +6,15 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from perdure.core.errors import ConflictError, PerdureError
-from perdure.core.submission import Image, Submission
 from perdure.core.text import one_line
+from perdure.runtime import intake
+from perdure.schemas.submission import Image, Submission
 from perdure.service.routing import Caller, route
 from perdure.service.sessions import session_view
 from perdure.service.turns import keyed, turn_view
 from perdure.store import compactions, messages, seen_files, sessions, turns
 from perdure.store.database import Row, Transaction, jsonb
 from perdure.store.sessions import Session
-from perdure.tools import intake
 
 
 class Branch(BaseModel):

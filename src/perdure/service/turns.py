@@ -9,11 +9,11 @@ from starlette.responses import Response
 
 from perdure.core.disk import require_room
 from perdure.core.errors import DiskFullError, UnavailableError, UsageError
-from perdure.core.submission import Submission
+from perdure.runtime import intake
+from perdure.schemas.submission import Submission
 from perdure.service.routing import Caller, event_stream, route
 from perdure.store import events, turns
 from perdure.store.database import Row
-from perdure.tools import intake
 
 _PAGE = 500
 _KEEP_ALIVE_SECONDS = 5

@@ -8,8 +8,8 @@ from pydantic import Field
 from perdure.core import settings as config
 from perdure.core.errors import UsageError
 from perdure.core.ids import payer_of
+from perdure.runtime import caps
 from perdure.service.routing import Caller, route
-from perdure.spending import caps
 from perdure.store import budgets, sessions, usage
 
 

@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 from perdure.core import settings as config
 from perdure.learning import honcho, memory
 from perdure.llm.types import Request
+from perdure.runtime import intake
 from perdure.service.routing import Caller, route
 from perdure.store import facts
 from perdure.store.database import Row
-from perdure.tools import intake
 
 _INSTRUCTIONS = (
     "Answer the question about the user from these numbered facts alone, and cite their numbers. "

@@ -10,7 +10,7 @@ from perdure.core import ids
 from perdure.core.errors import NotFoundError, SupersededError
 from perdure.core.requests import TurnRef
 from perdure.core.settings import Settings, snapshot
-from perdure.core.submission import Profile, Submission
+from perdure.schemas.submission import Profile, Submission
 from perdure.store import events, usage
 from perdure.store.database import Database, Query, Row, Transaction, jsonb
 from perdure.store.sessions import Session

@@ -3,17 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure import sandboxes
 from perdure.backends.files import Files
 from perdure.backends.runner import Runner
 from perdure.core.ids import token
 from perdure.core.requests import CallOutcome, TurnRef
+from perdure.runtime.process import Runtime
 from perdure.store import approvals, calls, turns
 from perdure.store.calls import ToolCall
 from perdure.store.database import Row
 from perdure.store.sessions import Session
 from perdure.store.turns import Turn
-from perdure.tools import risk, sandboxes
-from perdure.tools.runtime import Runtime
+from perdure.tools import risk
 from perdure.tools.tool import Suspended, ToolError
 
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from perdure.core.settings import Settings
 from perdure.core.text import read_text
+from perdure.runtime.process import Runtime
 from perdure.tools import registry
 from perdure.tools.context import ToolContext
-from perdure.tools.runtime import Runtime
 from perdure.tools.tool import Effect, Result, Tool, ToolError, arguments_model, json_schema, validated
 
 Loaded = tuple[list[Tool], list[str]]  # tools, and what went wrong

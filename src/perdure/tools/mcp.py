@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from perdure.core.settings import Settings
 from perdure.core.settings.mcp import McpServer
 from perdure.core.settings.section import suggest
+from perdure.runtime.process import Runtime
 from perdure.tools import paging, registry
+from perdure.tools.builtin.documents import MAX_IMAGE_BYTES
 from perdure.tools.context import ToolContext
-from perdure.tools.documents import MAX_IMAGE_BYTES
 from perdure.tools.mcp_links import Link, Links, cause
-from perdure.tools.runtime import Runtime
 from perdure.tools.tool import Result, Tool, ToolError, tool
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import httpx2
 from perdure.core.network import client_options
 from perdure.core.secrets import redact
 from perdure.core.settings.mcp import REFERENCE, McpServer
-from perdure.tools.runtime import Runtime
+from perdure.runtime.process import Runtime
 from perdure.tools.tool import ToolError
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ FIND_PYTHON = """python=$(command -v python3 || command -v python) || {
 
 def guest(name: str) -> str:
     """The source of a program in tools/guest."""
-    return files("perdure.tools.guest").joinpath(f"_{name}.py").read_text(encoding="utf-8")
+    return files("perdure.tools.builtin.guest").joinpath(f"_{name}.py").read_text(encoding="utf-8")
 
 
 async def attempt(ctx: ToolContext, script: str, *arguments: str, stdin: bytes = b"") -> Completed:

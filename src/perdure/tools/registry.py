@@ -7,8 +7,8 @@ from typing import Any
 
 from perdure.core.discovery import instances
 from perdure.core.settings import Settings
+from perdure.runtime.process import Runtime
 from perdure.store.turns import Turn
-from perdure.tools.runtime import Runtime
 from perdure.tools.tool import Tool
 
 

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from perdure.core.settings.section import Section
-from perdure.core.submission import Dollars
+from perdure.schemas.submission import Dollars
 
 
 class BudgetSettings(Section):

@@ -7,11 +7,11 @@ from urllib.parse import quote
 import aiohttp
 from aiohttp.web import Request, Response
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import BlueBubbles
 from perdure.gateway import web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import NotSentError, PlatformError, UnconfirmedError
+from perdure.schemas.gateway import Attachment, Incoming
 
 # The server's own failure, and a proxy that tired of waiting for it.
 _AFTER_SENDING = (500, 504, 524)

@@ -7,11 +7,11 @@ from typing import Any
 import aiohttp
 from dingtalk_stream import AckMessage, CallbackMessage, ChatbotMessage, SystemHandler, SystemMessage
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import DingTalk
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, Outgoing
 from perdure.gateway.faults import RateLimitedError, RefusedError
+from perdure.schemas.gateway import Attachment, Incoming
 
 
 def _parameter(text: str) -> str:

@@ -10,11 +10,11 @@ import yarl
 from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Discord
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import RefusedError, http_fault
+from perdure.schemas.gateway import Attachment, Incoming
 
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 

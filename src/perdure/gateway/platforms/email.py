@@ -13,12 +13,12 @@ from email.utils import formatdate
 import aiosmtplib
 from imapclient import IMAPClient
 
-from perdure.core.chat import Attachment
 from perdure.core.settings.gateway import Email
 from perdure.gateway import mail
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.connection import back_off
 from perdure.gateway.faults import NotSentError, RefusedError
+from perdure.schemas.gateway import Attachment
 
 log = logging.getLogger(__name__)
 MAX_MAIL_BYTES = 30_000_000

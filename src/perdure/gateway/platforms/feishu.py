@@ -11,11 +11,11 @@ from aiohttp.web import HTTPBadRequest, Request, Response, json_response
 from lark_oapi.api.im import v1 as im
 from lark_oapi.core.utils import AESCipher
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Feishu
 from perdure.gateway import web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import RateLimitedError, http_fault
+from perdure.schemas.gateway import Attachment, Incoming
 
 _TOO_FAST = (99991400, 230020)
 _BAD_TOKEN = (99991661, 99991663)

@@ -4,11 +4,11 @@ from typing import Any
 
 import aiohttp
 
-from perdure.core.chat import Incoming
 from perdure.core.errors import SettingsError
 from perdure.core.settings.gateway import HomeAssistant
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, Outgoing
+from perdure.schemas.gateway import Incoming
 
 AUTOMATION = "automation"  # the account of an event that no user caused
 

@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 import nio
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Matrix
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import RateLimitedError, RefusedError, http_fault
+from perdure.schemas.gateway import Attachment, Incoming
 
 log = logging.getLogger(__name__)
 _FILES = ("m.image", "m.audio", "m.file", "m.video")

@@ -9,10 +9,10 @@ from typing import Any
 
 import aiohttp
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Mattermost
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, File, Outgoing
+from perdure.schemas.gateway import Attachment, Incoming
 
 
 class MattermostAdapter(Adapter[Mattermost]):

@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import aiohttp
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Signal
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import NotSentError, PlatformError, RefusedError
+from perdure.schemas.gateway import Attachment, Incoming
 
 # The server answers 400 to every failure but a rate limit, so only its words, or signal-cli's, tell them apart.
 _NEVER = re.compile(

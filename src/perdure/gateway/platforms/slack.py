@@ -6,11 +6,11 @@ import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Slack
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import NotSentError, RefusedError, http_fault
+from perdure.schemas.gateway import Attachment, Incoming
 
 _NOT_TAKEN = ("invalid_auth", "token_revoked", "token_expired", "service_unavailable")
 _OUTCOME_UNKNOWN = ("internal_error", "fatal_error")

@@ -9,11 +9,11 @@ from twilio.http.async_http_client import AsyncTwilioHttpClient
 from twilio.request_validator import RequestValidator
 from twilio.rest import Client
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Sms
 from perdure.gateway import web
 from perdure.gateway.adapter import Adapter, Outgoing
 from perdure.gateway.faults import http_fault
+from perdure.schemas.gateway import Attachment, Incoming
 
 
 class SmsAdapter(Adapter[Sms]):

@@ -10,11 +10,11 @@ import telegram
 from telegram import error as errors
 from telegram.request import HTTPXRequest
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import Telegram
 from perdure.gateway import markup
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError
+from perdure.schemas.gateway import Attachment, Incoming
 
 _FORMAT: dict[str, Any] = {"parse_mode": "HTML", "disable_web_page_preview": True}
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from aibot import WSClient, WSClientOptions
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import WeCom
 from perdure.gateway import markup
 from perdure.gateway.adapter import Adapter, Outgoing
 from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError
+from perdure.schemas.gateway import Attachment, Incoming
 
 _TOO_FAST = ("45009", "45033", "846607")
 

@@ -10,11 +10,11 @@ from aiohttp.web import Request, Response
 from pywa_async.api import GraphAPIAsync
 from pywa_async.errors import AccountInMaintenanceMode, ServiceUnavailable, ThrottlingError, WhatsAppError
 
-from perdure.core.chat import Attachment, Incoming
 from perdure.core.settings.gateway import WhatsApp
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.faults import NotSentError, RateLimitedError, http_fault
+from perdure.schemas.gateway import Attachment, Incoming
 
 _LONGEST_WITH_BUTTONS = 1024
 _EXPIRED_TOKEN = 190

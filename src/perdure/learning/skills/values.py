@@ -8,7 +8,7 @@ import re
 from difflib import SequenceMatcher
 
 from perdure.learning import relevance, wording
-from perdure.learning.search.terms import STOP_WORDS
+from perdure.search.terms import STOP_WORDS
 
 _TOKEN = re.compile(r"\w+(?:-\w+)*")  # nothing that a shell or JSON gives a meaning to
 _MOST_TOKENS = 60

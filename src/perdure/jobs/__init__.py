@@ -1,0 +1,1 @@
+"""Scheduled jobs: their definitions, and the runs that they start."""

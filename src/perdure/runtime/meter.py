@@ -1,0 +1,200 @@
+"""The one way to call a model: the call is admitted under the budgets, noted, made, and settled."""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from perdure.core import pricing
+from perdure.core.errors import PerdureError, SettingsError, UnavailableError
+from perdure.core.requests import TurnRef
+from perdure.core.settings import Settings
+from perdure.core.settings.model import ModelChoice
+from perdure.core.usage import Usage, dollars
+from perdure.llm import tokens
+from perdure.llm.errors import ModelError
+from perdure.llm.models import Attempt, Models, OnPiece
+from perdure.llm.types import Reply, Request
+from perdure.runtime import caps
+from perdure.store import approvals, budgets, turns, usage
+from perdure.store.database import Database, Query, Transaction
+from perdure.store.listener import Listener
+from perdure.store.turns import Turn
+
+# Money is held for a reply of this many tokens, unless model.max_output_tokens says how long one can be.
+RESERVED_REPLY_TOKENS = 32_000
+_SETTLE_TRIES = 40
+_LOOK_AGAIN_SECONDS = 2
+
+
+class AtCap(Exception):
+    """The turn now waits on an approval, or for `seconds`, if that is not 0."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class NoBudgetError(ModelError):
+    """For a call outside any turn, which cannot wait."""
+
+    http_status = 402
+
+
+@dataclass(frozen=True)
+class Call:
+    model: ModelChoice
+    request: Request
+    purpose: str
+    prompt_tokens: int = 0  # an estimate, if the caller has one at hand
+    cached_tokens: int = 0  # what the provider has seen of it before
+    on_piece: OnPiece | None = field(default=None, repr=False)
+
+    def estimate(self) -> Usage:
+        prompt = self.prompt_tokens or tokens.likely(tokens.in_request(self.request))
+        return _priced(self.model, Usage.reported(prompt, 0, self.cached_tokens, 0))
+
+    def most_cost(self, estimate: Usage) -> float | None:
+        """If the cache has expired, and the reply is a long one."""
+        reply = self.model.max_output_tokens or RESERVED_REPLY_TOKENS
+        return pricing.cost_of(
+            self.model, Usage(estimate.prompt_tokens, reply, cache_write_tokens=estimate.prompt_tokens)
+        )
+
+
+class Meter:
+    def __init__(self, db: Database, news: Listener, models: Models) -> None:
+        self._db = db
+        self._news = news
+        self._models = models
+        self._under_way: dict[str, asyncio.Task[Reply]] = {}
+
+    async def for_turn(self, ref: TurnRef, turn: Turn, call: Call) -> Reply:
+        """Raises AtCap, having spent nothing, if a budget is reached."""
+        task = self._under_way[turn.id] = asyncio.create_task(self._for_turn(ref, turn, call))
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if (current := asyncio.current_task()) and not current.cancelling():
+                raise turns.superseded(ref) from None
+            raise
+        finally:
+            if self._under_way.get(turn.id) is task:
+                del self._under_way[turn.id]
+
+    async def break_off(self, turn_id: str) -> None:
+        """End a stopped turn's call and count it, if this worker makes it. Another hears of it a moment later."""
+        if task := self._under_way.get(turn_id):
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _for_turn(self, ref: TurnRef, turn: Turn, call: Call) -> Reply:
+        estimate = call.estimate()
+        is_capped = bool(turn.settings.budget.is_set or _token_limit(turn))
+        if is_capped:
+            noted = await self._admit(ref, turn, call, estimate)
+        else:
+            noted = await _note(self._db, ref, call, estimate)
+        return await self._make(call, noted, estimate, urgent=turn.kind == "chat", announce=is_capped)
+
+    async def aside(
+        self, owner: str, purpose: str, settings: Settings, request: Request, turn_id: str | None = None
+    ) -> Reply:
+        """A call to `settings.model` that no running turn makes, such as for a title. At a budget it is refused."""
+        call = Call(await self._models.describe(settings.model), request, purpose)
+        for cap in caps.of_calendar(settings, datetime.now(UTC)):
+            try:
+                pricing.require_price(call.model)
+            except SettingsError as error:
+                raise NoBudgetError(str(error)) from error
+            standing = await budgets.standing(self._db, cap)
+            if standing.is_reached and not pricing.is_free(call.model):
+                raise NoBudgetError(
+                    f"This {cap.name}'s budget of {dollars(standing.limit)} is spent. See budget.{cap.name}."
+                )
+        estimate = call.estimate()
+        noted = await usage.begin_aside(self._db, owner, turn_id, purpose, call.model.label, estimate)
+        return await self._make(call, noted, estimate, urgent=False, announce=False)
+
+    async def _admit(self, ref: TurnRef, turn: Turn, call: Call, estimate: Usage) -> int:
+        """While the calls in flight could use up what is left, wait for one of them to end."""
+        if turn.settings.budget.is_set:
+            pricing.require_price(call.model)
+        with self._news.subscribe(usage.TOPIC) as endings:
+            while True:
+                async with self._db.transaction() as tx:
+                    verdict = await _try_to_admit(tx, ref, turn, call, estimate)
+                if isinstance(verdict, int):
+                    return verdict
+                if verdict:
+                    raise verdict
+                await endings.take(_LOOK_AGAIN_SECONDS)
+
+    async def _make(self, call: Call, noted: int, estimate: Usage, urgent: bool, announce: bool) -> Reply:
+        attempt = Attempt(call.on_piece)
+        try:
+            reply = await self._models.ask(call.model, call.request, attempt, urgent)
+        except BaseException:
+            used = _abandoned(call.model, attempt, estimate) if attempt.in_flight else None
+            await asyncio.shield(self._settle(noted, used, reported=False, announce=announce))
+            raise
+        await asyncio.shield(self._settle(noted, reply.usage, reported=True, announce=announce))
+        return reply
+
+    async def _settle(self, noted: int, used: Usage | None, reported: bool, announce: bool) -> None:
+        """If Postgres stays away, the estimate stands."""
+        for _ in range(_SETTLE_TRIES):
+            try:
+                await (usage.settle(self._db, noted, used, reported) if used else usage.discard(self._db, noted))
+                if announce:
+                    await self._db.notify(usage.TOPIC)
+            except UnavailableError:
+                await asyncio.sleep(0.5)
+            else:
+                return
+
+
+async def _try_to_admit(
+    tx: Transaction, ref: TurnRef, turn: Turn, call: Call, estimate: Usage
+) -> int | AtCap | PerdureError | None:
+    """The call's row; or what to raise once the transaction has committed; or None to look again."""
+    now = await budgets.lock(tx)
+    row = turns.current(ref, await turns.lock(tx, turn.id))
+    await usage.abandon(tx, turn.id)
+    standings = []
+    if limit := _token_limit(turn):
+        standings.append(await budgets.tokens_standing(tx, turn.root_id, limit))
+        if standings[-1].is_reached:
+            return PerdureError(f"Stopped at the budget of {limit:,} tokens. Send another message to go on.")
+    for cap in [] if pricing.is_free(call.model) else caps.of_turn(turn, now):
+        standing = await budgets.standing(tx, cap)
+        if standing.is_reached:
+            subject = caps.statement(turn, cap, standing, await budgets.items(tx, cap))
+            grant = caps.next_grant(cap, standing)
+            await approvals.await_money(tx, turn, cap.scope, grant, subject, caps.reason(turn, cap, standing))
+            return AtCap(cap.until.timestamp() - now.timestamp() + 1 if cap.until else 0)
+        standings.append(standing)
+    if row["awaits"]:
+        await approvals.stop_awaiting(tx, turn.id)
+    if not all(standing.has_room for standing in standings):
+        return None
+    return await _note(tx, ref, call, estimate)
+
+
+async def _note(db: Query, ref: TurnRef, call: Call, estimate: Usage) -> int:
+    noted = await usage.begin(db, ref, call.purpose, call.model.label, estimate, call.most_cost(estimate))
+    if noted is None:
+        raise turns.superseded(ref)
+    return noted
+
+
+def _token_limit(turn: Turn) -> int:
+    return turn.profile.max_tokens or turn.settings.agent.max_tokens
+
+
+def _abandoned(model: ModelChoice, attempt: Attempt, estimate: Usage) -> Usage:
+    """What the server had reported, or else the estimate, with the output that had arrived."""
+    known = attempt.usage or replace(estimate, cost=None)
+    return _priced(model, replace(known, completion_tokens=max(known.completion_tokens, attempt.characters // 4)))
+
+
+def _priced(model: ModelChoice, used: Usage) -> Usage:
+    return replace(used, cost=pricing.cost_of(model, used))

@@ -1,0 +1,113 @@
+"""Finds and starts a session's sandbox, and keeps its row."""
+
+import asyncio
+import hashlib
+import re
+from collections import OrderedDict
+
+from pydantic import TypeAdapter
+
+from perdure.backends.local_runner import LocalRunner
+from perdure.backends.registry import KINDS, load, sandbox_for
+from perdure.backends.runner import Runner
+from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError, SandboxError, SandboxSpec
+from perdure.core.settings.backends import BackendSettings
+from perdure.runtime.process import Runtime
+from perdure.store import sandboxes as records
+from perdure.store.database import Row
+from perdure.store.sessions import Session
+from perdure.store.turns import Turn
+
+_SETTINGS: TypeAdapter[BackendSettings] = TypeAdapter(BackendSettings)
+_REMEMBERED_TURNS = 1000
+_LONGEST_NAME = 48  # providers allow 63, and Perdure adds a prefix
+_RESTORED = (
+    "The sandbox stopped by itself and was restored. Its processes are gone, and recent changes to files may be too."
+)
+
+
+def host_bound(turn: Turn) -> bool:
+    return KINDS[turn.settings.backend(turn.backend).kind].host_bound
+
+
+def is_at_hand(runtime: Runtime, turn: Turn, session: Session) -> bool:
+    """Whether this worker can use the sandbox at once, so that a local activity may be interrupted in it harmlessly."""
+    return turn.settings.backend(turn.backend).kind == "local" and session.host == runtime.host
+
+
+def is_paid(turn: Turn) -> bool:
+    return KINDS[turn.settings.backend(turn.backend).kind].paid
+
+
+def name_of(turn: Turn, session: Session) -> str:
+    """Pointing a backend's name at another kind or machine gives the session another sandbox."""
+    settings = turn.settings.backend(turn.backend)
+    name = f"{session.sandbox}-{turn.backend}"
+    if turn.backend == settings.kind == "local" and re.fullmatch(r"[a-z0-9-]+", name):
+        return name
+    place = [name, settings.kind, *(getattr(settings, part, "") for part in ("host", "port", "user", "app"))]
+    mark = hashlib.sha256(repr(place).encode()).hexdigest()[:6]
+    return f"{re.sub(r'[^a-z0-9-]', '-', name.lower())[: _LONGEST_NAME - 7]}-{mark}"
+
+
+async def sandbox_of(runtime: Runtime, row: Row) -> Sandbox:
+    settings = _SETTINGS.validate_python(row["settings"])
+    await load(settings.kind)
+    where = (row["directory"], runtime.home, runtime.secrets)
+    return sandbox_for(SandboxSpec(row["id"], row["owner"], row["backend"], settings, *where, row["saved"]))
+
+
+async def register(
+    runtime: Runtime, name: str, owner: str, backend: str, settings: BackendSettings, session: str, directory: str
+) -> Row:
+    """Note a use of a sandbox. The row comes before the sandbox, so that a crash leaves none that is not known."""
+    host = runtime.host if KINDS[settings.kind].host_bound else ""
+    values = {"id": name, "owner": owner, "backend": backend, "session_id": session, "directory": directory}
+    while (row := await records.use(runtime.db, values | {"host": host, "settings": settings.model_dump()}))["held"]:
+        await asyncio.sleep(0.2)  # it is being stopped or removed
+    return row
+
+
+async def wake(runtime: Runtime, row: Row) -> tuple[Sandbox, Place, Row]:
+    """Start a registered sandbox. The row that comes back says what, if anything, was lost."""
+    sandbox = await sandbox_of(runtime, row)
+    try:
+        place = await sandbox.start()
+    except SandboxAwayError as error:
+        if row["instance"]:
+            raise
+        raise SandboxError(str(error)) from error  # never reached, so nothing in it is worth waiting for
+    disk = place.disk or place.instance
+    if (row["instance"], row["state"]) != (place.instance, "awake"):
+        loss = ""
+        if row["disk"] and row["disk"] != disk:
+            why = "removed" if row["was"] == "removed" else "lost"
+            loss = f"The sandbox was {why}, and this is a new one. {sandbox.loses}"
+        elif row["instance"] not in ("", place.instance) and row["was"] != "stopped":
+            loss = _RESTORED
+        row = await records.started(runtime.db, row["id"], place.instance, disk, place.saved or row["saved"], loss)
+    return sandbox, place, row
+
+
+def _local_runners(_: Runtime) -> OrderedDict[str, SandboxSpec]:
+    return OrderedDict()
+
+
+async def open_runner(runtime: Runtime, turn: Turn, session: Session, notices: list[str]) -> Runner:
+    """Start or wake the sandbox. Whatever the model should know about it is appended to `notices`."""
+    # A local sandbox has nothing to stop, so its row is written once a turn and its calls cost no SQL.
+    known = runtime.shared(_local_runners)
+    if spec := known.get(turn.id):
+        sandbox = sandbox_for(spec)
+        return LocalRunner(sandbox, await sandbox.start(), session.id)
+    settings = turn.settings.backend(turn.backend)
+    name = name_of(turn, session)
+    row = await register(runtime, name, turn.owner, turn.backend, settings, session.sandbox, session.directory)
+    sandbox, place, row = await wake(runtime, row)
+    if row["loss"] and session.id not in row["told"] and session.created_at < row["lost_at"]:
+        notices.append(row["loss"])
+    elif settings.kind == "local":
+        known[turn.id] = sandbox.spec
+        if len(known) > _REMEMBERED_TURNS:
+            known.popitem(last=False)
+    return Runner(sandbox, place, session.id)

@@ -1,0 +1,1 @@
+"""The named types that the store, the service and the client share."""

@@ -1,0 +1,50 @@
+"""Works stored messages into the index."""
+
+import asyncio
+
+from perdure.search.terms import analyse, date_terms, speaker_terms
+from perdure.store import search_index
+from perdure.store.database import Database, Row
+
+INDEXED_CHARACTERS = 100_000  # of one message
+_BATCH = 1000
+_MOST_TERM_BYTES = 600_000  # a tsvector holds one megabyte
+# Reviews repeat the turn that they review, batches are not the owner's history, and hits would find themselves.
+_SKIPPED_KINDS = ("review", "batch")
+_SKIPPED_TOOL = "session_search"
+
+
+def text_of(row: Row) -> str:
+    """What a message says, the calls that it makes included."""
+    calls = [
+        f"{c['name']} {c['arguments']}".replace("\\n", " ") for c in row["tool_calls"] if c["name"] != _SKIPPED_TOOL
+    ]
+    return "\n".join(filter(None, [row["content"], *calls]))
+
+
+async def catch_up(db: Database, owner: str) -> None:
+    while await search_index.is_behind(db, owner):
+        async with db.transaction() as tx:
+            rows = await search_index.take_backlog(tx, owner, _BATCH, INDEXED_CHARACTERS)
+            if documents := await asyncio.to_thread(_documents, rows):
+                await search_index.add(tx, owner, documents)
+
+
+def _documents(rows: list[Row]) -> list[tuple[Row, int, int, set[str]]]:
+    documents, last = [], dict[str, int]()
+    for row in rows:
+        text, tool = text_of(row)[:INDEXED_CHARACTERS], row["role"] == "tool"
+        if row["kind"] in _SKIPPED_KINDS or (tool and row["name"] == _SKIPPED_TOOL) or not text.strip():
+            continue
+        last.setdefault(row["session_id"], -1 if row["last_position"] is None else row["last_position"])
+        position = row["position"]
+        if position is None:
+            position = last[row["session_id"]] = last[row["session_id"]] + 1
+        found = [term for term, _ in analyse(text)]
+        terms = {*found, *date_terms(row["created_at"]), *speaker_terms("" if tool else row["name"] or "")}
+        if position == 0:
+            terms |= {term for term, _ in analyse(f"{row['title']}\n{row['summary']}")}
+        if len(found) > 2000 and sum(len(term.encode()) + 4 for term in terms) > _MOST_TERM_BYTES:
+            terms = set(list(dict.fromkeys(term for term in found if not term.startswith("=")))[:30_000])
+        documents.append((row, position, len(found), terms))
+    return documents

@@ -1,0 +1,119 @@
+"""Answers a query: picks its terms, draws candidates, ranks them and adds their surroundings."""
+
+import math
+from itertools import combinations
+from typing import Any
+
+from perdure.search import indexing, ranking
+from perdure.search.ranking import Place, Term
+from perdure.search.terms import STOP_WORDS, analyse, dates_in, fold, near_misses, stem
+from perdure.store import search_index
+from perdure.store.database import Database, Query, Row
+from perdure.store.search_index import EVERY, Draw, Filters
+
+MAX_QUERY_CHARACTERS = 10_000
+_MOST_TERMS = 24  # the rarest are kept
+_MOST_DRAWS = 8
+_WHOLE = 200  # a term in no more messages than this brings them all
+_FEW = 25  # and any other its newest
+_RUNNERS_UP = 20
+_MOST_CORRECTIONS = 4
+_GUESS = 0.7
+_NAME_IN_TEXT = 0.2
+_WINDOW = 2
+_HIT_CHARACTERS = 4000
+
+
+async def search(db: Database, owner: str, query: str, limit: int, filters: Filters) -> list[dict[str, Any]]:
+    await indexing.catch_up(db, owner)
+    terms, total = await _terms(db, owner, query[:MAX_QUERY_CHARACTERS])
+    if not terms:
+        return []
+    texts = [term.text for term in terms]
+    async with db.transaction() as tx:
+        drawn = await search_index.candidates(tx, owner, texts, _draws(terms, total, limit), total, filters)
+        rows: dict[Place, Row] = {(row["session_id"], row["position"]): row for row in drawn}
+        scores = ranking.score(terms, rows, rows)
+        leaders = _best(scores, rows)[: _RUNNERS_UP + limit]
+        around = {(session, position + step) for session, position in leaders for step in ranking.NEIGHBOURS}
+        for row in await search_index.at_places(tx, owner, texts, list(around - rows.keys()), filters):
+            rows[row["session_id"], row["position"]] = row
+        scores |= ranking.score(terms, rows, {*leaders, *around} & rows.keys())
+        ranked = {rows[place]["message_id"]: scores[place] for place in _best(scores, rows)}
+        return await _hits(tx, ranked, limit, query)
+
+
+def _best(scores: dict[Place, float], rows: dict[Place, Row]) -> list[Place]:
+    wanted = [place for place in scores if rows[place].get("wanted", True)]
+    return sorted(wanted, key=lambda place: (scores[place], rows[place]["message_id"]), reverse=True)
+
+
+async def _terms(db: Database, owner: str, query: str) -> tuple[list[Term], int]:
+    """The query's terms that stand in the owner's history, rarest first, and the size of that history."""
+    found = dict(analyse(query, query=True))
+    telling = {
+        term: word for term, word in found.items() if word not in STOP_WORDS and (term[0] != "=" or len(term) > 2)
+    }
+    words = dict(list((telling or found).items())[:200])
+    names = {f"@{word}" for word in words.values() if word}
+    known = await search_index.frequencies(db, owner, [EVERY, *words, *names, *dates_in(query)])
+    total = known.pop(EVERY, 0)
+    named = {stem(term[1:]) for term in known if term[0] == "@"}
+    shares = {term: _NAME_IN_TEXT if term in named else 1.0 for term in known}
+    unknown = [
+        word for term, word in words.items() if term not in {*known, *named} and word.isalpha() and 4 <= len(word) <= 30
+    ]
+    for word in unknown[:_MOST_CORRECTIONS] if total else []:
+        slips = (
+            await search_index.frequencies(db, owner, [t for t in near_misses(word) if len(t) > 2])
+            if len(word) > 4 or len(words) == 1
+            else {}
+        )
+        guesses = slips or await search_index.completions(db, owner, word)
+        for term in sorted(guesses, key=guesses.__getitem__, reverse=True)[:2]:
+            if term not in known and term not in STOP_WORDS:
+                known[term], shares[term] = guesses[term], _GUESS
+    terms = [Term(text, count, shares[text] * ranking.rarity(count, total)) for text, count in known.items()]
+    return sorted(terms, key=lambda term: (term.frequency, term.text))[:_MOST_TERMS], total
+
+
+def _draws(terms: list[Term], total: int, limit: int) -> list[Draw]:
+    """Each term alone and, where that gives only the newest of its messages, together with others."""
+    chosen = ([term for term in terms if term.text[0] != "@"] or terms)[:_MOST_DRAWS]
+    whole, few = max(_WHOLE, 2 * limit), max(_FEW, 2 * limit)
+    cut_short = [term for term in chosen if term.frequency > whole]
+    groups = {(term,) for term in chosen} | {*combinations(cut_short[:3], 2)} | ({tuple(cut_short[:4])} - {()})
+    return [
+        Draw(
+            tuple(term.text for term in group),
+            total * math.prod(term.frequency / total for term in group),
+            few if group[0] in cut_short else whole,
+        )
+        for group in groups
+    ]
+
+
+async def _hits(db: Query, ranked: dict[int, float], limit: int, query: str) -> list[dict[str, Any]]:
+    hits: list[dict[str, Any]] = []
+    origins: dict[tuple[Any, ...], str] = {}
+    waiting = list(ranked)
+    while waiting and len(hits) < limit:
+        page, waiting = waiting[:limit], waiting[limit:]
+        for row in await search_index.with_windows(db, page, _WINDOW):
+            text = indexing.text_of(row)
+            # A branch holds copies of its parent's messages.
+            if origins.setdefault((row["root_id"], row["created_at"], text), row["session_id"]) == row["session_id"]:
+                hit = {"session": row["session_id"], "message": row["id"], "external_id": row["external_id"]}
+                hit |= {"text": _excerpt(text, query), "score": round(ranked[row["id"]], 4), "time": row["created_at"]}
+                hits.append(hit | {name: row[name] for name in ("window", "role", "name", "title")})
+    return hits[:limit]
+
+
+def _excerpt(text: str, query: str) -> str:
+    """A long message is cut down to the part around the query's longest word that stands in it."""
+    if len(text) <= _HIT_CHARACTERS:
+        return text
+    folded, words = fold(text).lower(), sorted(fold(query).lower().split()[:50], key=len, reverse=True)
+    at = next((found for word in words if (found := max(folded.find(word), folded.find(stem(word)))) >= 0), 0)
+    start = max(0, at - 200)
+    return f"{'…' * bool(start)}{text[start : start + _HIT_CHARACTERS]}…"

@@ -1,1 +1,0 @@
-"""Every model call is counted here, and held back at a budget."""

@@ -1,0 +1,178 @@
+"""The delegation toolset: sub-agents, each a turn of its own in a fresh session."""
+
+from typing import Annotated, Any, Literal
+
+import jsonschema
+from pydantic import BaseModel, Field
+
+from perdure.core.fanout import FANOUT
+from perdure.core.ids import new_session_id
+from perdure.core.requests import CallOutcome, Child
+from perdure.core.settings import Settings
+from perdure.core.text import one_line
+from perdure.runtime import intake
+from perdure.schemas.submission import Submission
+from perdure.store import fanouts, sessions, turns
+from perdure.store.database import Row
+from perdure.store.turns import Turn
+from perdure.tools import registry
+from perdure.tools.context import ToolContext
+from perdure.tools.tool import Result, Suspended, ToolError, tool
+
+MAX_TASKS = 5000
+PAGE_CHARACTERS = 64 * 1024
+_ROLE = (
+    "You are a sub-agent with one task, and nobody to ask. Do it, then reply with the result. "
+    "Only that reply reaches the agent that sent you."
+)
+
+
+class Task(BaseModel):
+    goal: str = Field(min_length=1, max_length=200_000)
+    context: str = Field("", max_length=500_000)
+    tools: list[str] | None = Field(None, description="Tools or toolsets; by default yours.")
+    model: str = ""
+    backend: str = ""
+    own_sandbox: bool = False
+    answer_schema: dict[str, Any] | None = None
+
+
+def _may_delegate(turn: Turn) -> bool:
+    return turn.depth < turn.settings.delegation.max_depth
+
+
+@tool("delegation", "resume", core=True, parallel=True, slow=True, timeout=None, available=_may_delegate)
+async def delegate_task(
+    ctx: ToolContext,
+    tasks: Annotated[list[Task], Field(max_length=MAX_TASKS)] | None = None,
+    background: Annotated[bool, "Go on now; the answers come as a later message."] = False,
+    goal: Annotated[str, "For a single task."] = "",
+    context: str = "",
+) -> str | Result:
+    """Run sub-agents in parallel, any number. Each sees only its own goal and context, and returns one answer."""
+    wanted = tasks or ([Task(goal=goal[:200_000], context=context[:500_000])] if goal else [])
+    if not wanted:
+        raise ToolError("Give at least one task, each with a goal.")
+    if background and ctx.turn.fanout:
+        raise ToolError("This turn ends with its answer, so it must wait for its sub-agents. Leave out `background`.")
+    if "delegated" not in ctx.call.notes:
+        await _create(ctx, wanted, background)
+    if background:
+        return f"Started {len(wanted)} sub-agents as {ctx.call.id}. Their answers will come in a later message."
+    if not (await fanouts.get(ctx.runtime.db, ctx.call.id))["finished_at"]:
+        child = Child(FANOUT, ctx.call.id, f"{len(wanted)} sub-agents", ctx.session.id, FANOUT)
+        raise Suspended(CallOutcome("child", child=child))
+    members = await fanouts.members(ctx.runtime.db, ctx.call.id)
+    done = sum(member["status"] == "completed" for member in members)
+    details = {
+        "agents": len(members),
+        "completed": done,
+        "untrusted": await fanouts.read_outside(ctx.runtime.db, ctx.call.id),
+    }
+    return Result(page_of_answers(ctx.call.id, members, 0, ctx.in_script), done > 0, details, limit=2 * PAGE_CHARACTERS)
+
+
+@tool("delegation", "resume", available=_may_delegate)
+async def subagents(
+    ctx: ToolContext,
+    action: Literal["list", "answers", "stop"],
+    id: Annotated[str, "From delegate_task or list."] = "",
+    offset: Annotated[int, Field(ge=0), "For answers, in characters."] = 0,
+) -> str | Result:
+    """List this session's sub-agents, read their answers page by page, or stop them."""
+    db = ctx.runtime.db
+    known = await fanouts.listed(db, ctx.turn.owner, "agent", ctx.session.id)
+    if action == "list":
+        return "\n".join(f"{row['id']}: {row['ended']} of {row['total']} have ended" for row in known) or "None."
+    if id not in {row["id"] for row in known}:
+        raise ToolError(f"This session has no sub-agents {id!r}. The action 'list' shows them.")
+    members = await fanouts.members(db, id, unfinished=action == "stop")
+    if action == "answers":
+        return Result(page_of_answers(id, members, offset, ctx.in_script), limit=2 * PAGE_CHARACTERS)
+    async with db.transaction() as tx:
+        for member in members:
+            await turns.request_stop(tx, member["id"])
+    return f"Stopped {len(members)} sub-agents."
+
+
+def page_of_answers(fanout_id: str, members: list[Row], offset: int, whole: bool = False) -> str:
+    def section(member: Row) -> str:
+        if member["status"] == "completed":
+            return f"## Task {member['number']}\n{member['reply']}"
+        return f"## Task {member['number']}: {member['status']}\n{member['error'] or ''}".rstrip()
+
+    text, end = "\n\n".join(map(section, members)), offset + PAGE_CHARACTERS
+    if whole or len(text) <= end:
+        return text[offset:]
+    if (boundary := text.rfind("\n\n## Task ", offset + 1, end)) > 0:
+        end = boundary
+    return f'{text[offset:end]}\n\n[More follows: subagents(action="answers", id="{fanout_id}", offset={end})]'
+
+
+async def _create(ctx: ToolContext, wanted: list[Task], background: bool) -> None:
+    parent = ctx.turn
+    for backend in sorted({task.backend for task in wanted} - {"", parent.backend}):
+        parent.settings.backend(backend)
+        if parent.settings.backend(parent.backend).kind != "local":
+            await ctx.require_approval(f"delegate to {backend}", "gives a sub-agent a backend outside this sandbox")
+    settings = {model: _settings(ctx, model) for model in {task.model for task in wanted}}
+    submissions = [await _submission(ctx, task) for task in wanted]
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
+        place = {"id": ctx.call.id, "owner": parent.owner, "session_id": ctx.session.id, "turn_id": parent.id}
+        width = parent.settings.delegation.max_concurrent
+        if not await fanouts.create(tx, kind="agent", width=width, background=background, **place):
+            return
+        members = []
+        for task, submission in zip(wanted, submissions, strict=True):
+            own = new_session_id()
+            columns = {
+                "id": own,
+                "kind": "agent",
+                "title": one_line(ctx.runtime.secrets.redact(task.goal), 60),
+                "backend": task.backend or parent.backend,
+            }
+            sandbox = own if task.own_sandbox else ctx.session.sandbox
+            session = await sessions.create(tx, parent.owner, ctx.session, sandbox=sandbox, **columns)
+            members.append(
+                await turns.add(tx, session, submission, settings[task.model], parent=parent, fanout=ctx.call.id)
+            )
+        await fanouts.set_members(tx, ctx.call.id, [member.id for member in members])
+    await ctx.remember("delegated", True)
+
+
+def _settings(ctx: ToolContext, model: str) -> Settings:
+    if not model:
+        return ctx.turn.settings
+    chosen = intake.settings_for(ctx.runtime, model, ctx.turn.settings)
+    if chosen.model.provider == "local" and chosen.model.label != ctx.turn.settings.model.label:
+        raise ToolError("Only the user can choose a local model, since it must be downloaded.")
+    return chosen
+
+
+async def _submission(ctx: ToolContext, task: Task) -> Submission:
+    """A child starts from its parent's profile, which it can only narrow."""
+    parent, tools = ctx.turn.profile, task.tools
+    if tools is not None:
+        known = (await registry.every(ctx.runtime, ctx.turn.settings)).values()
+        tools = [t.name for t in known if {t.name, t.toolset} & {*tools} and registry.permitted(t, ctx.turn)]
+    if task.answer_schema:
+        try:
+            jsonschema.Draft202012Validator.check_schema(task.answer_schema)
+        except jsonschema.SchemaError as error:
+            raise ToolError(f"answer_schema is not a JSON schema: {error.message}") from error
+    limit = ctx.turn.settings.delegation.max_steps
+    narrowed = {
+        "instructions": _ROLE,
+        "tools": parent.tools if tools is None else tools,
+        "attended": False,
+        "learn": False,
+        "max_steps": min(limit, parent.max_steps or limit),
+        "answer_schema": task.answer_schema,
+        "setup": "",
+        "check": "",
+        "extends": None,
+        "extra": {},
+    }
+    text = ctx.runtime.secrets.redact(f"{task.goal}\n\nContext:\n{task.context}" if task.context else task.goal)
+    profile = parent.model_copy(update=narrowed)
+    return Submission(text=text, profile=profile, source="agent", environment=ctx.turn.environment)

@@ -1,0 +1,120 @@
+"""The files toolset, continued: looking around."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import Field
+
+from perdure.core.media import is_binary
+from perdure.core.text import decode
+from perdure.tools import paging, programs
+from perdure.tools.builtin.files import FIND, read_bytes, readable
+from perdure.tools.context import ToolContext
+from perdure.tools.editing import patching
+from perdure.tools.tool import ToolError, tool
+
+_MOST_ENTRIES = 200_000
+_ENTER = '[ -d "$1" ] || { echo "$1 is not a folder." >&2; exit 1; }; cd "$1" || exit\n'
+_TREE = rf"""{_ENTER}
+depth=$2
+walk() {{
+    find . -mindepth 1 -maxdepth "$depth" \( "$@" -print -o -name '*' \) \
+        \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune
+}}
+{{ walk -type d | sed 's,$,/,'; walk ! -type d; }} | head -n {_MOST_ENTRIES}
+"""
+_EVERY_FILE = f'{_ENTER}set -- . "$2"; {FIND} -name "$2" -print | head -n {_MOST_ENTRIES}'
+_INFO = """
+[ -e "$1" ] || { echo "There is no file $1." >&2; exit 1; }
+echo "path: $1"
+ls -ld "$1" | { read -r mode links user group rest; echo "mode: $mode"; echo "owner: $user:$group"; }
+echo "modified: $(date -u -r "$1" +%Y-%m-%dT%H:%M:%SZ)"
+if [ -d "$1" ]; then echo entries: $(ls -A "$1" | wc -l); echo kilobytes: $(du -sk "$1" | cut -f 1)
+elif [ -f "$1" ]; then
+    echo bytes: $(wc -c <"$1"); echo lines: $(wc -l <"$1")
+    echo sha256: $({ sha256sum || shasum -a 256; } <"$1" 2>/dev/null | cut -d " " -f 1)
+fi
+"""
+
+
+@tool("files", "read", sandbox=True)
+async def list_tree(
+    ctx: ToolContext,
+    path: str = ".",
+    depth: Annotated[int, Field(ge=1, le=20)] = 3,
+    limit: Annotated[int, Field(ge=1, le=5000)] = 300,
+) -> str:
+    """Show a directory as a tree of folders and files. Past the limit, the deepest entries are left out."""
+    limit = paging.limit_for(ctx, limit)
+    found = await _walk(ctx, _TREE, path, str(depth))
+    entries = sorted((line.rstrip("/").count("/"), line) for line in found)
+    kept = sorted(entries[:limit], key=lambda entry: entry[1].split("/"))
+    lines = ["  " * (level - 1) + line.split("/", level)[-1] for level, line in kept]
+    if len(entries) > limit:
+        lines += paging.footer(ctx, limit, f"[{len(entries) - limit:,} more entries.]")
+    return "\n".join(lines) or "The folder is empty."
+
+
+@tool("files", "read", sandbox=True)
+async def glob(
+    ctx: ToolContext,
+    pattern: Annotated[str, Field(max_length=500), "Such as src/**/*.{ts,tsx}. Only ** crosses folders."],
+    path: str = ".",
+    limit: Annotated[int, Field(ge=1, le=5000)] = 200,
+) -> str:
+    """List the files whose whole paths match a glob, in order."""
+    if pattern.startswith(("/", "~/", "../")):
+        path = posixpath.join(path, fixed := posixpath.dirname(re.split(r"[*?\[{]", pattern)[0]))
+        pattern = pattern.removeprefix(fixed).lstrip("/")
+    choices = [each.removeprefix("./").split("/") for each in _alternatives(pattern)]
+    last = choices[0][-1] if len(choices) == 1 else "*"
+    names = sorted(line.removeprefix("./") for line in await _walk(ctx, _EVERY_FILE, path, last))
+    matched = [name for name in names if any(_matches(parts, name.split("/")) for parts in choices)]
+    paths = [name if path == "." else posixpath.join(path, name) for name in matched]
+    return paging.listed(ctx, paths, paging.limit_for(ctx, limit))
+
+
+async def _walk(ctx: ToolContext, script: str, path: str, argument: str) -> list[str]:
+    found = (await programs.output(ctx, script, await readable(ctx, path), argument)).splitlines()
+    if len(found) >= _MOST_ENTRIES:
+        paging.cut_short(ctx, f"Only the first {_MOST_ENTRIES:,} entries were looked at. Narrow the path.")
+    return found
+
+
+def _alternatives(pattern: str) -> list[str]:
+    choices = [""]
+    for index, piece in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
+        choices = [start + end for start in choices for end in (piece.split(",") if index % 2 else [piece])][:256]
+    return choices
+
+
+def _matches(pattern: list[str], names: list[str]) -> bool:
+    reached = {0}  # how many of the names the pattern so far can stand for
+    for part in pattern:
+        if part == "**":
+            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
+    return len(names) in reached
+
+
+@tool("files", "read", sandbox=True)
+async def file_info(ctx: ToolContext, path: str) -> str:
+    """Show the size, line count, permissions, time and SHA-256 checksum of a file, or the size of a folder."""
+    return await programs.output(ctx, _INFO, await readable(ctx, path))
+
+
+@tool("files", "read", sandbox=True)
+async def diff_files(ctx: ToolContext, path: str, other: str) -> str:
+    """Compare two text files, as a unified diff."""
+    before, after = await read_bytes(ctx, path), await read_bytes(ctx, other)
+    if before == after:
+        return "The files are identical."
+    if is_binary(before) or is_binary(after):
+        return "The files are binary, and differ."
+    diff = patching.diff(path, decode(before), decode(after))
+    if diff == patching.TOO_LARGE and ctx.in_script:
+        raise ToolError("The files are too large to compare: the limit is 1,000,000 characters. Use diff or difflib.")
+    return diff or "They differ only in encoding or line ends."

@@ -1,0 +1,115 @@
+"""The git toolset. `directory` is any folder of the repository; paths are relative to it."""
+
+import shlex
+from typing import Annotated
+
+from pydantic import Field
+
+from perdure.tools import paging, programs, risk, shell
+from perdure.tools.builtin.files import writable
+from perdure.tools.context import ToolContext
+from perdure.tools.tool import Result, ToolError, tool
+
+# A leading dash would make it an option, and some of git's options write files.
+Revision = Annotated[str, Field(pattern=r"^([^-\s].*)?$", max_length=500)]
+Paths = Annotated[list[str], Field(max_length=500)]
+_MOST_BYTES = 5_000_000
+_GIT = """most=$1; shift
+{ git --no-optional-locks -c color.ui=never -c core.quotePath=false "$@" </dev/null || echo "git failed." >&2
+} | head -c "$most"
+"""
+_PLAIN = ("--no-ext-diff", "--no-textconv")
+
+
+async def _read(ctx: ToolContext, directory: str, *arguments: str) -> str:
+    for argument in arguments:
+        if risk.is_secret_path(argument.rpartition(":")[2]):
+            await ctx.require_approval(argument, "reads a file that may hold secrets")
+    folder = (await (await ctx.files()).locate(directory)).path
+    most = paging.SCRIPT_BYTES if ctx.in_script else _MOST_BYTES
+    done = await programs.attempt(ctx, _GIT, str(most + 1), "-C", folder, *filter(None, arguments))
+    if len(done.stdout) > most:
+        paging.cut_short(ctx, f"Only the first {most:,} bytes of git's output can be read. Ask for less.")
+    if not done.stdout and done.stderr.endswith(b"git failed.\n"):
+        raise ToolError(done.stderr.decode(errors="replace").removesuffix("git failed.\n").strip()[:500])
+    return done.stdout.decode(errors="replace")
+
+
+async def _change(ctx: ToolContext, directory: str, *commands: list[str]) -> Result:
+    """Hooks can take any time, so this runs as a command that starts once."""
+    folder = await writable(ctx, directory)
+    line = " && ".join(shlex.join(["git", "-C", folder, *command]) for command in commands)
+    return (await shell.run(ctx, line, ctx.turn.settings.agent.command_timeout)).result()
+
+
+@tool("git", "read", sandbox=True)
+async def git_status(ctx: ToolContext, directory: str = ".") -> str:
+    """Show a git repository's branch, and its staged, changed and untracked files."""
+    return await _read(ctx, directory, "status", "--short", "--branch")
+
+
+@tool("git", "read", sandbox=True)
+async def git_diff(
+    ctx: ToolContext,
+    revision: Annotated[Revision, "A commit or range to compare with."] = "",
+    staged: bool = False,
+    paths: Paths | None = None,
+    directory: str = ".",
+) -> str:
+    """Show uncommitted changes in a git repository, or those between commits."""
+    arguments = ("diff", *_PLAIN, "--cached" * staged, revision, "--", *(paths or []))
+    return await _read(ctx, directory, *arguments) or "No differences."
+
+
+@tool("git", "read", sandbox=True)
+async def git_log(
+    ctx: ToolContext,
+    revision: Revision = "",
+    path: str = "",
+    containing: Annotated[str, "Only commits that add or remove this text."] = "",
+    limit: Annotated[int, Field(ge=1, le=1000)] = 20,
+    directory: str = ".",
+) -> str:
+    """List git commits, the latest first."""
+    count = "" if paging.wants_all(ctx) else f"-n{limit}"
+    options = (count, "--date=short", "--format=%h %ad %an: %s", containing and f"-S{containing}")
+    return await _read(ctx, directory, "log", *options, revision, "--", path) or "No commits."
+
+
+@tool("git", "read", sandbox=True)
+async def git_show(ctx: ToolContext, revision: Revision = "HEAD", path: str = "", directory: str = ".") -> str:
+    """Show a git commit with its changes or, given a path, that file as it was then."""
+    return await _read(ctx, directory, "show", *_PLAIN, f"{revision or 'HEAD'}:./{path}" if path else revision, "--")
+
+
+@tool("git", "read", sandbox=True)
+async def git_blame(
+    ctx: ToolContext,
+    path: str,
+    offset: Annotated[int, Field(ge=1), "The first line."] = 1,
+    limit: Annotated[int, Field(ge=1)] = 200,
+    directory: str = ".",
+) -> str:
+    """Show the git commit and author that last changed each line of a file."""
+    lines = f"-L{offset}," if paging.wants_all(ctx) else f"-L{offset},+{limit}"
+    return await _read(ctx, directory, "blame", "--no-textconv", "--date=short", lines, "--", path)
+
+
+@tool("git", "resume", sandbox=True, timeout=None)
+async def git_commit(
+    ctx: ToolContext,
+    message: Annotated[str, Field(min_length=1, max_length=50_000)],
+    paths: Annotated[Paths | None, "Stage and commit only these; by default, what is staged."] = None,
+    directory: str = ".",
+) -> Result:
+    """Make a git commit."""
+    staging = [["add", "--", *paths]] if paths else []
+    return await _change(ctx, directory, *staging, ["commit", "-m", message, "--", *(paths or [])])
+
+
+@tool("git", "resume", sandbox=True, timeout=None)
+async def git_branch(ctx: ToolContext, name: Revision = "", create: bool = False, directory: str = ".") -> str | Result:
+    """List git branches or, given a name, switch to that branch."""
+    if not name:
+        return await _read(ctx, directory, "branch", "--all", "-vv") or "No branches."
+    return await _change(ctx, directory, ["switch", *["-c"] * create, name])

@@ -1,0 +1,103 @@
+"""The jobs toolset: work that runs later, or again and again."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from perdure.core.errors import NotFoundError
+from perdure.core.jobs import NewJob, Overlap
+from perdure.jobs import definitions
+from perdure.jobs import runs as job_runs
+from perdure.store import calls, jobs, turns
+from perdure.store.database import Row, Transaction
+from perdure.tools import paging
+from perdure.tools.context import ToolContext
+from perdure.tools.tool import ToolError, tool, validated_as
+
+Action = Literal["create", "list", "update", "pause", "resume", "run", "remove", "history"]
+
+
+@tool("jobs", "resume", available=lambda turn: turn.kind != "job")
+async def cronjob(
+    ctx: ToolContext,
+    action: Action,
+    job_id: Annotated[str, "Its id or name."] = "",
+    prompt: Annotated[str | None, "Complete in itself: a run does not see this conversation."] = None,
+    schedule: Annotated[str | None, 'A cron line, "every 30m", "in 2h" or an ISO time.'] = None,
+    name: str | None = None,
+    timezone: Annotated[str | None, "An IANA zone."] = None,
+    skills: list[str] | None = None,
+    repeat: Annotated[int | None, "End after this many runs."] = None,
+    catch_up: Annotated[str | None, 'After downtime: latest, all, skip, or a limit such as "6h".'] = None,
+    overlap: Overlap | None = None,
+    deliver: Annotated[str | None, "origin (this chat; the default), local (history only) or PLATFORM:CHAT."] = None,
+) -> str:
+    """Schedule a reminder or a recurring task (cron job), or manage the scheduled ones."""
+    named = {"prompt": prompt, "schedule": schedule, "name": name, "timezone": timezone, "skills": skills}
+    rules = {"repeat": repeat, "catch_up": catch_up, "overlap": overlap, "deliver": deliver}
+    given = {key: value for key, value in (named | rules).items() if value is not None}
+    if deliver == "origin":
+        given["deliver"] = _origin(ctx)
+    elif deliver not in (None, "local", _origin(ctx)):
+        await ctx.require_approval(f"deliver to {deliver}", "sends a job's results to another chat")
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
+        # The answer is noted in the transaction that acts, so that a retry acts no second time.
+        if not (answer := (await calls.get(tx, ctx.call.id)).notes.get("answer")):
+            answer = json.dumps(await _act(ctx, tx, action, job_id, given), ensure_ascii=False, default=str)
+            await calls.note(tx, ctx.call.id, "answer", answer)
+    return answer
+
+
+async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, given: dict[str, Any]) -> Any:
+    turn, profile = ctx.turn, ctx.turn.profile
+    # What the model writes runs with no more rights than this turn has, and never with approvals waived.
+    rights = {"tools": profile.tools, "risky": "deny" if profile.risky == "deny" else "ask", "backend": turn.backend}
+    limits = profile.model_dump(include={"without", "recall", "learn"})
+    if action == "list":
+        return [_brief(ctx, job) for job in await jobs.of_owner(tx, turn.owner) if _visible(ctx, job)]
+    if action == "create":
+        place = {"directory": ctx.session.directory, "model": ctx.session.model, "environment": turn.environment}
+        if ctx.session.directory == str(ctx.runtime.home.path / "workspaces" / turn.owner):
+            del place["directory"]  # the default, which may not have been made yet
+        new = validated_as(NewJob, {"deliver": _origin(ctx)} | place | given | rights)
+        return _brief(ctx, await definitions.create(ctx.runtime, tx, turn.owner, new, limits))
+    if not job_id:
+        raise ToolError(f"{action} needs job_id. The action 'list' shows the jobs.")
+    job = await jobs.named(tx, turn.owner, job_id)
+    if not _visible(ctx, job):
+        raise NotFoundError(f"No job {job_id!r} was made in this chat.")
+    if action == "history":
+        runs = await jobs.runs(tx, turn.owner, job["id"], paging.limit_for(ctx, 10))
+        return [{key: paging.clipped(ctx, str(value), 2000) for key, value in run.items() if value} for run in runs]
+    if action == "remove":
+        await jobs.remove(tx, job["id"])
+        return {"removed": job["id"]}
+    if action == "run":
+        started = await job_runs.start(ctx.runtime, tx, job, await jobs.now(tx), manual_key=ctx.call.id)
+        return {"started": started.id}
+    if action != "update":
+        return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, {"paused": action == "pause"}))
+    if not given.keys() & {"prompt", "skills"}:
+        return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, given))
+    if job["tools"] is not None:
+        rights["tools"] = [each for each in job["tools"] if profile.tools is None or each in profile.tools]
+    if turn.backend == "local":
+        rights["backend"] = job["backend"]
+    rights |= {"risky": "deny"} if job["risky"] == "deny" else {}
+    kept = job["limits"]
+    limits = {name: limits[name] and kept.get(name, True) for name in ("recall", "learn")}
+    limits["without"] = sorted({*profile.without, *kept.get("without", [])})
+    return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, given | rights, limits))
+
+
+def _origin(ctx: ToolContext) -> str:
+    return str(ctx.turn.profile.extra.get("deliver") or f"session:{ctx.session.root_id}")
+
+
+def _visible(ctx: ToolContext, job: Row) -> bool:
+    """A chat that may not read the owner's history, such as a group, sees only the jobs that report to it."""
+    return ctx.turn.profile.recall or job["deliver"] == _origin(ctx)
+
+
+def _brief(ctx: ToolContext, job: Row) -> dict[str, Any]:
+    shown = definitions.view(job) | {"prompt": paging.clipped(ctx, job["prompt"], 500)}
+    return {name: value for name, value in shown.items() if value}

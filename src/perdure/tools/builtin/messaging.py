@@ -1,0 +1,54 @@
+"""The messaging toolset: sending to the chat platforms, through the gateway's outbox."""
+
+import posixpath
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from perdure.messaging.roster import Roster, is_guest
+from perdure.schemas.gateway import MAX_FILE_BYTES
+from perdure.store import gateway_mail, turns
+from perdure.store.turns import Turn
+from perdure.tools.builtin.files import read_bytes
+from perdure.tools.context import ToolContext
+from perdure.tools.tool import ToolError, tool
+
+
+def _available(turn: Turn) -> bool:
+    return bool(turn.settings.gateway.platforms()) and not is_guest(turn.owner)
+
+
+@tool("messaging", "resume", sandbox=True, available=_available)
+async def send_message(
+    ctx: ToolContext,
+    text: Annotated[str, Field(max_length=100_000), "Markdown."] = "",
+    target: Annotated[str, "PLATFORM or PLATFORM:CHAT; by default the user's latest chat. 'list' shows them."] = "",
+    file: Annotated[str, "The path of a file or image to attach."] = "",
+) -> str:
+    """Send a message, file or image to a chat platform such as Telegram, Slack or email.
+    Your reply reaches the current chat without this."""
+    owner, settings = ctx.turn.owner, ctx.turn.settings.gateway
+    roster = await Roster.load(ctx.runtime.db, owner, settings)
+    own = roster.places(owner)
+    known = {f"{row['platform']}:{row['chat']}": row["name"] for row in roster.chats[:50]}
+    known |= {":".join(place): "the user" for place in own}
+    listing = "\n".join(f"{address} ({name})" for address, name in known.items()) or "No chat is known yet."
+    if target == "list":
+        return listing
+    if not (text.strip() or file):
+        raise ToolError("Give text, a file, or both.")
+    place = roster.resolve(owner, await ctx.remember("target", target or ":".join(own[0] if own else ())))
+    if not place or place[0] not in settings.platforms() or len(place[1]) > 600:
+        raise ToolError(f"There is no such chat. The platforms are {', '.join(settings.platforms())}.\n{listing}")
+    address = ":".join(place)
+    if place not in own:
+        subject = f"send_message to {address}: {text} {file}".strip()
+        await ctx.require_approval(subject, "sends a message to somebody other than you")
+    content = await read_bytes(ctx, file) if file else None
+    if content is not None and not 0 < len(content) <= MAX_FILE_BYTES:
+        raise ToolError(f"A file must have 1 to {MAX_FILE_BYTES:,} bytes; {file} has {len(content):,}.")
+    attached: dict[str, Any] = {"file": content, "file_name": posixpath.basename(file)} if file else {}
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
+        text = ctx.runtime.secrets.redact(text)
+        await gateway_mail.post(tx, owner, *place, f"call:{ctx.call.claim}", text=text, **attached)
+    return f"Queued for {address}. The gateway delivers it."

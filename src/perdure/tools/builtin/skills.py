@@ -1,0 +1,187 @@
+"""The skills toolset: finding, reading, writing and running skills."""
+
+import hashlib
+import re
+import shlex
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from perdure.core.media import is_binary
+from perdure.core.text import decode, one_line
+from perdure.learning import briefing
+from perdure.learning.learner import Learner
+from perdure.learning.skills import format, in_place, library
+from perdure.learning.skills.format import Skill
+from perdure.runtime.process import Runtime
+from perdure.store import skills
+from perdure.store.database import Row
+from perdure.store.sessions import Session
+from perdure.store.turns import Turn
+from perdure.tools import paging, shell
+from perdure.tools.builtin.memory import WAITS, learn_once
+from perdure.tools.builtin.terminal import approve_command
+from perdure.tools.context import ToolContext
+from perdure.tools.editing import patching
+from perdure.tools.tool import Result, ToolError, tool
+
+_MOST_LISTED = 200
+_COPY = 'mkdir -p "${2%/*}" && cp "$1" "$2"'
+_RUNNERS = {"py": "python3", "js": "node", "mjs": "node", "cjs": "node", "rb": "ruby", "pl": "perl", "sh": "sh"}
+
+
+def places_of(runtime: Runtime, turn: Turn, session: Session) -> list[str]:
+    """Folders are read only on the session's own host."""
+    here = session.host == runtime.host
+    return in_place.places(turn.owner, session.directory, turn.environment) if here else [*library.STORED]
+
+
+def _may_read(turn: Turn) -> bool:
+    return turn.profile.recall
+
+
+async def _use(ctx: ToolContext, name: str, how: str) -> Row:
+    row = await library.usable(ctx.runtime.db, ctx.turn.owner, name, places_of(ctx.runtime, ctx.turn, ctx.session))
+    if ctx.turn.kind != "review":
+        await skills.record_use(ctx.runtime.db, row, ctx.turn.id, how)
+    return row
+
+
+@tool("skills", "read", core=True, available=_may_read)
+async def skills_list(ctx: ToolContext, query: str = "") -> str:
+    """List or search skills."""
+    db, owner, places = ctx.runtime.db, ctx.turn.owner, places_of(ctx.runtime, ctx.turn, ctx.session)
+    most = paging.limit_for(ctx, _MOST_LISTED)
+    rows = await (library.matches(db, owner, query, places, 20, True) if query else skills.every(db, owner, places))
+    lines = [f"{row['name']}: {one_line(row['description'], 200)}" for row in rows if row["state"] in library.USABLE]
+    more = paging.footer(ctx, most, f"[{len(lines) - most} more; give a query.]") if len(lines) > most else []
+    return "\n".join(lines[:most] + more) or "No skills."
+
+
+@tool("skills", "read", core=True, available=_may_read)
+async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
+    """Read a skill, or one of its files."""
+    row = await _use(ctx, name, "viewed")
+    if file_path in ("", format.MAIN_FILE):
+        return f"{row['name']}: {row['description']}\n\n{row['body']}{briefing.files_of(row)}"
+    path = _file_of(row, file_path)
+    content = (await skills.files(ctx.runtime.db, row["owner"], {path: row["files"][path]}))[path]
+    if is_binary(content):
+        description = f"{path} is a binary file of {len(content):,} bytes."
+        if ctx.in_script:
+            raise ToolError(description)
+        return description
+    text = decode(content)
+    return text if text or ctx.in_script else "[Empty.]"
+
+
+def _file_of(row: Row, given: str) -> str:
+    name = given.removeprefix("{baseDir}/").removeprefix("./")
+    for path in (name, f"scripts/{name}"):
+        if path in row["files"]:
+            return path
+    raise ToolError(f"The skill {row['name']} has no file {given}.{briefing.files_of(row)}")
+
+
+@tool("skills", "resume", core=True, available=lambda turn: turn.profile.recall and turn.profile.learn)
+async def skill_manage(
+    ctx: ToolContext,
+    action: Literal["create", "patch", "add_script"],
+    name: str,
+    content: Annotated[str, "The body, the script, or text to append."] = "",
+    description: Annotated[str, "When to use it."] = "",
+    old_string: str = "",
+    new_string: str = "",
+    quote: Annotated[str, "The user's exact words."] = "",
+    file_path: str = "",
+    parameters: list[str] | None = None,
+) -> str:
+    """Save a procedure that worked. Keep it short, with a command that succeeded here copied exactly as its example."""
+
+    async def change(by: Learner) -> str:
+        corrected = by.trace.correction()
+        asked = [corrected[0]] if corrected else [said for said in by.trace.said if said.turn_id == by.trace.turn_id]
+        requests = [said.text for said in asked[:1] if len(said.text) <= 200]
+        cause = quote or (corrected[1][-1].text if corrected else "")
+        reason = f"“{one_line(cause, 200)}”" if cause else f"Learned in turn {by.trace.turn_id}."
+        if action == "create":
+            skill = format.parse(content if content.lstrip().startswith("---") else _headed(description, content), name)
+            made = await by.create(replace(skill, name=format.slug(name) or skill.name).triggered_by(*requests), reason)
+        else:
+            row = await library.usable(by.tx, by.by.owner, name, places_of(ctx.runtime, ctx.turn, ctx.session))
+            old = await library.whole(by.tx, row)
+            if action == "add_script":
+                new = _with_script(old, file_path, content, parameters or [])
+            else:
+                body = f"{old.body}\n\n{content or new_string}".rstrip()
+                body = patching.replace(old.body, old_string, new_string or content, False) if old_string else body
+                new = replace(old, body=body, description=description or old.description).triggered_by(*requests)
+            made = await by.revise(row, new, reason, quote)
+        return "The skill says that already." if not made else WAITS if made["held"] else "Saved, on trial."
+
+    return await learn_once(ctx, change)
+
+
+def _headed(description: str, body: str) -> str:
+    if not description.strip():
+        raise ToolError("Give a `description` that says when to use the skill.")
+    return format.render(Skill("", description, body))
+
+
+def _with_script(skill: Skill, path: str, content: str, parameters: list[str]) -> Skill:
+    if not all(re.fullmatch(r"[\w-]{1,50}", each) for each in parameters) or len(path) > 150:
+        raise ToolError("A script has a short path, and parameters that are single words.")
+    path = format.checked_path(f"scripts/{path.removeprefix('scripts/')}")
+    added = replace(skill, files=skill.files | {path: content.encode()})
+    return added.noting(f"parameters.{path}", " ".join(parameters))
+
+
+def _may_run(turn: Turn) -> bool:
+    """A script is a command, so a turn that may run none may run no script."""
+    barred = "terminal" in {*turn.profile.without, *turn.settings.tools.disabled}
+    named = turn.profile.tools is None or bool({"terminal", "skill_run"} & {*turn.profile.tools})
+    return turn.profile.recall and named and not barred
+
+
+@tool("skills", "resume", sandbox=True, timeout=None, available=_may_run)
+async def skill_run(
+    ctx: ToolContext,
+    name: str,
+    script: Annotated[str, "Its path in the skill."],
+    arguments: Annotated[list[Any] | dict[str, Any] | None, "In order, or by the names of its parameters."] = None,
+) -> Result:
+    """Run one of a skill's scripts in the sandbox, with the skill's other files beside it."""
+    row = await _use(ctx, name, "ran")
+    version = await library.version_of(ctx.runtime.db, row, await ctx.remember("version", row["version"]))
+    skill, path = await library.whole(ctx.runtime.db, version, row["name"]), _file_of(row | version, script)
+    given = _in_order(arguments or [], skill.parameters(path))
+    source = decode(skill.files[path])
+    first = source.partition("\n")[0]
+    runner = first[2:].split() if first.startswith("#!") else [_RUNNERS.get(path.rpartition(".")[2], "sh")]
+    # The lines of a shell script need the approval that they would need if typed.
+    lines = source if runner and runner[-1].endswith("sh") else ""
+    await approve_command(ctx, f"{shlex.join([f'{skill.name}/{path}', *given])}\n{lines}".strip())
+    files = await ctx.files()
+    folder = f"{files.runner.place.state}/skills/{skill.name}-{version['digest'][:12]}"
+    if await files.read(f"{folder}.complete") is None:
+        for each, content in skill.files.items():
+            # Contents are kept by their hash, so a new version uploads only the files that changed.
+            kept = f"{files.runner.place.state}/skills/by-hash/{hashlib.sha256(content).hexdigest()}"
+            if (await files.sh(_COPY, kept, f"{folder}/{each}")).code:
+                await files.write(kept, content)
+                if (failed := await files.sh(_COPY, kept, f"{folder}/{each}")).code:
+                    raise ToolError(f"Cannot place {each} in the sandbox: {failed.stderr.decode(errors='replace')}")
+        await files.sh('chmod -R u+x "$1"', folder)
+        await files.write(f"{folder}.complete", b"")
+    await files.write(f"{folder}/{path}", source.encode())  # what was approved, with Unix line ends
+    command = f"SKILL_DIR={shlex.quote(folder)} {shlex.join([*runner, f'{folder}/{path}', *given])}"
+    return (await shell.run(ctx, command, ctx.turn.settings.agent.command_timeout)).result()
+
+
+def _in_order(given: list[Any] | dict[str, Any], parameters: list[str]) -> list[str]:
+    if isinstance(given, dict):
+        if {*given} != {*parameters}:
+            raise ToolError(f"The script takes {', '.join(parameters) or 'a list of arguments'}.")
+        given = [given[each] for each in parameters]
+    if len(given) < len(parameters):
+        raise ToolError(f"The script takes {', '.join(parameters)}.")
+    return [str(each) for each in given]
