@@ -9,7 +9,7 @@ from functools import cache
 from daytona import AsyncDaytona, DaytonaConfig, v2
 
 from perdure.backends.cloud import INPUT_PIECE_BYTES, STATE, decoded, refusal, text_only, too_slow
-from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+from perdure.backends.sandbox import Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
 
 _CHANGE_SECONDS = 300
 
@@ -44,7 +44,7 @@ class DaytonaSandbox(Sandbox):
     def _labels(self) -> dict[str, str]:
         return {"perdure-sandbox": self.spec.name}
 
-    async def start(self) -> Place:
+    async def start(self) -> SandboxHandle:
         with _errors():
             box = self._box = await self._find() or await self._create()
             if box.state in ("stopping", "pausing"):
@@ -65,7 +65,7 @@ class DaytonaSandbox(Sandbox):
             except TimeoutError:
                 raise too_slow(timeout) from None
             except v2.NotFoundError as error:
-                raise SandboxAwayError("The Daytona sandbox is gone.") from error
+                raise SandboxUnavailableError("The Daytona sandbox is gone.") from error
 
     async def keep_awake(self) -> None:
         with _errors():

@@ -16,7 +16,7 @@ from docker.utils.socket import SocketError, frames_iter
 
 from perdure.backends.local import in_thread
 from perdure.backends.mounts import WORKSPACE, Container, host_mounts, make_directory
-from perdure.backends.sandbox import Completed, Place, SandboxAwayError, SandboxError
+from perdure.backends.sandbox import Completed, SandboxError, SandboxHandle, SandboxUnavailableError
 
 # As the first process it also reaps those that commands leave behind.
 _IDLE = "trap exit TERM; while :; do sleep 86400 & wait; done"
@@ -34,11 +34,11 @@ def _errors() -> Iterator[None]:
         yield
     except APIError as error:
         # The container went, or is going, between two requests.
-        kind = SandboxAwayError if error.status_code in (404, 409) else SandboxError
+        kind = SandboxUnavailableError if error.status_code in (404, 409) else SandboxError
         raise kind(f"Docker refused: {error.explanation}") from error
     except (DockerException, OSError, SocketError) as error:
         hint = "Add your user to the docker group." if "Permission denied" in str(error) else "Is it running?"
-        raise SandboxAwayError(f"Cannot reach Docker. {hint}") from error
+        raise SandboxUnavailableError(f"Cannot reach Docker. {hint}") from error
 
 
 class DockerSandbox(Container):
@@ -46,8 +46,8 @@ class DockerSandbox(Container):
         f"Files in {WORKSPACE} are kept unless it was removed on purpose. Processes, exports and other files are gone."
     )
 
-    async def start(self) -> Place:
-        return Place(await in_thread(self._start), WORKSPACE, _STATE)
+    async def start(self) -> SandboxHandle:
+        return SandboxHandle(await in_thread(self._start), WORKSPACE, _STATE)
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         return await in_thread(self._run, argv, stdin, timeout)
@@ -127,7 +127,7 @@ class DockerSandbox(Container):
             with suppress(NotFound):
                 return dict(client.api.inspect_container(self._name))
             time.sleep(0.1)
-        raise SandboxAwayError("Docker is still creating the container.")
+        raise SandboxUnavailableError("Docker is still creating the container.")
 
     def _run(self, argv: list[str], stdin: bytes, timeout: float, user: str = "") -> Completed:
         # The input is counted, since not every connection to Docker can be closed one way.
@@ -140,7 +140,7 @@ class DockerSandbox(Container):
             while (found := api.exec_inspect(started))["Running"]:
                 time.sleep(0.01)
             if found["ExitCode"] in (None, 126, 137) and not api.inspect_container(self._name)["State"]["Running"]:
-                raise SandboxAwayError("The container stopped.")
+                raise SandboxUnavailableError("The container stopped.")
             return Completed(found["ExitCode"], *output)
 
 

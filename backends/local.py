@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+from perdure.backends.sandbox import Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
 from perdure.core.ids import token
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ async def run_on_host(argv: list[str], stdin: bytes = b"", timeout: float = 60) 
         except FileNotFoundError as error:
             raise SandboxError(f"{argv[0]} is not installed on this machine.") from error
         except BlockingIOError as error:
-            raise SandboxAwayError("This machine cannot start another process just now.") from error
+            raise SandboxUnavailableError("This machine cannot start another process just now.") from error
         return Completed(done.returncode, done.stdout, done.stderr)
 
     return await in_thread(run)
@@ -66,12 +66,12 @@ class LocalSandbox(Sandbox):
     def _state(self) -> Path:
         return self.spec.home.folder("sandboxes") / self.spec.name
 
-    async def start(self) -> Place:
+    async def start(self) -> SandboxHandle:
         # A workspace that is gone is no error here: its commands must still be followed and stopped.
         workspace = Path(self.spec.directory)
         if workspace.is_relative_to(self.spec.home.path) and not os.path.lexists(workspace):
             workspace.mkdir(parents=True, exist_ok=True)
-        return Place(instance_of(self._state), self.spec.directory, str(self._state))
+        return SandboxHandle(instance_of(self._state), self.spec.directory, str(self._state))
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         return await run_on_host(argv, stdin, timeout)

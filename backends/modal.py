@@ -10,7 +10,7 @@ import modal
 from modal import exception as failures
 
 from perdure.backends.cloud import INPUT_PIECE_BYTES, STATE, too_slow
-from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError
+from perdure.backends.sandbox import Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
 
 _LIFETIME_SECONDS = 24 * 3600  # the most that Modal allows; its default is 300
 _SNAPSHOT_SECONDS = 540
@@ -34,7 +34,7 @@ def _errors() -> Iterator[None]:
     try:
         yield
     except _PASSING as error:
-        raise SandboxAwayError(f"Modal is not answering as it should: {error}") from error
+        raise SandboxUnavailableError(f"Modal is not answering as it should: {error}") from error
     except failures.Error as error:
         raise SandboxError(f"Modal refused: {error}") from error
 
@@ -42,7 +42,7 @@ def _errors() -> Iterator[None]:
 class ModalSandbox(Sandbox):
     _box: modal.Sandbox
 
-    async def start(self) -> Place:
+    async def start(self) -> SandboxHandle:
         with _errors():
             self._box = await self._find() or await self._create()
         place = await self.settle(self.spec.settings.workspace, STATE)
@@ -66,7 +66,7 @@ class ModalSandbox(Sandbox):
                 stdout, stderr, _ = await asyncio.gather(process.stdout.read.aio(), process.stderr.read.aio(), send())
                 code = await process.wait.aio()
             except failures.NotFoundError as error:
-                raise SandboxAwayError("The Modal sandbox stopped.") from error
+                raise SandboxUnavailableError("The Modal sandbox stopped.") from error
         if code < 0:
             raise too_slow(timeout)
         return Completed(code, stdout, stderr)
@@ -145,5 +145,5 @@ class ModalSandbox(Sandbox):
             )
             return _HANDLES.setdefault(self._name, created)
         if not (found := await self._find()):
-            raise SandboxAwayError("The Modal sandbox is still starting.")
+            raise SandboxUnavailableError("The Modal sandbox is still starting.")
         return found

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from importlib.resources import files
 
-from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError, SandboxError
+from perdure.backends.sandbox import Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
 
 
 def _script(*names: str) -> str:
@@ -38,7 +38,7 @@ class Progress:
 @dataclass(frozen=True)
 class Runner:
     sandbox: Sandbox
-    place: Place
+    place: SandboxHandle
     shell: str  # whose directory and exports commands inherit
 
     @property
@@ -89,7 +89,7 @@ class Runner:
         found = re.search(rb"^([a-z_]+) (-|\d+) (-|\d+)\n", done.stdout, re.M)
         if not found:
             complaint = done.stderr.decode(errors="replace").strip()[-500:]
-            error = SandboxError if complaint else SandboxAwayError
+            error = SandboxError if complaint else SandboxUnavailableError
             raise error(f"The command runner failed in the sandbox: {complaint or f'exit code {done.code}'}")
         code, output = None if found[2] == b"-" else int(found[2]), done.stdout[found.end() :]
         return Progress(found[1].decode(), code, len(output) if found[3] == b"-" else int(found[3]), output)

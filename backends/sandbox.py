@@ -32,7 +32,7 @@ class SandboxError(PerdureError):
     code = "sandbox"
 
 
-class SandboxAwayError(SandboxError):
+class SandboxUnavailableError(SandboxError):
     """The sandbox cannot be reached just now. What runs in it may well go on, so the call is tried again."""
 
     code = "sandbox_away"
@@ -56,7 +56,7 @@ class SandboxSpec:
 
 
 @dataclass(frozen=True)
-class Place:
+class SandboxHandle:
     """A started sandbox."""
 
     instance: str  # changes whenever files under `state` may have been lost
@@ -88,7 +88,7 @@ class Sandbox(ABC):
         self._name = f"perdure-{spec.name}"  # as its provider knows it
 
     @abstractmethod
-    async def start(self) -> Place:
+    async def start(self) -> SandboxHandle:
         """Create the sandbox, wake it, or find it running. Called before every tool call, so keep that case cheap."""
 
     @abstractmethod
@@ -116,9 +116,9 @@ class Sandbox(ABC):
     async def destroy(self) -> None:
         """Remove the sandbox and all that Perdure made for it."""
 
-    async def settle(self, workspace: str, state: str) -> Place:
+    async def settle(self, workspace: str, state: str) -> SandboxHandle:
         """Make the two folders, which may begin with ~, and read the mark that lasts as long as they do."""
         done = await self.run(["sh", "-c", _SETTLE, "sh", workspace, state, token(12)])
         if done.code or not (found := re.fullmatch(r"(\w+)\n(.+)\n(.+)\n", done.stdout.decode(errors="replace"))):
             raise SandboxError(f"Cannot set up the workspace {workspace}: {done.complaint}")
-        return Place(found[1], found[2], found[3])
+        return SandboxHandle(found[1], found[2], found[3])

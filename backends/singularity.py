@@ -10,7 +10,7 @@ from pathlib import Path
 
 from perdure.backends.local import in_thread, instance_of, run_on_host
 from perdure.backends.mounts import WORKSPACE, Container, host_mounts
-from perdure.backends.sandbox import Completed, Place, SandboxAwayError, SandboxError
+from perdure.backends.sandbox import Completed, SandboxError, SandboxHandle, SandboxUnavailableError
 from perdure.core.ids import token
 
 _STATE = "/.perdure"
@@ -24,7 +24,7 @@ class SingularitySandbox(Container):
     def _folder(self) -> Path:
         return self.spec.home.folder("sandboxes") / self.spec.name
 
-    async def start(self) -> Place:
+    async def start(self) -> SandboxHandle:
         if not self._folder.is_dir() and await self._running():
             await self.hibernate()  # its folders were deleted under it
         instance = instance_of(self._folder)
@@ -33,7 +33,7 @@ class SingularitySandbox(Container):
                 await in_thread(fcntl.flock, lock, fcntl.LOCK_EX)
                 if not await self._running():
                     await self._launch()
-        return Place(instance, WORKSPACE, _STATE)
+        return SandboxHandle(instance, WORKSPACE, _STATE)
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         # Without --no-eval the arguments would pass through a shell once more.
@@ -49,7 +49,7 @@ class SingularitySandbox(Container):
             timeout=timeout,
         )
         if done.code and b"FATAL" in done.stderr and not await self._running():
-            raise SandboxAwayError("The container stopped.")
+            raise SandboxUnavailableError("The container stopped.")
         return done
 
     async def hibernate(self) -> None:

@@ -12,7 +12,14 @@ from functools import cached_property
 import paramiko
 
 from perdure.backends.local import in_thread
-from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError, SandboxError, SandboxSpec
+from perdure.backends.sandbox import (
+    Completed,
+    Sandbox,
+    SandboxError,
+    SandboxHandle,
+    SandboxSpec,
+    SandboxUnavailableError,
+)
 from perdure.backends.ssh_route import CONNECT_SECONDS, Hop, connect, route
 
 logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it logs a traceback for each failure that it also raises
@@ -58,7 +65,7 @@ class SshSandbox(Sandbox):
     def _state(self) -> str:
         return f".local/state/perdure/{self.spec.name}"
 
-    async def start(self) -> Place:
+    async def start(self) -> SandboxHandle:
         return await self.settle(self.spec.settings.workspace, self._state)
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
@@ -95,7 +102,7 @@ class SshSandbox(Sandbox):
             except (paramiko.SSHException, OSError, EOFError) as error:
                 if not isinstance(error, paramiko.ChannelException):
                     transport.close()
-                raise SandboxAwayError(f"The SSH connection to {self._hops[-1].label} broke.") from error
+                raise SandboxUnavailableError(f"The SSH connection to {self._hops[-1].label} broke.") from error
 
 
 def _exchange(channel: paramiko.Channel, stdin: bytes, timeout: float) -> Completed | None:

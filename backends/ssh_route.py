@@ -18,7 +18,7 @@ from typing import Any
 import paramiko
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
-from perdure.backends.sandbox import SandboxAwayError, SandboxError, SandboxSpec
+from perdure.backends.sandbox import SandboxError, SandboxSpec, SandboxUnavailableError
 from perdure.core.home import Home
 from perdure.core.text import read_text
 
@@ -201,7 +201,9 @@ def _log_in(client: paramiko.SSHClient, hop: Hop, through: paramiko.Transport | 
                 f"{hop.label} accepted no key for {hop.user}. Check user and key_file in [backends.{spec.backend}]. "
                 "A key with a passphrase needs ssh-agent or PERDURE_SSH_PASSPHRASE."
             ) from error
-        raise SandboxAwayError(f"Cannot reach {hop.label} over SSH: {error or 'the connection closed'}.") from error
+        raise SandboxUnavailableError(
+            f"Cannot reach {hop.label} over SSH: {error or 'the connection closed'}."
+        ) from error
 
 
 def _link(hop: Hop, through: paramiko.Transport | None) -> Any:

@@ -14,7 +14,7 @@ import httpx2
 from vercel import sandbox as sdk
 
 from perdure.backends.cloud import STATE, decoded, refusal, text_only, too_slow
-from perdure.backends.sandbox import Completed, Place, Sandbox, SandboxAwayError
+from perdure.backends.sandbox import Completed, Sandbox, SandboxHandle, SandboxUnavailableError
 
 os.environ["VERCEL_SANDBOX_TELEMETRY_DISABLED"] = "1"
 _KEYS = ("VERCEL_TOKEN", "VERCEL_TEAM_ID", "VERCEL_PROJECT_ID")
@@ -47,7 +47,7 @@ class VercelSandbox(Sandbox):
     def _vercel(self) -> sdk.SandboxClient:
         return _client(sdk.SandboxCredentials(*map(self.spec.key, _KEYS)), self.spec.secrets.get("PERDURE_VERCEL_URL"))
 
-    async def start(self) -> Place:
+    async def start(self) -> SandboxHandle:
         settings = self.spec.settings
         with _errors():
             box, _ = await self._vercel.get_or_create_sandbox(
@@ -75,7 +75,7 @@ class VercelSandbox(Sandbox):
                 raise too_slow(timeout) from None
             except sdk.SandboxApiError as error:
                 if error.status_code == 404:
-                    raise SandboxAwayError("The Vercel sandbox is gone.") from error
+                    raise SandboxUnavailableError("The Vercel sandbox is gone.") from error
                 raise
         return decoded(done.returncode, done.stdout or "", done.stderr or "")
 

@@ -49,7 +49,7 @@ def up(home: Home) -> None:
     with programs.locked(home.run / "start.lock"):
         if home.is_supervised():
             return _wait_until_ready(home, None)
-        if _trouble(home) is None and not living(home.service("worker")):
+        if _readiness_error(home) is None and not living(home.service("worker")):
             return None  # a `perdure worker` serves this home
         command = [sys.executable, "-P", "-m", "perdure.infra.supervisor", json.dumps(prepare(home))]
         end_remains(home)
@@ -104,7 +104,7 @@ def status(home: Home) -> dict[str, Any]:
     except SettingsError:
         pass  # the stack's state is most needed when something is wrong
     supervisor = living(state.get("supervisor", {}))
-    running = _trouble(home) is None
+    running = _readiness_error(home) is None
     return {
         "home": str(home.path),
         "running": running,
@@ -130,7 +130,7 @@ def _state(home: Home) -> dict[str, Any]:
     return read_json(home.stack_state)
 
 
-def _trouble(home: Home) -> str | None:
+def _readiness_error(home: Home) -> str | None:
     """Why the stack takes no work, or None if it does."""
     connection = HTTPConnection("perdure")
     try:
@@ -148,12 +148,17 @@ def _trouble(home: Home) -> str | None:
 
 def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") -> None:
     began, told = time.monotonic(), False
-    while trouble := _trouble(home):
+    while readiness_error := _readiness_error(home):
         require_room(home)
         waited = time.monotonic() - began
         # The worker waits for an external server without end, and only the user can tell a slip from an outage.
-        if waited > _QUIET_SECONDS and not told and trouble.startswith("Temporal") and not home.service("temporal"):
-            print(f"Still waiting. {printable(trouble)}", file=sys.stderr)
+        if (
+            waited > _QUIET_SECONDS
+            and not told
+            and readiness_error.startswith("Temporal")
+            and not home.service("temporal")
+        ):
+            print(f"Still waiting. {printable(readiness_error)}", file=sys.stderr)
             told = True
         if supervisor and supervisor.poll() is not None and not home.is_supervised():
             raise PerdureError(f"The stack did not start: {log_tail(home, 'supervisor', 3)}")
@@ -166,5 +171,5 @@ def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") 
                         f"{name} keeps failing. The end of `perdure logs {name}`:\n{log_tail(home, name, 8)}"
                     )
         if waited > _START_SECONDS:
-            raise UnavailableError(f"The stack was not ready after {_START_SECONDS} s. {trouble}")
+            raise UnavailableError(f"The stack was not ready after {_START_SECONDS} s. {readiness_error}")
         time.sleep(0.05)

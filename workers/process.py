@@ -116,7 +116,7 @@ async def work(home: Home, drain: float) -> None:
         raise SettingsError("A worker needs PERDURE_TEMPORAL_ADDRESS. For the embedded stack, run `perdure up`.")
     registry.built_in()
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(runtime.news.run()), group.create_task(_serve_control(runtime))]
+        tasks = [group.create_task(runtime.notifications.run()), group.create_task(_serve_control(runtime))]
         station = await connect(runtime, temporal, f"perdure-{await schema.installation_id(runtime.db)}")
         workers = _workers(station, drain)
         tasks += [group.create_task(each.repeat(station)) for each in instances("perdure.workers", Chore)]
@@ -127,7 +127,7 @@ async def work(home: Home, drain: float) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, ending.set)
         gc.freeze()  # the imports' objects would otherwise be walked by every full collection
-        runtime.trouble = ""
+        runtime.readiness_error = ""
         log.info("Working on %s as host %s", station.queue, runtime.host)
         await ending.wait()
         await asyncio.gather(*(worker.shutdown() for worker in workers))

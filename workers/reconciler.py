@@ -17,14 +17,14 @@ def conversation(session_id: str, kind: str) -> Child:
 
 
 @chore(every=3600, topic=turns.WAKE_TOPIC)
-async def relay_wakes(station: Station, news: list[Any]) -> None:
+async def relay_wakes(station: Station, notifications: list[Any]) -> None:
     async def wake(item: dict[str, str]) -> None:
         if "session" in item:
             await station.start(conversation(item["session"], item["kind"]), wake=True)
         else:
             await _wake_turn(station, item["turn"])
 
-    await asyncio.gather(*(wake(item) for item in news if item))
+    await asyncio.gather(*(wake(item) for item in notifications if item))
 
 
 @chore(every=2)

@@ -43,7 +43,7 @@ async def summarise_sessions(station: Station, _: list[Any]) -> None:
             await _ask_its_model(runtime, session, rows)
 
 
-async def _ask_its_model(runtime: Runtime, session: sessions.Session, rows: list[Row]) -> None:
+async def _ask_its_model(runtime: Runtime, session: sessions.SessionRecord, rows: list[Row]) -> None:
     """The session's own model has seen it all already. No other is shown it, unless the user has named one."""
     turn = await runtime.turn(ids.turn_id(session.id, session.turn_count))
     try:

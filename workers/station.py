@@ -67,16 +67,16 @@ class Chore:
     topic: str
 
     async def repeat(self, station: Station) -> None:
-        with station.runtime.news.subscribe(self.topic) as subscription:
-            news: list[Any] = [None]
+        with station.runtime.notifications.subscribe(self.topic) as subscription:
+            notifications: list[Any] = [None]
             while True:
                 try:
-                    await self.function(station, news)
+                    await self.function(station, notifications)
                 except Exception as error:
                     expected = isinstance(error, RPCError | UnavailableError)
                     log.warning("%s will be tried again: %s", self.function.__name__, error, exc_info=not expected)
                     await asyncio.sleep(1)
-                news = await subscription.take(self.every)
+                notifications = await subscription.take(self.every)
 
 
 def chore(every: float, topic: str = "") -> Callable[[Callable[[Station, list[Any]], Awaitable[None]]], Chore]:
@@ -111,7 +111,7 @@ async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> S
         except ValueError as error:
             raise SettingsError(f"Cannot use Temporal at {address}: {error}. Check [temporal].") from error
         except (RuntimeError, RPCError) as error:
-            runtime.trouble = f"Temporal at {address} is not answering: {str(error)[:300]}"
+            runtime.readiness_error = f"Temporal at {address} is not answering: {str(error)[:300]}"
             await asyncio.sleep(0.2)
         else:
             runtime.eager = address == runtime.home.service("temporal").get("address")  # the embedded one is set so

@@ -36,7 +36,7 @@ _LONGEST_HISTORY = 1000
 _SESSION, _KIND = SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE), SearchAttributeKey.for_keyword(KIND_ATTRIBUTE)
 
 
-class HostAwayError(Exception):
+class HostUnavailableError(Exception):
     """No worker on the host took the activity."""
 
 
@@ -55,7 +55,7 @@ async def quick(activity: Activity[Request, Result], request: Request, summary: 
 
 
 async def long(activity: Activity[Request, Result], request: Request, summary: str, host: str = "") -> Result:
-    """Run work of any length, on any worker or on one of `host`. Raises HostAwayError if that host takes none."""
+    """Run work of any length, on any worker or on one of `host`. Raises if that host takes none."""
     try:
         result = await workflow.execute_activity(
             activity.name,
@@ -72,7 +72,7 @@ async def long(activity: Activity[Request, Result], request: Request, summary: s
         )
     except ActivityError as error:
         if isinstance(error.cause, TemporalTimeoutError) and error.cause.type == TimeoutType.SCHEDULE_TO_START:
-            raise HostAwayError(host) from error
+            raise HostUnavailableError(host) from error
         raise
     return cast(Result, result)
 

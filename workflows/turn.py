@@ -12,7 +12,7 @@ from itertools import groupby
 from temporalio import workflow
 
 from perdure.core import requests as r
-from perdure.workflows.calling import HostAwayError, history_is_long, long, quick, run_child, start_child
+from perdure.workflows.calling import HostUnavailableError, history_is_long, long, quick, run_child, start_child
 
 
 @workflow.defn(name=r.TURN)
@@ -29,7 +29,7 @@ class Turn:
     async def run(self, turn: str) -> r.TurnEnd:
         state = await quick(r.BEGIN_TURN, turn, "Begin")
         if state.stopping or await self._work_unless_stopped(state):
-            with suppress(HostAwayError):  # the host kills them when it is back
+            with suppress(HostUnavailableError):  # the host kills them when it is back
                 await long(r.HALT_COMMANDS, turn, "Stop running commands", state.host)
         end = await quick(r.FINISH_TURN, turn, "Finish")
         for child in end.afterwards:
@@ -126,7 +126,7 @@ class Turn:
                 if outcome.next == "slow":
                     request = r.CallRequest(state.ref, call.id, away=away)
                     outcome = await long(activity, request, call.summary, state.host if call.in_sandbox else "")
-            except HostAwayError:
+            except HostUnavailableError:
                 told = told or await quick(r.REPORT_HOST_AWAY, state.ref, f"Say that {state.host} is away")
                 await workflow.sleep(5, summary=f"Wait for {state.host}")
                 continue

@@ -5,7 +5,7 @@ from contextlib import suppress
 from temporalio import workflow
 
 from perdure.core import watching
-from perdure.workflows.calling import HostAwayError, history_is_long, long, quick
+from perdure.workflows.calling import HostUnavailableError, history_is_long, long, quick
 
 _LONGEST_PAUSE = 15
 
@@ -18,7 +18,7 @@ class Watch:
         pause = 0.5
         while not history_is_long():
             await workflow.sleep(pause, summary="Wait for the command")
-            with suppress(HostAwayError):
+            with suppress(HostUnavailableError):
                 if await long(watching.CHECK_COMMAND, command, "Look at the command", host):
                     return
             pause = min(pause * 1.2, _LONGEST_PAUSE)

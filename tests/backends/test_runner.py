@@ -10,7 +10,7 @@ import pytest
 from perdure.backends.local import run_on_host
 from perdure.backends.local_runner import LocalRunner
 from perdure.backends.runner import A_MOMENT, CHUNK_BYTES, Runner
-from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError
+from perdure.backends.sandbox import Sandbox, SandboxHandle, SandboxUnavailableError
 from tests.support.programs import program
 from tests.support.stack import until
 
@@ -37,7 +37,7 @@ class Bare(Sandbox):
 def runner(request, tmp_path):
     if not shutil.which("setsid"):
         pytest.skip("needs util-linux's setsid")
-    place = Place("one", str(tmp_path), str(tmp_path / "state"))
+    place = SandboxHandle("one", str(tmp_path), str(tmp_path / "state"))
     if request.param == "local":
         (tmp_path / "state/commands").mkdir(parents=True)
         return LocalRunner(Bare(os.defpath), place, "shell")
@@ -84,7 +84,7 @@ async def test_a_command_cut_short_on_its_way_does_not_run_and_can_be_sent_again
     runner = Runner(runner.sandbox, runner.place, runner.shell)  # a local launch has no way on which to be cut
     whole, command = runner.sandbox.run, "echo 'x' >> starts"
     for missing in (2, 10, 23, 24, 25, 30, 40):
-        with monkeypatch.context() as patch, pytest.raises(SandboxAwayError):
+        with monkeypatch.context() as patch, pytest.raises(SandboxUnavailableError):
             patch.setattr(runner.sandbox, "run", lambda argv, stdin, cut=missing: whole(argv, stdin[:-cut]))
             await runner.start("a", command, {})
     assert await finish(runner, "a", command) == (0, b"")

@@ -3,7 +3,7 @@
 import pytest
 
 from perdure.learning import gate
-from perdure.learning.trace import Said, Step, Trace
+from perdure.learning.trace import Step, Trace, UserMessage
 
 # What the user said, a fact that it contradicts, and a fact that it bears out.
 CASES = [
@@ -64,7 +64,7 @@ CASES = [
 
 
 def session(*messages, steps=()):
-    return Trace("t", tuple(Said(n, "s", "t", text) for n, text in enumerate(messages)), steps)
+    return Trace("t", tuple(UserMessage(n, "s", "t", text) for n, text in enumerate(messages)), steps)
 
 
 @pytest.mark.parametrize(("said", "false", "true"), CASES)

@@ -11,7 +11,7 @@ from perdure.core.secrets import redact
 from perdure.core.settings.learning import LearningSettings
 from perdure.learning import curation, gate, wording
 from perdure.learning.skills import examples, format, sources
-from perdure.learning.trace import Said, Step, Trace
+from perdure.learning.trace import Step, Trace, UserMessage
 
 SKILL = "---\nname: trips\ndescription: Trip helper. Use when: booking a café\n---\nBefore, déjà vu\n---\nAfter\n"
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
@@ -25,7 +25,7 @@ steps = st.builds(
     phrases,
 )
 traces = st.builds(
-    lambda said, taken: Trace("t", tuple(Said(n, "s", "t", text) for n, text in enumerate(said)), tuple(taken)),
+    lambda said, taken: Trace("t", tuple(UserMessage(n, "s", "t", text) for n, text in enumerate(said)), tuple(taken)),
     st.lists(phrases, max_size=3),
     st.lists(steps, max_size=4),
 )
@@ -116,7 +116,10 @@ def test_no_secret_passes(text, secret):
     ],
 )
 def test_what_counts_as_a_correction(text, corrects):
-    assert bool(Trace("2", (Said(1, "s", "1", "Add bolts"), Said(2, "s", "2", text))).correction()) == corrects
+    assert (
+        bool(Trace("2", (UserMessage(1, "s", "1", "Add bolts"), UserMessage(2, "s", "2", text))).correction())
+        == corrects
+    )
 
 
 @given(st.lists(st.tuples(phrases, phrases), min_size=1, max_size=8))
@@ -159,8 +162,8 @@ fact_rows = st.fixed_dictionaries(
 def test_the_curators_invariants(skills, facts, days, cap):
     skills = [row | {"id": n, "name": f"s{n}", "judged": 12, "files": {}, "front": {}} for n, row in enumerate(skills)]
     facts = [row | {"id": n, "state": "active"} for n, row in enumerate(facts)]
-    shelf = curation.Shelf(skills, facts, [(NOW - timedelta(n)).date() for n in range(days)], {"s1", "s4"})
-    moves = curation.plan(shelf, LearningSettings(curator_changes=cap))
+    snapshot = curation.LibrarySnapshot(skills, facts, [(NOW - timedelta(n)).date() for n in range(days)], {"s1", "s4"})
+    moves = curation.plan(snapshot, LearningSettings(curator_changes=cap))
     touched = [row for move in moves for row in (move.row, move.into) if row]
     assert len(moves) <= cap and len({id(row) for row in touched}) == len(touched)
     assert all(row["origin"] == "agent" and not row.get("pinned") for row in touched)

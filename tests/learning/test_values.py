@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from perdure.learning.form import Lesson
 from perdure.learning.skills import examples
-from perdure.learning.trace import Said
+from perdure.learning.trace import UserMessage
 
 STOCK = "Request: Add 5 bolts to the stock.\nCommand: tally put --item bolts --qty 5"
 
@@ -43,5 +43,5 @@ def test_no_request_changes_the_shape_of_a_command(one, other):
 
 
 def test_a_bare_rejection_is_no_rule():
-    said = Said(2, "s", "t", "No, that is not how we count stock here. Quantities always go by the dozen.")
-    assert Lesson(Said(1, "s", "t", "Add bolts"), (), (said,)).rules == ["Quantities always go by the dozen."]
+    said = UserMessage(2, "s", "t", "No, that is not how we count stock here. Quantities always go by the dozen.")
+    assert Lesson(UserMessage(1, "s", "t", "Add bolts"), (), (said,)).rules == ["Quantities always go by the dozen."]

@@ -13,8 +13,8 @@ import trustme
 from perdure.llm.errors import (
     ContextOverflowError,
     KeyRefusedError,
-    ModelAwayError,
     ModelError,
+    ModelUnavailableError,
     RateLimitError,
     StalledError,
     UnreachableError,
@@ -122,7 +122,7 @@ async def test_a_reply_that_is_cut_says_why(caller, hosted, api, ending, cut):
 async def test_a_stream_that_breaks_is_worth_retrying_and_is_billed(caller, hosted, api, ending):
     hosted.in_order(Answer("Half of", [("look", {})], ending=ending))
     attempt = Attempt()
-    with pytest.raises(ModelAwayError):
+    with pytest.raises(ModelUnavailableError):
         await caller.models.ask(caller.choice(**hosted.table(api)), HELLO, attempt)
     assert attempt.in_flight and len(hosted.asked) == 1
 
@@ -150,7 +150,7 @@ async def test_keep_alive_traffic_does_not_hold_off_the_timeout(caller, hosted, 
         (Refusal("bad key", 401), KeyRefusedError, "_API_KEY to a valid key"),
         (Refusal("slow down", 429, retry_after="7"), RateLimitError, "slow down"),
         (Refusal("The model `x` does not exist", 404), ModelError, "perdure model"),
-        (Refusal("overloaded", 503), ModelAwayError, "overloaded"),
+        (Refusal("overloaded", 503), ModelUnavailableError, "overloaded"),
         (
             Refusal("The input token count (9000) exceeds the maximum number of tokens allowed (8192)."),
             ContextOverflowError,
@@ -210,7 +210,7 @@ async def test_an_unknown_authority_fails_at_once_and_can_be_named(caller, api):
     try:
         with pytest.raises(ModelError, match=r"certificate .* model\.ca_file") as caught:
             await caller.models.ask(caller.choice(**secure.table(api)), HELLO)
-        assert not isinstance(caught.value, ModelAwayError)
+        assert not isinstance(caught.value, ModelUnavailableError)
         assert (await caller.models.ask(caller.choice(**secure.table(api, ca_file="own.pem")), HELLO)).text == "ok"
     finally:
         secure.close()

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from perdure.llm.errors import (
     ContextOverflowError,
-    ModelAwayError,
     ModelError,
+    ModelUnavailableError,
     OutOfCreditError,
     RateLimitError,
     RefusedError,
@@ -88,7 +88,7 @@ def test_a_server_that_ignores_stream_is_understood():
             ContextOverflowError,
         ),
         (500, "Conversation roles must alternate user/assistant/user/assistant/...", RefusedError),
-        (529, "overloaded", ModelAwayError),
+        (529, "overloaded", ModelUnavailableError),
     ],
 )
 def test_errors_are_sorted_by_what_to_do(status, message, kind):

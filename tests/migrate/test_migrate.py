@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from perdure.core.secrets import read_variables
 from perdure.migrate import files, hermes, openclaw
-from perdure.migrate.import_plan import Belongings
+from perdure.migrate.import_plan import ImportPlan
 from tests.support.terminal import Terminal
 
 SKILL = "---\nname: {}\ndescription: Waters the ferns.\n---\nUse rain water.\n"
@@ -184,6 +184,6 @@ def test_an_unreadable_file_is_listed_with_its_cause(tmp_path, reader, name, tex
 
 @given(entry=st.lists(st.sampled_from(["a", " ", "\n", "word " * 300, "字" * 1500]), max_size=8).map("".join))
 def test_a_long_memory_is_split_and_loses_nothing(tmp_path, entry):
-    files.add_facts(found := Belongings("x", tmp_path), tmp_path, [entry], "fact")
+    files.add_facts(found := ImportPlan("x", tmp_path), tmp_path, [entry], "fact")
     assert "".join("".join(fact["text"] for fact in found.facts).split()) == "".join(entry.split())
     assert all(0 < len(fact["text"]) <= 2000 for fact in found.facts)

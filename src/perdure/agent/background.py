@@ -12,8 +12,8 @@ from perdure.schemas.submission import Submission
 from perdure.store import commands, sessions, turns
 from perdure.store import sandboxes as records
 from perdure.store.database import Row
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools import shell
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result
@@ -47,7 +47,7 @@ async def check_command(runtime: Runtime, command_id: str) -> bool:
     return await _tell(runtime, turn, session, row)
 
 
-async def _look(runtime: Runtime, turn: Turn, session: Session, row: Row) -> Progress:
+async def _look(runtime: Runtime, turn: TurnRecord, session: SessionRecord, row: Row) -> Progress:
     """With the end of the output, once the command is over."""
     runner = await sandboxes.open_runner(runtime, turn, session, [])
     claim = commands.claim_of(row)
@@ -62,7 +62,7 @@ async def _look(runtime: Runtime, turn: Turn, session: Session, row: Row) -> Pro
     return await runner.poll(claim, max(0, progress.size - 2 * _TAIL_BYTES)) if progress.over else progress
 
 
-async def _tell(runtime: Runtime, turn: Turn, session: Session, row: Row) -> bool:
+async def _tell(runtime: Runtime, turn: TurnRecord, session: SessionRecord, row: Row) -> bool:
     """Waits for the session to fall quiet, since a running turn may yet read the end by itself."""
     if await turns.unfinished(runtime.db, session.id):
         return False
@@ -92,7 +92,7 @@ class SandboxNews(TurnHooks):
             await records.mark_told(ctx.runtime.db, sandboxes.name_of(ctx.turn, ctx.session), ctx.session.id)
         return ""
 
-    async def open_work(self, runtime: Runtime, session: Session) -> str:
+    async def open_work(self, runtime: Runtime, session: SessionRecord) -> str:
         rows = [row for row in await commands.in_background(runtime.db, session.id) if not row["told"]]
         return "\n".join(
             f"Background command {row['id']}, {row['state']}: {one_line(row['command'], 200)}" for row in rows

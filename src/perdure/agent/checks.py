@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 
 from perdure.activities.adapter import adapter
-from perdure.backends.sandbox import SandboxAwayError, SandboxError
+from perdure.backends.sandbox import SandboxError, SandboxUnavailableError
 from perdure.core import ids
 from perdure.core import requests as r
 from perdure.core.text import clip
@@ -35,7 +35,7 @@ async def run_script(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
         try:
             ended = await _run(runtime, request, turn, script)
         except SandboxError as error:
-            if isinstance(error, SandboxAwayError) and request.away < _MOST_AWAY:
+            if isinstance(error, SandboxUnavailableError) and request.away < _MOST_AWAY:
                 return r.CallOutcome("away")
             ended = shell.Finished("lost", None, str(error))
     said = runtime.secrets.redact(clip(ended.result().text, 4000))
@@ -47,7 +47,7 @@ async def run_script(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
     return r.CallOutcome("done")
 
 
-async def _run(runtime: Runtime, request: r.CallRequest, turn: turns.Turn, script: str) -> shell.Finished:
+async def _run(runtime: Runtime, request: r.CallRequest, turn: turns.TurnRecord, script: str) -> shell.Finished:
     """Run once, like any command, but in a shell of its own, which the model's `cd` and exports cannot reach."""
     name = f"{turn.id}.{request.call}"
     session = await sessions.get(runtime.db, turn.session_id)

@@ -15,8 +15,8 @@ from perdure.llm.transcript import Refusals, Stored, Transcript, image_bytes, re
 from perdure.llm.types import Message, Request, Tool, ToolResult, UserMessage
 from perdure.runtime.process import Runtime
 from perdure.store import messages, sessions
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 
 _CACHED_SESSIONS = 64
 
@@ -43,7 +43,7 @@ class View:
             last_id=rows[-1]["id"] if rows else self.last_id,
         )
 
-    def tokens(self, session: Session) -> int:
+    def tokens(self, session: SessionRecord) -> int:
         """The estimate runs high, and the provider's last count runs one step behind."""
         return max(tokens.likely(self.estimate), session.context_tokens)
 
@@ -55,7 +55,9 @@ class Views:
         self._runtime = runtime
         self._cache: LRUCache[tuple[object, ...], View] = LRUCache(_CACHED_SESSIONS)
 
-    async def of(self, turn: Turn, session: Session, model: ModelChoice, refusals: Refusals | None = None) -> View:
+    async def of(
+        self, turn: TurnRecord, session: SessionRecord, model: ModelChoice, refusals: Refusals | None = None
+    ) -> View:
         """With `refusals`, as it would be if the model had refused that much."""
         speaker = (model.label, model.protocol, model.base_url, model.return_reasoning)
         refusals = refusals or _refusals_in(session, model)
@@ -68,7 +70,9 @@ class Views:
             self._cache[key] = view
         return replace(view, origin=replace(view.origin, model=model))
 
-    async def _opening(self, turn: Turn, session: Session, model: ModelChoice, refusals: Refusals | None) -> View:
+    async def _opening(
+        self, turn: TurnRecord, session: SessionRecord, model: ModelChoice, refusals: Refusals | None
+    ) -> View:
         source = session
         borrowed: list[Stored] = []
         if turn.profile.extends and not session.digest:
@@ -87,19 +91,19 @@ class Views:
         return replace(view, last_id=0)  # it counts only the session's own rows
 
 
-def _refusals_in(session: Session, model: ModelChoice) -> Refusals | None:
+def _refusals_in(session: SessionRecord, model: ModelChoice) -> Refusals | None:
     stored = session.refusals.get(model.label)
     return Refusals(**stored) if stored else None
 
 
-async def extended(runtime: Runtime, turn_id: str) -> tuple[Session, list[Stored]]:
+async def extended(runtime: Runtime, turn_id: str) -> tuple[SessionRecord, list[Stored]]:
     """The session of a turn that another extends, and its messages up to that turn's end."""
     session = await sessions.get(runtime.db, (await runtime.turn(turn_id)).session_id)
     through = await messages.last_id(runtime.db, turn_id)
     return session, [*await messages.visible(runtime.db, session.id, session.compacted_through, through)]
 
 
-def window_of(session: Session, model: ModelChoice) -> int:
+def window_of(session: SessionRecord, model: ModelChoice) -> int:
     return min(model.context_window, session.learned_window.get(model.label, model.context_window))
 
 

@@ -9,7 +9,7 @@ from perdure.runtime.process import Runtime
 from perdure.schemas.submission import Submission
 from perdure.store import fanouts, sessions, turns
 from perdure.store.database import Row, Transaction
-from perdure.store.sessions import Session
+from perdure.store.sessions import SessionRecord
 from perdure.tools.builtin import delegation
 
 # Members that one run of the workflow starts beyond its window, which bounds its history.
@@ -55,7 +55,7 @@ async def _report(runtime: Runtime, tx: Transaction, fanout: Row) -> None:
 
 
 class OpenSubAgents(TurnHooks):
-    async def open_work(self, runtime: Runtime, session: Session) -> str:
+    async def open_work(self, runtime: Runtime, session: SessionRecord) -> str:
         running = [
             row
             for row in await fanouts.listed(runtime.db, session.owner, "agent", session.id)

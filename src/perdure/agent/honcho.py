@@ -5,11 +5,11 @@ from perdure.core.requests import Child
 from perdure.runtime.process import Runtime
 from perdure.store import honcho
 from perdure.store.database import Row, Transaction
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 
 class Honcho(TurnHooks):
-    async def on_finish(self, runtime: Runtime, tx: Transaction, turn: Turn, outcome: Row) -> list[Child]:
+    async def on_finish(self, runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: Row) -> list[Child]:
         spoken = turn.kind == "chat" and turn.source != "background" and outcome["status"] == "completed"
         if turn.settings.learning.honcho and spoken and turn.profile.learn and turn.profile.recall:
             await honcho.queue(tx, turn.owner, turn.id)

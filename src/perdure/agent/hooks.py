@@ -11,8 +11,8 @@ from perdure.core.requests import Child
 from perdure.llm.transcript import Stored
 from perdure.runtime.process import Runtime
 from perdure.store.database import Row, Transaction
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result
 
@@ -23,11 +23,11 @@ T = TypeVar("T")
 class TurnHooks:
     """All but `on_finish` may run twice after a crash."""
 
-    async def prompt_section(self, runtime: Runtime, turn: Turn, session: Session) -> str:
+    async def prompt_section(self, runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> str:
         """A part of the system prompt, which is then frozen for the session."""
         return ""
 
-    async def note_for_message(self, runtime: Runtime, turn: Turn, session: Session) -> str:
+    async def note_for_message(self, runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> str:
         """Context that travels with the user's message."""
         return ""
 
@@ -35,14 +35,16 @@ class TurnHooks:
         """Context that travels with a tool's result."""
         return ""
 
-    async def before_compaction(self, runtime: Runtime, turn: Turn, session: Session, rows: Sequence[Stored]) -> None:
+    async def before_compaction(
+        self, runtime: Runtime, turn: TurnRecord, session: SessionRecord, rows: Sequence[Stored]
+    ) -> None:
         """The last look at messages that are about to leave the context."""
 
-    async def open_work(self, runtime: Runtime, session: Session) -> str:
+    async def open_work(self, runtime: Runtime, session: SessionRecord) -> str:
         """Unfinished work, read from rows, to restate after compaction."""
         return ""
 
-    async def on_finish(self, runtime: Runtime, tx: Transaction, turn: Turn, outcome: Row) -> list[Child]:
+    async def on_finish(self, runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: Row) -> list[Child]:
         """Runs in the transaction that ends the turn, so keep it short. Returns workflows to start and abandon."""
         return []
 

@@ -104,7 +104,7 @@ async def _close_open_work(tx: Transaction, turn_id: str) -> None:
 
 
 async def _on_finish(
-    each: hooks.TurnHooks, runtime: Runtime, tx: Transaction, turn: turns.Turn, row: Row
+    each: hooks.TurnHooks, runtime: Runtime, tx: Transaction, turn: turns.TurnRecord, row: Row
 ) -> list[r.Child]:
     if type(each).on_finish is hooks.TurnHooks.on_finish:
         return []

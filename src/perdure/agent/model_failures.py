@@ -6,11 +6,11 @@ from perdure.core import requests as r
 from perdure.core.errors import PerdureError
 from perdure.core.settings.model import ModelChoice
 from perdure.llm.advice import window_advice
-from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelAwayError, ModelError
+from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError, ModelUnavailableError
 from perdure.runtime.process import Runtime
 from perdure.store import events, sessions, turns
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 
 _MOST_OVERFLOWS = 4
 _MOST_EMPTY_REPLIES = 3
@@ -19,7 +19,7 @@ _LONGEST_RETRY_AFTER = 3600
 
 
 async def after_overflow(
-    runtime: Runtime, ref: r.TurnRef, session: Session, model: ModelChoice, error: ContextOverflowError
+    runtime: Runtime, ref: r.TurnRef, session: SessionRecord, model: ModelChoice, error: ContextOverflowError
 ) -> r.ModelOutcome:
     async with turns.hold(runtime.db, ref) as (tx, row):
         await turns.change(tx, ref.turn, overflows=row["overflows"] + 1)
@@ -32,14 +32,14 @@ async def after_overflow(
 
 
 async def after_failure(
-    runtime: Runtime, request: r.ModelRequest, turn: Turn, error: ModelError, took: float
+    runtime: Runtime, request: r.ModelRequest, turn: TurnRecord, error: ModelError, took: float
 ) -> r.ModelOutcome:
     """`took` is how long the failed call lasted, which counts towards the outage."""
     settings = turn.settings.model
     has_fallback = request.model < len(settings.fallbacks)
     if isinstance(error, EmptyReplyError) and await _may_ask_again(runtime, request):
         return r.ModelOutcome("retry", delay=0.2)
-    if isinstance(error, ModelAwayError) and request.waited < settings.outage_seconds:
+    if isinstance(error, ModelUnavailableError) and request.waited < settings.outage_seconds:
         back_off = min(_LONGEST_BACK_OFF, 0.5 * 2 ** min(request.failures, 10)) * random.uniform(1, 1.25)
         delay = max(back_off, error.retry_after)
         if delay <= (settings.outage_seconds if has_fallback else _LONGEST_RETRY_AFTER) or not error.retry_after:
@@ -53,7 +53,7 @@ async def after_failure(
 
 
 def _why_given_up(error: ModelError, request: r.ModelRequest) -> str:
-    if not isinstance(error, ModelAwayError):
+    if not isinstance(error, ModelUnavailableError):
         return ""
     if error.retry_after > _LONGEST_RETRY_AFTER:
         return f"The server asks for a wait of {error.retry_after / 3600:.1f} hours. Send the message again after that."

@@ -21,11 +21,11 @@ from perdure.runtime.meter import AtCap, Call
 from perdure.runtime.process import Runtime
 from perdure.store import messages, sessions, turns, usage
 from perdure.store.database import Row
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 
 log = logging.getLogger(__name__)
-Work = Callable[[Runtime, r.ModelRequest, Turn], Awaitable[r.ModelOutcome]]
+Work = Callable[[Runtime, r.ModelRequest, TurnRecord], Awaitable[r.ModelOutcome]]
 # Images cost few tokens, so they could fill the worker's memory long before they fill the context.
 _MOST_IMAGE_BYTES = 100_000_000
 
@@ -58,12 +58,12 @@ async def _outcome_of(work: Work, runtime: Runtime, request: r.ModelRequest) -> 
         return await model_failures.fail(runtime, request.ref, problem)
 
 
-async def _summary(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.ModelOutcome:
+async def _summary(runtime: Runtime, request: r.ModelRequest, turn: TurnRecord) -> r.ModelOutcome:
     await summaries.compact_for_turn(runtime, request, turn, await _model_of(runtime, turn, request.model))
     return r.ModelOutcome("ask")
 
 
-async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.ModelOutcome:
+async def _step(runtime: Runtime, request: r.ModelRequest, turn: TurnRecord) -> r.ModelOutcome:
     row = turns.current(request.ref, await turns.before_step(runtime.db, turn.id))
     if stored := await replies.stored_outcome(runtime.db, turn, row, row["calling"]):
         return stored
@@ -90,7 +90,9 @@ async def _step(runtime: Runtime, request: r.ModelRequest, turn: Turn) -> r.Mode
     return await replies.store(runtime, request.ref, turn, view.origin, row["steps"] + 1, reply)
 
 
-async def _send(runtime: Runtime, ref: r.TurnRef, turn: Turn, session: Session, overflows: int, view: View) -> Reply:
+async def _send(
+    runtime: Runtime, ref: r.TurnRef, turn: TurnRecord, session: SessionRecord, overflows: int, view: View
+) -> Reply:
     model = view.origin.model
     request = context_window.squeezed(view, overflows)
     size = tokens.likely(view.estimate if request is view.request else tokens.in_request(request))
@@ -106,14 +108,14 @@ async def _send(runtime: Runtime, ref: r.TurnRef, turn: Turn, session: Session, 
     return await runtime.meter.for_turn(ref, turn, Call(model, request, turn.kind, max(size, seen), seen, on_piece))
 
 
-async def _model_of(runtime: Runtime, turn: Turn, index: int) -> ModelChoice:
+async def _model_of(runtime: Runtime, turn: TurnRecord, index: int) -> ModelChoice:
     """The turn's own model, which was looked up when the turn began, or one of its fallbacks."""
     if index == 0:
         return turn.settings.model
     return await runtime.models.describe(turn.settings.model.fallbacks[index - 1])
 
 
-async def _check_limits(runtime: Runtime, turn: Turn, row: Row) -> None:
+async def _check_limits(runtime: Runtime, turn: TurnRecord, row: Row) -> None:
     steps = turn.profile.max_steps or turn.settings.agent.max_steps
     if row["steps"] >= steps:
         raise PerdureError(f"Stopped at the budget of {steps:,} steps. Send another message to go on.")
@@ -122,7 +124,7 @@ async def _check_limits(runtime: Runtime, turn: Turn, row: Row) -> None:
         raise PerdureError(f"The sub-agents have used their shared budget of {shared:,} tokens.")
 
 
-async def _take_steering(runtime: Runtime, ref: r.TurnRef, turn: Turn, step: int) -> None:
+async def _take_steering(runtime: Runtime, ref: r.TurnRef, turn: TurnRecord, step: int) -> None:
     for waiting in await turns.steering(runtime.db, turn.session_id):
         async with turns.hold(runtime.db, ref) as (tx, _):
             if await turns.merge(tx, waiting["id"], into=turn.id):
@@ -134,7 +136,7 @@ def _slots(_: Runtime) -> dict[int, asyncio.Semaphore]:
     return {}
 
 
-def _slot(runtime: Runtime, turn: Turn) -> AbstractAsyncContextManager[None]:
+def _slot(runtime: Runtime, turn: TurnRecord) -> AbstractAsyncContextManager[None]:
     """Sub-agents of every depth share the model calls that one worker makes at a time. Chat does not queue."""
     limit = turn.settings.delegation.max_concurrent
     return runtime.shared(_slots).setdefault(limit, asyncio.Semaphore(limit)) if turn.depth else nullcontext()

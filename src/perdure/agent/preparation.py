@@ -20,8 +20,8 @@ from perdure.llm.prompt import context_note, system_prompt
 from perdure.runtime.process import Runtime
 from perdure.store import events, messages, sessions, turns
 from perdure.store import sandboxes as records
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools import registry
 
 # Prints NAME=value lines, an empty line, and then AGENTS.md from the repository's root and from the workspace.
@@ -91,7 +91,7 @@ async def prepare_turn(runtime: Runtime, request: r.CallRequest) -> r.CallOutcom
     return r.CallOutcome("done")
 
 
-async def _context(runtime: Runtime, turn: Turn, session: Session, notices: list[str]) -> dict[str, Any]:
+async def _context(runtime: Runtime, turn: TurnRecord, session: SessionRecord, notices: list[str]) -> dict[str, Any]:
     """Where the turn runs. A sandbox that cannot be reached does not keep the model from answering."""
     if source := turn.profile.extends or turn.parent_id:
         inherited = await turns.context(runtime.db, source)
@@ -129,7 +129,7 @@ async def _context(runtime: Runtime, turn: Turn, session: Session, notices: list
 
 
 async def _prompt(
-    runtime: Runtime, turn: Turn, session: Session, context: dict[str, Any]
+    runtime: Runtime, turn: TurnRecord, session: SessionRecord, context: dict[str, Any]
 ) -> tuple[str, list[dict[str, Any]], str] | None:
     """A new system prompt, tool list and their key, or None while nothing that the user controls has changed."""
     if turn.profile.extends:

@@ -8,8 +8,8 @@ from perdure.learning.trace import Step, asks_for_help
 from perdure.runtime.process import Runtime
 from perdure.store import events, skills, traces
 from perdure.store.database import Row
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools import registry
 from perdure.tools.builtin.skills import places_of
 from perdure.tools.context import ToolContext
@@ -21,16 +21,16 @@ _DONE = "That worked. If it is all that was asked, call no more tools and answer
 _NUDGE = "If this session has shown a lasting preference or a procedure worth keeping, save it once you have answered."
 
 
-def _reads(turn: Turn, toolset: str) -> bool:
+def _reads(turn: TurnRecord, toolset: str) -> bool:
     return turn.profile.recall and toolset not in {*turn.profile.without, *turn.settings.tools.disabled}
 
 
-def _can_search(turn: Turn) -> bool:
+def _can_search(turn: TurnRecord) -> bool:
     return not turn.settings.model.is_small and registry.permitted(registry.built_in()["memory"], turn)
 
 
 class Recall(TurnHooks):
-    async def prompt_section(self, runtime: Runtime, turn: Turn, session: Session) -> str:
+    async def prompt_section(self, runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> str:
         profile = await _profile(runtime, turn, session)
         if profile.left_out and turn.kind == "chat":
             await events.notice(runtime.db, turn.id, briefing.overflow_notice(profile))
@@ -40,7 +40,7 @@ class Recall(TurnHooks):
             parts.append(briefing.index(rows, turn.settings.model.context_window))
         return "\n\n".join(filter(None, parts))
 
-    async def note_for_message(self, runtime: Runtime, turn: Turn, session: Session) -> str:
+    async def note_for_message(self, runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> str:
         if not turn.profile.recall:
             return ""
         text = (await learner.subject_of(runtime.db, turn)).text
@@ -73,20 +73,20 @@ async def _completes_an_example(ctx: ToolContext) -> bool:
     return bool(own) and all(len(each.steps) == 1 for each in own) and not asks_for_help(step)
 
 
-async def _profile(runtime: Runtime, turn: Turn, session: Session) -> memory.Selection:
+async def _profile(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> memory.Selection:
     if not _reads(turn, "memory"):
         return memory.Selection([], [])
     room = briefing.room_for("profile", turn.settings.model)
     return await memory.profile(runtime.db, turn.owner, session.directory, room)
 
 
-async def _followed(runtime: Runtime, turn: Turn, session: Session) -> list[str]:
+async def _followed(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> list[str]:
     places = places_of(runtime, turn, session)
     await in_place.follow(runtime.db, turn.owner, places)
     return places
 
 
-async def _facts(runtime: Runtime, turn: Turn, session: Session, text: str) -> str:
+async def _facts(runtime: Runtime, turn: TurnRecord, session: SessionRecord, text: str) -> str:
     rows = await memory.recall(runtime.db, turn.owner, text, session.directory) if _reads(turn, "memory") else []
     if not rows:
         return ""
@@ -99,7 +99,7 @@ async def _facts(runtime: Runtime, turn: Turn, session: Session, text: str) -> s
     return briefing.recalled(found, model.is_small, _can_search(turn))
 
 
-async def _skills(runtime: Runtime, turn: Turn, session: Session, text: str) -> list[str]:
+async def _skills(runtime: Runtime, turn: TurnRecord, session: SessionRecord, text: str) -> list[str]:
     if not _reads(turn, "skills"):
         return []
     places, notes = await _followed(runtime, turn, session), []
@@ -116,7 +116,7 @@ async def _skills(runtime: Runtime, turn: Turn, session: Session, text: str) -> 
     return [await _present(runtime, turn, session, row, "recalled") for row in rows]
 
 
-async def _present(runtime: Runtime, turn: Turn, session: Session, row: Row, how: str) -> str:
+async def _present(runtime: Runtime, turn: TurnRecord, session: SessionRecord, row: Row, how: str) -> str:
     model = turn.settings.model
     room = (
         model.context_window // 2

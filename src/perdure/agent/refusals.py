@@ -13,8 +13,8 @@ from perdure.llm.transcript import Refusals
 from perdure.llm.types import AssistantMessage, Reply, ToolResult, UserMessage
 from perdure.runtime.process import Runtime
 from perdure.store import events, sessions
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ _REMEDIES = (
 
 
 async def ask_around(
-    runtime: Runtime, turn: Turn, session: Session, view: View, ask: Callable[[View], Awaitable[Reply]]
+    runtime: Runtime, turn: TurnRecord, session: SessionRecord, view: View, ask: Callable[[View], Awaitable[Reply]]
 ) -> Reply:
     """The reply to the view, or to the least changed one that the server takes. The session keeps to that change."""
     try:

@@ -22,8 +22,8 @@ from perdure.runtime.process import Runtime
 from perdure.store import calls, events, messages, sessions, turns
 from perdure.store.calls import ToolCall
 from perdure.store.database import Query, Row, Transaction
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools import invoke, registry
 from perdure.tools.context import ToolContext
 
@@ -36,7 +36,7 @@ _WRITTEN_CALL = (
 _STORE_TRIES = 40
 
 
-async def stored_outcome(db: Query, turn: Turn, row: Row, calling: bool = True) -> r.ModelOutcome | None:
+async def stored_outcome(db: Query, turn: TurnRecord, row: Row, calling: bool = True) -> r.ModelOutcome | None:
     """What the rows call for, or None if that is a new model call. `calling` is False if no call is open."""
     if row["reply"] is not None or row["error"]:
         return r.ModelOutcome("end", row["steps"])
@@ -46,7 +46,7 @@ async def stored_outcome(db: Query, turn: Turn, row: Row, calling: bool = True) 
 
 
 async def store(
-    runtime: Runtime, ref: r.TurnRef, turn: Turn, origin: Origin, step: int, reply: Reply
+    runtime: Runtime, ref: r.TurnRef, turn: TurnRecord, origin: Origin, step: int, reply: Reply
 ) -> r.ModelOutcome:
     """The reply has been paid for, so it is held through a restart of Postgres and not asked for again."""
     for _ in range(_STORE_TRIES):
@@ -58,7 +58,7 @@ async def store(
 
 
 async def _store(
-    runtime: Runtime, ref: r.TurnRef, turn: Turn, origin: Origin, step: int, reply: Reply
+    runtime: Runtime, ref: r.TurnRef, turn: TurnRecord, origin: Origin, step: int, reply: Reply
 ) -> r.ModelOutcome:
     async with turns.hold(runtime.db, ref) as (tx, row):
         if row["steps"] >= step:  # another worker's reply came first
@@ -106,7 +106,9 @@ def _marked(reply: Reply) -> str:
     return f"{reply.text}\n\n[The reply was cut off {why_cut(reply)}.]" if reply.cut else reply.text
 
 
-async def _ending(tx: Transaction, turn: Turn, session: Session, row: Row, step: int, reply: Reply) -> dict[str, Any]:
+async def _ending(
+    tx: Transaction, turn: TurnRecord, session: SessionRecord, row: Row, step: int, reply: Reply
+) -> dict[str, Any]:
     """The columns that end the turn, or none if the model must mend its answer."""
     if reply.cut:
         await events.notice(tx, turn.id, f"The reply was cut off {why_cut(reply)}.")
@@ -129,7 +131,7 @@ async def _ending(tx: Transaction, turn: Turn, session: Session, row: Row, step:
     return {"error": problem}
 
 
-async def _send_back(tx: Transaction, turn: Turn, row: Row, step: int, fault: str, most: int, note: str) -> bool:
+async def _send_back(tx: Transaction, turn: TurnRecord, row: Row, step: int, fault: str, most: int, note: str) -> bool:
     """Tell the model what to mend, unless this is the last of `most` replies with that fault."""
     tries = row["repetition"].get(fault, 0) + 1
     if tries >= most:
@@ -139,7 +141,7 @@ async def _send_back(tx: Transaction, turn: Turn, row: Row, step: int, fault: st
     return True
 
 
-def _wire_ids(turn: Turn, step: int, given: list[str]) -> list[str]:
+def _wire_ids(turn: TurnRecord, step: int, given: list[str]) -> list[str]:
     """The provider's ids, with one made up for each that is missing, malformed or used twice in the reply."""
     chosen: list[str] = []
     for position, wire_id in enumerate(given):

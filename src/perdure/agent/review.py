@@ -7,25 +7,25 @@ from perdure.agent.hooks import TurnHooks
 from perdure.core.requests import CONVERSATION, Child
 from perdure.learning import form, learner, review, trace
 from perdure.learning.skills import outcomes
-from perdure.learning.trace import Said, Trace
+from perdure.learning.trace import Trace, UserMessage
 from perdure.llm.transcript import Stored
 from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import with_model
 from perdure.schemas.submission import Submission
 from perdure.store import sessions, skills, turns
 from perdure.store.database import Row, Transaction
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 
 
-def _is_reviewed(turn: Turn) -> bool:
+def _is_reviewed(turn: TurnRecord) -> bool:
     allowed = turn.profile.learn and turn.profile.recall and turn.settings.learning.review != "off"
     barred = {"memory", "skills"} <= {*turn.profile.without, *turn.settings.tools.disabled}
     return allowed and not barred and turn.kind in ("chat", "job")
 
 
 class Review(TurnHooks):
-    async def on_finish(self, runtime: Runtime, tx: Transaction, turn: Turn, outcome: Row) -> list[Child]:
+    async def on_finish(self, runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: Row) -> list[Child]:
         if outcome["status"] == "cancelled" or not turn.profile.recall:
             if turn.kind == "review" and outcome["status"] != "cancelled":
                 await _apply_form(runtime, tx, turn, outcome)
@@ -45,7 +45,9 @@ class Review(TurnHooks):
         child = await _queue(runtime, tx, turn, found, said, why, review.key(turn.id))
         return [Child(CONVERSATION, child, f"review after {why}", child, "review")] if child else []
 
-    async def before_compaction(self, runtime: Runtime, turn: Turn, session: Session, rows: Sequence[Stored]) -> None:
+    async def before_compaction(
+        self, runtime: Runtime, turn: TurnRecord, session: SessionRecord, rows: Sequence[Stored]
+    ) -> None:
         if not _is_reviewed(turn):
             return
         found, leaving = await trace.read(runtime.db, turn), {row["id"] for row in rows}
@@ -58,9 +60,9 @@ class Review(TurnHooks):
 async def _queue(
     runtime: Runtime,
     tx: Transaction,
-    turn: Turn,
+    turn: TurnRecord,
     found: Trace,
-    said: list[Said],
+    said: list[UserMessage],
     why: str,
     key: str,
     flush: bool = False,
@@ -85,7 +87,7 @@ async def _queue(
     return child.id
 
 
-async def _apply_form(runtime: Runtime, tx: Transaction, turn: Turn, outcome: Row) -> None:
+async def _apply_form(runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: Row) -> None:
     """The example comes from the record, so it is kept even if the model could not fill in the form."""
     asked, by = turn.profile.extra["review"], await learner.open_for(tx, turn, runtime.secrets.redact)
     barred = {*turn.profile.without, *turn.settings.tools.disabled}

@@ -10,15 +10,15 @@ from perdure.core.settings import Settings
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip, one_line
 from perdure.llm import compaction
-from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelAwayError, ModelError
+from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError, ModelUnavailableError
 from perdure.llm.transcript import Stored
 from perdure.llm.types import Reply, Request
 from perdure.runtime.meter import Call
 from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import with_model
 from perdure.store import commands, events, messages, sessions, turns
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools.builtin.planning import render_todo
 
 _PURPOSE = "compaction"
@@ -33,7 +33,9 @@ class _Writer:
     ask: Callable[[Request], Awaitable[Reply]]
 
 
-async def removable(runtime: Runtime, turn: Turn, session: Session, model: ModelChoice, force: bool) -> list[Stored]:
+async def removable(
+    runtime: Runtime, turn: TurnRecord, session: SessionRecord, model: ModelChoice, force: bool
+) -> list[Stored]:
     """The messages that compaction would take out of the context."""
     rows: list[Stored] = [*await messages.visible(runtime.db, session.id, session.compacted_through)]
     if turn.profile.extends and not session.digest:
@@ -46,7 +48,7 @@ async def removable(runtime: Runtime, turn: Turn, session: Session, model: Model
     return borrowed if len(older) < len(borrowed) else older
 
 
-async def compact_for_turn(runtime: Runtime, request: r.ModelRequest, turn: Turn, model: ModelChoice) -> None:
+async def compact_for_turn(runtime: Runtime, request: r.ModelRequest, turn: TurnRecord, model: ModelChoice) -> None:
     """Raises what any model call does. The turn's own model stands in for a cheaper one that stays out of reach."""
     force = (await turns.progress(runtime.db, turn.id))["overflows"] > 0
 
@@ -59,13 +61,13 @@ async def compact_for_turn(runtime: Runtime, request: r.ModelRequest, turn: Turn
             await _compact(runtime, turn, model, writer(cheaper), force, request.ref)
             return
         except (ModelError, SettingsError) as error:
-            if isinstance(error, ModelAwayError) and request.waited < turn.settings.model.outage_seconds:
+            if isinstance(error, ModelUnavailableError) and request.waited < turn.settings.model.outage_seconds:
                 raise
             await events.notice(runtime.db, turn.id, f"{model.label} writes the summary, after {error}")
     await _compact(runtime, turn, model, writer(model), force, request.ref)
 
 
-async def compact_on_demand(runtime: Runtime, turn: Turn, settings: Settings) -> int:
+async def compact_on_demand(runtime: Runtime, turn: TurnRecord, settings: Settings) -> int:
     """For an idle session, whose last turn is `turn`. Returns how many messages were summarised."""
     chosen = with_model(runtime, settings, settings.agent.summary_model)
     writer = _Writer(
@@ -76,7 +78,7 @@ async def compact_on_demand(runtime: Runtime, turn: Turn, settings: Settings) ->
 
 
 async def _compact(
-    runtime: Runtime, turn: Turn, model: ModelChoice, writer: _Writer, force: bool, ref: r.TurnRef | None
+    runtime: Runtime, turn: TurnRecord, model: ModelChoice, writer: _Writer, force: bool, ref: r.TurnRef | None
 ) -> int:
     """Each pass is stored as it is made, so none is paid for twice."""
     session = await sessions.get(runtime.db, turn.session_id)
@@ -119,7 +121,9 @@ async def _summary(writer: _Writer, earlier: str, rows: list[Stored], window: in
     return clip(reply.text.strip(), room * 3 // 2)
 
 
-async def _digest(runtime: Runtime, turn: Turn, session: Session, summary: str, through: int, window: int) -> str:
+async def _digest(
+    runtime: Runtime, turn: TurnRecord, session: SessionRecord, summary: str, through: int, window: int
+) -> str:
     """The summary, the running turn's request if it leaves with the messages up to `through`, and the open work."""
     parts = [f"A summary of the conversation so far:\n{summary}"]
     opening = await messages.opening(runtime.db, turn.id)

@@ -12,7 +12,7 @@ from temporalio import activity
 from perdure import sandboxes
 from perdure.activities import head_starts
 from perdure.agent import hooks
-from perdure.backends.sandbox import SandboxAwayError
+from perdure.backends.sandbox import SandboxUnavailableError
 from perdure.core import requests as r
 from perdure.core.errors import UnavailableError
 from perdure.core.text import clip
@@ -63,7 +63,7 @@ async def _attempt(ctx: ToolContext, request: r.CallRequest) -> r.CallOutcome:
         result = await _invoke(ctx, request.quick, resumable=bool(tool and tool.effect != "once"))
     except Suspended as suspended:
         return suspended.outcome
-    except SandboxAwayError as error:
+    except SandboxUnavailableError as error:
         cause = runtime.secrets.redact(str(error))
         if request.away < _MOST_AWAY:
             if not request.away:

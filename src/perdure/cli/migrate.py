@@ -11,13 +11,13 @@ from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.migrate import hermes, openclaw
-from perdure.migrate.import_plan import Belongings
-from perdure.migrate.importer import Arrival
+from perdure.migrate.import_plan import ImportPlan
+from perdure.migrate.importer import Importer
 
 app = App(name="migrate")
 
 
-def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable[[Path], Belongings]) -> None:
+def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable[[Path], ImportPlan]) -> None:
     def migrate(
         path: Path | None = None,
         *,
@@ -49,7 +49,7 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
         if home.path.is_relative_to(source):
             raise UsageError(f"Perdure's home is inside {source}, which must stay untouched. Change PERDURE_HOME.")
         if interactive() and not (dry_run or yes):
-            tell(_described(Arrival(found := read(source), home, None, with_keys, overwrite).run()))
+            tell(_described(Importer(found := read(source), home, None, with_keys, overwrite).run()))
             if not _agrees("Bring these over?"):
                 tell("Nothing was changed.")
                 return 1
@@ -57,10 +57,10 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
                 with_keys = _agrees(f"Copy the keys into {home.dotenv} too?")
         found = read(source)
         if dry_run:
-            report = Arrival(found, home, None, with_keys, overwrite).run()
+            report = Importer(found, home, None, with_keys, overwrite).run()
         else:
             with SyncClient() as client:
-                report = Arrival(found, home, client, with_keys, overwrite).run()
+                report = Importer(found, home, client, with_keys, overwrite).run()
         print_json(report) if json else say(_described(report))
         return int(found.unreadable)
 

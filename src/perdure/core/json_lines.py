@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perdure.core.errors import UsageError
-from perdure.core.text import read_blocks, slips_in
+from perdure.core.text import read_blocks, typos_in
 
 MAX_FILE_BYTES = 1_000_000_000
 _MOST_PROBLEMS = 1000
@@ -34,7 +34,7 @@ def read_objects(path: Path, problems: list[str] | None = None) -> Iterator[tupl
             if at == len(text):
                 return
             problem = f"not valid JSON ({getattr(error, 'msg', 'too large or too deep')})"
-            problem += "".join(f": it {slip}" for _, slip in slips_in(text[at : at + 10_000].partition("\n")[0])[:1])
+            problem += "".join(f": it {slip}" for _, slip in typos_in(text[at : at + 10_000].partition("\n")[0])[:1])
         if not problem:
             yield line, {name.strip().lower(): item for name, item in value.items()}
         elif problems is None or len(problems) >= _MOST_PROBLEMS:

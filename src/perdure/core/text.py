@@ -16,7 +16,7 @@ BOM = "\ufeff"
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SLIPS = {
+_TYPOS = {
     "[“”‘’]": "holds typographic quotes; use straight ones",
     "[\u00a0\u202f\u3000]": "holds a no-break or wide space; use an ordinary one",
     "[\uff01-\uff5e]": "holds full-width characters; use plain ones",
@@ -100,15 +100,15 @@ def encoding_of(data: bytes) -> str:
     return encoding
 
 
-def slips_in(text: str) -> list[tuple[int, str]]:
+def typos_in(text: str) -> list[tuple[int, str]]:
     """What looks right on the screen, but comes from a word processor or a chat: each kind's first line, and advice."""
-    found = [(match, advice) for pattern, advice in _SLIPS.items() if (match := re.search(pattern, text))]
+    found = [(match, advice) for pattern, advice in _TYPOS.items() if (match := re.search(pattern, text))]
     return [(text.count("\n", 0, match.start()) + 1, advice) for match, advice in found]
 
 
-def typing_slips(text: str) -> str:
+def typo_advice(text: str) -> str:
     """To follow a syntax error."""
-    return "".join(f" Line {line} {advice}." for line, advice in slips_in(text))
+    return "".join(f" Line {line} {advice}." for line, advice in typos_in(text))
 
 
 def read_text(path: Path, limit: int = 1_000_000) -> str:

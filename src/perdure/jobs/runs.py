@@ -12,7 +12,7 @@ from perdure.runtime.process import Runtime
 from perdure.schemas.submission import Profile, Submission
 from perdure.store import jobs, turns
 from perdure.store.database import Row, Transaction
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 MAX_CAUGHT_UP = 100
 _INSTRUCTIONS = (
@@ -74,7 +74,7 @@ async def start(
     late: bool = False,
     session: str | None = None,
     manual_key: str = "",
-) -> Turn:
+) -> TurnRecord:
     """Queue one run. One that cannot be set up becomes a failed turn, so that it is reported like any failure."""
     when = schedule_of(job).shown(due)
     timing = f"was due at {when} and is running late" if late else f"is due now, at {when}"

@@ -30,7 +30,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class LibrarySnapshot:
     skills: Sequence[Row]
     facts: Sequence[Row] = ()
     days: Sequence[date] = ()  # on which Perdure was used
@@ -48,20 +48,20 @@ class Shelf:
         return sum(day > since.date() for day in self.days)
 
 
-def plan(shelf: Shelf, settings: LearningSettings) -> list[Move]:
+def plan(snapshot: LibrarySnapshot, settings: LearningSettings) -> list[Move]:
     """At most one move for each skill or fact, and no more in all than the settings allow."""
     moves, touched = [], set[tuple[bool, int]]()
-    for move in (*_skill_merges(shelf), *_skill_care(shelf, settings), *_fact_care(shelf, settings)):
+    for move in (*_skill_merges(snapshot), *_skill_care(snapshot, settings), *_fact_care(snapshot, settings)):
         rows = {("name" in row, row["id"]) for row in (move.row, move.into) if row}
-        if not rows & touched and (move.action, move.subject) not in shelf.refused:
+        if not rows & touched and (move.action, move.subject) not in snapshot.refused:
             touched |= rows
             moves.append(move)
     return moves[: settings.curator_changes]
 
 
-def pairs(shelf: Shelf) -> Iterator[tuple[Row, Row, float]]:
+def pairs(snapshot: LibrarySnapshot) -> Iterator[tuple[Row, Row, float]]:
     """Skills that could be merged, the one to keep first, with how alike they are."""
-    ranked = sorted(shelf.open_skills, key=lambda row: (-row["successes"], row["id"]))
+    ranked = sorted(snapshot.open_skills, key=lambda row: (-row["successes"], row["id"]))
     described = [(row, {*wording.stems(row["description"])}, {*wording.stems(row["body"])}) for row in ranked]
     for (kept, *own), (other, *theirs) in combinations(described, 2):
         alike = sum(len(a & b) / (max(len(a), len(b)) or 1) for a, b in zip(own, theirs, strict=True)) / 2
@@ -75,16 +75,16 @@ def merged_body(kept: str, other: str) -> str:
     return "\n\n".join([kept, *(part for part in (*prose.split("\n\n"), *map(str, theirs)) if part not in kept)])
 
 
-def _skill_merges(shelf: Shelf) -> Iterator[Move]:
-    for kept, other, alike in pairs(shelf):
-        if alike >= DUPLICATE or frozenset((kept["id"], other["id"])) in shelf.confirmed:
+def _skill_merges(snapshot: LibrarySnapshot) -> Iterator[Move]:
+    for kept, other, alike in pairs(snapshot):
+        if alike >= DUPLICATE or frozenset((kept["id"], other["id"])) in snapshot.confirmed:
             yield Move("skill merged", other, f"It does the same as {kept['name']}, which now holds both.", kept)
 
 
-def _skill_care(shelf: Shelf, settings: LearningSettings) -> Iterator[Move]:
-    for row in shelf.open_skills:
-        idle, known = shelf.idle_days(row["touched_at"]), library.text_of(row).triggers
-        missed = (wording.squeeze(each["text"]) for each in shelf.missed if each["skill_id"] == row["id"])
+def _skill_care(snapshot: LibrarySnapshot, settings: LearningSettings) -> Iterator[Move]:
+    for row in snapshot.open_skills:
+        idle, known = snapshot.idle_days(row["touched_at"]), library.text_of(row).triggers
+        missed = (wording.squeeze(each["text"]) for each in snapshot.missed if each["skill_id"] == row["id"])
         phrases = tuple(dict.fromkeys(text for text in missed if text and text not in known))[:3]
         if idle >= settings.archive_days:
             yield Move("skill archived", row, f"Not used on the last {idle} days of use.")
@@ -96,13 +96,13 @@ def _skill_care(shelf: Shelf, settings: LearningSettings) -> Iterator[Move]:
             yield Move("skill pinned", row, f"It succeeded {row['successes']} of {row['judged']} times.")
 
 
-def _fact_care(shelf: Shelf, settings: LearningSettings) -> Iterator[Move]:
+def _fact_care(snapshot: LibrarySnapshot, settings: LearningSettings) -> Iterator[Move]:
     first: dict[tuple[str, ...], Row] = {}
-    own = [row for row in shelf.facts if row["origin"] == "agent" and row["state"] == "active"]
+    own = [row for row in snapshot.facts if row["origin"] == "agent" and row["state"] == "active"]
     for row in sorted(own, key=lambda row: (-row["confidence"], -row["id"])):
         # Order counts: "tabs over spaces" is not "spaces over tabs".
         kept = first.setdefault((row["kind"], row["project"], *wording.stems(row["text"])), row)
-        idle = shelf.idle_days(row["reinforced_at"])
+        idle = snapshot.idle_days(row["reinforced_at"])
         if kept is not row:
             yield Move("fact merged", row, f"It says the same as fact {kept['id']}.", kept)
         elif idle >= settings.fade_days and row["confidence"] < _FADE_BELOW and row["kind"] != "user":

@@ -12,7 +12,7 @@ from perdure.core.settings.learning import LearningSettings
 from perdure.core.text import clip
 from perdure.learning import changes, curation
 from perdure.learning.changes import Author, edit
-from perdure.learning.curation import Move, Shelf
+from perdure.learning.curation import LibrarySnapshot, Move
 from perdure.learning.learner import HOLD_ALL
 from perdure.learning.skills import format, library
 from perdure.llm.errors import ModelError
@@ -26,8 +26,8 @@ _MOST_QUESTIONS = 10
 _SAME = {"type": "object", "properties": {"same": {"type": "boolean"}}, "required": ["same"]}
 
 
-async def shelf_of(db: Query, owner: str) -> Shelf:
-    return Shelf(
+async def snapshot_of(db: Query, owner: str) -> LibrarySnapshot:
+    return LibrarySnapshot(
         await skills.every(db, owner, library.STORED, bodies=True),
         await facts.every(db, owner),
         await curator.days_in_use(db, owner),
@@ -39,8 +39,10 @@ async def shelf_of(db: Query, owner: str) -> Shelf:
 
 async def confirm_duplicates(db: Database, meter: Meter, settings: Settings, owner: str) -> set[frozenset[int]]:
     """Ask a model about the pairs that are alike, but not enough so to merge unasked."""
-    shelf, confirmed = await shelf_of(db, owner), set()
-    doubtful = await asyncio.to_thread(lambda: [each for each in curation.pairs(shelf) if each[2] < curation.DUPLICATE])
+    snapshot, confirmed = await snapshot_of(db, owner), set()
+    doubtful = await asyncio.to_thread(
+        lambda: [each for each in curation.pairs(snapshot) if each[2] < curation.DUPLICATE]
+    )
     for *pair, _ in sorted(doubtful, key=lambda each: -each[2])[:_MOST_QUESTIONS]:
         shown = "\n\n".join(f"{row['name']}: {row['description']}\n{clip(row['body'], 1500)}" for row in pair)
         question = f'{shown}\n\nDo these two skills teach the same task? Answer {{"same": true}} or {{"same": false}}.'
@@ -56,7 +58,7 @@ async def run(tx: Transaction, run_id: str, settings: LearningSettings, confirme
     await log.lock(tx, owner)
     if (row := await curator.get(tx, run_id))["finished_at"]:
         return 0
-    moves = await asyncio.to_thread(curation.plan, replace(await shelf_of(tx, owner), confirmed=confirmed), settings)
+    moves = await asyncio.to_thread(curation.plan, replace(await snapshot_of(tx, owner), confirmed=confirmed), settings)
     by = Author(owner, "curator", run=run_id, held=HOLD_ALL if settings.approve == "all" else "")
     for move in [] if row["dry_run"] else moves:
         await _carry_out(tx, by, move)

@@ -15,7 +15,7 @@ from perdure.learning.learner import Learner
 from perdure.learning.skills import examples, format, library
 from perdure.learning.skills.examples import Example
 from perdure.learning.skills.format import Skill
-from perdure.learning.trace import Said, Step, Trace, asks_for_help
+from perdure.learning.trace import Step, Trace, UserMessage, asks_for_help
 from perdure.store import skills
 from perdure.store.database import Row
 
@@ -47,9 +47,9 @@ _GENERAL = frozenset(
 
 @dataclass(frozen=True)
 class Lesson:
-    request: Said
+    request: UserMessage
     steps: tuple[Step, ...]
-    corrections: tuple[Said, ...] = ()
+    corrections: tuple[UserMessage, ...] = ()
 
     @property
     def example(self) -> Example:
@@ -103,7 +103,7 @@ def lesson_in(trace: Trace) -> Lesson | None:
     return Lesson(request, once, tuple(corrections)) if once and len(request.text) <= _LONGEST_REQUEST else None
 
 
-def lasting(said: list[Said]) -> list[str]:
+def lasting(said: list[UserMessage]) -> list[str]:
     """Sentences that sound as if they hold beyond the task at hand."""
     parts = (wording.squeeze(part) for each in said for part in wording.sentences(each.text))
     plain = [part for part in parts if len(part) <= 200 and not part.endswith(("?", "？"))]

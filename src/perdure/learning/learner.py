@@ -11,7 +11,7 @@ from perdure.learning.skills.format import Skill
 from perdure.store import changes as log
 from perdure.store import forgotten, sessions, skills, traces, turns
 from perdure.store.database import Query, Row, Transaction
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 HOLD_ALL = 'learning.approve is "all".'
 
@@ -88,12 +88,12 @@ class Learner:
         return replace(self.by, held=self.by.held or reason)
 
 
-async def subject_of(db: Query, turn: Turn) -> Turn:
+async def subject_of(db: Query, turn: TurnRecord) -> TurnRecord:
     """The turn whose record is the evidence: for a review, the one that it reviews."""
     return await turns.get(db, turn.profile.extra["review"]["of"]) if turn.kind == "review" else turn
 
 
-async def open_for(tx: Transaction, turn: Turn, redact: Callable[[str], str]) -> Learner:
+async def open_for(tx: Transaction, turn: TurnRecord, redact: Callable[[str], str]) -> Learner:
     subject = await subject_of(tx, turn)
     held = HOLD_ALL if turn.settings.learning.approve == "all" else ""
     if not held and await traces.read_the_web(tx, subject.session_id):

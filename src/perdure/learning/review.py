@@ -2,7 +2,7 @@
 
 from perdure.core.text import clip, one_line
 from perdure.learning import form, wording
-from perdure.learning.trace import Said, Trace
+from perdure.learning.trace import Trace, UserMessage
 from perdure.schemas.submission import Profile
 
 HARD_WORK_STEPS = 8
@@ -39,7 +39,7 @@ def trigger(trace: Trace, number: int, used_skill: bool) -> str:
     return next((reason for reason, holds in reasons.items() if holds), "")
 
 
-def with_tools(trace: Trace, why: str, extends: bool, said: list[Said], room: int) -> tuple[str, Profile]:
+def with_tools(trace: Trace, why: str, extends: bool, said: list[UserMessage], room: int) -> tuple[str, Profile]:
     """A review that `extends` the turn has its transcript already. Any other gets an account of it."""
     text = _INSTRUCTIONS.format(why=why)
     if not extends:
@@ -63,7 +63,7 @@ def with_tools(trace: Trace, why: str, extends: bool, said: list[Said], room: in
     return text, profile
 
 
-def with_form(trace: Trace, why: str, said: list[Said], with_lesson: bool) -> tuple[str, Profile] | None:
+def with_form(trace: Trace, why: str, said: list[UserMessage], with_lesson: bool) -> tuple[str, Profile] | None:
     """None if there is nothing that a form could save."""
     lesson, sentences = form.lesson_in(trace) if with_lesson else None, form.lasting(said)
     if lesson:

@@ -8,7 +8,7 @@ from typing import Any
 from perdure.learning import wording
 from perdure.store import traces, turns
 from perdure.store.database import Query, Row
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 # Their results only repeat what Perdure holds already, so they prove nothing.
 _BOOKKEEPING = frozenset(
@@ -27,7 +27,7 @@ _CORRECTION = re.compile(
 
 
 @dataclass(frozen=True)
-class Said:
+class UserMessage:
     id: int
     session_id: str
     turn_id: str
@@ -87,13 +87,13 @@ class Step:
 @dataclass(frozen=True)
 class Trace:
     turn_id: str
-    said: tuple[Said, ...] = ()
+    said: tuple[UserMessage, ...] = ()
     steps: tuple[Step, ...] = ()
 
     def steps_of(self, turn_id: str) -> list[Step]:
         return [step for step in self.steps if step.turn_id == turn_id]
 
-    def correction(self) -> tuple[Said, list[Said]] | None:
+    def correction(self) -> tuple[UserMessage, list[UserMessage]] | None:
         """If the turn holds a correction: the request that went wrong, and the corrections since."""
         at = max((n for n, said in enumerate(self.said) if said.turn_id == self.turn_id), default=0)
         end = at + 1
@@ -101,7 +101,7 @@ class Trace:
             at -= 1
         return (self.said[at], [*self.said[at + 1 : end]]) if at + 1 < end else None
 
-    def _corrects(self, said: Said, before: Said) -> bool:
+    def _corrects(self, said: UserMessage, before: UserMessage) -> bool:
         if _CORRECTION.search(said.text[:300].replace("’", "'")):
             return True
         # After a failure, handing over the command is a correction in any language.
@@ -127,9 +127,9 @@ def asks_for_help(step: Step) -> bool:
     return bool(re.search(r"^(?:man|which|type)\s|\s(?:--help|-h|help|--version)(?:\s*$|\s+[|2])", step.command))
 
 
-async def read(db: Query, turn: Turn) -> Trace:
+async def read(db: Query, turn: TurnRecord) -> Trace:
     """A sub-agent's messages come from another model, so the user's words are those of the turn that started it."""
     spoken = await turns.get(db, turn.root_id) if turn.parent_id else turn
-    said = [Said(**row) for row in await traces.said(db, spoken.session_id, spoken.number)]
+    said = [UserMessage(**row) for row in await traces.said(db, spoken.session_id, spoken.number)]
     steps = [Step(**row) for row in await traces.steps(db, turn.session_id, turn.number)]
     return Trace(turn.id, tuple(said), tuple(step for step in steps if step.name not in _BOOKKEEPING))

@@ -8,7 +8,7 @@ import httpx2
 from perdure.core.home import Home
 from perdure.core.network import is_loopback
 from perdure.core.settings.model import ModelChoice
-from perdure.llm.errors import ModelAwayError, ModelError, UnreachableError
+from perdure.llm.errors import ModelError, ModelUnavailableError, UnreachableError
 
 CONNECT_SECONDS = 15
 
@@ -92,4 +92,4 @@ def connection_error(base_url: str, error: BaseException) -> ModelError:
     reason = str(transport) or type(transport).__name__
     if isinstance(transport, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         return UnreachableError(f"{base_url} is not answering ({reason}).")
-    return ModelAwayError(f"The connection to {base_url} failed ({reason}).")
+    return ModelUnavailableError(f"The connection to {base_url} failed ({reason}).")

@@ -58,7 +58,7 @@ class RefusedError(ModelError):
         self.status = status
 
 
-class ModelAwayError(ModelError):
+class ModelUnavailableError(ModelError):
     """Asking again later may work."""
 
     code = "model_away"
@@ -68,15 +68,15 @@ class ModelAwayError(ModelError):
         self.retry_after = retry_after
 
 
-class RateLimitError(ModelAwayError):
+class RateLimitError(ModelUnavailableError):
     pass
 
 
-class UnreachableError(ModelAwayError):
+class UnreachableError(ModelUnavailableError):
     """No connection was made, so nothing was billed."""
 
 
-class StalledError(ModelAwayError):
+class StalledError(ModelUnavailableError):
     """The server took the request and then wrote nothing for too long."""
 
 
@@ -108,7 +108,7 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str]) -> Model
     if status == 429:
         return RateLimitError(message, _retry_after(headers, everything))
     if status is None or status in (408, 409, 425) or (status >= 500 and status != 501):
-        return ModelAwayError(message, _retry_after(headers, everything))
+        return ModelUnavailableError(message, _retry_after(headers, everything))
     return RefusedError(message, status)
 
 

@@ -22,8 +22,8 @@ from perdure.llm.advice import advice_for
 from perdure.llm.connections import Connections, Endpoint
 from perdure.llm.errors import (
     KeyRefusedError,
-    ModelAwayError,
     ModelError,
+    ModelUnavailableError,
     OutOfCreditError,
     RateLimitError,
     RefusedError,
@@ -108,7 +108,7 @@ class Models:
             await self._pacing.wait(model, urgent)
             reply = await self._with_any_key(model, endpoints, request, attempt or Attempt())
         except ModelError as error:
-            if isinstance(error, ModelAwayError) and error.retry_after:
+            if isinstance(error, ModelUnavailableError) and error.retry_after:
                 self._pacing.pause(model, error.retry_after)
             said = f"{model.label}: {str(error).rstrip('.')}. {advice_for(model, error)}"
             error.args = (self._secrets.redact(said.strip()),)
@@ -181,7 +181,7 @@ class Models:
         try:
             address, key = await local_model.endpoint(self._home, model.name, model.context_window)
         except TimeoutError as error:
-            raise ModelAwayError("The local model is still loading; see `perdure logs model`.") from error
+            raise ModelUnavailableError("The local model is still loading; see `perdure logs model`.") from error
         except PerdureError as error:
             raise ModelError(str(error)) from error
         http = self._connections.to(model, address)

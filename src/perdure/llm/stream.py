@@ -9,7 +9,7 @@ from typing import Any
 from perdure.core.errors import LimitError
 from perdure.core.text import storable, storable_json
 from perdure.core.usage import Usage
-from perdure.llm.errors import ModelAwayError, ModelError, classify
+from perdure.llm.errors import ModelError, ModelUnavailableError, classify
 from perdure.llm.repair import MAX_CALLS
 from perdure.llm.types import AssistantMessage, Part, PieceKind, Reasoning, Reply, Text, ToolCall
 
@@ -68,10 +68,10 @@ class Assembler:
         elif rest.startswith(b"data:"):
             self._take(rest[5:].strip())
         if not self._finish and not (self._done and all(_is_json(call.arguments or "{}") for call in self._calls)):
-            raise ModelAwayError("The stream closed before the reply was complete.")
+            raise ModelUnavailableError("The stream closed before the reply was complete.")
         text = storable("".join(self._text))
         if not text.strip() and not self._calls and not self._finish:
-            raise ModelAwayError("The provider sent an empty reply.")
+            raise ModelUnavailableError("The provider sent an empty reply.")
         cut = "" if _FINISHED.fullmatch(self._finish) else self._finish
         return Reply(self._message(text), self.usage, cut)
 
@@ -90,7 +90,7 @@ class Assembler:
         try:
             return self._chunk(json.loads(payload.decode(errors="replace"), strict=False))
         except (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError) as error:
-            raise ModelAwayError("The provider sent a chunk that is not a chat completion.") from error
+            raise ModelUnavailableError("The provider sent a chunk that is not a chat completion.") from error
 
     def _chunk(self, chunk: dict[str, Any]) -> list[tuple[PieceKind, str]]:
         choice = (chunk.get("choices") or [{}])[0]
@@ -100,7 +100,7 @@ class Assembler:
             self.usage = _usage(usage)
         self._finish = str(choice.get("finish_reason") or self._finish)
         if self._finish in _PASSING_FAILURES:
-            raise ModelAwayError(f"The provider ended the reply with {self._finish!r}.")
+            raise ModelUnavailableError(f"The provider ended the reply with {self._finish!r}.")
         delta = dict(choice.get("delta") or choice.get("message") or {})
         delta.pop("role", None)
         content = delta.pop("content", None) or delta.pop("refusal", None) or ""

@@ -9,7 +9,7 @@ from perdure.schemas.gateway import Incoming
 from perdure.store import gateway_people
 from perdure.store.database import Query, Row
 
-Place = tuple[str, str]  # a platform and a chat
+ChatAddress = tuple[str, str]  # a platform and a chat
 
 
 def is_guest(person: str) -> bool:
@@ -20,7 +20,7 @@ def is_guest(person: str) -> bool:
 class Roster:
     owner: str
     settings: GatewaySettings
-    accounts: dict[Place, Row]
+    accounts: dict[ChatAddress, Row]
     chats: list[Row]
     claimed: bool  # whether an account has ever been paired or linked as the owner's
 
@@ -30,11 +30,11 @@ class Roster:
         chats = await gateway_people.chats(db, owner)
         return cls(owner, settings, accounts, chats, await gateway_people.is_claimed(db, owner))
 
-    def configured_owners(self) -> list[Place]:
+    def configured_owners(self) -> list[ChatAddress]:
         """The accounts that are the owner's by config.toml."""
         return self.settings.owner_accounts(self.claimed)
 
-    def presumed_owner(self) -> Place | None:
+    def presumed_owner(self) -> ChatAddress | None:
         """The account that is the owner's only because no other is allowed and no owner exists."""
         named = self.settings.owner_accounts(claimed=True)
         return next((each for each in self.configured_owners() if each not in named), None)
@@ -66,7 +66,7 @@ class Roster:
     def people(self) -> list[str]:
         return list({self.owner, *(row["person"] for row in self.chats)})
 
-    def places(self, person: str, session: str | None = None) -> list[Place]:
+    def places(self, person: str, session: str | None = None) -> list[ChatAddress]:
         """A person's chats, the latest first; with `session`, only those that are bound to it."""
         found = [
             (row["platform"], row["chat"])
@@ -80,7 +80,7 @@ class Roster:
             found += [own for own in self.configured_owners() if own[0] in tables and tables[own[0]].addressable]
         return [place for place in dict.fromkeys(found) if place[0] in tables]
 
-    def resolve(self, person: str, target: str) -> Place | None:
+    def resolve(self, person: str, target: str) -> ChatAddress | None:
         """PLATFORM:CHAT, PLATFORM or session:ID as a chat. A guest reaches only their own."""
         platform, _, chat = target.partition(":")
         if platform == "session":

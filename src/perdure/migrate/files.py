@@ -12,8 +12,8 @@ import yaml
 
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.secrets import is_secret, read_variables
-from perdure.core.text import MAX_NESTING, read_text, typing_slips
-from perdure.migrate.import_plan import Belongings, Table
+from perdure.core.text import MAX_NESTING, read_text, typo_advice
+from perdure.migrate.import_plan import ImportPlan, Table
 
 MAX_FILE_BYTES = 20_000_000
 # Their parsers are written in Python, and would take many minutes over a file of the full size.
@@ -34,7 +34,7 @@ def document(path: Path) -> Any:
     """YAML, JSON or JSON5. An error names the line, but quotes nothing, since the line may hold a key."""
     if not (text := text_of(path)).strip():
         return {}
-    hint = typing_slips(text)
+    hint = typo_advice(text)
     if path.suffix == ".yaml" and len(text) > _LONGEST_YAML:
         raise LimitError(f"{path} has more than {_LONGEST_YAML:,} characters.")
     try:
@@ -81,7 +81,7 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value in (None, "") else [value]
 
 
-def variables(found: Belongings) -> dict[str, str]:
+def variables(found: ImportPlan) -> dict[str, str]:
     """The source's .env. Its secrets are noted as keys."""
     with found.reading(path := found.path / ".env"):
         every = {name: value for name, value in read_variables(path).items() if value} if path.is_file() else {}
@@ -90,7 +90,7 @@ def variables(found: Belongings) -> dict[str, str]:
     return {}
 
 
-def add_facts(found: Belongings, path: Path, entries: list[str], kind: str, **more: str) -> None:
+def add_facts(found: ImportPlan, path: Path, entries: list[str], kind: str, **more: str) -> None:
     for entry in entries:
         entry = "\n".join(line.rstrip() for line in entry.replace("\u00a0", " ").split("\n"))
         for piece in re.findall(rf"\S.{{0,{_FACT_CHARACTERS - 1}}}(?=\s|\Z)|\S{{1,{_FACT_CHARACTERS}}}", entry, re.S):
@@ -111,7 +111,7 @@ def markdown_entries(text: str) -> Iterator[str]:
                 yield f"{heading}: {block}" if heading else block
 
 
-def add_skills(found: Belongings, root: Path) -> None:
+def add_skills(found: ImportPlan, root: Path) -> None:
     """Every skill under a folder. Of two with one name, the first found wins."""
     seen = set()
     for folder, folders, names in os.walk(root, followlinks=True):

@@ -16,7 +16,7 @@ from perdure.core.errors import UsageError
 from perdure.core.settings.gateway import PLATFORMS
 from perdure.core.settings.mcp import REFERENCE
 from perdure.migrate.files import add_facts, add_skills, document, listed, table, text_of, variables
-from perdure.migrate.import_plan import Belongings, Table
+from perdure.migrate.import_plan import ImportPlan, Table
 from perdure.migrate.settings import add_mcp_server, add_model, add_platform
 
 HOMES = ("~/.hermes",)
@@ -45,10 +45,10 @@ _LEFT = {
 }
 
 
-def read(path: Path) -> Belongings:
+def read(path: Path) -> ImportPlan:
     if not any((path / name).exists() for name in _MARKS):
         raise UsageError(f"{path} is not a Hermes home: it has no config.yaml, state.db or memories.")
-    found = Belongings("hermes", path)
+    found = ImportPlan("hermes", path)
     environment = variables(found)
     config: Table = {}
     with found.reading(path / "config.yaml"):
@@ -74,7 +74,7 @@ def read(path: Path) -> Belongings:
     return found
 
 
-def _skills(found: Belongings) -> None:
+def _skills(found: ImportPlan) -> None:
     add_skills(found, found.path / "skills")
     with found.reading(file := found.path / "skills/.usage.json"):
         for name, record in table(document(file)).items():
@@ -82,7 +82,7 @@ def _skills(found: Belongings) -> None:
             found.skill_marks[name] = [verb for verb, wanted in marks.items() if wanted]
 
 
-def _settings(found: Belongings, config: Table, environment: dict[str, str]) -> None:
+def _settings(found: ImportPlan, config: Table, environment: dict[str, str]) -> None:
     fallbacks = [*listed(config.get("fallback_providers")), *listed(config.get("fallback_model"))]
     for place, given in enumerate([config.get("model"), *fallbacks]):
         with found.reading("config.yaml: model"):
@@ -98,7 +98,7 @@ def _settings(found: Belongings, config: Table, environment: dict[str, str]) -> 
     found.skip_rest("config.yaml", config, f"{_SETTINGS} _config_version")
 
 
-def _model(found: Belongings, main: bool, given: Table, config: Table, environment: dict[str, str]) -> None:
+def _model(found: ImportPlan, main: bool, given: Table, config: Table, environment: dict[str, str]) -> None:
     provider = str(given.get("provider") or "auto")
     named = [
         each for each in listed(config.get("custom_providers")) if each["name"] == provider.removeprefix("custom:")
@@ -119,7 +119,7 @@ def _model(found: Belongings, main: bool, given: Table, config: Table, environme
     return add_model(found, main, provider, name, url, key, given.get("context_length"))
 
 
-def _platforms(found: Belongings, environment: dict[str, str]) -> None:
+def _platforms(found: ImportPlan, environment: dict[str, str]) -> None:
     used = {"OPENAI_BASE_URL", "HERMES_TIMEZONE"}
     for platform, kind in PLATFORMS.items():
         names, allowlist = _PLATFORM_VARIABLES.get(platform, {}), f"{platform.upper()}_ALLOWED_USERS"
@@ -131,7 +131,7 @@ def _platforms(found: Belongings, environment: dict[str, str]) -> None:
     found.skip_rest(".env", environment, " ".join([*used, *found.keys]))
 
 
-def _job(found: Belongings, job: Table, zone: str) -> None:
+def _job(found: ImportPlan, job: Table, zone: str) -> None:
     name, schedule = job.get("name") or job["id"], job["schedule"]
     if job.get("no_agent"):
         return found.skip(f"job {name}", "It only runs a script, and Perdure's jobs are prompts.")
@@ -162,7 +162,7 @@ def _job(found: Belongings, job: Table, zone: str) -> None:
     return found.skip_rest(f"job {name}", lost | {"further places to deliver to": others or None}, "")
 
 
-def _history(found: Belongings) -> Iterator[Table]:
+def _history(found: ImportPlan) -> Iterator[Table]:
     """From a copy, since SQLite writes beside a database even to read it."""
     with found.reading(source := found.path / "state.db"), tempfile.TemporaryDirectory() as scratch:
         for suffix in ("", "-wal", "-journal"):

@@ -16,7 +16,7 @@ Table = dict[str, Any]
 
 
 @dataclass
-class Belongings:
+class ImportPlan:
     source: str
     path: Path
     persona: str = ""

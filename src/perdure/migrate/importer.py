@@ -18,7 +18,7 @@ from perdure.core.providers import PROVIDERS
 from perdure.core.secrets import read_variables, redact, save_key
 from perdure.core.text import one_line
 from perdure.migrate.files import table, text_of
-from perdure.migrate.import_plan import Belongings, Table
+from perdure.migrate.import_plan import ImportPlan, Table
 from perdure.schemas.history import PastMessage
 
 _KINDS = ("persona", "settings", "keys", "memories", "skills", "jobs", "sessions", "messages")
@@ -27,10 +27,10 @@ _KEPT = "Perdure has another already. Add --overwrite to replace it."
 
 
 @dataclass
-class Arrival:
+class Importer:
     """With no client, nothing is written or started, so what the database holds already is not known."""
 
-    found: Belongings
+    found: ImportPlan
     home: Home
     client: SyncClient | None
     with_keys: bool = False

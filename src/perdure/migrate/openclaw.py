@@ -13,7 +13,7 @@ from perdure.core.secrets import is_secret
 from perdure.core.text import read_blocks
 from perdure.migrate import files
 from perdure.migrate.files import document, listed, table, text_of
-from perdure.migrate.import_plan import Belongings, Table
+from perdure.migrate.import_plan import ImportPlan, Table
 from perdure.migrate.openclaw_config import Config
 from perdure.migrate.settings import add_mcp_server, add_model, add_platform, provider_named
 
@@ -28,11 +28,11 @@ _TOKENS = {
 _MOST_TRANSCRIPT_BYTES = 500_000_000
 
 
-def read(path: Path) -> Belongings:
+def read(path: Path) -> ImportPlan:
     named = [file for name in ("openclaw", "clawdbot", "moltbot") if (file := path / f"{name}.json").exists()]
     if not named and not (path / "workspace").is_dir():
         raise UsageError(f"{path} is not an OpenClaw home: it has no openclaw.json and no workspace.")
-    found = Belongings("openclaw", path)
+    found = ImportPlan("openclaw", path)
     config = Config(found, named[0] if named else path / "openclaw.json", files.variables(found))
     found.keys |= {k: v for k, v in config.variables.items() if is_secret(k, v) and not k.startswith("PERDURE_")}
     for part in (_workspace, _model_keys, _models, _channels, _mcp_servers, _allowlist, _jobs):
@@ -47,7 +47,7 @@ def read(path: Path) -> Belongings:
     return found
 
 
-def _workspace(found: Belongings, config: Config) -> None:
+def _workspace(found: ImportPlan, config: Config) -> None:
     agents = table(config.values, "agents")
     entries = table(agents, "entries") or {each["id"]: each for each in listed(agents.get("list"))}
     main = next((name for name, each in entries.items() if each.get("default")), next(iter(entries), "main"))
@@ -84,7 +84,7 @@ def _workspace(found: Belongings, config: Config) -> None:
     found.skip_rest("skills", table(config.values, "skills"), "load")
 
 
-def _model_keys(found: Belongings, config: Config) -> None:
+def _model_keys(found: ImportPlan, config: Config) -> None:
     for file in sorted([*found.path.glob("agents/*/agent/auth-profiles.json"), *found.path.glob("auth-profiles.json")]):
         for name, profile in table(document(file), "profiles").items():
             provider = provider_named(profile.get("provider", ""))
@@ -94,7 +94,7 @@ def _model_keys(found: Belongings, config: Config) -> None:
                 found.keys.setdefault(PROVIDERS[provider].keys[0], key)
 
 
-def _models(found: Belongings, config: Config) -> None:
+def _models(found: ImportPlan, config: Config) -> None:
     given = table(config.values, "agents", "defaults").get("model") or {}
     names = [given] if isinstance(given, str) else [given.get("primary"), *listed(given.get("fallbacks"))]
     for place, full in enumerate(names):
@@ -110,7 +110,7 @@ def _models(found: Belongings, config: Config) -> None:
             add_model(found, not place, provider, name, url, key, window)
 
 
-def _channels(found: Belongings, config: Config) -> None:
+def _channels(found: ImportPlan, config: Config) -> None:
     for platform, given in table(config.values, "channels").items():
         if platform not in _TOKENS:
             found.skip(f"channel {platform}", "It has to be set up afresh, if Perdure has it.")
@@ -132,7 +132,7 @@ def _channels(found: Belongings, config: Config) -> None:
             found.skip_rest(f"channels.{platform}.accounts", table(given, "accounts"), "default")
 
 
-def _mcp_servers(found: Belongings, config: Config) -> None:
+def _mcp_servers(found: ImportPlan, config: Config) -> None:
     for name, server in table(config.values, "mcp", "servers").items():
         with found.reading(what := f"MCP server {name}"):
             for part in ("env", "headers"):
@@ -141,7 +141,7 @@ def _mcp_servers(found: Belongings, config: Config) -> None:
             add_mcp_server(found, name, server, config.variables)
 
 
-def _allowlist(found: Belongings, _: Config) -> None:
+def _allowlist(found: ImportPlan, _: Config) -> None:
     """An entry there names a program, whatever its arguments."""
     for agent in table(document(found.path / "exec-approvals.json"), "agents").values():
         for entry in listed(agent.get("allowlist")):
@@ -154,7 +154,7 @@ def _allowlist(found: Belongings, _: Config) -> None:
                 found.allowed += [program, f"{program} *"]
 
 
-def _jobs(found: Belongings, config: Config) -> None:
+def _jobs(found: ImportPlan, config: Config) -> None:
     for job in listed(table(document(found.path / "cron/jobs.json")).get("jobs")):
         name = job.get("name") or job.get("id")
         with found.reading(f"job {name}"):
@@ -192,7 +192,7 @@ def _when(schedule: Table) -> str:
     return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
 
 
-def _history(found: Belongings) -> Iterator[Table]:
+def _history(found: ImportPlan) -> Iterator[Table]:
     """Transcripts that /new or /reset set aside are history too."""
     folders = ("agents/*/sessions", "sessions")
     patterns = [f"{folder}/*.jsonl{suffix}" for folder in folders for suffix in ("", ".reset.*")]

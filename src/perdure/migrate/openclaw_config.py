@@ -7,14 +7,14 @@ from typing import Any
 from perdure.core.errors import LimitError
 from perdure.core.settings.mcp import REFERENCE
 from perdure.migrate.files import document, listed, table, text_of
-from perdure.migrate.import_plan import Belongings, Table
+from perdure.migrate.import_plan import ImportPlan, Table
 
 _MOST_INCLUDES = 200
 _DEEPEST_INCLUDE = 10
 
 
 class Config:
-    def __init__(self, found: Belongings, file: Path, variables: dict[str, str]) -> None:
+    def __init__(self, found: ImportPlan, file: Path, variables: dict[str, str]) -> None:
         self._found, self._included = found, 0
         self.values: Table = {}
         self.variables = variables

@@ -9,7 +9,7 @@ from perdure.core.settings.gateway import PLATFORMS
 from perdure.core.settings.mcp import REFERENCE, McpServer, holds_secret
 from perdure.core.settings.model import ModelChoice
 from perdure.migrate.files import listed, table
-from perdure.migrate.import_plan import Belongings, Table
+from perdure.migrate.import_plan import ImportPlan, Table
 
 _OTHER_NAMES = {"kimi": "moonshot", "kimi-coding": "moonshot", "glm": "zai", "z-ai": "zai", "openai-api": "openai"}
 _SECRET_FLAG = r"--[\w-]*(key|token|secret|password)"
@@ -25,7 +25,7 @@ def provider_named(name: str) -> str | None:
     return name if name in PROVIDERS and PROVIDERS[name].base_url else None
 
 
-def add_model(found: Belongings, main: bool, provider: str, name: str, url: str, key: str, window: Any = 0) -> None:
+def add_model(found: ImportPlan, main: bool, provider: str, name: str, url: str, key: str, window: Any = 0) -> None:
     known = provider_named(provider) or next((n for n, p in PROVIDERS.items() if url and p.base_url == url), None)
     if not known and not url:
         reason = f"Perdure has no address for {provider!r}. Run `perdure setup`."
@@ -46,7 +46,7 @@ def add_model(found: Belongings, main: bool, provider: str, name: str, url: str,
     return found.model.update(choice) if main else found.fallbacks.append(choice)
 
 
-def add_mcp_server(found: Belongings, name: str, given: Table, variables: dict[str, str]) -> None:
+def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[str, str]) -> None:
     """Secrets that were written out become references to .env."""
     if given.get("transport") == "sse" or given.get("auth") == "oauth":
         return found.skip(f"MCP server {name}", "Perdure reaches servers over stdio or streamable HTTP, without OAuth.")
@@ -81,7 +81,7 @@ def add_mcp_server(found: Belongings, name: str, given: Table, variables: dict[s
     return found.skip_rest(f"MCP server {name}", given, handled)
 
 
-def add_platform(found: Belongings, platform: str, allow: list[Any], **settings: Any) -> None:
+def add_platform(found: ImportPlan, platform: str, allow: list[Any], **settings: Any) -> None:
     accounts = [re.sub(rf"^({platform}|tg|user):", "", str(each).strip()) for each in allow]
     for each in accounts:
         if each == "*" or (platform in ("telegram", "discord") and each and not each.isdigit()):

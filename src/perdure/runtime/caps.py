@@ -7,7 +7,7 @@ from perdure.core.schedules import zone_named
 from perdure.core.settings import Settings
 from perdure.core.usage import dollars
 from perdure.store.budgets import Cap, Item, Standing
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 _MOST_ITEMS = 6
 _PURPOSES = {
@@ -22,7 +22,7 @@ _PURPOSES = {
 }
 
 
-def of_turn(turn: Turn, now: datetime) -> list[Cap]:
+def of_turn(turn: TurnRecord, now: datetime) -> list[Cap]:
     amount = turn.settings.budget.turn
     own = [Cap("turn", amount, f"turn:{turn.account}", account=turn.account)] if amount else []
     return own + of_calendar(turn.settings, now)
@@ -64,14 +64,14 @@ def next_grant(cap: Cap, standing: Standing) -> float:
     return cap.amount + overshoot if overshoot >= cap.amount * (1 - 1e-9) else cap.amount
 
 
-def reason(turn: Turn, cap: Cap, standing: Standing) -> str:
+def reason(turn: TurnRecord, cap: Cap, standing: Standing) -> str:
     """To follow the word "this"."""
     job = turn.profile.extra.get("job")
     subject = "run of a job" if cap.name == "turn" and job else cap.name
     return f"{subject} has reached its budget of {dollars(standing.limit)}"
 
 
-def statement(turn: Turn, cap: Cap, standing: Standing, items: list[Item]) -> str:
+def statement(turn: TurnRecord, cap: Cap, standing: Standing, items: list[Item]) -> str:
     period = {"turn": f"in {turn.account}", "day": "today", "month": "this month"}[cap.name]
     lines = [f"{dollars(standing.spent)} was spent {period}:"]
     for item in items[:_MOST_ITEMS]:

@@ -17,8 +17,8 @@ from perdure.runtime.side_models import key_holder, with_model
 from perdure.schemas.submission import Submission
 from perdure.store import sessions, turns
 from perdure.store.database import Transaction
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 
 MAX_QUEUED_TURNS = 1000
 # Local commands get only these of the caller's variables, and those named in agent.pass_env.
@@ -50,7 +50,7 @@ async def require_prices(runtime: Runtime, settings: Settings) -> None:
 
 async def open_session(
     runtime: Runtime, tx: Transaction, owner: str, directory: str | None = None, **columns: Any
-) -> Session:
+) -> SessionRecord:
     """A session on this host. With no directory it works in a folder of its owner's, inside the home."""
     if directory and not (os.path.isabs(directory) and os.path.isdir(directory)):
         raise UsageError(f"The directory {directory} does not exist on {runtime.host}, or is not an absolute path.")
@@ -60,7 +60,7 @@ async def open_session(
 
 async def submit(
     runtime: Runtime, tx: Transaction, owner: str, submission: Submission, kind: str | None = None
-) -> Turn:
+) -> TurnRecord:
     """Queue a turn. It is accepted, and will be answered, once the transaction commits."""
     if not submission.text.strip() and not submission.images:
         raise UsageError("The message is empty.")
@@ -102,7 +102,7 @@ async def submit(
     return turn
 
 
-async def _redirect(tx: Transaction, turn: Turn, earlier: list[str]) -> None:
+async def _redirect(tx: Transaction, turn: TurnRecord, earlier: list[str]) -> None:
     """Stop the running turn. The messages behind it join this one, so that the model sees this before it acts."""
     running, *queued = earlier
     await turns.request_stop(tx, running)

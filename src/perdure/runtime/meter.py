@@ -18,7 +18,7 @@ from perdure.runtime import caps
 from perdure.store import approvals, budgets, turns, usage
 from perdure.store.database import Database, Query, Transaction
 from perdure.store.listener import Listener
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 # Money is held for a reply of this many tokens, unless model.max_output_tokens says how long one can be.
 RESERVED_REPLY_TOKENS = 32_000
@@ -61,13 +61,13 @@ class Call:
 
 
 class Meter:
-    def __init__(self, db: Database, news: Listener, models: Models) -> None:
+    def __init__(self, db: Database, notifications: Listener, models: Models) -> None:
         self._db = db
-        self._news = news
+        self._notifications = notifications
         self._models = models
         self._under_way: dict[str, asyncio.Task[Reply]] = {}
 
-    async def for_turn(self, ref: TurnRef, turn: Turn, call: Call) -> Reply:
+    async def for_turn(self, ref: TurnRef, turn: TurnRecord, call: Call) -> Reply:
         """Raises AtCap, having spent nothing, if a budget is reached."""
         task = self._under_way[turn.id] = asyncio.create_task(self._for_turn(ref, turn, call))
         try:
@@ -86,7 +86,7 @@ class Meter:
             task.cancel()
             await asyncio.wait([task])
 
-    async def _for_turn(self, ref: TurnRef, turn: Turn, call: Call) -> Reply:
+    async def _for_turn(self, ref: TurnRef, turn: TurnRecord, call: Call) -> Reply:
         estimate = call.estimate()
         is_capped = bool(turn.settings.budget.is_set or _token_limit(turn))
         if is_capped:
@@ -114,11 +114,11 @@ class Meter:
         noted = await usage.begin_aside(self._db, owner, turn_id, purpose, call.model.label, estimate)
         return await self._make(call, noted, estimate, urgent=False, announce=False)
 
-    async def _admit(self, ref: TurnRef, turn: Turn, call: Call, estimate: Usage) -> int:
+    async def _admit(self, ref: TurnRef, turn: TurnRecord, call: Call, estimate: Usage) -> int:
         """While the calls in flight could use up what is left, wait for one of them to end."""
         if turn.settings.budget.is_set:
             pricing.require_price(call.model)
-        with self._news.subscribe(usage.TOPIC) as endings:
+        with self._notifications.subscribe(usage.TOPIC) as endings:
             while True:
                 async with self._db.transaction() as tx:
                     verdict = await _try_to_admit(tx, ref, turn, call, estimate)
@@ -153,7 +153,7 @@ class Meter:
 
 
 async def _try_to_admit(
-    tx: Transaction, ref: TurnRef, turn: Turn, call: Call, estimate: Usage
+    tx: Transaction, ref: TurnRef, turn: TurnRecord, call: Call, estimate: Usage
 ) -> int | AtCap | PerdureError | None:
     """The call's row; or what to raise once the transaction has committed; or None to look again."""
     now = await budgets.lock(tx)
@@ -186,7 +186,7 @@ async def _note(db: Query, ref: TurnRef, call: Call, estimate: Usage) -> int:
     return noted
 
 
-def _token_limit(turn: Turn) -> int:
+def _token_limit(turn: TurnRecord) -> int:
     return turn.profile.max_tokens or turn.settings.agent.max_tokens
 
 

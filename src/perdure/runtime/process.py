@@ -22,15 +22,15 @@ class Runtime:
         self.host = home.host()
         self.secrets = Secrets(home)
         self.db = db
-        self.news = Listener(db)
+        self.notifications = Listener(db)
         self.models = Models(home, self.secrets)
-        self.meter = Meter(db, self.news, self.models)
-        self.trouble = "The worker is starting."  # why it takes no work yet
+        self.meter = Meter(db, self.notifications, self.models)
+        self.readiness_error = "The worker is starting."  # why it takes no work yet
         self.eager = False  # whether Temporal is known to hand a workflow's activities to the workflow's own worker
-        self._turns: OrderedDict[str, turns.Turn] = OrderedDict()
+        self._turns: OrderedDict[str, turns.TurnRecord] = OrderedDict()
         self._shared: dict[Any, Any] = {}
 
-    async def turn(self, turn_id: str) -> turns.Turn:
+    async def turn(self, turn_id: str) -> turns.TurnRecord:
         turn = self._turns.pop(turn_id, None) or await turns.get(self.db, turn_id)
         if turn.prepared:
             self._turns[turn_id] = turn

@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 from perdure.backends.local_runner import LocalRunner
 from perdure.backends.registry import KINDS, load, sandbox_for
 from perdure.backends.runner import Runner
-from perdure.backends.sandbox import Place, Sandbox, SandboxAwayError, SandboxError, SandboxSpec
+from perdure.backends.sandbox import Sandbox, SandboxError, SandboxHandle, SandboxSpec, SandboxUnavailableError
 from perdure.core.settings.backends import BackendSettings
 from perdure.runtime.process import Runtime
 from perdure.store import sandboxes as records
 from perdure.store.database import Row
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 
 _SETTINGS: TypeAdapter[BackendSettings] = TypeAdapter(BackendSettings)
 _REMEMBERED_TURNS = 1000
@@ -26,20 +26,20 @@ _RESTORED = (
 )
 
 
-def host_bound(turn: Turn) -> bool:
+def host_bound(turn: TurnRecord) -> bool:
     return KINDS[turn.settings.backend(turn.backend).kind].host_bound
 
 
-def is_at_hand(runtime: Runtime, turn: Turn, session: Session) -> bool:
+def is_at_hand(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> bool:
     """Whether this worker can use the sandbox at once, so that a local activity may be interrupted in it harmlessly."""
     return turn.settings.backend(turn.backend).kind == "local" and session.host == runtime.host
 
 
-def is_paid(turn: Turn) -> bool:
+def is_paid(turn: TurnRecord) -> bool:
     return KINDS[turn.settings.backend(turn.backend).kind].paid
 
 
-def name_of(turn: Turn, session: Session) -> str:
+def name_of(turn: TurnRecord, session: SessionRecord) -> str:
     """Pointing a backend's name at another kind or machine gives the session another sandbox."""
     settings = turn.settings.backend(turn.backend)
     name = f"{session.sandbox}-{turn.backend}"
@@ -68,12 +68,12 @@ async def register(
     return row
 
 
-async def wake(runtime: Runtime, row: Row) -> tuple[Sandbox, Place, Row]:
+async def wake(runtime: Runtime, row: Row) -> tuple[Sandbox, SandboxHandle, Row]:
     """Start a registered sandbox. The row that comes back says what, if anything, was lost."""
     sandbox = await sandbox_of(runtime, row)
     try:
         place = await sandbox.start()
-    except SandboxAwayError as error:
+    except SandboxUnavailableError as error:
         if row["instance"]:
             raise
         raise SandboxError(str(error)) from error  # never reached, so nothing in it is worth waiting for
@@ -93,7 +93,7 @@ def _local_runners(_: Runtime) -> OrderedDict[str, SandboxSpec]:
     return OrderedDict()
 
 
-async def open_runner(runtime: Runtime, turn: Turn, session: Session, notices: list[str]) -> Runner:
+async def open_runner(runtime: Runtime, turn: TurnRecord, session: SessionRecord, notices: list[str]) -> Runner:
     """Start or wake the sandbox. Whatever the model should know about it is appended to `notices`."""
     # A local sandbox has nothing to stop, so its row is written once a turn and its calls cost no SQL.
     known = runtime.shared(_local_runners)

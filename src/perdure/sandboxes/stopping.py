@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from perdure.backends.registry import KINDS
 from perdure.backends.runner import Runner
-from perdure.backends.sandbox import Sandbox, SandboxAwayError, SandboxError
+from perdure.backends.sandbox import Sandbox, SandboxError, SandboxUnavailableError
 from perdure.core.errors import UnavailableError, UsageError
 from perdure.runtime.process import Runtime
 from perdure.sandboxes.starting import sandbox_of
@@ -65,7 +65,7 @@ async def _change(runtime: Runtime, row: Row, act: Callable[[Sandbox], Awaitable
 
 def _never_made(row: Row, error: Exception) -> bool:
     """Whatever kept a sandbox from ever starting, such as a wrong key, would also keep its row for ever."""
-    may_be_running = isinstance(error, SandboxAwayError) and KINDS[row["settings"]["kind"]].paid
+    may_be_running = isinstance(error, SandboxUnavailableError) and KINDS[row["settings"]["kind"]].paid
     return not row["instance"] and isinstance(error, SandboxError | UsageError) and not may_be_running
 
 

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from perdure.search import indexing, ranking
-from perdure.search.ranking import Place, Term
+from perdure.search.ranking import MessageKey, Term
 from perdure.search.terms import STOP_WORDS, analyse, dates_in, fold, near_misses, stem
 from perdure.store import search_index
 from perdure.store.database import Database, Query, Row
@@ -32,7 +32,7 @@ async def search(db: Database, owner: str, query: str, limit: int, filters: Filt
     texts = [term.text for term in terms]
     async with db.transaction() as tx:
         drawn = await search_index.candidates(tx, owner, texts, _draws(terms, total, limit), total, filters)
-        rows: dict[Place, Row] = {(row["session_id"], row["position"]): row for row in drawn}
+        rows: dict[MessageKey, Row] = {(row["session_id"], row["position"]): row for row in drawn}
         scores = ranking.score(terms, rows, rows)
         leaders = _best(scores, rows)[: _RUNNERS_UP + limit]
         around = {(session, position + step) for session, position in leaders for step in ranking.NEIGHBOURS}
@@ -43,7 +43,7 @@ async def search(db: Database, owner: str, query: str, limit: int, filters: Filt
         return await _hits(tx, ranked, limit, query)
 
 
-def _best(scores: dict[Place, float], rows: dict[Place, Row]) -> list[Place]:
+def _best(scores: dict[MessageKey, float], rows: dict[MessageKey, Row]) -> list[MessageKey]:
     wanted = [place for place in scores if rows[place].get("wanted", True)]
     return sorted(wanted, key=lambda place: (scores[place], rows[place]["message_id"]), reverse=True)
 
@@ -64,12 +64,12 @@ async def _terms(db: Database, owner: str, query: str) -> tuple[list[Term], int]
         word for term, word in words.items() if term not in {*known, *named} and word.isalpha() and 4 <= len(word) <= 30
     ]
     for word in unknown[:_MOST_CORRECTIONS] if total else []:
-        slips = (
+        typos = (
             await search_index.frequencies(db, owner, [t for t in near_misses(word) if len(t) > 2])
             if len(word) > 4 or len(words) == 1
             else {}
         )
-        guesses = slips or await search_index.completions(db, owner, word)
+        guesses = typos or await search_index.completions(db, owner, word)
         for term in sorted(guesses, key=guesses.__getitem__, reverse=True)[:2]:
             if term not in known and term not in STOP_WORDS:
                 known[term], shares[term] = guesses[term], _GUESS

@@ -8,7 +8,7 @@ from functools import cache
 
 from perdure.store.database import Row
 
-Place = tuple[str, int]
+MessageKey = tuple[str, int]
 # What a term counts for when it stands not in a message but this far from it. An answer follows its question.
 NEIGHBOURS = {-1: 0.7, -2: 0.4, 1: 0.4, 2: 0.25}  # the greatest first
 _SESSION = 0.5
@@ -31,7 +31,7 @@ def rarity(frequency: int, total: int) -> float:
     return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
 
 
-def score(terms: list[Term], rows: dict[Place, Row], places: Iterable[Place]) -> dict[Place, float]:
+def score(terms: list[Term], rows: dict[MessageKey, Row], places: Iterable[MessageKey]) -> dict[MessageKey, float]:
     """A score for each of `places`. A set of terms is a number, with bit n for term n."""
     speakers, dates = (sum(1 << n for n, term in enumerate(terms) if term.text[0] == mark) for mark in "@#")
     words = {place: row["matched"] & ~(speakers | dates) for place, row in rows.items()}

@@ -49,7 +49,7 @@ async def list_runs(caller: Caller) -> list[Row]:
 async def show_run(caller: Caller, run: str, wait: Annotated[float, Field(ge=0, le=300)] = 0) -> Row:
     """A run's report, after waiting up to `wait` seconds for it to end."""
     deadline = time.monotonic() + wait
-    with caller.runtime.news.subscribe(f"{runs.TOPIC}:{run}") as endings:
+    with caller.runtime.notifications.subscribe(f"{runs.TOPIC}:{run}") as endings:
         while not (row := await runs.get(caller.db, run, caller.owner))["finished_at"] and time.monotonic() < deadline:
             await endings.take(1)
     return await _report(caller, row)

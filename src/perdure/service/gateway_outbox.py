@@ -55,7 +55,7 @@ async def news(caller: Caller) -> Response:
     """An event whenever a turn ends, and one a second in any case."""
 
     async def items() -> AsyncIterator[dict[str, Any]]:
-        with caller.runtime.news.subscribe(events.END_TOPIC) as endings:
+        with caller.runtime.notifications.subscribe(events.END_TOPIC) as endings:
             while True:
                 yield {"kind": "look"}
                 await endings.take(1)

@@ -14,7 +14,7 @@ from perdure.service.routing import Caller, route
 from perdure.service.turns import turn_view
 from perdure.store import messages, search_index, sessions, turns
 from perdure.store.database import Row
-from perdure.store.sessions import Session
+from perdure.store.sessions import SessionRecord
 
 _SHOWN = """id title summary kind source parent_id directory host backend model context_tokens turn_count created_at
     updated_at"""
@@ -43,7 +43,7 @@ class Opening(Change):
     messages: list[Earlier] = Field([], max_length=10_000, description="What was said before.")
 
 
-def session_view(session: Session) -> dict[str, Any]:
+def session_view(session: SessionRecord) -> dict[str, Any]:
     return {name: getattr(session, name) for name in _SHOWN.split()}
 
 
@@ -78,9 +78,9 @@ async def later_turns(
 ) -> list[dict[str, Any]]:
     """The turns with a number above `after`, waiting up to `wait` seconds for there to be one."""
     await sessions.get(caller.db, session, caller.owner)
-    with caller.runtime.news.subscribe(f"session:{session}") as news:
+    with caller.runtime.notifications.subscribe(f"session:{session}") as notifications:
         if not (rows := await turns.of_session(caller.db, session, after)) and wait:
-            await news.take(wait)
+            await notifications.take(wait)
             rows = await turns.of_session(caller.db, session, after)
     return [_listed(row) for row in rows[:limit]]
 

@@ -14,21 +14,21 @@ from perdure.service.sessions import session_view
 from perdure.service.turns import keyed, turn_view
 from perdure.store import compactions, messages, seen_files, sessions, turns
 from perdure.store.database import Row, Transaction, jsonb
-from perdure.store.sessions import Session
+from perdure.store.sessions import SessionRecord
 
 
 class Branch(BaseModel):
     title: str = Field("", max_length=1000)
 
 
-async def _idle(tx: Transaction, caller: Caller, session_id: str) -> Session:
+async def _idle(tx: Transaction, caller: Caller, session_id: str) -> SessionRecord:
     session = await sessions.lock(tx, session_id, caller.owner)
     if await turns.unfinished(tx, session_id):
         raise ConflictError("A turn is still running in this session. Wait for it, or stop it first.")
     return session
 
 
-async def _take_back(tx: Transaction, session: Session) -> Row:
+async def _take_back(tx: Transaction, session: SessionRecord) -> Row:
     last = await messages.hide_last_exchange(tx, session.id)
     if not last:
         raise ConflictError("There is no message to take back.")

@@ -74,7 +74,7 @@ async def submit(caller: Caller, body: Submission) -> dict[str, Any]:
 async def show(caller: Caller, turn: str, wait: Annotated[float, Field(ge=0, le=300)] = 0) -> dict[str, Any]:
     """A turn as it stands, after waiting up to `wait` seconds for it to end."""
     deadline = time.monotonic() + wait
-    with caller.runtime.news.subscribe(events.END_TOPIC) as endings:
+    with caller.runtime.notifications.subscribe(events.END_TOPIC) as endings:
         while not (row := await _answering(caller, turn))["finished_at"] and (left := deadline - time.monotonic()) > 0:
             while not {None, row["id"]} & {*await endings.take(min(left, 2))} and time.monotonic() < deadline:
                 pass
@@ -104,13 +104,13 @@ async def follow(caller: Caller, turn: str) -> Response:
 
 async def _events(caller: Caller, turn: str, last: int) -> AsyncIterator[dict[str, Any] | None]:
     try:
-        with caller.runtime.news.subscribe(events.topic(turn)) as subscription:
-            news: list[Any] = [None]
+        with caller.runtime.notifications.subscribe(events.topic(turn)) as subscription:
+            notifications: list[Any] = [None]
             state = await turns.progress(caller.db, turn)
             while True:
-                for live in (item for item in news if item and "id" not in item):
+                for live in (item for item in notifications if item and "id" not in item):
                     yield {"id": None, "turn": turn, **live}
-                if (rows := events.carried(news, last)) is None:
+                if (rows := events.carried(notifications, last)) is None:
                     rows = await events.after(caller.db, turn, last, _PAGE)
                 for row in rows:
                     last = row["id"]
@@ -131,8 +131,8 @@ async def _events(caller: Caller, turn: str, last: int) -> AsyncIterator[dict[st
                         "data": turn_view(await turns.report(caller.db, turn)),
                     }
                     return
-                if not rows and None in news:
+                if not rows and None in notifications:
                     yield None
-                news = [None] if len(rows) == _PAGE else await subscription.take(_KEEP_ALIVE_SECONDS)
+                notifications = [None] if len(rows) == _PAGE else await subscription.take(_KEEP_ALIVE_SECONDS)
     except UnavailableError:
         return  # the client resumes from its last event

@@ -7,7 +7,7 @@ from perdure.core.errors import ConflictError, NotFoundError
 from perdure.core.ids import payer_of, token
 from perdure.store import budgets, events, turns
 from perdure.store.database import Query, Row, Transaction, jsonb
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 _COLUMNS = "*, extract(epoch FROM expires_at - now())::float AS seconds_left"
 
@@ -23,7 +23,7 @@ def public(row: Row) -> dict[str, Any]:
 
 
 async def ask(
-    tx: Transaction, turn: Turn, call_id: str, kind: str, subject: str, reason: str, choices: list[str]
+    tx: Transaction, turn: TurnRecord, call_id: str, kind: str, subject: str, reason: str, choices: list[str]
 ) -> Row:
     """Put something to the owner, or find how it stands if it was put before. Call with the turn held."""
     sql = f"SELECT {_COLUMNS} FROM approvals WHERE call_id = %s AND md5(subject) = md5(%s)"
@@ -73,7 +73,7 @@ async def decide(tx: Transaction, owner: str, approval_id: str, state: str, answ
     return await _settle(tx, approval_id, state, answer)
 
 
-async def await_money(tx: Transaction, turn: Turn, scope: str, amount: float, subject: str, reason: str) -> None:
+async def await_money(tx: Transaction, turn: TurnRecord, scope: str, amount: float, subject: str, reason: str) -> None:
     """Have a held turn wait for more money under a cap. It joins the approval that its account has, if there is one."""
     row = await tx.first(
         """SELECT a.id FROM approvals a JOIN turns t ON t.id = a.turn_id

@@ -66,12 +66,12 @@ async def claim_for_summary(db: Query, idle_seconds: float) -> Row | None:
     )
 
 
-async def set_summary(tx: Transaction, session: sessions.Session, summary: str) -> None:
+async def set_summary(tx: Transaction, session: sessions.SessionRecord, summary: str) -> None:
     await search_index.index_again(tx, session.owner, session.id)
     await sessions.change(tx, session.id, summary=summary)
 
 
-async def replace_title(tx: Transaction, session: sessions.Session, old: str, new: str) -> None:
+async def replace_title(tx: Transaction, session: sessions.SessionRecord, old: str, new: str) -> None:
     """A session that is no longer called `old` keeps its title."""
     await search_index.index_again(tx, session.owner, session.id)
     await tx.all("UPDATE sessions SET title = %s WHERE id = %s AND title = %s", [new, session.id, old])

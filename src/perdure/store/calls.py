@@ -8,7 +8,7 @@ from perdure.core.errors import NotFoundError
 from perdure.core.text import clip
 from perdure.store import messages
 from perdure.store.database import Query, Row, Transaction, jsonb
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 _SHOWN_CHARACTERS = 4000
 
@@ -52,7 +52,7 @@ class ToolCall:
         return not self.nonce
 
 
-async def add(db: Query, turn: Turn, **columns: Any) -> ToolCall:
+async def add(db: Query, turn: TurnRecord, **columns: Any) -> ToolCall:
     """Store a call, or return the one that already has its id."""
     values = {"owner": turn.owner, "session_id": turn.session_id, "turn_id": turn.id, "nonce": ids.new_nonce()}
     values |= columns

@@ -33,10 +33,10 @@ async def after(db: Query, turn_id: str, event_id: int, limit: int) -> list[Row]
     return await db.all(sql, [turn_id, event_id, limit])
 
 
-def carried(news: list[Any], event_id: int) -> list[Row] | None:
+def carried(notifications: list[Any], event_id: int) -> list[Row] | None:
     """The stored events after `event_id` that came in the news itself, or None if the rows must be read."""
     rows = []
-    for item in news:
+    for item in notifications:
         if item is None or (item.get("after") or 0) > event_id:
             return None
         if item.get("id", 0) > event_id:

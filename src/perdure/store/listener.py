@@ -30,10 +30,10 @@ class Subscription:
         """All that has arrived, or [None] after `timeout` seconds of nothing."""
         try:
             async with asyncio.timeout(timeout):
-                news = [await self._queue.get()]
+                notifications = [await self._queue.get()]
         except TimeoutError:
             return [None]
-        return news + [self._queue.get_nowait() for _ in range(self._queue.qsize())]
+        return notifications + [self._queue.get_nowait() for _ in range(self._queue.qsize())]
 
 
 class Listener:

@@ -11,7 +11,7 @@ from perdure.store.database import Query, Row, Transaction
 
 
 @dataclass(frozen=True)
-class Session:
+class SessionRecord:
     id: str
     owner: str
     kind: str
@@ -40,11 +40,11 @@ class Session:
     updated_at: datetime
 
     @classmethod
-    def of(cls, row: Row) -> "Session":
+    def of(cls, row: Row) -> "SessionRecord":
         return cls(*(row[field.name] for field in fields(cls)))
 
 
-async def create(db: Query, owner: str, parent: Session | None = None, **columns: Any) -> Session:
+async def create(db: Query, owner: str, parent: SessionRecord | None = None, **columns: Any) -> SessionRecord:
     """A new session. With a parent it joins that lineage and, unless told otherwise, works in the same place."""
     session_id = columns.pop("id", None) or new_session_id()
     values: dict[str, Any] = {"id": session_id, "owner": owner, "root_id": session_id, "sandbox": session_id}
@@ -53,32 +53,32 @@ async def create(db: Query, owner: str, parent: Session | None = None, **columns
         values |= {"parent_id": parent.id} | {name: getattr(parent, name) for name in inherited}
     row = await db.insert("sessions", values | columns)
     assert row
-    return Session.of(row)
+    return SessionRecord.of(row)
 
 
-async def get(db: Query, session_id: str, owner: str | None = None) -> Session:
+async def get(db: Query, session_id: str, owner: str | None = None) -> SessionRecord:
     row = await db.first("SELECT * FROM sessions WHERE id = %s", [session_id])
     if not row or owner not in (None, row["owner"]):
         raise NotFoundError(f"No session {session_id!r}. `perdure sessions list` shows them.")
-    return Session.of(row)
+    return SessionRecord.of(row)
 
 
-async def recent(db: Query, owner: str, limit: int, every_kind: bool = False) -> list[Session]:
+async def recent(db: Query, owner: str, limit: int, every_kind: bool = False) -> list[SessionRecord]:
     rows = await db.all(
         "SELECT * FROM sessions WHERE owner = %s AND (%s OR kind = 'chat') ORDER BY updated_at DESC, id LIMIT %s",
         [owner, every_kind, limit],
     )
-    return [Session.of(row) for row in rows]
+    return [SessionRecord.of(row) for row in rows]
 
 
 async def change(db: Query, session_id: str, **columns: Any) -> None:
     await db.update("sessions", session_id, columns)
 
 
-async def count_context(db: Query, session_id: str, tokens: int) -> Session:
+async def count_context(db: Query, session_id: str, tokens: int) -> SessionRecord:
     """Note the provider's count of the context, and return the session as it now stands."""
     sql = "UPDATE sessions SET context_tokens = %s WHERE id = %s RETURNING *"
-    return Session.of(await db.one(sql, [tokens, session_id]))
+    return SessionRecord.of(await db.one(sql, [tokens, session_id]))
 
 
 async def revise(db: Query, session_id: str) -> None:
@@ -90,7 +90,7 @@ async def freeze_prompt(db: Query, session_id: str, prompt: str, tools: list[dic
     await change(db, session_id, system_prompt=prompt, tools=json.dumps(tools), prompt_key=key)
 
 
-async def compact(db: Query, session: Session, digest: str, through: int) -> bool:
+async def compact(db: Query, session: SessionRecord, digest: str, through: int) -> bool:
     """Returns False if the transcript was revised since `session` was read."""
     row = await db.first(
         """UPDATE sessions SET digest = %s, compacted_through = %s, revision = revision + 1, context_tokens = 0
@@ -100,7 +100,7 @@ async def compact(db: Query, session: Session, digest: str, through: int) -> boo
     return bool(row)
 
 
-async def lock(tx: Transaction, session_id: str, owner: str) -> Session:
+async def lock(tx: Transaction, session_id: str, owner: str) -> SessionRecord:
     """Keep new turns out of the session until the transaction ends."""
     await tx.all("SELECT FROM sessions WHERE id = %s AND owner = %s FOR NO KEY UPDATE", [session_id, owner])
     return await get(tx, session_id, owner)
@@ -138,8 +138,8 @@ async def remove(tx: Transaction, session_id: str, idle_days: int = 0) -> list[s
     return ids
 
 
-async def reserve(tx: Transaction, session_id: str) -> Session | None:
+async def reserve(tx: Transaction, session_id: str) -> SessionRecord | None:
     """The session with this id, if there is one. Others who ask for it wait until this transaction ends."""
     await tx.all("SELECT pg_advisory_xact_lock(40, hashtext(%s))", [session_id])
     row = await tx.first("SELECT * FROM sessions WHERE id = %s", [session_id])
-    return Session.of(row) if row else None
+    return SessionRecord.of(row) if row else None

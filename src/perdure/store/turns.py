@@ -13,7 +13,7 @@ from perdure.core.settings import Settings, snapshot
 from perdure.schemas.submission import Profile, Submission
 from perdure.store import events, usage
 from perdure.store.database import Database, Query, Row, Transaction, jsonb
-from perdure.store.sessions import Session
+from perdure.store.sessions import SessionRecord
 
 WAKE_TOPIC = "wake"
 # What `hold` does, for a write of one statement: this query has a row only while %(turn)s is at %(epoch)s.
@@ -22,7 +22,7 @@ HELD = """SELECT id, owner, session_id FROM turns
 
 
 @dataclass(frozen=True)
-class Turn:
+class TurnRecord:
     """The parts of a turn that never change."""
 
     id: str
@@ -45,7 +45,7 @@ class Turn:
     prepared: bool  # until then, its settings lack what the model's server says
 
     @classmethod
-    def of(cls, row: Row) -> "Turn":
+    def of(cls, row: Row) -> "TurnRecord":
         parsed: Row = {"profile": Profile(**row["profile"]), "settings": Settings(**row["settings"])}
         parsed |= {"account": row["account"] or row["root_id"], "prepared": bool(row["context"])}
         columns = row | parsed
@@ -69,16 +69,16 @@ _STEERING = "finished_at IS NULL AND status = 'queued' AND mode = 'steer'"
 
 async def add(
     tx: Transaction,
-    session: Session,
+    session: SessionRecord,
     submission: Submission,
     settings: Settings,
     *,
     kind: str | None = None,
-    parent: Turn | None = None,
+    parent: TurnRecord | None = None,
     fanout: str | None = None,
     wake: bool = True,
-    paid_by: Turn | None = None,
-) -> Turn:
+    paid_by: TurnRecord | None = None,
+) -> TurnRecord:
     """Queue a turn. Its conversation is woken when the transaction commits, unless a fan-out is to run it.
 
     It spends the budget of its parent, or of the turn that it is `paid_by`.
@@ -117,22 +117,22 @@ async def add(
     await tx.notify(f"session:{session.id}")
     if wake and not fanout:
         await tx.notify(WAKE_TOPIC, {"session": session.id, "kind": session.kind})
-    return Turn.of(row)
+    return TurnRecord.of(row)
 
 
 async def wake_turn(db: Query, turn_id: str) -> None:
     await db.notify(WAKE_TOPIC, {"turn": turn_id})
 
 
-async def with_key(tx: Transaction, owner: str, key: str) -> Turn | None:
+async def with_key(tx: Transaction, owner: str, key: str) -> TurnRecord | None:
     """The turn that was submitted under a key. Others with the same key wait until this transaction ends."""
     await tx.all("SELECT pg_advisory_xact_lock(2, hashtext(%s))", [f"{owner} {key}"])
     row = await tx.first("SELECT * FROM turns WHERE owner = %s AND key = %s", [owner, key])
-    return Turn.of(row) if row else None
+    return TurnRecord.of(row) if row else None
 
 
-async def get(db: Query, turn_id: str) -> Turn:
-    return Turn.of(_found(turn_id, await db.first("SELECT * FROM turns WHERE id = %s", [turn_id])))
+async def get(db: Query, turn_id: str) -> TurnRecord:
+    return TurnRecord.of(_found(turn_id, await db.first("SELECT * FROM turns WHERE id = %s", [turn_id])))
 
 
 async def progress(db: Query, turn_id: str, owner: str | None = None) -> Row:
@@ -247,7 +247,7 @@ async def merge(tx: Transaction, turn_id: str, into: str) -> bool:
     return bool(row)
 
 
-async def overtaken_by(db: Query, turn: Turn) -> list[Row]:
+async def overtaken_by(db: Query, turn: TurnRecord) -> list[Row]:
     """The messages that were waiting when this one redirected the session, and that it answers too."""
     sql = "SELECT number, text, images FROM turns WHERE session_id = %s AND number < %s AND merged_into = %s ORDER BY 1"
     return await db.all(sql, [turn.session_id, turn.number, turn.id])

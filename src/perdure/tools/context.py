@@ -12,8 +12,8 @@ from perdure.runtime.process import Runtime
 from perdure.store import approvals, calls, turns
 from perdure.store.calls import ToolCall
 from perdure.store.database import Row
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools import risk
 from perdure.tools.tool import Suspended, ToolError
 
@@ -22,8 +22,8 @@ from perdure.tools.tool import Suspended, ToolError
 class ToolContext:
     runtime: Runtime
     ref: TurnRef
-    turn: Turn
-    session: Session
+    turn: TurnRecord
+    session: SessionRecord
     call: ToolCall
     notices: list[str] = field(default_factory=list)  # told to the model along with the result
     _runner: Runner | None = None

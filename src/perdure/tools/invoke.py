@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from perdure.backends.sandbox import SandboxAwayError, SandboxError
+from perdure.backends.sandbox import SandboxError, SandboxUnavailableError
 from perdure.core.disk import require_room
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError, is_disk_full
 from perdure.core.secrets import Secrets
@@ -31,7 +31,7 @@ async def invoke(ctx: ToolContext) -> Result:
     """Run the context's call. Failures are results; what is raised calls for a retry or is a `Suspended`."""
     try:
         result = await _run(ctx)
-    except (Suspended, SupersededError, UnavailableError, SandboxAwayError):
+    except (Suspended, SupersededError, UnavailableError, SandboxUnavailableError):
         raise
     except PerdureError as error:
         if isinstance(error, SandboxError):  # with no room for its state, the call waits and does not fail

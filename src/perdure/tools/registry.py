@@ -8,7 +8,7 @@ from typing import Any
 from perdure.core.discovery import instances
 from perdure.core.settings import Settings
 from perdure.runtime.process import Runtime
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 from perdure.tools.tool import Tool
 
 
@@ -59,7 +59,7 @@ def names_of(tool: Tool) -> set[str]:
     return {tool.name, tool.toolset, tool.toolset.partition(":")[0]}
 
 
-def permitted(tool: Tool, turn: Turn) -> bool:
+def permitted(tool: Tool, turn: TurnRecord) -> bool:
     names = names_of(tool)
     if names & {*turn.profile.without, *turn.settings.tools.disabled} or not tool.available(turn):
         return False
@@ -71,7 +71,7 @@ def permitted(tool: Tool, turn: Turn) -> bool:
     )
 
 
-def offered(turn: Turn) -> list[dict[str, Any]]:
+def offered(turn: TurnRecord) -> list[dict[str, Any]]:
     """The schemas that go with every request of a turn."""
     lean, named = turn.settings.model.is_small, turn.profile.tools or []
     usable = [tool for tool in built_in().values() if permitted(tool, turn)]

@@ -12,7 +12,7 @@ from perdure.core.requests import CallOutcome
 from perdure.core.settings import describe
 
 if TYPE_CHECKING:
-    from perdure.store.turns import Turn
+    from perdure.store.turns import TurnRecord
     from perdure.tools.context import ToolContext
 
 # What a retry may do. "read": changes nothing, so it runs in parallel and can be repeated. "resume": changes things,
@@ -59,7 +59,7 @@ class Tool:
     slow: bool = False  # never worth beginning in a local activity, which interrupts it after a moment
     untrusted: bool = False  # its results come from the web or another outside source
     timeout: float | None = 120
-    available: Callable[["Turn"], bool] = lambda _: True
+    available: Callable[["TurnRecord"], bool] = lambda _: True
 
     def schema(self, lean: bool = False) -> dict[str, Any]:
         parameters = self.parameters

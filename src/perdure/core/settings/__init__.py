@@ -25,7 +25,7 @@ from perdure.core.settings.section import Section, suggest
 from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import TemporalSettings
 from perdure.core.settings.tools import ToolSettings
-from perdure.core.text import MAX_NESTING, read_text, storable_json, typing_slips
+from perdure.core.text import MAX_NESTING, read_text, storable_json, typo_advice
 
 # tomllib takes quadratic time and memory over a dotted key.
 _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*[\w"'-]++[ \t]*){{{MAX_NESTING}}}""")
@@ -71,7 +71,7 @@ def parse(text: str, source: str = "config.toml") -> Settings:
     except ValidationError as error:
         raise SettingsError(f"{source}: {describe(error)}") from error
     except (ValueError, RecursionError, LimitError) as error:
-        raise SettingsError(f"{source} is not valid TOML: {str(error).rstrip('.')}.{typing_slips(text)}") from error
+        raise SettingsError(f"{source} is not valid TOML: {str(error).rstrip('.')}.{typo_advice(text)}") from error
 
 
 def describe(error: ValidationError) -> str:

@@ -39,10 +39,10 @@ class WeComAdapter(Adapter[WeCom]):
             while client.is_connected or not arrivals.empty():  # the library tells nobody of an orderly close
                 with suppress(TimeoutError):
                     async with asyncio.timeout(0.5):
-                        arrival = await arrivals.get()
-                    if isinstance(arrival, Exception):
-                        raise ConnectionError(str(arrival))
-                    await self._message(arrival["body"])
+                        importer = await arrivals.get()
+                    if isinstance(importer, Exception):
+                        raise ConnectionError(str(importer))
+                    await self._message(importer["body"])
         finally:
             client.disconnect()
 

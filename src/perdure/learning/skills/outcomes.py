@@ -6,10 +6,10 @@ from perdure.learning.skills import library
 from perdure.learning.trace import Trace
 from perdure.store import changes, skills
 from perdure.store.database import Row, Transaction
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 
 
-async def from_trace(tx: Transaction, turn: Turn, trace: Trace) -> None:
+async def from_trace(tx: Transaction, turn: TurnRecord, trace: Trace) -> None:
     if corrected := trace.correction():
         # The user gave the answer, so this turn's success is not the skill's.
         wrong = [corrected[0], *corrected[1]][-2].turn_id
@@ -28,7 +28,7 @@ async def from_trace(tx: Transaction, turn: Turn, trace: Trace) -> None:
     return await judge(tx, turn, verdicts, "exit_code")
 
 
-async def judge(tx: Transaction, turn: Turn, verdicts: list[tuple[Row, bool]], by: str) -> None:
+async def judge(tx: Transaction, turn: TurnRecord, verdicts: list[tuple[Row, bool]], by: str) -> None:
     for use, ok in verdicts:
         await changes.lock(tx, turn.owner)
         await skills.judge(tx, use["id"], ok, by)

@@ -20,7 +20,7 @@ from perdure.core.text import storable, storable_json
 from perdure.core.usage import Usage
 from perdure.llm import caching
 from perdure.llm.connections import Endpoint, connection_error
-from perdure.llm.errors import ModelAwayError, ModelError, RefusedError, classify
+from perdure.llm.errors import ModelError, ModelUnavailableError, RefusedError, classify
 from perdure.llm.repair import LiveThinking
 from perdure.llm.types import (
     AssistantMessage,
@@ -135,7 +135,9 @@ class Direct:
         if isinstance(error, exceptions.ModelAPIError):
             return classify(_status_of(error), error.body or error.message, {})
         log.warning("%s sent what its SDK cannot read", self.model.label, exc_info=error)
-        return ModelAwayError(f"The reply is not in the form of the {self.model.protocol} protocol. Check model.api.")
+        return ModelUnavailableError(
+            f"The reply is not in the form of the {self.model.protocol} protocol. Check model.api."
+        )
 
 
 def _status_of(error: Exception) -> int | None:
@@ -208,9 +210,9 @@ def _text_of(change: object) -> str:
 def _reply(response: theirs.ModelResponse) -> Reply:
     reason = str((response.provider_details or {}).get("finish_reason") or "")
     if response.state not in ("complete", "suspended") and not (reason or response.finish_reason):
-        raise ModelAwayError("The stream closed before the reply was complete.")
+        raise ModelUnavailableError("The stream closed before the reply was complete.")
     if response.finish_reason == "error":
-        raise ModelAwayError(f"The provider ended the reply with {reason or 'an error'}.")
+        raise ModelUnavailableError(f"The provider ended the reply with {reason or 'an error'}.")
     cut = reason
     if response.finish_reason in ("stop", "tool_call"):
         cut = ""

@@ -14,7 +14,7 @@ from perdure.runtime import intake
 from perdure.schemas.submission import Submission
 from perdure.store import fanouts, sessions, turns
 from perdure.store.database import Row
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 from perdure.tools import registry
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, ToolError, tool
@@ -37,7 +37,7 @@ class Task(BaseModel):
     answer_schema: dict[str, Any] | None = None
 
 
-def _may_delegate(turn: Turn) -> bool:
+def _may_delegate(turn: TurnRecord) -> bool:
     return turn.depth < turn.settings.delegation.max_depth
 
 

@@ -14,7 +14,7 @@ import httpx2
 from perdure import __version__
 from perdure.core.settings.tools import WebSettings
 from perdure.messaging.roster import is_guest
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 from perdure.tools.tool import ToolError
 
 MAX_BODY_BYTES = 20_000_000
@@ -86,7 +86,7 @@ async def checked_addresses(url: httpx2.URL, allow: list[str], resolve: Resolver
 
 
 async def fetch_for(
-    turn: Turn,
+    turn: TurnRecord,
     address: str,
     method: str = "GET",
     headers: dict[str, str] | None = None,

@@ -8,13 +8,13 @@ from pydantic import Field
 from perdure.messaging.roster import Roster, is_guest
 from perdure.schemas.gateway import MAX_FILE_BYTES
 from perdure.store import gateway_mail, turns
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 from perdure.tools.builtin.files import read_bytes
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool
 
 
-def _available(turn: Turn) -> bool:
+def _available(turn: TurnRecord) -> bool:
     return bool(turn.settings.gateway.platforms()) and not is_guest(turn.owner)
 
 

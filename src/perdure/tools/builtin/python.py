@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from perdure.store.turns import Turn
+from perdure.store.turns import TurnRecord
 from perdure.tools import programs, registry, risk, script_calls, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness
@@ -29,7 +29,7 @@ done
 """
 
 
-def _may_run_commands(turn: Turn) -> bool:
+def _may_run_commands(turn: TurnRecord) -> bool:
     """Python can do all that a shell can, so switching off the terminal switches it off too."""
     return "terminal" not in (*turn.profile.without, *turn.settings.tools.disabled)
 

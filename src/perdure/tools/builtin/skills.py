@@ -15,8 +15,8 @@ from perdure.learning.skills.format import Skill
 from perdure.runtime.process import Runtime
 from perdure.store import skills
 from perdure.store.database import Row
-from perdure.store.sessions import Session
-from perdure.store.turns import Turn
+from perdure.store.sessions import SessionRecord
+from perdure.store.turns import TurnRecord
 from perdure.tools import paging, shell
 from perdure.tools.builtin.memory import WAITS, learn_once
 from perdure.tools.builtin.terminal import approve_command
@@ -29,13 +29,13 @@ _COPY = 'mkdir -p "${2%/*}" && cp "$1" "$2"'
 _RUNNERS = {"py": "python3", "js": "node", "mjs": "node", "cjs": "node", "rb": "ruby", "pl": "perl", "sh": "sh"}
 
 
-def places_of(runtime: Runtime, turn: Turn, session: Session) -> list[str]:
+def places_of(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> list[str]:
     """Folders are read only on the session's own host."""
     here = session.host == runtime.host
     return in_place.places(turn.owner, session.directory, turn.environment) if here else [*library.STORED]
 
 
-def _may_read(turn: Turn) -> bool:
+def _may_read(turn: TurnRecord) -> bool:
     return turn.profile.recall
 
 
@@ -135,7 +135,7 @@ def _with_script(skill: Skill, path: str, content: str, parameters: list[str]) -
     return added.noting(f"parameters.{path}", " ".join(parameters))
 
 
-def _may_run(turn: Turn) -> bool:
+def _may_run(turn: TurnRecord) -> bool:
     """A script is a command, so a turn that may run none may run no script."""
     barred = "terminal" in {*turn.profile.without, *turn.settings.tools.disabled}
     named = turn.profile.tools is None or bool({"terminal", "skill_run"} & {*turn.profile.tools})

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from perdure.backends.sandbox import SandboxAwayError, SandboxError
+from perdure.backends.sandbox import SandboxError, SandboxUnavailableError
 from perdure.store import calls, seen_files
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError
@@ -72,7 +72,7 @@ async def _digest_now(ctx: ToolContext, path: str) -> str | None:
     """None if the file cannot be read, which is no reason to fail the command."""
     try:
         return digest(await (await ctx.files()).read(path))
-    except SandboxAwayError:
+    except SandboxUnavailableError:
         raise
     except SandboxError:
         return None
