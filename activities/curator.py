@@ -28,7 +28,8 @@ async def due_curator_runs(runtime: Runtime, cause: str) -> Children:
 async def curate(runtime: Runtime, run_id: str) -> int:
     row = await runs.get(runtime.db, run_id)
     try:
-        settings, confirmed = Settings(**row["settings"]), set()
+        settings = Settings(**row["settings"])
+        confirmed = set()
         if (own := settings.learning.curator_model) and not row["finished_at"]:
             chosen = with_model(runtime, settings, own)
             confirmed = await curator.confirm_duplicates(runtime.db, runtime.meter, chosen, row["owner"])

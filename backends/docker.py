@@ -87,7 +87,8 @@ class DockerSandbox(Container):
             return str(found["Id"])
 
     def _create(self) -> dict[str, Any]:
-        settings, client = self.spec.settings, _client()
+        settings = self.spec.settings
+        client = _client()
         mounts = [Mount(inside, outside, "bind", read_only) for outside, inside, read_only in host_mounts(self.spec)]
         labels = {"perdure.sandbox": self.spec.name, "perdure.owner": self.spec.owner}
         try:
@@ -146,7 +147,8 @@ class DockerSandbox(Container):
 
 def _exchange(stream: Any, stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
     """Docker's exec has no timeout, so the connection is cut when time is up."""
-    raw, expired = getattr(stream, "_sock", stream), threading.Event()
+    raw = getattr(stream, "_sock", stream)
+    expired = threading.Event()
 
     def send() -> None:
         with suppress(OSError):

@@ -47,7 +47,8 @@ def _ended(claim: str) -> Progress | None:
 
 async def _linger(pipe: Any) -> None:
     """The detached process holds the pipe until it ends, and never writes to it."""
-    loop, closed = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    closed = asyncio.Event()
     loop.add_reader(pipe, closed.set)
     try:
         with suppress(TimeoutError):

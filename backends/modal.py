@@ -124,7 +124,8 @@ class ModalSandbox(Sandbox):
             await handle.detach.aio()  # type: ignore[no-untyped-call]
 
     async def _create(self) -> modal.Sandbox:
-        settings, client = self.spec.settings, await self._client()
+        settings = self.spec.settings
+        client = await self._client()
         app = await modal.App.lookup.aio(settings.app, client=client, create_if_missing=True)
         image = modal.Image.from_registry(settings.image)
         if self.spec.saved:

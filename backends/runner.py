@@ -13,7 +13,8 @@ def _script(*names: str) -> str:
     return re.sub(r"(?m)^\s*#.*\n", "", text)
 
 
-INNER, DETACHED = _script("inner"), _script("birth", "detached")
+INNER = _script("inner")
+DETACHED = _script("birth", "detached")
 _SCRIPT = f"inner={shlex.quote(INNER)} detached={shlex.quote(DETACHED)}\n{_script('birth', 'runner')}"
 _DEFAULT_EXPORTS = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
 CHUNK_BYTES = 1 << 20
@@ -91,5 +92,6 @@ class Runner:
             complaint = done.stderr.decode(errors="replace").strip()[-500:]
             error = SandboxError if complaint else SandboxUnavailableError
             raise error(f"The command runner failed in the sandbox: {complaint or f'exit code {done.code}'}")
-        code, output = None if found[2] == b"-" else int(found[2]), done.stdout[found.end() :]
+        code = None if found[2] == b"-" else int(found[2])
+        output = done.stdout[found.end() :]
         return Progress(found[1].decode(), code, len(output) if found[3] == b"-" else int(found[3]), output)

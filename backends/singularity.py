@@ -68,7 +68,8 @@ class SingularitySandbox(Container):
             await asyncio.to_thread(shutil.rmtree, remains)
 
     async def _launch(self) -> None:
-        settings, folder = self.spec.settings, self._folder
+        settings = self.spec.settings
+        folder = self._folder
         for name in ("state", "workspace", "scratch"):
             (folder / name).mkdir(exist_ok=True)
         binds = [f"{each.outside}:{each.inside}:{'ro' if each.read_only else 'rw'}" for each in host_mounts(self.spec)]
@@ -81,7 +82,8 @@ class SingularitySandbox(Container):
             (folder / "overlay").mkdir(exist_ok=True)
             options += ["--overlay", str(folder / "overlay")]
         elif settings.overlay_mb:
-            overlay, staged = folder / "overlay.img", folder / "overlay.new"
+            overlay = folder / "overlay.img"
+            staged = folder / "overlay.new"
             if not overlay.exists():
                 staged.unlink(missing_ok=True)
                 await self._require("overlay", "create", "--sparse", "--size", str(settings.overlay_mb), str(staged))

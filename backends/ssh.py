@@ -107,8 +107,10 @@ class SshSandbox(Sandbox):
 
 def _exchange(channel: paramiko.Channel, stdin: bytes, timeout: float) -> Completed | None:
     """Send and receive side by side, since a full window in either direction stops the other. None at the timeout."""
-    deadline, unsent = time.monotonic() + timeout, memoryview(stdin)
-    stdout, stderr = bytearray(), bytearray()
+    deadline = time.monotonic() + timeout
+    unsent = memoryview(stdin)
+    stdout = bytearray()
+    stderr = bytearray()
     waiting = select.poll()
     waiting.register(channel, select.POLLIN)
     while time.monotonic() < deadline:

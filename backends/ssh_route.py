@@ -28,7 +28,8 @@ _DEEPEST = 8  # of includes and of jumps
 
 class UnknownHostError(SandboxError):
     def __init__(self, hop: "Hop", key: paramiko.PKey, backend: str) -> None:
-        self.hop, self.key = hop, key
+        self.hop = hop
+        self.key = key
         self.fingerprint = "SHA256:" + base64.b64encode(hashlib.sha256(key.asbytes()).digest()).decode().rstrip("=")
         super().__init__(
             f"The host key of {hop.label} ({self.fingerprint}) is not in {hop.known_hosts[0]}. "
@@ -70,7 +71,8 @@ def route(settings: Any, home: Home) -> tuple[Hop, ...]:
 def _with_includes(path: Path, base: Path, depth: int) -> str:
     if depth > _DEEPEST:
         raise ValueError("it includes itself")
-    lines, block = [], "Host *"
+    lines = []
+    block = "Host *"
     for line in read_text(path).splitlines() if path.is_file() else []:
         if found := re.match(r"\s*include[\s=]+(.*)", line, re.I):
             for pattern in shlex.split(found[1], comments=True):
@@ -94,7 +96,8 @@ def _hops(
     if jump and found.get("proxyjump", "none") != "none":
         for number, each in enumerate(found["proxyjump"].split(",")):
             yield from _hops(config, settings, each.strip(), "", 0, depth + 1, jump=number == 0)
-    host, port = found["hostname"], port or int(given[4] or found.get("port", 22))
+    host = found["hostname"]
+    port = port or int(given[4] or found.get("port", 22))
     if not 0 < port < 65536:
         raise ValueError(f"{port} is not a port")
     keys = [*filter(None, [settings.key_file]), *found.get("identityfile", [])]
@@ -171,7 +174,8 @@ def _log_in(client: paramiko.SSHClient, hop: Hop, through: paramiko.Transport | 
 
     def transport(sock: Any, **options: Any) -> paramiko.Transport:
         """Asks first for the kinds of key that are on record."""
-        made, kinds = paramiko.Transport(sock, **options), {key.get_name() for key in known}
+        made = paramiko.Transport(sock, **options)
+        kinds = {key.get_name() for key in known}
         security = made.get_security_options()
         security.key_types = sorted(
             security.key_types, key=lambda kind: re.sub("rsa-sha2-.*", "ssh-rsa", kind) not in kinds

@@ -43,7 +43,8 @@ def save(home: Home, target: Path, force: bool = False) -> None:
     manifest = {"format": FORMAT, "version": __version__, "home": str(home.path)}
     described = json.dumps(manifest | {"created_at": datetime.now(UTC).isoformat(timespec="seconds")}).encode()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".perdure-backup-") as scratch:
-        dump, staged = Path(scratch, "database.dump"), Path(scratch, "backup")
+        dump = Path(scratch, "database.dump")
+        staged = Path(scratch, "backup")
         _client(home, "pg_dump", "--format=custom", "--compress=0", f"--file={dump}")
         staged.touch(mode=0o600)
         with tarfile.open(staged, "w:gz", compresslevel=4) as tar:
@@ -128,7 +129,10 @@ def _unpack(source: Path, folder: Path) -> dict[str, Any]:
             raise tarfile.TarError(f"it holds {member.name!r}")
         if member.size > shutil.disk_usage(folder).free:
             raise PerdureError(f"The disk has no room for {member.name}. Free some space.")
-        member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
+        member.uid = os.getuid()
+        member.gid = os.getgid()
+        member.uname = ""
+        member.gname = ""
         member.mode &= 0o755
         return member
 
@@ -162,9 +166,11 @@ def _load(home: Home, dump: Path) -> None:
 
 
 def _client(home: Home, program: str, *arguments: str) -> None:
-    url, environment = stack.database_url(home), dict(os.environ)
+    url = stack.database_url(home)
+    environment = dict(os.environ)
     if password := urlsplit(url).password:  # other users can read a process's arguments
-        url, environment["PGPASSWORD"] = url.replace(f":{password}@", "@", 1), unquote(password)
+        url = url.replace(f":{password}@", "@", 1)
+        environment["PGPASSWORD"] = unquote(password)
     _run(home, program, f"--dbname={url}", "--no-password", *arguments, environment=environment)
 
 

@@ -28,7 +28,8 @@ _QUIET_SECONDS = 10
 def prepare(home: Home) -> dict[str, Any]:
     """Install and initialise whatever is embedded, and return the supervisor's plan."""
     require_room(home)
-    secrets, temporal = Secrets(home), config.load(home).temporal
+    secrets = Secrets(home)
+    temporal = config.load(home).temporal
     plan = {
         "postgres": not secrets.get("PERDURE_DATABASE_URL"),
         "temporal": not (secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address),
@@ -96,7 +97,8 @@ def status(home: Home) -> dict[str, Any]:
         facts = {key: entry[key] for key in ("address", "ui", "data", "url") if key in entry}
         services[name] = {"pid": entry["pid"] if living(entry) else None} | facts
     try:
-        secrets, temporal = Secrets(home), config.load(home).temporal
+        secrets = Secrets(home)
+        temporal = config.load(home).temporal
         if address := secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address:
             services["temporal"] = {"pid": None, "address": address, "ui": temporal.ui or None, "external": True}
         if url := secrets.get("PERDURE_DATABASE_URL"):
@@ -147,7 +149,8 @@ def _readiness_error(home: Home) -> str | None:
 
 
 def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") -> None:
-    began, told = time.monotonic(), False
+    began = time.monotonic()
+    told = False
     while readiness_error := _readiness_error(home):
         require_room(home)
         waited = time.monotonic() - began

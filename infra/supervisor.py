@@ -66,7 +66,8 @@ class Service:
         log = logs / f"{self.name}.log"
         if self.process and self.process.poll() is not None:
             self.failures = self.failures + 1 if time.time() - self.born < _STEADY_SECONDS else 0
-            self.exit_code, self.process = self.process.returncode, None
+            self.exit_code = self.process.returncode
+            self.process = None
             self.due = time.monotonic() + min(10, 0.5 * max(0, self.failures - 3))
             print(f"{time.ctime()}: {self.name} ended with code {self.exit_code}", flush=True)
         if not self.process and time.monotonic() >= self.due:
@@ -98,7 +99,8 @@ class Service:
 class Supervisor:
     def __init__(self, home: Home, plan: dict[str, Any]) -> None:
         """`plan` says which services are embedded: {"postgres": bool, "temporal": bool, "ui_port": int}."""
-        self._home, self._plan = home, plan
+        self._home = home
+        self._plan = plan
         self._environment = os.environ | {"PERDURE_HOME": str(home.path)}
         self._services: dict[str, Service] = {}
         self._requested: dict[str, dict[str, Any]] = {}

@@ -72,7 +72,8 @@ def _systemd(name: str, command: list[str], environment: dict[str, str]) -> Unit
         *("[Install]", f"WantedBy={'multi-user' if root else 'default'}.target", ""),
     ]
     own = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "systemd/user"
-    systemctl, unit = ["systemctl"] if root else ["systemctl", "--user"], f"{name}.service"
+    systemctl = ["systemctl"] if root else ["systemctl", "--user"]
+    unit = f"{name}.service"
     return Unit(
         unit,
         (Path("/etc/systemd/system") if root else own) / unit,
@@ -95,8 +96,10 @@ def _launchd(name: str, command: list[str], environment: dict[str, str], home: H
         "StandardOutPath": str(home.logs / "supervisor.log"),
         "StandardErrorPath": str(home.logs / "supervisor.log"),
     }
-    path, domain = Path(f"~/Library/LaunchAgents/{name}.plist").expanduser(), f"gui/{os.getuid()}"
-    enable, disable = ["launchctl", "bootstrap", domain, str(path)], ["launchctl", "bootout", f"{domain}/{name}"]
+    path = Path(f"~/Library/LaunchAgents/{name}.plist").expanduser()
+    domain = f"gui/{os.getuid()}"
+    enable = ["launchctl", "bootstrap", domain, str(path)]
+    disable = ["launchctl", "bootout", f"{domain}/{name}"]
     return Unit(name, path, plistlib.dumps(job).decode(), [enable], [disable])
 
 

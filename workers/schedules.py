@@ -91,7 +91,8 @@ async def _write(station: Station, job: Row, spec: temporal.ScheduleSpec) -> Non
     # The workflow only queues turns; the job's own overlap rule is applied to those.
     policy = temporal.SchedulePolicy(overlap=temporal.ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=_CATCH_UP)
     state = temporal.ScheduleState(note=f"{job['schedule']} ({job['timezone']})", paused=job["paused"])
-    schedule, name = temporal.Schedule(action, spec, policy, state), schedule_id(station, job["id"])
+    schedule = temporal.Schedule(action, spec, policy, state)
+    name = schedule_id(station, job["id"])
     try:
         await station.temporal.create_schedule(name, schedule, rpc_timeout=RPC_TIMEOUT)
     except temporal.ScheduleAlreadyRunningError:

@@ -87,10 +87,8 @@ def chore(every: float, topic: str = "") -> Callable[[Callable[[Station, list[An
 async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> Station:
     """Waits for the server for as long as it takes."""
     secrets = runtime.secrets
-    address, api_key = (
-        secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address,
-        secrets.get("PERDURE_TEMPORAL_API_KEY"),
-    )
+    address = secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address
+    api_key = secrets.get("PERDURE_TEMPORAL_API_KEY")
     namespace = secrets.get("PERDURE_TEMPORAL_NAMESPACE") or settings.namespace
     named = (settings.ca_file, settings.cert_file, settings.key_file)
     files = [_read(runtime.home.locate(name)) if name else None for name in named]
@@ -126,7 +124,8 @@ def _read(path: Path) -> bytes:
 
 
 async def _register_search_attributes(client: Client) -> bool:
-    names, operator = {SESSION_ATTRIBUTE, KIND_ATTRIBUTE}, client.operator_service
+    names = {SESSION_ATTRIBUTE, KIND_ATTRIBUTE}
+    operator = client.operator_service
     try:
         known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=client.namespace))
         if missing := names - set(known.custom_attributes):

@@ -33,7 +33,8 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=4)
 TASK_TIMEOUT = timedelta(seconds=4)
 HOST_PATIENCE = timedelta(seconds=10)
 _LONGEST_HISTORY = 1000
-_SESSION, _KIND = SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE), SearchAttributeKey.for_keyword(KIND_ATTRIBUTE)
+_SESSION = SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE)
+_KIND = SearchAttributeKey.for_keyword(KIND_ATTRIBUTE)
 
 
 class HostUnavailableError(Exception):

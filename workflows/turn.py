@@ -117,9 +117,11 @@ class Turn:
         then: r.ModelRequest | None = None,
     ) -> None:
         """Run a call until it has a result, doing whatever it asks for on the way."""
-        away, told = 0, False
+        away = 0
+        told = False
         while True:
-            seen, outcome = self._wakes, r.CallOutcome("slow")
+            seen = self._wakes
+            outcome = r.CallOutcome("slow")
             if call.quick and not away and not told:
                 outcome = await quick(activity, r.CallRequest(state.ref, call.id, quick=True, then=then), call.summary)
             try:

@@ -73,7 +73,9 @@ class Client:
     ) -> None:
         self.home = Home.find(home)
         self.owner = owner or os.environ.get("PERDURE_OWNER") or DEFAULT_OWNER
-        self._remote, self._autostart, self._patience = bool(url), autostart and not url, patience
+        self._remote = bool(url)
+        self._autostart = autostart and not url
+        self._patience = patience
         self._reached = False
         self._starting = asyncio.Lock()
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=2)
@@ -104,7 +106,8 @@ class Client:
     def impatient(self) -> Self:
         """The same connection, but failing at once when the stack is away, and never starting it."""
         twin = self.acting_for(self.owner)
-        twin._autostart, twin._patience = False, 0
+        twin._autostart = False
+        twin._patience = 0
         return twin
 
     async def submit(self, /, text: str, *, session: str | None = None, yes: bool = False, **options: Any) -> Turn:
@@ -208,7 +211,8 @@ class Client:
 
     async def stream(self, path: str, after: int = 0) -> AsyncGenerator[dict[str, Any], None]:
         """A route's server-sent events, until the connection ends for whatever reason."""
-        headers, timeout = self._headers() | {"last-event-id": str(after)}, httpx2.Timeout(60, connect=10)
+        headers = self._headers() | {"last-event-id": str(after)}
+        timeout = httpx2.Timeout(60, connect=10)
         request = self._http.build_request("GET", path, headers=headers, timeout=timeout)
         async with aclosing(await self._send(request, repeatable=True, stream=True)) as response:
             pending = b""

@@ -36,5 +36,7 @@ class GrowingText:
         else:
             rest = ("\n\n" if self._sent or self._previous else "") + text
         self._ignored.add(self._attempt)
-        self._attempt, self._sent, self._previous = None, "", text
+        self._attempt = None
+        self._sent = ""
+        self._previous = text
         return rest

@@ -16,7 +16,8 @@ from perdure.client import Client, Turn
 from perdure.core.errors import PerdureError, UsageError
 from perdure.slash import Chat, Reply, commands, dispatch, parse
 
-_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_INVALID_PARAMS = -32602
+_INTERNAL_ERROR = -32603
 # The editor keeps the list of sessions, so it must be the one to move between them.
 _LEFT_TO_EDITOR = ("new", "resume", "branch")
 

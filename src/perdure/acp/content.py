@@ -25,7 +25,8 @@ _KINDS: dict[str, Any] = {
 
 def message_of(blocks: list[Any]) -> tuple[str, list[dict[str, str]]]:
     """A prompt's text and images."""
-    parts, images = [], []
+    parts = []
+    images = []
     for block in blocks:
         if isinstance(block, s.TextContentBlock):
             parts.append(block.text)
@@ -68,7 +69,8 @@ def update_for(event: Event) -> Any:
             tool_call_id=data["call"], title=data["summary"], kind=kind, status="in_progress", raw_input=data["input"]
         )
     if event.kind == "result":
-        diff, path = data["details"].get("diff"), data["details"].get("path")
+        diff = data["details"].get("diff")
+        path = data["details"].get("path")
         return s.ToolCallProgress(
             tool_call_id=data["call"],
             status="completed" if data["ok"] else "failed",
@@ -84,7 +86,8 @@ def replay(messages: list[dict[str, Any]]) -> Iterator[Any]:
         if message["role"] in ("user", "assistant") and message["content"]:
             yield (user_says if message["role"] == "user" else agent_says)(message["content"])
         for call in message["tool_calls"]:
-            title, kind = f"{call['name']} {one_line(call['arguments'])}", _KINDS.get(call["name"], "other")
+            title = f"{call['name']} {one_line(call['arguments'])}"
+            kind = _KINDS.get(call["name"], "other")
             yield s.ToolCallStart(tool_call_id=call["id"], title=title, kind=kind, status="completed")
         if message["role"] == "tool" and message["tool_call_id"]:
             yield s.ToolCallProgress(tool_call_id=message["tool_call_id"], content=shown(message["content"]))

@@ -21,13 +21,15 @@ _OPTIONS = [
 
 
 async def follow(client: Client, editor: acp.Client, session: str, turn: str) -> Turn:
-    text, window = GrowingText(), 0
+    text = GrowingText()
+    window = 0
     output: defaultdict[str, str] = defaultdict(str)
     asking: dict[str, asyncio.Task[None]] = {}
     try:
         async with aclosing(client.follow(turn)) as events:
             async for event in events:
-                data, update = event.data, update_for(event)
+                data = event.data
+                update = update_for(event)
                 if piece := text.add(event):
                     await editor.session_update(session, agent_says(piece))
                 if event.kind == "start":

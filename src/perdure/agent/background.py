@@ -33,7 +33,8 @@ async def locate_command(runtime: Runtime, command_id: str) -> str:
 async def check_command(runtime: Runtime, command_id: str) -> bool:
     if not (row := await commands.untold(runtime.db, command_id)):
         return True
-    turn, session = await runtime.turn(row["turn_id"]), await sessions.get(runtime.db, row["session_id"])
+    turn = await runtime.turn(row["turn_id"])
+    session = await sessions.get(runtime.db, row["session_id"])
     if not row["finished_at"]:
         try:
             progress = await _look(runtime, turn, session, row)

@@ -22,7 +22,8 @@ _MOST_AWAY = 20
 
 @adapter(r.RUN_SCRIPT)
 async def run_script(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
-    turn, checking = await runtime.turn(request.ref.turn), request.call == "check"
+    turn = await runtime.turn(request.ref.turn)
+    checking = request.call == "check"
     reply = (await turns.progress(runtime.db, turn.id))["reply"]
     if checking and reply is None:
         ended = shell.Finished("exited", 1, "The turn ended without an answer.")

@@ -29,7 +29,8 @@ async def next_turn(runtime: Runtime, session_id: str) -> r.Children:
 
 @adapter(r.BEGIN_TURN)
 async def begin_turn(runtime: Runtime, turn_id: str) -> r.TurnState:
-    turn, row = await runtime.turn(turn_id), await turns.begin(runtime.db, turn_id)
+    turn = await runtime.turn(turn_id)
+    row = await turns.begin(runtime.db, turn_id)
     if stuck := row["restarts"] > _MOST_RESTARTS and not row["finished_at"]:
         await turns.change(runtime.db, turn_id, error="The turn keeps failing to start. See `perdure logs worker`.")
     host = (await sessions.get(runtime.db, turn.session_id)).host if sandboxes.host_bound(turn) else ""
@@ -80,7 +81,8 @@ HALT_COMMANDS = adapter(r.HALT_COMMANDS)(halt_commands)
 
 @adapter(r.FINISH_TURN)
 async def finish_turn(runtime: Runtime, turn_id: str) -> r.TurnEnd:
-    turn, afterwards = await runtime.turn(turn_id), []
+    turn = await runtime.turn(turn_id)
+    afterwards = []
     await runtime.meter.break_off(turn_id)
     async with runtime.db.transaction() as tx:
         row = await turns.lock(tx, turn_id)

@@ -45,13 +45,15 @@ class Recall(TurnHooks):
             return ""
         text = (await learner.subject_of(runtime.db, turn)).text
         notes = [await _facts(runtime, turn, session, text), *await _skills(runtime, turn, session, text)]
-        every, can_save = turn.settings.learning.nudge_every, turn.profile.learn and not turn.settings.model.is_small
+        every = turn.settings.learning.nudge_every
+        can_save = turn.profile.learn and not turn.settings.model.is_small
         if every and turn.number % every == 0 and turn.kind == "chat" and can_save and _reads(turn, "memory"):
             notes.append(_NUDGE)
         return "\n\n".join(filter(None, notes))
 
     async def note_for_result(self, ctx: ToolContext, result: Result) -> str:
-        runtime, turn = ctx.runtime, ctx.turn
+        runtime = ctx.runtime
+        turn = ctx.turn
         if turn.kind == "review" or not _reads(turn, "skills") or ctx.call.name.startswith("skill"):
             return ""
         if result.ok:
@@ -102,7 +104,8 @@ async def _facts(runtime: Runtime, turn: TurnRecord, session: SessionRecord, tex
 async def _skills(runtime: Runtime, turn: TurnRecord, session: SessionRecord, text: str) -> list[str]:
     if not _reads(turn, "skills"):
         return []
-    places, notes = await _followed(runtime, turn, session), []
+    places = await _followed(runtime, turn, session)
+    notes = []
     if wanted := turn.profile.extra.get("skills"):
         for name in map(str, wanted if isinstance(wanted, list) else [wanted]):
             try:

@@ -50,7 +50,8 @@ class Review(TurnHooks):
     ) -> None:
         if not _is_reviewed(turn):
             return
-        found, leaving = await trace.read(runtime.db, turn), {row["id"] for row in rows}
+        found = await trace.read(runtime.db, turn)
+        leaving = {row["id"] for row in rows}
         if said := [each for each in found.said if each.id in leaving]:
             async with runtime.db.transaction() as tx:
                 key = f"flush:{session.id}:{session.compacted_through}"
@@ -89,7 +90,8 @@ async def _queue(
 
 async def _apply_form(runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: Row) -> None:
     """The example comes from the record, so it is kept even if the model could not fill in the form."""
-    asked, by = turn.profile.extra["review"], await learner.open_for(tx, turn, runtime.secrets.redact)
+    asked = turn.profile.extra["review"]
+    by = await learner.open_for(tx, turn, runtime.secrets.redact)
     barred = {*turn.profile.without, *turn.settings.tools.disabled}
     sentences = [] if "memory" in barred else asked["sentences"]
     await form.apply(by, json.loads(outcome["reply"] or "{}"), sentences, asked["lesson"] and "skills" not in barred)

@@ -47,7 +47,8 @@ def give_head_start(ctx: ToolContext) -> None:
 
 
 async def run(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
-    turn, call = await runtime.turn(request.ref.turn), await calls.get(runtime.db, request.call)
+    turn = await runtime.turn(request.ref.turn)
+    call = await calls.get(runtime.db, request.call)
     if call.finished:
         return r.CallOutcome("done")
     session = await sessions.get(runtime.db, turn.session_id)
@@ -55,7 +56,9 @@ async def run(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
 
 
 async def _attempt(ctx: ToolContext, request: r.CallRequest) -> r.CallOutcome:
-    runtime, turn, tool = ctx.runtime, ctx.turn, registry.built_in().get(ctx.call.name)
+    runtime = ctx.runtime
+    turn = ctx.turn
+    tool = registry.built_in().get(ctx.call.name)
     if request.quick and tool and tool.sandbox and not sandboxes.is_at_hand(runtime, turn, ctx.session):
         return r.CallOutcome("slow")
     started = time.monotonic()
@@ -91,7 +94,8 @@ async def _invoke(ctx: ToolContext, quick: bool, resumable: bool) -> Result:
 
 
 async def _record(ctx: ToolContext, result: Result) -> None:
-    turn, call = ctx.turn, ctx.call
+    turn = ctx.turn
+    call = ctx.call
     notes = await hooks.gather(lambda each: each.note_for_result(ctx, result))
     limit = result.limit or result_limit(turn.settings.model)
     hint = "" if turn.settings.model.is_small else f'; read_output(call="{call.id}", offset={limit * 3 // 5}) has them'

@@ -70,7 +70,8 @@ class Completions:
             return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
         yield chunk(role="assistant", content="")
-        text, sent = GrowingText(), ""
+        text = GrowingText()
+        sent = ""
         try:
             async with aclosing(client.follow(turn.turn)) as events:
                 async for event in events:

@@ -23,12 +23,15 @@ class Allowance:
     """A token bucket that holds a minute's worth."""
 
     def __init__(self, per_minute: int) -> None:
-        self._most, self._left, self._at = per_minute, float(per_minute), time.monotonic()
+        self._most = per_minute
+        self._left = float(per_minute)
+        self._at = time.monotonic()
 
     def take(self) -> int:
         """0 if a request may pass, or else the seconds until one may."""
         now = time.monotonic()
-        self._left, self._at = min(self._most, self._left + (now - self._at) * self._most / 60), now
+        self._left = min(self._most, self._left + (now - self._at) * self._most / 60)
+        self._at = now
         if self._left < 1:
             return math.ceil((1 - self._left) * 60 / self._most)
         self._left -= 1
@@ -37,7 +40,9 @@ class Allowance:
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str, limits: ServerSettings) -> None:
-        self._app, self._token, self._most_bytes = app, token.encode(), limits.max_body_bytes
+        self._app = app
+        self._token = token.encode()
+        self._most_bytes = limits.max_body_bytes
         # Apart, so that those without the token cannot use up the owner's share.
         self._allowances = {True: Allowance(limits.requests_per_minute), False: Allowance(_STRANGERS_PER_MINUTE)}
 
@@ -45,7 +50,8 @@ class Guard:
         headers = Headers(scope=scope)
         scheme, _, given = headers.get("authorization", "").partition(" ")
         known = scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._token)
-        too_large, received = f"A request may have {self._most_bytes:,} bytes.", 0
+        too_large = f"A request may have {self._most_bytes:,} bytes."
+        received = 0
 
         async def counted() -> Message:
             nonlocal received

@@ -50,7 +50,8 @@ class Metrics(Collector):
 
 
 async def _from_rows(client: Client) -> list[Metric]:
-    figures, usage = await client.get("/v1/figures"), await client.get("/v1/usage")
+    figures = await client.get("/v1/figures")
+    usage = await client.get("/v1/usage")
     turns = GaugeMetricFamily("perdure_turns", "Stored turns.", labels=["status"])
     for state in _STATES:
         turns.add_metric([state], figures["turns"].get(state, 0))

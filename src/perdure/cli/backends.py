@@ -55,4 +55,6 @@ def trust(name: str, *, fingerprint: str = "", json: Json = False) -> None:
                 raise UsageError("Nothing was trusted.")
             client.request("POST", path, {"fingerprint": found["fingerprint"]})
             found = client.request("POST", path, {})  # it may have been a jump host
-    return print_json(found) if json else say(f"{found['host']} is trusted.")
+    if json:
+        return print_json(found)
+    return say(f"{found['host']} is trusted.")

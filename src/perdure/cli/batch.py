@@ -75,7 +75,10 @@ def run(
             state = batches.wait(client, started["id"], show)
         forms.write(out, batches.trajectories(client, started["id"]), format)
     result = {"batch": state["id"], "out": str(out), "total": state["total"], "completed": state["completed"]}
-    print_json(result) if json else say(f"{state['completed']} of {state['total']} completed. All are in {out}.")
+    if json:
+        print_json(result)
+    else:
+        say(f"{state['completed']} of {state['total']} completed. All are in {out}.")
     return int(not state["completed"])
 
 
@@ -92,7 +95,9 @@ def stop(batch: str, *, json: Json = False) -> None:
     with SyncClient() as client:
         client.request("POST", f"/v1/batches/{segment(batch)}/stop", repeatable=True)
         state = batches.wait(client, batch)
-    return print_json(state) if json else say(f"Stopped, with {state['completed']} of {state['total']} completed.")
+    if json:
+        return print_json(state)
+    return say(f"Stopped, with {state['completed']} of {state['total']} completed.")
 
 
 def trajectories(
@@ -139,11 +144,9 @@ def trajectories(
         "filtered": len(found) - len(wanted),
         "too_long": len(wanted) - len(kept),
     }
-    return (
-        print_json(result)
-        if json
-        else say("Wrote {written}; {filtered} filtered out, {too_long} too long even when cut.".format(**result))
-    )
+    if json:
+        return print_json(result)
+    return say("Wrote {written}; {filtered} filtered out, {too_long} too long even when cut.".format(**result))
 
 
 def atropos(
@@ -180,7 +183,9 @@ def atropos(
     with SyncClient() as client:
         environment = Environment(client, url, forms.load_tokenizer(tokenizer), options, tell, group_size, max_tokens)
         posted = environment.run(items, groups or len(items))
-    return print_json({"posted": posted}) if json else say(f"Posted {posted} groups.")
+    if json:
+        return print_json({"posted": posted})
+    return say(f"Posted {posted} groups.")
 
 
 def _items(prompts: Path, check: str) -> list[Item]:

@@ -32,7 +32,9 @@ def get(key: str = "", *, json: Json = False) -> None:
     if _VARIABLE.fullmatch(key):
         if not Secrets(home).get(key):
             raise NotFoundError(f"{key} is not set. Set it with `perdure config set {key}`.")
-        return print_json(REDACTED) if json else say(REDACTED)
+        if json:
+            return print_json(REDACTED)
+        return say(REDACTED)
     loaded = settings.load(home)
     value = _find(loaded.model_dump(mode="json"), key)
     if json:
@@ -131,4 +133,6 @@ def _readings(typed: str) -> list[Any]:
 
 
 def _done(key: str, file: object, as_json: bool) -> None:
-    return print_json({"changed": key, "file": str(file)}) if as_json else tell(f"Changed {key} in {file}.")
+    if as_json:
+        return print_json({"changed": key, "file": str(file)})
+    return tell(f"Changed {key} in {file}.")

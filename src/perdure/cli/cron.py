@@ -187,7 +187,9 @@ def next_times(
     times = [parsed.shown(time) for time in islice(parsed.after(start), count)]
     if json:
         return print_json(times)
-    return say("\n".join(times)) if times else tell("It never comes due.")
+    if times:
+        return say("\n".join(times))
+    return tell("It never comes due.")
 
 
 def _zone(given: str | None) -> str:

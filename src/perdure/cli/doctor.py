@@ -119,7 +119,8 @@ def _stack(home: Home) -> str:
     if dead and status["supervisor"]:
         raise PerdureError(f"{dead[0]} is not running. Its log ends: {stack.log_tail(home, dead[0], 2)}")
     with SyncClient(autostart=False, patience=0) as client:
-        version, waiting = client.get("/v1/health")["version"], len(client.approvals())
+        version = client.get("/v1/health")["version"]
+        waiting = len(client.approvals())
     if version != __version__:
         raise PerdureError(f"The worker runs version {version}, but {__version__} is installed.")
     return "running" + (f"; {waiting} waiting for you in `perdure approvals`" if waiting else "")

@@ -63,7 +63,8 @@ def learning(
     if "full" in chosen and settings.load(Home.find()).learning.review == "off":
         raise UsageError('The arm "full" needs reviews. Run: perdure config set learning.review auto')
     given = batches.read_lines(tasks, Task) if tasks else generate(seed, rounds, unseen, unrelated)
-    plan, options = experiment.Plan.of(given, rounds), {"model": prepare_model(Home.find(), model), "backend": backend}
+    plan = experiment.Plan.of(given, rounds)
+    options = {"model": prepare_model(Home.find(), model), "backend": backend}
     run = _run_id(fresh, given, rounds, max_steps, options)
     results = {}
     for name in chosen:
@@ -86,7 +87,9 @@ def show_tasks(
 ) -> None:
     """Print the generated tasks as JSON Lines, to start a file of your own from."""
     lines = [task.model_dump(exclude_defaults=True) for task in generate(seed, rounds, unseen, unrelated)]
-    return print_json(lines) if json else say("\n".join(map(dumps, lines)))
+    if json:
+        return print_json(lines)
+    return say("\n".join(map(dumps, lines)))
 
 
 def evolve(

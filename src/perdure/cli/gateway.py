@@ -43,14 +43,18 @@ def start(*, json: Json = False) -> None:
     if not home.is_supervised():
         raise UsageError("No supervisor runs this home's stack. Run `perdure gateway` as a service of its own.")
     home.request_service("gateway", "perdure.gateway")
-    return print_json({"supervised": True}) if json else say("Started. See `perdure gateway status`.")
+    if json:
+        return print_json({"supervised": True})
+    return say("Started. See `perdure gateway status`.")
 
 
 @app.command
 def stop(*, json: Json = False) -> None:
     """Undo `start`. Replies wait in the outbox."""
     Home.find().service_request("gateway").unlink(missing_ok=True)
-    return print_json({"supervised": False}) if json else say("The stack no longer runs the gateway.")
+    if json:
+        return print_json({"supervised": False})
+    return say("The stack no longer runs the gateway.")
 
 
 @app.command
@@ -59,7 +63,8 @@ def status(*, json: Json = False) -> None:
     from perdure.gateway import process
 
     home = Home.find()
-    found, settings = process.running(home), config.load(home).gateway
+    found = process.running(home)
+    settings = config.load(home).gateway
     with SyncClient() as client:
         backlog = {row["platform"]: row for row in client.get("/v1/gateway/backlog")}
         messages = client.get("/v1/gateway/outbox")
@@ -84,14 +89,18 @@ def status(*, json: Json = False) -> None:
 def retry(id: MessageId, *, json: Json = False) -> None:
     """Send a message again that waits, was refused or may not have arrived."""
     message = _act_on(id, "retry")
-    return print_json(message) if json else say("It is queued for {platform}:{chat}.".format(**message))
+    if json:
+        return print_json(message)
+    return say("It is queued for {platform}:{chat}.".format(**message))
 
 
 @app.command
 def drop(id: MessageId, *, json: Json = False) -> None:
     """Give up a message for good, so that those behind it are sent."""
     message = _act_on(id, "drop")
-    return print_json(message) if json else say("Dropped the message to {platform}:{chat}.".format(**message))
+    if json:
+        return print_json(message)
+    return say("Dropped the message to {platform}:{chat}.".format(**message))
 
 
 def _act_on(message_id: str, action: str) -> dict[str, Any]:
@@ -111,11 +120,13 @@ def setup(
     json: Json = False,
 ) -> None:
     """Add a platform. Keys are asked for, or taken from the environment, and saved in .env."""
-    home, asking = Home.find(), interactive()
+    home = Home.find()
+    asking = interactive()
     platform = (platform or (_ask(f"Platform ({', '.join(PLATFORMS)})") if asking else "")).lower()
     if platform not in PLATFORMS:
         raise UsageError(f"Name a platform; {suggest(platform, list(PLATFORMS))}")
-    kind, secrets = PLATFORMS[platform], Secrets(home)
+    kind = PLATFORMS[platform]
+    secrets = Secrets(home)
     table = getattr(config.load(home).gateway, platform) or kind()
     changes: dict[str, Any] = {"enabled": True}
     for name, sign, value in (each.partition("=") for each in values or []):

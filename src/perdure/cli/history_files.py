@@ -29,7 +29,8 @@ def parts_to_import(path: Path) -> Iterator[list[dict[str, Any]]]:
         for line in checked:
             if part and (len(part) >= _PART_MESSAGES or size + len(line) > _PART_BYTES):
                 yield part
-                part, size = [], 0
+                part = []
+                size = 0
             part.append(json.loads(line))
             size += len(line)
         if part:
@@ -37,7 +38,8 @@ def parts_to_import(path: Path) -> Iterator[list[dict[str, Any]]]:
 
 
 def _messages(path: Path) -> Iterator[dict[str, Any]]:
-    seen, named = Counter[int](), dict[tuple[str, str], tuple[int, int]]()
+    seen = Counter[int]()
+    named = dict[tuple[str, str], tuple[int, int]]()
     for line, given in read_objects(path):
         try:
             message = PastMessage.model_validate(given)

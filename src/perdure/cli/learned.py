@@ -46,7 +46,10 @@ def show(id: int, *, json: Json = False) -> None:
     """Show a change, with the lines that it alters in a skill."""
     with SyncClient() as client:
         change = client.get(f"/v1/learned/{id}")
-    print_json(change) if json else say_change(change)
+    if json:
+        print_json(change)
+    else:
+        say_change(change)
     if change["diff"] and not json:
         say(change["diff"])
 
@@ -54,7 +57,10 @@ def show(id: int, *, json: Json = False) -> None:
 def _decide(id: int, verb: str, json: bool) -> None:
     with SyncClient() as client:
         change = client.request("POST", f"/v1/learned/{id}/{verb}", repeatable=True)
-    print_json(change) if json else say_change(change)
+    if json:
+        print_json(change)
+    else:
+        say_change(change)
 
 
 @app.command

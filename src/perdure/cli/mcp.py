@@ -51,7 +51,8 @@ def add(
     approve
         Which tools need approval. By default, those that the server marks as destructive.
     """
-    home, keys = Home.find(), dict[str, str]()
+    home = Home.find()
+    keys = dict[str, str]()
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
         raise UsageError("A server's name has up to 40 letters, digits, dashes and underscores.")
     if name in config.load(home).mcp and not replace:
@@ -67,7 +68,9 @@ def add(
     for key, value in keys.items():
         save_key(home, key, value)
     config.update(home, {("mcp", name): table})
-    return print_json(_view(name, server)) if json else say(f"Added. Try it with `perdure mcp test {name}`.")
+    if json:
+        return print_json(_view(name, server))
+    return say(f"Added. Try it with `perdure mcp test {name}`.")
 
 
 def _target(words: tuple[str, ...]) -> dict[str, Any]:
@@ -93,7 +96,8 @@ def _pairs(server: str, given: list[str] | None, mark: str, keys: dict[str, str]
         if holds_secret(name, value):
             key = re.sub(r"[^A-Z0-9]", "_", f"MCP_{server}_{name}_SECRET".upper())
             scheme = "Bearer " if value.startswith("Bearer ") else ""
-            keys[key], value = value.removeprefix(scheme), f"{scheme}${{{key}}}"
+            keys[key] = value.removeprefix(scheme)
+            value = f"{scheme}${{{key}}}"
         pairs[name] = value
     return pairs
 
@@ -131,7 +135,9 @@ def rm(name: str, *, json: Json = False) -> None:
     if name not in config.load(Home.find()).mcp:
         raise NotFoundError(f"No MCP server {name!r}. `perdure mcp list` shows them.")
     config.update(Home.find(), {("mcp", name): None})
-    return print_json({"removed": name}) if json else say(f"Removed {name}.")
+    if json:
+        return print_json({"removed": name})
+    return say(f"Removed {name}.")
 
 
 @app.command

@@ -58,7 +58,10 @@ def add(
     with SyncClient() as client:
         fact = client.request("POST", "/v1/memory", body)
         _tell_of_overflow(client)
-    print_json(fact) if json else say(f"Fact {fact['id']} {fact['result']}.")
+    if json:
+        print_json(fact)
+    else:
+        say(f"Fact {fact['id']} {fact['result']}.")
 
 
 @app.command
@@ -68,7 +71,10 @@ def edit(id: int, text: str = "", *, json: Json = False) -> None:
         text = text or edited(client.get(f"/v1/memory/{id}")["text"], "fact.txt", "Give the new text after the id.")
         fact = client.request("PUT", f"/v1/memory/{id}", {"text": text})
         _tell_of_overflow(client)
-    print_json(fact) if json else say(f"It is now fact {fact['id']}.")
+    if json:
+        print_json(fact)
+    else:
+        say(f"It is now fact {fact['id']}.")
 
 
 @app.command
@@ -116,7 +122,10 @@ def ask(question: str, *, json: Json = False) -> None:
     with SyncClient() as client:
         client.hand_over_keys()
         found = client.request("POST", "/v1/memory/ask", {"question": question})
-    print_json(found) if json else print_markdown(found["answer"])
+    if json:
+        print_json(found)
+    else:
+        print_markdown(found["answer"])
 
 
 @app.command
@@ -128,4 +137,6 @@ def export(file: Path | None = None, *, json: Json = False) -> None:
         return print_json(rows)
     file.touch(0o600)
     file.write_text(dumps(rows, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    return print_json({"path": str(file), "facts": len(rows)}) if json else say(f"Wrote {len(rows)} facts to {file}.")
+    if json:
+        return print_json({"path": str(file), "facts": len(rows)})
+    return say(f"Wrote {len(rows)} facts to {file}.")

@@ -61,7 +61,10 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
         else:
             with SyncClient() as client:
                 report = Importer(found, home, client, with_keys, overwrite).run()
-        print_json(report) if json else say(_described(report))
+        if json:
+            print_json(report)
+        else:
+            say(_described(report))
         return int(found.unreadable)
 
     app.command(migrate, name=name)

@@ -41,7 +41,9 @@ def model(
     home = Home.find()
     if choice or base_url or context_window or api:
         switch(home, choice, base_url=base_url, context_window=context_window, api=api)
-    secrets, current, problem = Secrets(home), None, None
+    secrets = Secrets(home)
+    current = None
+    problem = None
     try:
         loaded = settings.load(home)
         current = loaded.model.resolved(secrets)
@@ -146,7 +148,8 @@ def ask_for_model(home: Home, replace_key: bool = False) -> tuple[str, str | Non
         name = (
             "" if provider == "local" else input(f"Model name{f' [{preset.model}]' if preset.model else ''}: ").strip()
         )
-        variable, key = key_name(provider), ""
+        variable = key_name(provider)
+        key = ""
         known = bool(Secrets(home).get(variable))
         if variable and (replace_key or not known):
             key = getpass(f"{variable} ({'Enter keeps the present one' if known else 'not shown'}): ").strip()

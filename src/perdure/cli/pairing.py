@@ -26,7 +26,9 @@ def approve(code: str, *, owner: Flag = False, json: Json = False) -> None:
         done = client.request("POST", "/v1/pairing/approve", {"code": code, "as_owner": owner})
     if demoted := done.get("demoted"):
         tell(f"{demoted} counted as yours and is now a guest. If it is yours, name it under `owner` in config.toml.")
-    return print_json(done) if json else say("Let in {name} ({platform} {account}) as {role}.".format(**done))
+    if json:
+        return print_json(done)
+    return say("Let in {name} ({platform} {account}) as {role}.".format(**done))
 
 
 @app.command
@@ -35,4 +37,6 @@ def revoke(platform: str, account: str, *, json: Json = False) -> None:
     with SyncClient() as client:
         done = client.request("POST", "/v1/pairing/revoke", {"platform": platform, "account": account})
     outcome = "is unlinked, but config.toml still lets it in" if done["still_allowed"] else "is shut out"
-    return print_json(done) if json else say(f"{done['account']} on {platform} {outcome}.")
+    if json:
+        return print_json(done)
+    return say(f"{done['account']} on {platform} {outcome}.")

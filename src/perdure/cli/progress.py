@@ -51,7 +51,9 @@ class Progress:
     def clear(self) -> None:
         if self._live:
             self._live.stop()
-        self._live, self._streaming, self._source = None, "", None
+        self._live = None
+        self._streaming = ""
+        self._source = None
 
     def _line(self, text: str, style: str) -> None:
         if sys.stderr.isatty():
@@ -71,7 +73,8 @@ class Progress:
 
         source = (event.kind, event.data.get("attempt") or event.data.get("call"))
         before = self._streaming if source == self._source else ""
-        self._source, self._streaming = source, (before + event.data["text"])[-_PREVIEW_CHARACTERS:]
+        self._source = source
+        self._streaming = (before + event.data["text"])[-_PREVIEW_CHARACTERS:]
         if not self._live:
             self._live = Live(
                 console=console(stderr=True), transient=True, refresh_per_second=12, redirect_stdout=False
@@ -110,7 +113,8 @@ async def watch(client: Client, turn: str) -> Turn:
 async def _ask(client: Client, approval: dict[str, Any], one_at_a_time: asyncio.Lock) -> None:
     async with one_at_a_time:
         await asyncio.sleep(0.05)  # a replayed approval is followed at once by its decision
-        question, choices = approval["kind"] == "question", approval["choices"]
+        question = approval["kind"] == "question"
+        choices = approval["choices"]
         if question:
             tell("\n".join([approval["subject"], *(f"  {n}. {choice}" for n, choice in enumerate(choices, 1))]))
         else:
@@ -171,7 +175,8 @@ async def decide(client: Client, approval: dict[str, Any], typed: str) -> None:
 
 async def _read_line() -> str:
     """Wait without a thread, so that a decision from another client can end the wait."""
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
     loop.add_reader(sys.stdin, ready.set)
     try:
         await ready.wait()

@@ -61,22 +61,28 @@ def _change(method: str, path: str, query: dict[str, bool], as_json: bool) -> No
     with SyncClient() as client:
         client.hand_over_keys()
         row = client.request(method, path, query=query)
-    return print_json(row) if as_json else say(f"{row['id']} is {row['state']}.")
+    if as_json:
+        return print_json(row)
+    return say(f"{row['id']} is {row['state']}.")
 
 
 @app.command(name=["cp", "copy"])
 def copy(source: str, target: str, *, json: Json = False) -> None:
     """Copy a file or folder in or out. One side is SANDBOX:PATH or SESSION:PATH, relative to the workspace."""
-    outward, inward = _IN_SANDBOX.fullmatch(source), _IN_SANDBOX.fullmatch(target)
+    outward = _IN_SANDBOX.fullmatch(source)
+    inward = _IN_SANDBOX.fullmatch(target)
     remote = outward or inward
     if not remote or (outward and inward):
         raise UsageError("Exactly one side must be SANDBOX:PATH. Put ./ before a local name that holds a colon.")
-    base, path = f"/v1/sandboxes/{segment(remote[1])}", remote[2] or "."
+    base = f"/v1/sandboxes/{segment(remote[1])}"
+    path = remote[2] or "."
     with SyncClient() as client:
         client.hand_over_keys()
         sizes = _copy_out(client, base, path, target) if outward else _copy_in(client, base, Path(source), path)
     summary = f"Copied {len(sizes):,} file{'s' * (len(sizes) != 1)}, {sum(sizes):,} bytes."
-    return print_json({"files": len(sizes), "bytes": sum(sizes)}) if json else say(summary)
+    if json:
+        return print_json({"files": len(sizes), "bytes": sum(sizes)})
+    return say(summary)
 
 
 def _name(path: PurePath) -> str:
@@ -84,13 +90,15 @@ def _name(path: PurePath) -> str:
 
 
 def _copy_out(client: SyncClient, base: str, source: str, target: str) -> list[int]:
-    root, sizes = Path(target), []
+    root = Path(target)
+    sizes = []
     if root.is_dir() or target.endswith("/"):
         root /= _name(PurePosixPath(source))
     if not (entries := client.get(f"{base}/tree", path=source)):
         raise NotFoundError(f"There is no {source} in the sandbox.")
     for entry in entries:
-        local, remote = root / entry["path"], str(PurePosixPath(source, entry["path"]))
+        local = root / entry["path"]
+        remote = str(PurePosixPath(source, entry["path"]))
         # The names come from the sandbox, which is not trusted.
         if not local.resolve().is_relative_to(root.resolve()):
             raise PerdureError(f"{entry['path']} leads out of {root}, so the copy was stopped.")
@@ -105,7 +113,8 @@ def _copy_out(client: SyncClient, base: str, source: str, target: str) -> list[i
 
 def _fetch(client: SyncClient, base: str, remote: str, local: Path, mode: int) -> int:
     local.parent.mkdir(parents=True, exist_ok=True)
-    staged, last = local.with_name(f".perdure-copy-{os.getpid()}"), False
+    staged = local.with_name(f".perdure-copy-{os.getpid()}")
+    last = False
     try:
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             while not last:
@@ -123,7 +132,8 @@ def _copy_in(client: SyncClient, base: str, source: Path, target: str) -> list[i
     into = target.endswith("/") or client.get(f"{base}/tree", path=target, deep=False)[:1] == [
         {"path": "", "kind": "folder"}
     ]
-    root, sizes = PurePosixPath(target, _name(source) if into else ""), []
+    root = PurePosixPath(target, _name(source) if into else "")
+    sizes = []
     for local in [source, *sorted(source.rglob("*"))]:
         piece = {"path": str(root / local.relative_to(source))}
         if (local.is_symlink() and local != source) or not (local.is_dir() or local.is_file()):
@@ -131,10 +141,12 @@ def _copy_in(client: SyncClient, base: str, source: Path, target: str) -> list[i
         elif local.is_dir():
             client.request("PUT", f"{base}/file", piece | {"kind": "folder"})
         else:
-            piece["kind"], last = "program" if local.stat().st_mode & 0o100 else "file", False
+            piece["kind"] = "program" if local.stat().st_mode & 0o100 else "file"
+            last = False
             with local.open("rb") as file:
                 while not last:
-                    offset, data = file.tell(), file.read(_PIECE_BYTES)
+                    offset = file.tell()
+                    data = file.read(_PIECE_BYTES)
                     last = len(data) < _PIECE_BYTES
                     more = {"offset": offset, "data": base64.b64encode(data).decode(), "last": last}
                     client.request("PUT", f"{base}/file", piece | more)

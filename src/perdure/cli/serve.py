@@ -41,7 +41,8 @@ def serve(
 
     home = Home.find()
     limits = settings.load(home).server
-    host, port = host or limits.host, limits.port if port is None else port
+    host = host or limits.host
+    port = limits.port if port is None else port
     if not (token := os.environ.get(_KEY, "").strip() or Secrets(home).get(_KEY)):
         save_key(home, _KEY, token := token_urlsafe(32))
         tell(f"Made a token, and saved it as {_KEY} in {home.dotenv}.")

@@ -94,4 +94,6 @@ def remove(session: str, *more: str, json: Json = False) -> None:
     with SyncClient() as client:
         for each in (session, *more):
             client.remove_session(each)
-    return print_json({"removed": [session, *more]}) if json else say(f"Removed {', '.join((session, *more))}.")
+    if json:
+        return print_json({"removed": [session, *more]})
+    return say(f"Removed {', '.join((session, *more))}.")

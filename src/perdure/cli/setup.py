@@ -20,7 +20,8 @@ class _WithKey(Secrets):
 
     def __init__(self, home: Home, name: str, value: str) -> None:
         super().__init__(home)
-        self._name, self._value = name, value
+        self._name = name
+        self._value = value
 
     def get(self, name: str) -> str | None:
         return (name == self._name and self._value) or super().get(name)

@@ -61,7 +61,10 @@ def show(name: str, *, at: int | None = None, json: Json = False) -> None:
         A version other than the current one.
     """
     skill = _get(f"/v1/skills/{segment(name)}", version=at)
-    print_json(skill) if json else say(skill["text"].rstrip())
+    if json:
+        print_json(skill)
+    else:
+        say(skill["text"].rstrip())
     if skill["files"] and not json:
         tell(f"Files: {', '.join(skill['files'])}")
 
@@ -91,9 +94,10 @@ def edit(name: str, *, file: Path | None = None, json: Json = False) -> None:
         if not file:
             tell(f"Your text, which was not saved:\n{text}")
         raise
-    print_json(skill) if json else say(
-        f"{name} is at version {skill['version']}." if skill["changed"] else "No change."
-    )
+    if json:
+        print_json(skill)
+    else:
+        (say(f"{name} is at version {skill['version']}." if skill["changed"] else "No change."))
 
 
 @app.command
@@ -179,7 +183,10 @@ def export(directory: Path, *names: str, json: Json = False) -> None:
                 if content.startswith(b"#!"):
                     target.chmod(0o755)
             written.append({key: skill[key] for key in ("name", "description", "origin", "state", "version")})
-    print_json(written) if json else say(f"Wrote {len(written)} skills to {directory}.")
+    if json:
+        print_json(written)
+    else:
+        say(f"Wrote {len(written)} skills to {directory}.")
 
 
 @app.command
@@ -194,13 +201,19 @@ def history(name: str, *, json: Json = False) -> None:
 def diff(name: str, old: int | None = None, new: int | None = None, *, json: Json = False) -> None:
     """Compare two versions; by default, the current one with the one before it."""
     found = _get(f"/v1/skills/{segment(name)}/diff", old=old, new=new)
-    print_json(found) if json else say(found["diff"] or "They are the same.")
+    if json:
+        print_json(found)
+    else:
+        say(found["diff"] or "They are the same.")
 
 
 def _change(name: str, verb: str, json: bool, **query: Any) -> None:
     with SyncClient() as client:
         skill = client.request("POST", f"/v1/skills/{segment(name)}/{verb}", query=_here() | query)
-    print_json(skill) if json else say(f"{skill['name']}: version {skill['version']}, {_rated(skill)['state']}.")
+    if json:
+        print_json(skill)
+    else:
+        say(f"{skill['name']}: version {skill['version']}, {_rated(skill)['state']}.")
 
 
 @app.command
@@ -238,7 +251,10 @@ def merge(name: str, into: str, *, json: Json = False) -> None:
     """Fold one skill into another. Jobs that use it follow."""
     with SyncClient() as client:
         change = client.request("POST", "/v1/skills/merge", {"skill": name, "into": into})
-    print_json(change) if json else say(f"Merged. To take it back: {change['command']}")
+    if json:
+        print_json(change)
+    else:
+        say(f"Merged. To take it back: {change['command']}")
 
 
 @hub.default
@@ -254,7 +270,10 @@ def add_hub(name: str, url: str, *, json: Json = False) -> None:
     with SyncClient() as client:
         address = f"file://{os.path.abspath(url)}" if os.path.isdir(url) else url
         added = client.request("PUT", f"/v1/skill-hubs/{segment(name)}", {"url": address})
-    print_json(added) if json else say(f"Added. Install from it with `perdure skills install {name}/SKILL`.")
+    if json:
+        print_json(added)
+    else:
+        say(f"Added. Install from it with `perdure skills install {name}/SKILL`.")
 
 
 @hub.command(name="remove")
@@ -262,4 +281,7 @@ def remove_hub(name: str, *, json: Json = False) -> None:
     """Remove a hub. The skills from it stay."""
     with SyncClient() as client:
         removed = client.request("DELETE", f"/v1/skill-hubs/{segment(name)}")
-    print_json(removed) if json else say("Removed.")
+    if json:
+        print_json(removed)
+    else:
+        say("Removed.")

@@ -57,7 +57,9 @@ def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json
     if follow:
         os.execvp("tail", ["tail", "-n", str(lines), "-F", str(home.logs / f"{service}.log")])
     text = stack.log_tail(home, service, max(lines, 1))
-    return print_json(text.splitlines()) if json else say(text) if text else tell("The log is empty.")
+    if json:
+        return print_json(text.splitlines())
+    return say(text) if text else tell("The log is empty.")
 
 
 def ui(subject: str = "", *, json: Json = False) -> None:

@@ -75,7 +75,8 @@ def disable(*names: str, json: Json = False) -> None:
 def _known(names: tuple[str, ...]) -> tuple[list[dict[str, Any]], set[str]]:
     if not names:
         raise UsageError("Name a tool or a toolset. `perdure tools` lists them.")
-    tools, off = _tools(), set(config.load(Home.find()).tools.disabled)
+    tools = _tools()
+    off = set(config.load(Home.find()).tools.disabled)
     known = off.union(*map(_selectors, tools))
     for name in names:
         if name not in known:

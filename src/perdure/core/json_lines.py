@@ -19,17 +19,24 @@ def read_objects(path: Path, problems: list[str] | None = None) -> Iterator[tupl
 
     A line that cannot be read is an error; or, given `problems`, is noted there and passed over.
     """
-    blocks, decoder = read_blocks(path, MAX_FILE_BYTES), json.JSONDecoder(strict=False)
-    text, at, line, counted = "", 0, 1, 0
+    blocks = read_blocks(path, MAX_FILE_BYTES)
+    decoder = json.JSONDecoder(strict=False)
+    text = ""
+    at = 0
+    line = 1
+    counted = 0
     while gap := _BETWEEN.match(text, at):
         at = gap.end()
-        line, counted = line + text.count("\n", counted, at), at
+        line = line + text.count("\n", counted, at)
+        counted = at
         try:
             value, at = decoder.raw_decode(text, at)
             problem = None if isinstance(value, dict) else "expected an object in braces"
         except (ValueError, RecursionError) as error:
             if _ran_out(error) and (more := next(blocks, None)) is not None:
-                text, at, counted = text[at:] + more, 0, 0
+                text = text[at:] + more
+                at = 0
+                counted = 0
                 continue
             if at == len(text):
                 return

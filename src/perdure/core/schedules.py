@@ -83,7 +83,8 @@ class Schedule:
     @classmethod
     def parse(cls, text: str, zone_name: str, start: datetime) -> "Schedule":
         """`start` is the time from which intervals and delays count."""
-        zone, text = zone_named(zone_name), " ".join(text.split())
+        zone = zone_named(zone_name)
+        text = " ".join(text.split())
         start = start.astimezone(UTC).replace(microsecond=0)
         lower = text.lower().removeprefix("once ").removeprefix("at ")
         if len(text) > 400:
@@ -117,7 +118,8 @@ class Schedule:
 
     def backlog(self, first: datetime, now: datetime, keep: int) -> tuple[list[datetime], int]:
         """The last `keep` times from `first` to `now`, and how many came before those: at least, after a long gap."""
-        kept, seen = deque([first], keep), 1
+        kept = deque([first], keep)
+        seen = 1
         times = self.after(first)
         while (due := next(times, None)) and due <= now:
             kept.append(due)

@@ -82,7 +82,8 @@ def _without_pieces(text: str, part: str) -> str:
     starts = sorted(
         found.start() for window in windows if window in text for found in re.finditer(re.escape(window), text)
     )
-    kept, end = [], -1
+    kept = []
+    end = -1
     for start in starts:
         if start > end:
             kept += [text[max(end, 0) : start], REDACTED]
@@ -131,7 +132,8 @@ class Secrets:
                 _unnumbered(name) in _PROVIDER_KEYS or name.startswith(_SERVICE_PREFIXES) or _unnumbered(name) in config
             )
         }
-        saved, edited = read_json(self._handed_over), _modified(self._home.dotenv)
+        saved = read_json(self._handed_over)
+        edited = _modified(self._home.dotenv)
         if any(name not in saved or saved[name][0] != value or saved[name][1] < edited for name, value in keys.items()):
             saved |= {name: (value, time.time_ns()) for name, value in keys.items()}
             write_private(self._handed_over, json.dumps(saved))
@@ -184,7 +186,8 @@ def read_variables(path: Path) -> dict[str, str]:
 
     found = {}
     for entry in parse_stream(io.StringIO(read_text(path))):
-        text, name = entry.original.string, (entry.key or "").strip(_UNSEEN)
+        text = entry.original.string
+        name = (entry.key or "").strip(_UNSEEN)
         blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
         place = f"{path}, line {entry.original.line + blank_lines}"
         if entry.error or (name and (entry.value is None or not re.fullmatch(r"[\w.-]+", name, re.A))):

@@ -120,7 +120,8 @@ def read_blocks(path: Path, limit: int) -> Iterator[str]:
     """The same in blocks of whole lines, so that a large file need not fit in memory."""
     try:
         with path.open("rb") as file:
-            size, left = os.fstat(file.fileno()).st_size, limit  # 0 for a pipe
+            size = os.fstat(file.fileno()).st_size
+            left = limit  # 0 for a pipe
             while size <= limit and (data := file.read(min(BLOCK_BYTES, left + 1))):
                 # In UTF-16 and UTF-32, a byte that looks like a line's end may be part of any character.
                 wide = b"\0" in data[:4096] or data.startswith(tuple(mark for mark, _ in _MARKS))

@@ -58,7 +58,9 @@ class Adapter(Generic[S]):
     edits: ClassVar[bool] = False
 
     def __init__(self, settings: S, keys: Mapping[str, str], inbox: Inbox) -> None:
-        self.settings, self.keys, self.inbox = settings, keys, inbox
+        self.settings = settings
+        self.keys = keys
+        self.inbox = inbox
 
     @staticmethod
     def measure(text: str, /) -> int:

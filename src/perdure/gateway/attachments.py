@@ -28,7 +28,8 @@ async def unpack(
     """The text and the images of a message's turn."""
     if len(message.attachments) > MAX_ATTACHMENTS:
         raise LimitError(f"A message may have {MAX_ATTACHMENTS} files. Send it again with fewer.")
-    parts, images = [message.text.strip()], []
+    parts = [message.text.strip()]
+    images = []
     for position, attachment in enumerate(message.attachments, 1):
         content = await _download(adapter, attachment)
         name = re.sub(r"[^\w.-]+", "_", attachment.name)[-60:]

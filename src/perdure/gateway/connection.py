@@ -39,10 +39,13 @@ class Connection:
     def __init__(
         self, client: Client, name: str, settings: PlatformSettings, keys: dict[str, str], wake: Callable[[], None]
     ) -> None:
-        self.name, self.settings, self.keys = name, settings, keys
+        self.name = name
+        self.settings = settings
+        self.keys = keys
         self.state = "connecting"
         self.adapter: Adapter[Any] | None = None  # while it is connected
-        self._client, self._wake = client, wake
+        self._client = client
+        self._wake = wake
         self._trying: Adapter[Any] | None = None
 
     async def keep(self) -> None:
@@ -70,7 +73,8 @@ class Connection:
 
     def connected(self) -> None:
         log.info("%s: connected", self.name)
-        self.adapter, self.state = self._trying, "connected"
+        self.adapter = self._trying
+        self.state = "connected"
         self._wake()
 
     async def receive(self, message: Incoming) -> None:

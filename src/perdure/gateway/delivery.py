@@ -33,7 +33,9 @@ class _DroppedError(Exception):
 
 class Courier:
     def __init__(self, client: Client, connection: Connection, secrets: Secrets) -> None:
-        self._client, self._connection, self._secrets = client, connection, secrets
+        self._client = client
+        self._connection = connection
+        self._secrets = secrets
         self._sending = asyncio.Lock()  # a draft and its final text must not cross
         self._not_before = 0.0
 
@@ -74,11 +76,13 @@ class Courier:
         """Show typing and a draft while a turn runs. Neither matters enough to be tried again."""
         seen: Row = {"text": "", "waiting": False}
         reading = asyncio.create_task(self._read(row, seen))
-        shown, typed = "", 0.0
+        shown = ""
+        typed = 0.0
         drafting = True
         try:
             while not reading.done():
-                adapter, text = self._connection.adapter, seen["text"].strip()
+                adapter = self._connection.adapter
+                text = seen["text"].strip()
                 try:
                     if adapter and not seen["waiting"] and time.monotonic() - typed > _TYPING_SECONDS:
                         typed = time.monotonic()

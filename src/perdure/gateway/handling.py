@@ -46,7 +46,8 @@ async def handle(client: Client, settings: Settings, adapter: Adapter[Any], plat
 async def _act(
     client: Client, settings: Settings, adapter: Adapter[Any], platform: str, number: int, opened: Row
 ) -> Row:
-    message, person = Incoming(**opened["message"]), opened["person"]
+    message = Incoming(**opened["message"])
+    person = opened["person"]
     options = {"source": platform, "key": f"gateway:{number}"}
     options |= _rights(settings, platform, message, person == client.owner)
     chat = slash.Chat(client.acting_for(person), opened["session"], options, home_owner=person == client.owner)

@@ -30,7 +30,8 @@ def read(raw: bytes, uid: str, own: str, authserv_id: str) -> Incoming | str:
 
 def _bounded_policy() -> "policy.EmailPolicy[EmailMessage]":
     """Anybody can send a mail, and the parser takes quadratic time over a header, anew each time that it is read."""
-    parts, headers = count(), dict[tuple[str, str], Any]()
+    parts = count()
+    headers = dict[tuple[str, str], Any]()
 
     def part(policy: Any) -> EmailMessage:
         if next(parts) > MAX_PARTS:
@@ -65,8 +66,10 @@ def _read(mail: EmailMessage, uid: str, own: str, authserv_id: str) -> Incoming 
     ]
     if own.lower() not in named:
         return f"it is not addressed to {own}"
-    subject, message_id = one_line(str(mail.get("subject", "")), 300), one_line(str(mail.get("message-id", "")), 500)
-    text, is_reply = _text(mail), "in-reply-to" in mail
+    subject = one_line(str(mail.get("subject", "")), 300)
+    message_id = one_line(str(mail.get("message-id", "")), 500)
+    text = _text(mail)
+    is_reply = "in-reply-to" in mail
     if is_reply:
         lines = _QUOTE_STARTS.split(text)[0].splitlines()
         while lines and lines[-1].strip()[:1] in ("", ">"):
@@ -109,7 +112,9 @@ def _is_proved(mail: EmailMessage, domain: str, authserv_id: str) -> bool:
     It is read raw, and without comments and quoted strings, all of which can carry the sender's words.
     """
     header = next((value for name, value in mail.raw_items() if name.lower() == "authentication-results"), "")
-    kept, depth, quoted = "", 0, False
+    kept = ""
+    depth = 0
+    quoted = False
     for piece in re.findall(r"\\.|.", header.lower()[:20_000], re.S):
         if piece == '"' and not depth:
             quoted = not quoted

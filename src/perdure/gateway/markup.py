@@ -101,7 +101,8 @@ WHATSAPP = Dialect(str, _SINGLE_MARKS, _ticks, lambda text, _: f"```{_unfenced(t
 
 def pieces(markdown: str, dialect: Dialect, limit: int, measure: Callable[[str], int] = utf16_units) -> list[str]:
     """The messages that carry a text, each within `limit` as it will be sent."""
-    done, current = [], ""
+    done = []
+    current = ""
     plain = (Span(markdown[at : at + _LONGEST_PARSED]) for at in range(0, len(markdown), _LONGEST_PARSED))
     for span in _spans(markdown) or plain:
         while span.text:
@@ -118,13 +119,15 @@ def pieces(markdown: str, dialect: Dialect, limit: int, measure: Callable[[str],
             else:
                 count = _at_a_break(span.text, max(count, 1))
                 done.append(current + dialect.render(replace(span, text=span.text[:count].removesuffix("\n"))))
-                current, span = "", replace(span, text=span.text[count:])
+                current = ""
+                span = replace(span, text=span.text[count:])
     return [piece.strip("\n").rstrip() for piece in [*done, current] if piece.strip()]
 
 
 def _fitting(span: Span, dialect: Dialect, room: int, measure: Callable[[str], int]) -> int:
     """How many of a span's characters fit."""
-    low, high = 0, min(len(span.text), room)
+    low = 0
+    high = min(len(span.text), room)
     middle = high
     while low < high:
         if measure(dialect.render(replace(span, text=span.text[:middle]))) <= room:
@@ -145,9 +148,14 @@ def _spans(markdown: str) -> list[Span]:
     lines = re.split(r"\r\n?|\n", markdown)
     spans: list[Span] = []
     lists: list[int | None] = []  # each open list's next number
-    gap, lead, quotes, heading, table_end = "", "", 0, False, False
+    gap = ""
+    lead = ""
+    quotes = 0
+    heading = False
+    table_end = False
     for token in _PARSER.parse(markdown):
-        kind, body = token.type, []
+        kind = token.type
+        body = []
         if table_end:
             table_end = kind != "table_close"
         elif kind == "table_open" and token.map:
@@ -178,7 +186,8 @@ def _spans(markdown: str) -> list[Span]:
         if body:
             start = "> " * quotes + lead
             spans += [Span(gap + start + "\n" * bool(start and body[0].block is not None)), *body]
-            gap, lead = "\n" if lists else "\n\n", ""
+            gap = "\n" if lists else "\n\n"
+            lead = ""
     return spans
 
 

@@ -29,7 +29,8 @@ _ACCESS = {"owner", "allow", "groups", "pairing"}
 class Gateway:
     def __init__(self, client: Client) -> None:
         self.connections: dict[str, Connection] = {}
-        self._client, self._secrets = client, Secrets(client.home)
+        self._client = client
+        self._secrets = Secrets(client.home)
         self._tasks: dict[tuple[str, ...], asyncio.Task[None]] = {}  # by platform, job and chat
         self._couriers: dict[tuple[str, str], Courier] = {}
         self._wake = asyncio.Event()

@@ -49,8 +49,11 @@ def _locally(settings: VoiceSettings, audio: bytes) -> str:
 
 def _samples(audio: bytes) -> Any:
     """Decoded here, since a small file can hold more hours than fit in memory."""
-    av, numpy = require_extra("av", "voice"), require_extra("numpy", "voice")
-    rate, chunks, count = 16_000, [], 0
+    av = require_extra("av", "voice")
+    numpy = require_extra("numpy", "voice")
+    rate = 16_000
+    chunks = []
+    count = 0
     resampler = av.AudioResampler(format="flt", layout="mono", rate=rate)
     try:
         # A playlist posing as a recording must not make FFmpeg open other files or addresses.

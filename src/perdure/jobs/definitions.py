@@ -27,7 +27,8 @@ def schedule_of(job: Row) -> Schedule:
 
 
 def view(job: Row) -> dict[str, Any]:
-    schedule, due = schedule_of(job), job["next_at"]
+    schedule = schedule_of(job)
+    due = job["next_at"]
     return {name: job[name] for name in ("id", *JobSpec.model_fields)} | {
         "kind": schedule.kind,
         "state": "paused" if job["paused"] else "scheduled" if due else "done",
@@ -58,7 +59,8 @@ async def edit(runtime: Runtime, tx: Transaction, job: Row, changes: dict[str, A
         spec = JobSpec.model_validate({name: job[name] for name in JobSpec.model_fields} | changes)
     except ValidationError as error:
         raise UsageError(config.describe(error)) from error
-    now, columns = await jobs.now(tx), await _checked(runtime, tx, job["owner"], spec)
+    now = await jobs.now(tx)
+    columns = await _checked(runtime, tx, job["owner"], spec)
     moved = columns["timezone"] != job["timezone"] and schedule_of(job).kind == "cron"
     if spec.schedule != job["schedule"] or moved or (not job["next_at"] and changes.keys() & {"schedule", "repeat"}):
         columns |= _timing(spec.schedule, columns["timezone"], now, spec.paused)

@@ -24,14 +24,17 @@ _INSTRUCTIONS = (
 async def fire(runtime: Runtime, job_id: str) -> int:
     """Start whatever is due, and return how many runs that was. The row decides, so a second call starts nothing."""
     async with runtime.db.transaction() as tx:
-        job, now = await jobs.lock(tx, job_id), await jobs.now(tx)
+        job = await jobs.lock(tx, job_id)
+        now = await jobs.now(tx)
         if not job or job["paused"] or not job["next_at"] or job["next_at"] > now:
             return 0
-        schedule, rule = schedule_of(job), job["catch_up"]
+        schedule = schedule_of(job)
+        rule = job["catch_up"]
         grace = timedelta(seconds=_settings(runtime).jobs.grace)
         times, missed = schedule.backlog(job["next_at"], now, MAX_CAUGHT_UP if rule == "all" else 1)
         if rule not in ("latest", "all") and now - times[-1] > (duration(rule) or grace):
-            times, missed = [], missed + 1
+            times = []
+            missed = missed + 1
         if missed:
             note = f"{missed:,} {'run' if missed == 1 else 'runs'} missed; the catch-up rule is {rule}."
             await jobs.record(tx, job, "missed", job["next_at"], late=True, note=note)
@@ -42,7 +45,8 @@ async def fire(runtime: Runtime, job_id: str) -> int:
                 if not going:
                     break
             turn = await start(runtime, tx, job, due, late=now - due > grace, session=session)
-            session, started = turn.session_id, started + 1  # so runs that catch up go one after another
+            session = turn.session_id
+            started = started + 1  # so runs that catch up go one after another
         following = None if 0 < job["repeat"] <= started else next(schedule.after(now), None)
         await jobs.change(tx, job_id, {"next_at": following, "repeat": max(0, job["repeat"] - started)})
         if not following:

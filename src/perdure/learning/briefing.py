@@ -77,7 +77,8 @@ def index(rows: Sequence[Row], window: int) -> str:
     """As many skills as fit, the pinned and the recently used first."""
     usable = [row for row in rows if row["state"] in library.USABLE]
     ranked = sorted(usable, key=lambda row: (not row["pinned"], not row["uses"], -row["touched_at"].timestamp()))
-    lines, room = [], min(INDEX_TOKENS, window // 12) - 60
+    lines = []
+    room = min(INDEX_TOKENS, window // 12) - 60
     for row in ranked:
         line = f"- {row['name']}: {one_line(row['description'], 200 if len(usable) <= 40 else 110)}"
         if (room := room - tokens.in_text(line) - 1) < 0:

@@ -12,7 +12,8 @@ from perdure.store.database import Row
 
 DUPLICATE = 0.8
 SIMILAR = 0.4  # from here on, the curator's model is asked
-_PIN_USES, _PIN_RATE = 10, 0.9
+_PIN_USES = 10
+_PIN_RATE = 0.9
 _FADE_BELOW = 0.85  # a fact that was confirmed even once is above this
 
 
@@ -50,7 +51,8 @@ class LibrarySnapshot:
 
 def plan(snapshot: LibrarySnapshot, settings: LearningSettings) -> list[Move]:
     """At most one move for each skill or fact, and no more in all than the settings allow."""
-    moves, touched = [], set[tuple[bool, int]]()
+    moves = []
+    touched = set[tuple[bool, int]]()
     for move in (*_skill_merges(snapshot), *_skill_care(snapshot, settings), *_fact_care(snapshot, settings)):
         rows = {("name" in row, row["id"]) for row in (move.row, move.into) if row}
         if not rows & touched and (move.action, move.subject) not in snapshot.refused:
@@ -83,7 +85,8 @@ def _skill_merges(snapshot: LibrarySnapshot) -> Iterator[Move]:
 
 def _skill_care(snapshot: LibrarySnapshot, settings: LearningSettings) -> Iterator[Move]:
     for row in snapshot.open_skills:
-        idle, known = snapshot.idle_days(row["touched_at"]), library.text_of(row).triggers
+        idle = snapshot.idle_days(row["touched_at"])
+        known = library.text_of(row).triggers
         missed = (wording.squeeze(each["text"]) for each in snapshot.missed if each["skill_id"] == row["id"])
         phrases = tuple(dict.fromkeys(text for text in missed if text and text not in known))[:3]
         if idle >= settings.archive_days:

@@ -39,7 +39,8 @@ async def snapshot_of(db: Query, owner: str) -> LibrarySnapshot:
 
 async def confirm_duplicates(db: Database, meter: Meter, settings: Settings, owner: str) -> set[frozenset[int]]:
     """Ask a model about the pairs that are alike, but not enough so to merge unasked."""
-    snapshot, confirmed = await snapshot_of(db, owner), set()
+    snapshot = await snapshot_of(db, owner)
+    confirmed = set()
     doubtful = await asyncio.to_thread(
         lambda: [each for each in curation.pairs(snapshot) if each[2] < curation.DUPLICATE]
     )
@@ -82,7 +83,8 @@ async def _carry_out(tx: Transaction, by: Author, move: Move) -> None:
 
 async def merge(tx: Transaction, by: Author, row: Row, into: Row, reason: str) -> Row:
     """Fold one skill into another. The jobs that use it follow in the same transaction."""
-    other, kept = await library.whole(tx, row), await library.whole(tx, into)
+    other = await library.whole(tx, row)
+    kept = await library.whole(tx, into)
     if row["id"] == into["id"] or any(kept.files.get(path, data) != data for path, data in other.files.items()):
         raise ConflictError("Merging takes two different skills, whose files do not clash.")
     both = replace(

@@ -68,7 +68,8 @@ class Lesson:
 
 def lesson_in(trace: Trace) -> Lesson | None:
     """What a correction, a recovery or the user's teaching in the turn has shown to work."""
-    own, steps = [said for said in trace.said if said.turn_id == trace.turn_id], trace.steps_of(trace.turn_id)
+    own = [said for said in trace.said if said.turn_id == trace.turn_id]
+    steps = trace.steps_of(trace.turn_id)
     useful = [s for s in steps if s.succeeded and not asks_for_help(s) and len(s.written) <= _LONGEST_STEP]
     corrected = trace.correction()
     told = " ".join(said.text for said in (corrected[1] if corrected else own))
@@ -94,9 +95,13 @@ def lesson_in(trace: Trace) -> Lesson | None:
         ]
         chosen = given or (heeded if steps and steps[-1].ok else [])
     elif own and (mended := trace.recovery()) and mended in useful:
-        request, corrections, chosen = own[0], [], [mended]
+        request = own[0]
+        corrections = []
+        chosen = [mended]
     elif own and any(map(_STANDING.search, wording.sentences(told))):
-        request, corrections, chosen = own[0], [], given
+        request = own[0]
+        corrections = []
+        chosen = given
     else:
         return None
     once = tuple({step.written: step for step in chosen}.values())[-_MOST_STEPS:]
@@ -143,7 +148,8 @@ async def apply(learner: Learner, answer: dict[str, Any], sentences: list[str], 
 
 
 async def _teach(learner: Learner, lesson: Lesson, task: str) -> None:
-    example, last = lesson.example, lesson.steps[-1]
+    example = lesson.example
+    last = lesson.steps[-1]
     if wording.share(task, str(example)) < 0.3:  # a small model's summary can be about something else altogether
         task = example.request
     house = last.command and last.program not in _GENERAL
@@ -173,7 +179,8 @@ async def _teach(learner: Learner, lesson: Lesson, task: str) -> None:
 
 async def _home_for(learner: Learner, lesson: Lesson, name: str, house: bool) -> Row | None:
     """The skill that this lesson belongs in, if there is one."""
-    tx, owner = learner.tx, learner.by.owner
+    tx = learner.tx
+    owner = learner.by.owner
     row = await skills.named(tx, owner, name, library.STORED)
     if row and row["state"] != "inactive":
         return await skills.get(tx, row["successor"]) if row["successor"] else row

@@ -135,7 +135,8 @@ def new_skill(trace: Trace, body: str) -> list[Row]:
 
 def patch(trace: Trace, before: str, after: str, quote: str = "") -> list[Row]:
     """An edit is small, and rests on a step that succeeded, on the user's words, or is a conditional pitfall."""
-    old, new = before.splitlines(), after.splitlines()
+    old = before.splitlines()
+    new = after.splitlines()
     blocks = [block for block in difflib.SequenceMatcher(None, old, new).get_opcodes() if block[0] != "equal"]
     removed = "\n".join(line for _, start, end, _, _ in blocks for line in old[start:end])
     added = "\n".join(line for _, _, _, start, end in blocks for line in new[start:end])
@@ -168,7 +169,8 @@ def patch(trace: Trace, before: str, after: str, quote: str = "") -> list[Row]:
 
 def script(trace: Trace, content: str) -> list[Row]:
     """A script is kept only if it ran, as a command or as a file that was written and then run."""
-    wanted, files = content.strip(), dict[str, str]()
+    wanted = content.strip()
+    files = dict[str, str]()
     for step in (step for step in trace.steps if step.succeeded and wanted):
         name = str(step.arguments.get("path", "")).rpartition("/")[2]
         if step.name in ("write_file", "patch") and name:

@@ -17,7 +17,9 @@ _LONGEST_MESSAGE = 20_000
 
 @contextmanager
 def _client(secrets: Secrets, workspace: str) -> Iterator[Any]:
-    sdk, key, url = require_extra("honcho", "honcho"), secrets.get("HONCHO_API_KEY"), secrets.get("HONCHO_URL")
+    sdk = require_extra("honcho", "honcho")
+    key = secrets.get("HONCHO_API_KEY")
+    url = secrets.get("HONCHO_URL")
     if not key and not url:
         raise SettingsError("learning.honcho needs HONCHO_API_KEY, or HONCHO_URL for a server of your own, in .env.")
     try:

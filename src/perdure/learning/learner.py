@@ -68,7 +68,8 @@ class Learner:
 
     async def revise(self, row: Row, new: Skill, reason: str, quote: str = "") -> Row | None:
         library.require_stored(row)
-        old, evidence = await library.whole(self.tx, row), []
+        old = await library.whole(self.tx, row)
+        evidence = []
         scripts = [content.decode() for path, content in new.files.items() if old.files.get(path) != content]
         fresh = [line for line in new.body.splitlines() if line not in old.body]
         self._no_secrets(*fresh, *scripts, *new.triggers, new.description, reason, quote)
@@ -99,6 +100,7 @@ async def open_for(tx: Transaction, turn: TurnRecord, redact: Callable[[str], st
     if not held and await traces.read_the_web(tx, subject.session_id):
         held = "The session read text from the web or another outside source."
     by = Author(turn.owner, "review" if turn.kind == "review" else "agent", turn.id, held=held)
-    found, session = await trace.read(tx, subject), await sessions.get(tx, subject.session_id)
+    found = await trace.read(tx, subject)
+    session = await sessions.get(tx, subject.session_id)
     await log.lock(tx, turn.owner)
     return Learner(tx, by, found, session.directory, redact)

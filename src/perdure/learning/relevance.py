@@ -36,7 +36,8 @@ async def request(db: Query, text: str) -> Request:
 
 def bears_on(asked: Request, phrase: Sequence[str]) -> bool:
     own = set(phrase) - asked.common
-    shared, also = len(own & asked.telling), len(set(phrase) & asked.words & asked.common)
+    shared = len(own & asked.telling)
+    also = len(set(phrase) & asked.words & asked.common)
     if shared >= 2:
         return shared >= min(len(own), len(asked.telling)) * 0.3
     fewer, more = sorted((len(own), len(asked.telling)))

@@ -65,7 +65,8 @@ def with_tools(trace: Trace, why: str, extends: bool, said: list[UserMessage], r
 
 def with_form(trace: Trace, why: str, said: list[UserMessage], with_lesson: bool) -> tuple[str, Profile] | None:
     """None if there is nothing that a form could save."""
-    lesson, sentences = form.lesson_in(trace) if with_lesson else None, form.lasting(said)
+    lesson = form.lesson_in(trace) if with_lesson else None
+    sentences = form.lasting(said)
     if lesson:
         taught = " ".join(each.text for each in lesson.corrections or [lesson.request])
         sentences = [each for each in sentences if not wording.quotes(taught, each)]

@@ -73,7 +73,8 @@ class Step:
         if self.written in text:
             return True
         if self.command:
-            command, flat = wording.squeeze(self.command), wording.squeeze(text)
+            command = wording.squeeze(self.command)
+            flat = wording.squeeze(text)
             # A bare word such as `make` may be prose, and `tally put` is not shown by `tally put-all`.
             edge = (r"(?<![\w-])", r"(?![\w-])") if " " in command else (r"(?:(?<=`)|(?<=` )|(?<=sh ))", r"(?= ?`)")
             return command in flat and bool(re.search(re.escape(command).join(edge), flat))

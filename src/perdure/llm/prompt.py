@@ -20,7 +20,8 @@ Use file names exactly as the user writes them."""
 def system_prompt(model: ModelChoice, soul: str, project: str, workspace: str, sections: list[str]) -> str:
     """`soul` is SOUL.md and `project` is AGENTS.md. Each may take an eighth of the context."""
     room = min(40_000, model.context_window * 3 // 8)
-    soul, project = clip(soul.strip(), room), clip(project.strip(), room)
+    soul = clip(soul.strip(), room)
+    project = clip(project.strip(), room)
     opening = [_SMALL, soul] if model.is_small else [soul or _PERSONA, _CONDUCT]
     place = "" if model.is_small else f"Your workspace is {workspace}."
     instructions = project and f"The project's instructions, from AGENTS.md:\n{project}"

@@ -115,10 +115,12 @@ class Assembler:
         return [(kind, piece) for kind, piece in pieces if piece]
 
     def _call(self, piece: dict[str, Any]) -> None:
-        index, wire_id = piece.pop("index", None), str(piece.pop("id", None) or "")
+        index = piece.pop("index", None)
+        wire_id = str(piece.pop("id", None) or "")
         function = piece.pop("function", None) or {}
         piece.pop("type", None)
-        name, arguments = str(function.get("name") or ""), function.get("arguments")
+        name = str(function.get("name") or "")
+        arguments = function.get("arguments")
         text = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
         self.written += len(name) + len(text)
         call = self._open.get(index)
@@ -143,7 +145,8 @@ class Assembler:
         call.id = call.id or wire_id
         call.name += "" if name == call.name else name
         # Python grows a string in place only if nothing else refers to it. Otherwise each piece copies the whole.
-        grown, call.arguments = call.arguments, ""
+        grown = call.arguments
+        call.arguments = ""
         grown += text
         call.arguments = grown
         _merge(call.extra, piece)

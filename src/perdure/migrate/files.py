@@ -101,7 +101,8 @@ def markdown_entries(text: str) -> Iterator[str]:
     """Each paragraph or top-level bullet, after the subheading that it stands under."""
     from markdown_it import MarkdownIt
 
-    lines, heading = text.split("\n"), ""
+    lines = text.split("\n")
+    heading = ""
     for token in MarkdownIt().disable("inline").parse(text):
         if token.map and token.level == (token.type == "list_item_open") and "_list_" not in token.type:
             block = "\n".join(lines[slice(*token.map)]).strip()
@@ -115,7 +116,8 @@ def add_skills(found: ImportPlan, root: Path) -> None:
     """Every skill under a folder. Of two with one name, the first found wins."""
     seen = set()
     for folder, folders, names in os.walk(root, followlinks=True):
-        path, again = Path(folder), os.path.realpath(folder) in seen
+        path = Path(folder)
+        again = os.path.realpath(folder) in seen
         seen.add(os.path.realpath(folder))
         is_skill = any(name.lower() == "skill.md" for name in names)
         if ".archive" in folders:

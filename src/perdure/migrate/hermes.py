@@ -108,7 +108,8 @@ def _model(found: ImportPlan, main: bool, given: Table, config: Table, environme
     def filled(key: str) -> str:
         return REFERENCE.sub(lambda match: environment.get(match[1], ""), str(given.get(key) or ""))
 
-    url, key = filled("base_url"), filled("api_key") or environment.get(filled("key_env"), "")
+    url = filled("base_url")
+    key = filled("api_key") or environment.get(filled("key_env"), "")
     if provider in ("auto", "custom") and not url:
         url = environment.get("OPENAI_BASE_URL", "")
     if provider in ("auto", "custom") and "openrouter.ai" not in url:
@@ -122,7 +123,8 @@ def _model(found: ImportPlan, main: bool, given: Table, config: Table, environme
 def _platforms(found: ImportPlan, environment: dict[str, str]) -> None:
     used = {"OPENAI_BASE_URL", "HERMES_TIMEZONE"}
     for platform, kind in PLATFORMS.items():
-        names, allowlist = _PLATFORM_VARIABLES.get(platform, {}), f"{platform.upper()}_ALLOWED_USERS"
+        names = _PLATFORM_VARIABLES.get(platform, {})
+        allowlist = f"{platform.upper()}_ALLOWED_USERS"
         if (own := {allowlist, *kind.keys, *names.values()}) & set(environment):
             with found.reading(platform):
                 settings = {setting: environment.get(name) for setting, name in names.items()}
@@ -132,15 +134,18 @@ def _platforms(found: ImportPlan, environment: dict[str, str]) -> None:
 
 
 def _job(found: ImportPlan, job: Table, zone: str) -> None:
-    name, schedule = job.get("name") or job["id"], job["schedule"]
+    name = job.get("name") or job["id"]
+    schedule = job["schedule"]
     if job.get("no_agent"):
         return found.skip(f"job {name}", "It only runs a script, and Perdure's jobs are prompts.")
-    repeat, kind = table(job, "repeat"), schedule["kind"]
+    repeat = table(job, "repeat")
+    kind = schedule["kind"]
     left = int(repeat["times"]) - int(repeat.get("completed") or 0) if repeat.get("times") else None
     if left is not None and left < 1:
         return found.skip(f"job {name}", "It has had all its runs.")
     when = f"every {schedule['minutes']}m" if kind == "interval" else schedule["expr" if kind == "cron" else "run_at"]
-    deliver, origin = job.get("deliver") or "local", table(job, "origin")
+    deliver = job.get("deliver") or "local"
+    origin = table(job, "origin")
     if deliver == "origin":
         deliver = f"{origin['platform']}:{origin['chat_id']}" if origin else "local"
     deliver, *others = str(deliver).split(",")
@@ -169,7 +174,8 @@ def _history(found: ImportPlan) -> Iterator[Table]:
             if (part := source.with_name(source.name + suffix)).is_file():
                 shutil.copyfile(part, Path(scratch, part.name))
         with closing(sqlite3.connect(Path(scratch, source.name))) as database:
-            database.row_factory, database.text_factory = sqlite3.Row, lambda data: data.decode(errors="replace")
+            database.row_factory = sqlite3.Row
+            database.text_factory = lambda data: data.decode(errors="replace")
             titles = {row["id"]: dict(row).get("title") for row in database.execute("SELECT * FROM sessions")}
             for row in map(dict, database.execute("SELECT * FROM messages ORDER BY session_id, id")):
                 if not row.get("active", 1) and not row.get("compacted"):

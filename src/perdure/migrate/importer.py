@@ -87,13 +87,16 @@ class Importer:
         return True
 
     def _persona(self) -> None:
-        wanted, file = self._clean(self.found.persona).strip(), self.home.soul
+        wanted = self._clean(self.found.persona).strip()
+        file = self.home.soul
         if wanted and self._may_write("persona", "SOUL.md", file, text_of(file).strip(), wanted) and self.client:
             write_private(file, wanted + "\n")
 
     def _settings_and_keys(self) -> None:
-        found, written = self.found, tomllib.loads(text_of(self.home.config))
-        keys, present_keys = dict(found.keys), read_variables(self.home.dotenv) if self.home.dotenv.exists() else {}
+        found = self.found
+        written = tomllib.loads(text_of(self.home.config))
+        keys = dict(found.keys)
+        present_keys = read_variables(self.home.dotenv) if self.home.dotenv.exists() else {}
         changes: dict[tuple[str, ...], Any] = {}
         wanted = dict(found.settings)
         own = {name: value for name, value in table(written, "model").items() if name != "fallbacks"}
@@ -109,7 +112,8 @@ class Importer:
         elif found.model_key or found.fallbacks:
             found.skip("the model's key and fallbacks", "They come only with the model.")
         for path, value in wanted.items():
-            present, shown = table(written, *path[:-1]).get(path[-1]), f" = {json.dumps(value, ensure_ascii=False)}"
+            present = table(written, *path[:-1]).get(path[-1])
+            shown = f" = {json.dumps(value, ensure_ascii=False)}"
             if self._may_write("settings", ".".join(path), self.home.config, present, value, shown):
                 changes[path] = value
         allowed = list(table(written, "approvals").get("allow", []))
@@ -199,6 +203,7 @@ class Importer:
                 size += len(json.dumps(part[-1]))
             if size > _PART_BYTES:
                 yield part
-                part, size = [], 0
+                part = []
+                size = 0
         if part:
             yield part

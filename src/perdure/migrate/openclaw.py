@@ -158,11 +158,14 @@ def _jobs(found: ImportPlan, config: Config) -> None:
     for job in listed(table(document(found.path / "cron/jobs.json")).get("jobs")):
         name = job.get("name") or job.get("id")
         with found.reading(f"job {name}"):
-            schedule, payload, delivery = job["schedule"], job["payload"], table(job, "delivery")
+            schedule = job["schedule"]
+            payload = job["payload"]
+            delivery = table(job, "delivery")
             if not (prompt := payload.get("message") or payload.get("text")):
                 found.skip(f"job {name}", "It has no message, and Perdure's jobs are prompts.")
                 continue
-            announced, channel = delivery.get("mode", "none") != "none", delivery.get("channel")
+            announced = delivery.get("mode", "none") != "none"
+            channel = delivery.get("channel")
             chat = re.fullmatch(r"(?:channel:|telegram:)?([\w+-]+)", str(delivery.get("to") or ""))
             deliver = f"{channel}:{chat[1]}" if announced and chat and channel in _TOKENS else ""
             if announced and not deliver:

@@ -15,7 +15,8 @@ _DEEPEST_INCLUDE = 10
 
 class Config:
     def __init__(self, found: ImportPlan, file: Path, variables: dict[str, str]) -> None:
-        self._found, self._included = found, 0
+        self._found = found
+        self._included = 0
         self.values: Table = {}
         self.variables = variables
         with found.reading(file):

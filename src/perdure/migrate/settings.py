@@ -31,7 +31,8 @@ def add_model(found: ImportPlan, main: bool, provider: str, name: str, url: str,
         reason = f"Perdure has no address for {provider!r}. Run `perdure setup`."
         return found.skip(f"model {name}", reason)
     if known and url and url.rstrip("/") != PROVIDERS[known].base_url:
-        key, known = key or next(filter(None, map(found.keys.get, PROVIDERS[known].keys)), ""), None
+        key = key or next(filter(None, map(found.keys.get, PROVIDERS[known].keys)), "")
+        known = None
     choice: Table = {"provider": known or "custom", "name": name, "base_url": "" if known else url}
     choice["context_window"] = int(window or 0)
     if key and known and PROVIDERS[known].keys:

@@ -82,7 +82,8 @@ class Environment:
         while "env_id" not in joined:
             time.sleep(1)
             joined = self._call("POST", "/register-env", wanted)
-        own, posted = {"env_id": joined["env_id"]}, 0
+        own = {"env_id": joined["env_id"]}
+        posted = 0
         try:
             trainer = self._call("GET", "/info")
             for number in range(groups):

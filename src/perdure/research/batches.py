@@ -22,7 +22,8 @@ _PROBLEMS_SHOWN = 20
 
 def read_lines(path: Path, kind: type[Line]) -> list[Line]:
     """Every line of a file, or an error that names the bad ones."""
-    lines, problems = [], list[str]()
+    lines = []
+    problems = list[str]()
     for number, given in read_objects(path, problems):
         try:
             lines.append(kind.model_validate({name: value for name, value in given.items() if value is not None}))
@@ -48,7 +49,8 @@ def with_sampled_toolsets(items: list[Item], chances: str, seed: int) -> list[It
         parsed = {}
     if not parsed or not all(name and 0 <= chance <= 1 for name, chance in parsed.items()):
         raise UsageError("Give toolsets with their chances from 0 to 1, such as terminal,files=0.8,web=0.3")
-    draw, likeliest = random.Random(seed), max(parsed, key=parsed.__getitem__)
+    draw = random.Random(seed)
+    likeliest = max(parsed, key=parsed.__getitem__)
     sampled = [[name for name, chance in parsed.items() if draw.random() < chance] or [likeliest] for _ in items]
     return [
         item if item.tools else item.model_copy(update={"tools": tools})

@@ -71,7 +71,8 @@ def evolve(
     if len(distinct) < FEWEST_TASKS:
         raise UsageError(f"Give at least {FEWEST_TASKS} different tasks, since a third of them is held out.")
     random.Random(seed).shuffle(distinct)
-    held_out, searched = distinct[: len(distinct) // 3], distinct[len(distinct) // 3 :]
+    held_out = distinct[: len(distinct) // 3]
+    searched = distinct[len(distinct) // 3 :]
     front, separator, body = skill["text"].partition("\n---\n")
     adapter = _Adapter(bench, skill["name"], front + separator, skill.get("contents", {}), log)
     found = gepa.optimize(

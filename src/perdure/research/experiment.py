@@ -53,7 +53,8 @@ class Arm:
 
 
 def run_arm(name: str, bench: Bench, plan: Plan, report: Callable[[str, Outcome], None]) -> Arm:
-    (learning, testing), arm = ARMS[name], Arm()
+    (learning, testing) = ARMS[name]
+    arm = Arm()
     if name == "reference":
         for family, text in {task.family: task.reference for task in plan.unseen if task.reference}.items():
             bench.client.request("POST", "/v1/skills", {"name": family, "text": text}, repeatable=True)

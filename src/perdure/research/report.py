@@ -65,7 +65,8 @@ def render(summary: dict[str, Any]) -> str:
         lines += ["", f"{phase.title() + ' tasks':<16}success  95% interval  steps  tokens  against off"]
         for name, arm in summary.items():
             if figures := arm[phase]:
-                (low, high), change = figures["interval"], arm.get("against_off", {}).get(phase)
+                (low, high) = figures["interval"]
+                change = arm.get("against_off", {}).get(phase)
                 gain = (
                     "{:+.0f} points ({:+.0f} to {:+.0f})".format(
                         *(100 * x for x in (change["gain"], *change["interval"]))

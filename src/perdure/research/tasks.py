@@ -140,7 +140,8 @@ def _unrelated(draw: random.Random) -> list[Callable[[str], Task]]:
 
 def generate(seed: int, rounds: int, unseen: int, unrelated: int) -> list[Task]:
     """For each family, `rounds` tasks to learn from and then `unseen` ones with other values; then unrelated tasks."""
-    draw, tasks = random.Random(seed), []
+    draw = random.Random(seed)
+    tasks = []
     for family in _families(draw):
         values = [
             f"{thing}{'' if lap == 0 else lap}"

@@ -36,7 +36,8 @@ def conversations(trajectory: Trajectory) -> list[dict[str, str]]:
     turns: list[dict[str, str]] = []
     names: dict[str, str] = {}
     for message in trajectory["messages"]:
-        role, parts = message["role"], [_text(message)]
+        role = message["role"]
+        parts = [_text(message)]
         if role == "system" and trajectory["tools"]:
             parts += [_HOW_TO_CALL, _tagged("tools", [tool["function"] for tool in trajectory["tools"]])]
         elif role == "assistant":
@@ -116,7 +117,8 @@ def compressed(trajectory: Trajectory, budget: int, count: Callable[[str], int])
 
     for longest in (None, 2000, 200):
         # The last two steps stay, so that the answer keeps the result that it rests on.
-        fewest, most = 0, max(0, len(steps) - 4)
+        fewest = 0
+        most = max(0, len(steps) - 4)
         if fits(candidate(0, longest)):
             return candidate(0, longest)
         if fits(candidate(most, longest)):

@@ -31,9 +31,11 @@ async def catch_up(db: Database, owner: str) -> None:
 
 
 def _documents(rows: list[Row]) -> list[tuple[Row, int, int, set[str]]]:
-    documents, last = [], dict[str, int]()
+    documents = []
+    last = dict[str, int]()
     for row in rows:
-        text, tool = text_of(row)[:INDEXED_CHARACTERS], row["role"] == "tool"
+        text = text_of(row)[:INDEXED_CHARACTERS]
+        tool = row["role"] == "tool"
         if row["kind"] in _SKIPPED_KINDS or (tool and row["name"] == _SKIPPED_TOOL) or not text.strip():
             continue
         last.setdefault(row["session_id"], -1 if row["last_position"] is None else row["last_position"])

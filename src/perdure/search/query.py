@@ -72,7 +72,8 @@ async def _terms(db: Database, owner: str, query: str) -> tuple[list[Term], int]
         guesses = typos or await search_index.completions(db, owner, word)
         for term in sorted(guesses, key=guesses.__getitem__, reverse=True)[:2]:
             if term not in known and term not in STOP_WORDS:
-                known[term], shares[term] = guesses[term], _GUESS
+                known[term] = guesses[term]
+                shares[term] = _GUESS
     terms = [Term(text, count, shares[text] * ranking.rarity(count, total)) for text, count in known.items()]
     return sorted(terms, key=lambda term: (term.frequency, term.text))[:_MOST_TERMS], total
 
@@ -80,7 +81,8 @@ async def _terms(db: Database, owner: str, query: str) -> tuple[list[Term], int]
 def _draws(terms: list[Term], total: int, limit: int) -> list[Draw]:
     """Each term alone and, where that gives only the newest of its messages, together with others."""
     chosen = ([term for term in terms if term.text[0] != "@"] or terms)[:_MOST_DRAWS]
-    whole, few = max(_WHOLE, 2 * limit), max(_FEW, 2 * limit)
+    whole = max(_WHOLE, 2 * limit)
+    few = max(_FEW, 2 * limit)
     cut_short = [term for term in chosen if term.frequency > whole]
     groups = {(term,) for term in chosen} | {*combinations(cut_short[:3], 2)} | ({tuple(cut_short[:4])} - {()})
     return [
@@ -98,7 +100,8 @@ async def _hits(db: Query, ranked: dict[int, float], limit: int, query: str) -> 
     origins: dict[tuple[Any, ...], str] = {}
     waiting = list(ranked)
     while waiting and len(hits) < limit:
-        page, waiting = waiting[:limit], waiting[limit:]
+        page = waiting[:limit]
+        waiting = waiting[limit:]
         for row in await search_index.with_windows(db, page, _WINDOW):
             text = indexing.text_of(row)
             # A branch holds copies of its parent's messages.
@@ -113,7 +116,8 @@ def _excerpt(text: str, query: str) -> str:
     """A long message is cut down to the part around the query's longest word that stands in it."""
     if len(text) <= _HIT_CHARACTERS:
         return text
-    folded, words = fold(text).lower(), sorted(fold(query).lower().split()[:50], key=len, reverse=True)
+    folded = fold(text).lower()
+    words = sorted(fold(query).lower().split()[:50], key=len, reverse=True)
     at = next((found for word in words if (found := max(folded.find(word), folded.find(stem(word)))) >= 0), 0)
     start = max(0, at - 200)
     return f"{'…' * bool(start)}{text[start : start + _HIT_CHARACTERS]}…"

@@ -55,7 +55,9 @@ def score(terms: list[Term], rows: dict[MessageKey, Row], places: Iterable[Messa
 
     scores = {}
     for place in places:
-        (session, position), row, counted = place, rows[place], words[place]
+        (session, position) = place
+        row = rows[place]
+        counted = words[place]
         # As in BM25, a match counts for less in a long message.
         total = weight(counted) / (1 + _LENGTH * math.log(1 + row["length"] / (2 * _TYPICAL_LENGTH)))
         for distance, share in NEIGHBOURS.items():

@@ -23,7 +23,8 @@ async def pending(caller: Caller) -> list[dict[str, Any]]:
 async def decide(caller: Caller, approval: str, body: Decision) -> dict[str, Any]:
     """Approve, deny or answer. `approval` may also be the id of a turn that waits for one thing."""
     waiting = [row["id"] for row in await approvals.pending(caller.db, caller.owner) if row["turn_id"] == approval]
-    state, answer = "approved" if body.approve else "denied", caller.runtime.secrets.redact(body.answer)
+    state = "approved" if body.approve else "denied"
+    answer = caller.runtime.secrets.redact(body.answer)
     async with caller.db.transaction() as tx:
         chosen = waiting[0] if len(waiting) == 1 else approval
         return approvals.public(await approvals.decide(tx, caller.owner, chosen, state, answer))

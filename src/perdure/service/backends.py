@@ -41,8 +41,10 @@ async def backends(caller: Caller) -> list[dict[str, Any]]:
 @route("POST", "/v1/backends/{name}/test")
 async def trial(caller: Caller, name: str) -> dict[str, Any]:
     """Make a sandbox, run a command and write a file in it, and remove it."""
-    runtime, began = caller.runtime, time.monotonic()
-    settings, label = config.load(runtime.home).backend(name), f"test-{token(8)}"
+    runtime = caller.runtime
+    began = time.monotonic()
+    settings = config.load(runtime.home).backend(name)
+    label = f"test-{token(8)}"
     directory = str(runtime.home.folder(f"workspaces/{caller.owner}"))
     row = await sandboxes.register(runtime, label, caller.owner, name, settings, label, directory)
     try:
@@ -65,7 +67,8 @@ async def _exercise(runner: Runner) -> str:
     output = progress.output.decode(errors="replace").strip()
     if progress.exit_code != 0:
         raise SandboxError(f"The trial command did not succeed ({progress.state}): {output}")
-    files, path = Files(runner), f"{runner.place.state}/trial"
+    files = Files(runner)
+    path = f"{runner.place.state}/trial"
     await files.write(path, _EVERY_BYTE)
     if await files.read(path) != _EVERY_BYTE:
         raise SandboxError("A file did not come back as it was written.")

@@ -42,15 +42,18 @@ async def start(caller: Caller, body: Batch) -> dict[str, Any]:
 
 
 async def _create(caller: Caller, tx: Transaction, batch: str, body: Batch, settings: Settings, backend: str) -> None:
-    runtime, owner = caller.runtime, caller.owner
+    runtime = caller.runtime
+    owner = caller.owner
     title = f"A batch of {len(body.items)}"
     top = await intake.open_session(runtime, tx, owner, id=batch, kind="batch", title=title, backend=backend)
     await fanouts.create(
         tx, id=batch, owner=owner, kind="batch", session_id=batch, width=body.concurrency, background=True
     )
-    environment, members = intake.passed_environment(runtime, settings, body.environment), list[str]()
+    environment = intake.passed_environment(runtime, settings, body.environment)
+    members = list[str]()
     for number, item in enumerate(body.items):
-        own, prompt = f"{batch}-{number}", runtime.secrets.redact(item.prompt)
+        own = f"{batch}-{number}"
+        prompt = runtime.secrets.redact(item.prompt)
         directory = str(runtime.home.path / "workspaces" / batch / str(number))
         session = await sessions.create(
             tx, owner, top, id=own, sandbox=own, kind="batch", title=one_line(prompt, 60), directory=directory
@@ -106,7 +109,8 @@ async def results(caller: Caller, batch: str, offset: Annotated[int, Field(ge=0)
 
 async def trajectory(caller: Caller, session: str) -> dict[str, Any]:
     """A whole session as OpenAI messages, compacted ones included, with its tools, outcome and reward."""
-    found, rows = await sessions.get(caller.db, session, caller.owner), await messages.visible(caller.db, session)
+    found = await sessions.get(caller.db, session, caller.owner)
+    rows = await messages.visible(caller.db, session)
     last = await turns.progress(caller.db, ids.turn_id(session, found.turn_count)) if found.turn_count else None
     if last and last["merged_into"]:
         last = await turns.progress(caller.db, last["merged_into"])

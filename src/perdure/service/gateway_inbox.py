@@ -37,7 +37,8 @@ async def roster_of(caller: Caller) -> Roster:
 @route("POST", "/v1/gateway/inbox/{platform}")
 async def receive(caller: Caller, platform: str, body: Incoming) -> dict[str, str]:
     """Store a message. Once this answers, the platform may be told that it has arrived."""
-    roster, owner = await roster_of(caller), caller.owner
+    roster = await roster_of(caller)
+    owner = caller.owner
     if not (table := roster.settings.platforms().get(platform)) or (body.group is not None and not body.addressed):
         return {"state": "ignored"}
     body.account, body.name = table.canonical(body.account), one_line(body.name or body.account)

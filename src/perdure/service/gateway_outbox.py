@@ -35,7 +35,8 @@ class Progress(BaseModel):
 @route("POST", "/v1/gateway/work")
 async def work(caller: Caller) -> dict[str, list[Row]]:
     """For each chat: the next message to handle, the next to send, and the next turn whose reply is expected."""
-    roster, owner = await roster_of(caller), caller.owner
+    roster = await roster_of(caller)
+    owner = caller.owner
     async with caller.db.transaction() as tx:
         await _route_turns(tx, roster)
         await _post_approvals(tx, roster)
@@ -136,7 +137,8 @@ async def _route_turns(tx: Transaction, roster: Roster) -> None:
 async def _post_approvals(tx: Transaction, roster: Roster) -> None:
     """They go only to chats of the person whom they are for, wherever the turn's reply is to go."""
     for row in await gateway_mail.unsent_approvals(tx, roster.people()):
-        own, place = roster.places(row["owner"]), (row["platform"], row["chat"])
+        own = roster.places(row["owner"])
+        place = (row["platform"], row["chat"])
         if place not in own:
             # A guest waits, and nobody at a terminal has seen why.
             for_guest = row["kind"] == "budget" and row["platform"]

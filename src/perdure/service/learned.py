@@ -32,7 +32,8 @@ async def list_changes(
 @route("GET", "/v1/learned/{change}")
 async def show_change(caller: Caller, change: Id) -> Row:
     """One change, with the difference that it makes to a skill."""
-    row, diffs = await log.get(caller.db, caller.owner, change), []
+    row = await log.get(caller.db, caller.owner, change)
+    diffs = []
     for edit in row["edits"]:
         if "version" in edit["after"]:
             old = None if edit["before"].get("state") == "inactive" else edit["before"]["version"]

@@ -100,7 +100,8 @@ async def edit_fact(caller: Caller, fact: Id, body: Wording) -> Row:
         old = await facts.get(tx, caller.owner, fact)
         if old["state"] != "active":
             raise ConflictError(f"Fact {fact} is {old['state']}. `perdure memory list` shows those that are held.")
-        text, kept = _without_secrets(caller, body.text), {"project": old["project"], "topic": old["topic"]}
+        text = _without_secrets(caller, body.text)
+        kept = {"project": old["project"], "topic": old["topic"]}
         claim = memory.Claim(text, old["kind"], f"user:{token()}", 1.0, **kept)
         return memory.view((await memory.keep(tx, Author(caller.owner, "user"), claim, [old]))[0])
 

@@ -55,7 +55,8 @@ async def approve(caller: Caller, body: Admission) -> dict[str, Any]:
     async with caller.db.transaction() as tx:
         if not (row := await gateway_people.take_code(tx, caller.owner, "pairing", body.code)):
             raise NotFoundError("That code is unknown or has expired. `perdure pairing list` shows who waits.")
-        person, place = caller.owner if body.as_owner else None, (caller.owner, row["platform"])
+        person = caller.owner if body.as_owner else None
+        place = (caller.owner, row["platform"])
         await gateway_people.save_account(tx, *place, row["account"], name=row["name"], paired=True, person=person)
         await gateway_mail.post(tx, *place, row["chat"], f"paired:{row['code']}", text="You are in. Send a message.")
     admitted = {name: row[name] for name in ("platform", "account", "name")} | {"role": "owner" if person else "guest"}
@@ -81,7 +82,8 @@ async def revoke(caller: Caller, body: Account) -> dict[str, Any]:
 @route("POST", "/v1/pairing/link")
 async def link(caller: Caller, body: Link) -> dict[str, str]:
     """With no code, give an account one. With another account's code, make this account that person's."""
-    roster, owner = await roster_of(caller), caller.owner
+    roster = await roster_of(caller)
+    owner = caller.owner
     if not (own := roster.person(body.platform, body.account)):
         raise NotFoundError("Only an account that is let in can be linked.")
     if not body.code:

@@ -63,7 +63,9 @@ async def answer(caller: Caller, body: Queries) -> dict[str, Any]:
 @route("POST", "/v1/sessions/import")
 async def import_messages(caller: Caller, body: Import) -> dict[str, Any]:
     """Store past messages, all or none. Those that are there already are skipped."""
-    redact, seen, rows = caller.runtime.secrets.redact, Counter[int](), []
+    redact = caller.runtime.secrets.redact
+    seen = Counter[int]()
+    rows = []
     ids: dict[str, str] = {}
     async with caller.db.transaction() as tx:
         for message in body.messages:

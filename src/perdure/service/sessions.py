@@ -111,7 +111,8 @@ async def open_session(caller: Caller, body: Opening) -> dict[str, Any]:
                 return session_view(known)
         session = await intake.open_session(caller.runtime, tx, caller.owner, body.directory, **columns)
         for each in body.messages:
-            content, images = caller.runtime.secrets.redact(each.content), [dict(image) for image in each.images]
+            content = caller.runtime.secrets.redact(each.content)
+            images = [dict(image) for image in each.images]
             await messages.add(tx, caller.owner, session.id, each.role, content, images=images)
     return session_view(session)
 

@@ -97,7 +97,9 @@ async def install(caller: Caller, body: Installation) -> Row:
         raise NotFoundError(f"{redact(body.source)} has no skill named {', '.join(sorted(missing))}.")
     if not found:
         raise NotFoundError(f"There is no {format.MAIN_FILE} in {redact(body.source)}.")
-    preview, skipped, taken = [], [], dict[str, str]()
+    preview = []
+    skipped = []
+    taken = dict[str, str]()
     for each in found:
         if only and not (each.skill and each.skill.name in only):
             continue
@@ -186,7 +188,9 @@ async def difference(caller: Caller, row: Row, old: int | None, new: int | None)
 async def change_skill(
     caller: Caller, name: str, verb: Literal["pin", "unpin", "archive", "restore", "rollback"], version: int = 0
 ) -> Row:
-    found, by, reason = await _skill(caller, name), Author(caller.owner, "user"), "You asked for it."
+    found = await _skill(caller, name)
+    by = Author(caller.owner, "user")
+    reason = "You asked for it."
     async with caller.db.transaction() as tx:
         await log.lock(tx, caller.owner)
         row = await skills.get(tx, found["id"])

@@ -62,7 +62,8 @@ class Query:
         self, table: str, values: Mapping[str, Any], on_conflict: str = "", back: str = "*", **more: Any
     ) -> Row | None:
         """Insert a row and return `back`, which may use the parameters `more`. Only values may come from input."""
-        columns, places = ", ".join(values), ", ".join(f"%({name})s" for name in values)
+        columns = ", ".join(values)
+        places = ", ".join(f"%({name})s" for name in values)
         conflict = f"ON CONFLICT {on_conflict}" if on_conflict else ""
         sql = f"INSERT INTO {table} ({columns}) VALUES ({places}) {conflict} RETURNING {back}"
         return await self.first(sql, {**values, **more})

@@ -13,7 +13,8 @@ _COUNTS = """LATERAL (SELECT count(*) AS uses, count(ok) AS judged, count(*) FIL
 _CURRENT = f"""SELECT s.*, v.previous, v.description, v.front, v.files, v.digest, v.phrases, v.author, counts.*,
                    {{body}}
                FROM skills s JOIN skill_versions v ON v.skill_id = s.id AND v.version = s.version, {_COUNTS}"""
-_HEADS, _WHOLE = _CURRENT.format(body="NULL AS body"), _CURRENT.format(body="v.body")
+_HEADS = _CURRENT.format(body="NULL AS body")
+_WHOLE = _CURRENT.format(body="v.body")
 # Of skills with one name, the one whose place comes first wins.
 _AT = "s.owner = %(owner)s AND s.place = ANY(%(places)s::text[])"
 _ORDER = "ORDER BY s.name, s.state = 'inactive', array_position(%(places)s::text[], s.place)"

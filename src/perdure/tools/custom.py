@@ -36,7 +36,8 @@ def function_tool(
     """
     if function is None:
         return partial(function_tool, toolset=toolset, read_only=read_only, risky=risky, timeout=timeout)
-    model, name = arguments_model(function), function.__name__
+    model = arguments_model(function)
+    name = function.__name__
 
     async def run(ctx: ToolContext, arguments: dict[str, Any]) -> str | Result:
         call = partial(function, **validated(model, arguments))

@@ -34,7 +34,8 @@ def tools_of(link: Link, server: McpServer) -> list[Tool]:
 
 
 def _wrapped(link: Link, server: McpServer, offered: "types.Tool") -> Tool:
-    name, hints = re.sub(r"[^A-Za-z0-9_]", "_", f"mcp_{link.name}_{offered.name}"), offered.annotations
+    name = re.sub(r"[^A-Za-z0-9_]", "_", f"mcp_{link.name}_{offered.name}")
+    hints = offered.annotations
     reads = bool(hints and hints.read_only_hint)
     destroys = bool(hints and hints.destructive_hint) and not reads
     risky = {"never": False, "destructive": destroys, "writes": not reads, "always": True}[server.approve]
@@ -75,7 +76,8 @@ async def _awaited(link: Link, server: McpServer, request: Awaitable[T]) -> T:
 
 
 def _result(blocks: Sequence[Any], structured: Any = None, ok: bool = True) -> Result:
-    texts, images = [], []
+    texts = []
+    images = []
     for block in (getattr(each, "resource", each) for each in blocks):
         data = getattr(block, "data", None) or getattr(block, "blob", "")
         if hasattr(block, "text"):

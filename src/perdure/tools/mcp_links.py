@@ -36,7 +36,9 @@ class Link:
     """One server. The SDK must be entered and left in one task, so a task of its own holds the connection."""
 
     def __init__(self, runtime: Runtime, name: str, server: McpServer) -> None:
-        self.runtime, self.name, self.server = runtime, name, server
+        self.runtime = runtime
+        self.name = name
+        self.server = server
         self.tools: list[mcp.types.Tool] = []  # as last seen, so that a call can bring a dead server back
         self.problem = ""
         self.log = runtime.home.logs / f"mcp-{re.sub(r'[^A-Za-z0-9_-]', '_', name)}.log"
@@ -44,7 +46,8 @@ class Link:
         self._holder: asyncio.Task[None] | None = None
         self._opening: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
-        self._busy, self._used = 0, 0.0
+        self._busy = 0
+        self._used = 0.0
         self._keys: list[str | None] = []
 
     def refresh(self) -> "asyncio.Task[None]":
@@ -62,7 +65,8 @@ class Link:
         try:
             yield self._client
         finally:
-            self._busy, self._used = self._busy - 1, time.monotonic()
+            self._busy = self._busy - 1
+            self._used = time.monotonic()
 
     async def close(self) -> None:
         self._closing.set()
@@ -83,7 +87,9 @@ class Link:
                     return await self._list(self._client)
         await self.close()
         await asyncio.to_thread(importlib.import_module, "mcp")  # takes a second, in which heartbeats must go on
-        self._closing, self._keys, ready = asyncio.Event(), keys, asyncio.Event()
+        self._closing = asyncio.Event()
+        self._keys = keys
+        ready = asyncio.Event()
         self._holder = asyncio.create_task(self._hold(ready))
         try:
             await asyncio.wait_for(ready.wait(), self.server.connect_timeout)
@@ -98,7 +104,8 @@ class Link:
             async with AsyncExitStack() as stack:
                 client = Client(await self._transport(stack), read_timeout_seconds=None, cache=None)
                 await self._list(await stack.enter_async_context(client))
-                self._client, self.problem = client, ""
+                self._client = client
+                self.problem = ""
                 ready.set()
                 while not self._closing.is_set() and (self._busy or time.monotonic() - self._used < IDLE_SECONDS):
                     with suppress(TimeoutError):
@@ -116,7 +123,8 @@ class Link:
         from mcp.client.stdio import StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
-        server, fill = self.server, self._filled
+        server = self.server
+        fill = self._filled
         if server.url:
             headers = {name: fill(value) for name, value in server.headers.items()}
             client = httpx2.AsyncClient(headers=headers, timeout=None, **client_options(fill(server.url)))

@@ -73,7 +73,8 @@ def permitted(tool: Tool, turn: TurnRecord) -> bool:
 
 def offered(turn: TurnRecord) -> list[dict[str, Any]]:
     """The schemas that go with every request of a turn."""
-    lean, named = turn.settings.model.is_small, turn.profile.tools or []
+    lean = turn.settings.model.is_small
+    named = turn.profile.tools or []
     usable = [tool for tool in built_in().values() if permitted(tool, turn)]
     sent = [t for t in usable if (t.lean if lean else t.core) or t.name in named or (not lean and t.toolset in named)]
     return [tool.schema(lean and bool(tool.lean)) for tool in sent]
@@ -81,7 +82,8 @@ def offered(turn: TurnRecord) -> list[dict[str, Any]]:
 
 def unwrap(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """A call through `call_tool` is recorded, checked and run as a call of the tool that it names."""
-    inner, given = arguments.get("name"), arguments.get("arguments") or {}
+    inner = arguments.get("name")
+    given = arguments.get("arguments") or {}
     stray = any(value is not None for key, value in arguments.items() if key not in ("name", "arguments"))
     if name == "call_tool" and isinstance(inner, str) and isinstance(given, dict) and not stray:
         return inner, given

@@ -186,7 +186,8 @@ def _absolute(path: str, directory: str) -> str:
 
 def _without_heredocs(command: str) -> str:
     """A here-document is data, unless a shell reads it."""
-    kept, closing = [], None
+    kept = []
+    closing = None
     for line in command.split("\n"):
         if closing:
             closing = None if line.strip() == closing else closing
@@ -203,7 +204,9 @@ def _simple_commands(command: str) -> Iterator[tuple[list[str], list[str]]]:
     # shlex takes quadratic time over a word, and one that is longer than any path is only data.
     shortened = _PLAIN_WORD.sub(lambda word: word[0][:_LONGEST_PATH], re.sub(r"(?m)^[ \t\r]*#.*", "", command))
     lexer = shlex.shlex(shortened, posix=True, punctuation_chars=_OPERATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.whitespace = " \t\r"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     try:
         tokens = list(lexer)
     except ValueError:  # an open quote, which may only be an apostrophe in a comment
@@ -219,4 +222,6 @@ def _simple_commands(command: str) -> Iterator[tuple[list[str], list[str]]]:
             redirecting = True
         elif not token.endswith("<"):
             yield words, written
-            words, written, redirecting = [], [], False
+            words = []
+            written = []
+            redirecting = False

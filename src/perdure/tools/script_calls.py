@@ -37,7 +37,8 @@ async def perform(ctx: ToolContext, number: int, message: bytes) -> Result:
         return Result(f"Too many arguments. They are: {', '.join(order)}.", ok=False)
     given = dict(zip(order, request.values, strict=False)) | request.arguments
     name, arguments = registry.unwrap(request.name[:200], given)
-    parent, call_id = ctx.call, f"{ctx.call.id}.{number}"
+    parent = ctx.call
+    call_id = f"{ctx.call.id}.{number}"
     columns = {
         "id": call_id,
         "nonce": parent.nonce,  # a script that outlives a restore asks again for what it has started

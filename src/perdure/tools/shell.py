@@ -53,7 +53,8 @@ async def run(ctx: ToolContext, command: str, timeout: float, workdir: str = "")
     progress, launched = await launch(ctx, command, workdir=workdir)
     name = launched.claim
     attached = time.monotonic()
-    seen, ran = 0, False
+    seen = 0
+    ran = False
     while not progress.over:
         if progress.output:
             text = ctx.runtime.secrets.redact(progress.output.decode(errors="replace"))[-_LIVE_CHARACTERS:]

@@ -57,7 +57,8 @@ async def chat_in_pipe(chat: Chat, as_json: bool) -> int:
 
 
 async def _lines() -> AsyncIterator[str]:
-    loop, arrived = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+    loop = asyncio.get_running_loop()
+    arrived = asyncio.Queue[bytes]()
 
     def read_one() -> None:
         loop.call_soon_threadsafe(arrived.put_nowait, source.readline(_MOST_LINE_BYTES))

@@ -69,12 +69,14 @@ class Screen:
         if event.kind in ("text", "reasoning", "output"):
             source = (event.kind, data.get("attempt") or data.get("call"))
             before = self._streaming if source == self._source else ""
-            self._source, self._streaming = source, (before + data["text"])[-_PREVIEW_CHARACTERS:]
+            self._source = source
+            self._streaming = (before + data["text"])[-_PREVIEW_CHARACTERS:]
             return
         if event.kind in ("message", "result", "notice", "end"):
             self.clear_preview()
         if event.kind == "start":
-            self.status.model, self.status.context_window = data["model"], data["context_window"]
+            self.status.model = data["model"]
+            self.status.context_window = data["context_window"]
         elif event.kind == "message":
             self.status.context_tokens = data["context_tokens"]
             self.status.tokens += data["context_tokens"]
@@ -102,7 +104,8 @@ class Screen:
 
     def _result(self, data: dict[str, Any]) -> None:
         diff = data["details"].get("diff")
-        lines, most = printable(diff or data["text"]).strip().splitlines(), _DIFF_LINES if diff else _RESULT_LINES
+        lines = printable(diff or data["text"]).strip().splitlines()
+        most = _DIFF_LINES if diff else _RESULT_LINES
         if diff and lines[0].startswith("--- "):
             del lines[:2]
         if len(lines) > most:

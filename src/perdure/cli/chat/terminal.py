@@ -32,7 +32,8 @@ _RECAP_MESSAGES = 6
 
 class Terminal:
     def __init__(self, chat: Chat) -> None:
-        self._chat, self._screen = chat, Screen()
+        self._chat = chat
+        self._screen = Screen()
         # Each line, with the approval that was on the screen when it was sent.
         self._typed: asyncio.Queue[tuple[str, dict[str, Any] | None]] = asyncio.Queue()
         self._known = {name: each.summary for name, each in commands().items()} | _OWN
@@ -130,12 +131,16 @@ class Terminal:
         self._images.append(read_image(Path(path)))
 
     async def _refresh(self) -> None:
-        client, session, status = self._chat.client, self._chat.session, self._screen.status
+        client = self._chat.client
+        session = self._chat.session
+        status = self._screen.status
         client.hand_over_keys()
         setup = await client.get("/v1/setup", session=session)
         total = (await client.get("/v1/usage", session=session))["total"] if session else {}
-        status.model, status.context_window = setup["model"], setup["context_window"]
-        status.context_tokens, status.cost = setup["context_tokens"], total.get("cost")
+        status.model = setup["model"]
+        status.context_window = setup["context_window"]
+        status.context_tokens = setup["context_tokens"]
+        status.cost = total.get("cost")
         status.unpriced_calls = total.get("unpriced_calls", 0)
         status.tokens = total.get("prompt_tokens", 0) + total.get("completion_tokens", 0)
         with suppress(PerdureError):  # completion is not worth an error
@@ -146,7 +151,9 @@ class Terminal:
         """Follow the chat's session from `first`, or from its earliest unfinished turn."""
         if self._follower:
             self._follower.cancel()
-        self._followed, self._follower, self._screen.status.busy_since = self._chat.session, None, None
+        self._followed = self._chat.session
+        self._follower = None
+        self._screen.status.busy_since = None
         self._asked.clear()
         self._screen.clear_preview()
         if not self._followed:

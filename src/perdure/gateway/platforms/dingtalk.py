@@ -21,12 +21,16 @@ def _parameter(text: str) -> str:
 class DingTalkAdapter(Adapter[DingTalk]):
     """The library reads and answers frames. Its connection loop blocks and cannot be cancelled, so it is not used."""
 
-    limit, dialect, pace = 15_000, markup.MARKDOWN, 0.2
+    limit = 15_000
+    dialect = markup.MARKDOWN
+    pace = 0.2
     measure = staticmethod(lambda text: markup.utf8_bytes(_parameter(text)))
 
     async def listen(self) -> None:
-        self._base, self._secret = self.settings.base_url.rstrip("/"), self.keys["DINGTALK_CLIENT_SECRET"]
-        self._token, self._expires = "", 0.0
+        self._base = self.settings.base_url.rstrip("/")
+        self._secret = self.keys["DINGTALK_CLIENT_SECRET"]
+        self._token = ""
+        self._expires = 0.0
         wanted = [{"type": "CALLBACK", "topic": ChatbotMessage.TOPIC}]
         login = {"clientId": self.settings.client_id, "clientSecret": self._secret, "subscriptions": wanted}
         opened = await web.call("POST", f"{self._base}/v1.0/gateway/connections/open", json=login)
@@ -42,18 +46,20 @@ class DingTalkAdapter(Adapter[DingTalk]):
                         return
                     answer = await SystemHandler().raw_process(system)
                 else:
-                    callback, answer = CallbackMessage.from_dict(data), AckMessage()
+                    callback = CallbackMessage.from_dict(data)
+                    answer = AckMessage()
                     await self._message(callback.data)
-                    answer.headers.message_id, answer.headers.content_type = (
-                        callback.headers.message_id,
-                        "application/json",
-                    )
-                    answer.code, answer.data = AckMessage.STATUS_OK, {"response": None}
+                    answer.headers.message_id = callback.headers.message_id
+                    answer.headers.content_type = "application/json"
+                    answer.code = AckMessage.STATUS_OK
+                    answer.data = {"response": None}
                 await socket.send_json(answer.to_dict())
 
     async def _message(self, data: dict[str, Any]) -> None:
-        message, content = ChatbotMessage.from_dict(data), data.get("content") or {}
-        account, group = message.sender_staff_id or message.sender_id, message.conversation_type != "1"
+        message = ChatbotMessage.from_dict(data)
+        content = data.get("content") or {}
+        account = message.sender_staff_id or message.sender_id
+        group = message.conversation_type != "1"
         parts = content.get("richText") or [content]
         spoken = content.get("recognition")  # DingTalk transcribes voice itself
         await self.inbox.receive(
@@ -78,8 +84,10 @@ class DingTalkAdapter(Adapter[DingTalk]):
         if time.monotonic() >= self._expires:
             login = {"appKey": self.settings.client_id, "appSecret": self._secret}
             granted = await web.call("POST", f"{self._base}/v1.0/oauth2/accessToken", json=login)
-            self._token, self._expires = granted["accessToken"], time.monotonic() + granted["expireIn"] - 300
-        headers, body = {"x-acs-dingtalk-access-token": self._token}, body | {"robotCode": self.settings.client_id}
+            self._token = granted["accessToken"]
+            self._expires = time.monotonic() + granted["expireIn"] - 300
+        headers = {"x-acs-dingtalk-access-token": self._token}
+        body = body | {"robotCode": self.settings.client_id}
         return await web.call("POST", f"{self._base}/v1.0/robot/{path}", json=body, headers=headers)
 
     async def send(self, message: Outgoing) -> None:

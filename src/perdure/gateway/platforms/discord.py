@@ -39,10 +39,13 @@ class _Client(discord.Client):
 
 
 class DiscordAdapter(Adapter[Discord]):
-    limit, dialect, edits = 2000, markup.MARKDOWN, True
+    limit = 2000
+    dialect = markup.MARKDOWN
+    edits = True
 
     async def listen(self) -> None:
-        Route.BASE, DiscordWebSocket.DEFAULT_GATEWAY = self.settings.base_url, yarl.URL(self.settings.gateway_url)
+        Route.BASE = self.settings.base_url
+        DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(self.settings.gateway_url)
         async with _Client() as self._client:
             # The library resumes a broken connection by itself, and Discord then replays what was missed.
             tasks = [*map(asyncio.create_task, (self._client.start(self.keys["DISCORD_BOT_TOKEN"]), self._receive()))]
@@ -82,7 +85,8 @@ class DiscordAdapter(Adapter[Discord]):
 
     async def _press(self, press: discord.Interaction) -> None:
         if not press.guild_id and (text := dict(press.data or {}).get("custom_id")):
-            chat, account = str(press.channel_id), str(press.user.id)
+            chat = str(press.channel_id)
+            account = str(press.user.id)
             await self.inbox.receive(Incoming(chat=chat, id=str(press.id), account=account, text=str(text)))
         with suppress(discord.DiscordException):
             await press.response.defer()

@@ -60,7 +60,8 @@ class EmailAdapter(Adapter[Email]):
                 imap.socket().shutdown(socket.SHUT_RDWR)
 
     def _log_in(self) -> IMAPClient:
-        settings, context = self.settings, ssl.create_default_context()
+        settings = self.settings
+        context = ssl.create_default_context()
         secure = settings.imap_security == "tls"
         imap = IMAPClient(settings.imap_host, settings.imap_port, ssl=secure, ssl_context=context, timeout=60)
         if settings.imap_security == "starttls":
@@ -85,18 +86,23 @@ class EmailAdapter(Adapter[Email]):
         await self._post(self._compose(message))
 
     async def send_file(self, message: Outgoing, file: File) -> None:
-        letter, (kind, _, subtype) = self._compose(message), file.media_type.partition("/")
+        letter = self._compose(message)
+        (kind, _, subtype) = file.media_type.partition("/")
         letter.add_attachment(file.content, maintype=kind, subtype=subtype, filename=" ".join(file.name.split()))
         await self._post(letter)
 
     def _compose(self, message: Outgoing) -> EmailMessage:
         if not re.fullmatch(r"[^\s@,;<>]+@[^\s@,;<>]+", message.chat):
             raise RefusedError(f"{message.chat!r} is not an email address.")
-        letter, subject = EmailMessage(), message.context.get("subject")
-        letter["From"], letter["To"], letter["Date"] = self.settings.address, message.chat, formatdate()
+        letter = EmailMessage()
+        subject = message.context.get("subject")
+        letter["From"] = self.settings.address
+        letter["To"] = message.chat
+        letter["Date"] = formatdate()
         letter["Subject"] = f"Re: {re.sub('(?i)^re: *', '', subject)}" if subject else "From Perdure"
         letter["Message-ID"] = f"<{message.key}@{self.settings.address.rpartition('@')[2]}>"
-        letter["Auto-Submitted"], letter["X-Auto-Response-Suppress"] = "auto-replied", "All"
+        letter["Auto-Submitted"] = "auto-replied"
+        letter["X-Auto-Response-Suppress"] = "All"
         if answered := message.context.get("id"):
             letter["In-Reply-To"] = letter["References"] = answered
         letter.set_content(message.text, cte="quoted-printable")

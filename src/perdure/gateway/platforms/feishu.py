@@ -22,7 +22,8 @@ _BAD_TOKEN = (99991661, 99991663)
 
 
 class FeishuAdapter(Adapter[Feishu]):
-    limit, pace = 10_000, 0.2  # of a request's 150 KB, a character can take 12 bytes once escaped twice
+    limit = 10_000
+    pace = 0.2  # of a request's 150 KB, a character can take 12 bytes once escaped twice
 
     async def listen(self) -> None:
         app = lark.Client.builder().app_id(self.settings.app_id).app_secret(self.keys["FEISHU_APP_SECRET"])
@@ -31,7 +32,9 @@ class FeishuAdapter(Adapter[Feishu]):
         await web.serve_webhook(self.settings, self.inbox, self._webhook)
 
     async def _webhook(self, request: Request) -> Response:
-        body, key, headers = await request.read(), self.keys["FEISHU_ENCRYPT_KEY"], request.headers
+        body = await request.read()
+        key = self.keys["FEISHU_ENCRYPT_KEY"]
+        headers = request.headers
         if signature := headers.get("x-lark-signature"):
             signed = f"{headers['x-lark-request-timestamp']}{headers['x-lark-request-nonce']}{key}".encode() + body
             web.require_signature(signature, hashlib.sha256(signed).hexdigest())
@@ -48,7 +51,8 @@ class FeishuAdapter(Adapter[Feishu]):
         return json_response({})
 
     async def _message(self, message: dict[str, Any], account: str) -> None:
-        content, private = json.loads(message["content"]), message["chat_type"] == "p2p"
+        content = json.loads(message["content"])
+        private = message["chat_type"] == "p2p"
         lines = content.get("content") if message["message_type"] == "post" else [[content]]
         text = "\n".join("".join(part.get("text", "") for part in line) for line in lines)
         mentions = {each["key"]: each for each in message.get("mentions") or []}

@@ -14,7 +14,8 @@ AUTOMATION = "automation"  # the account of an event that no user caused
 
 
 class HomeAssistantAdapter(Adapter[HomeAssistant]):
-    limit, dialect = 4000, markup.MARKDOWN
+    limit = 4000
+    dialect = markup.MARKDOWN
 
     async def listen(self) -> None:
         self._base = f"{self.settings.base_url.rstrip('/')}/api"
@@ -33,16 +34,15 @@ class HomeAssistantAdapter(Adapter[HomeAssistant]):
                     raise SettingsError("Home Assistant refused HASS_TOKEN. It must be an administrator's token.")
 
     async def _event(self, event: dict[str, Any]) -> None:
-        account, data = event["context"].get("user_id") or AUTOMATION, event["data"]
+        account = event["context"].get("user_id") or AUTOMATION
+        data = event["data"]
         # One run of an automation gives all its events the same context.
         name = str(data.get("id") or f"{event['context']['id']} {event['time_fired']}")[:200]
         await self.inbox.receive(Incoming(chat=account, id=name, account=account, text=str(data.get("text", ""))))
 
     async def send(self, message: Outgoing) -> None:
-        headers, note = (
-            {"authorization": f"Bearer {self.keys['HASS_TOKEN']}"},
-            {"title": "Perdure", "message": message.text},
-        )
+        headers = {"authorization": f"Bearer {self.keys['HASS_TOKEN']}"}
+        note = {"title": "Perdure", "message": message.text}
         if self.settings.notify == "persistent_notification":
             note["notification_id"] = message.key
             await web.submit(

@@ -41,7 +41,10 @@ def _checked(response: Any) -> Any:
 
 class MatrixAdapter(Adapter[Matrix]):
     # An event may have 65,536 bytes, and an edit holds the content twice.
-    limit, measure, dialect, edits = 30_000, staticmethod(_event_bytes), markup.HTML, True
+    limit = 30_000
+    measure = staticmethod(_event_bytes)
+    dialect = markup.HTML
+    edits = True
 
     async def listen(self) -> None:
         config = nio.AsyncClientConfig(max_timeouts=0, max_limit_exceeded=0, encryption_enabled=False)
@@ -49,7 +52,8 @@ class MatrixAdapter(Adapter[Matrix]):
         client.access_token = self.keys["MATRIX_ACCESS_TOKEN"]
         try:
             client.user_id = _checked(await client.whoami()).user_id
-            since, wait = await self.inbox.cursor(), 0
+            since = await self.inbox.cursor()
+            wait = 0
             while True:
                 batch = _checked(await client.sync(timeout=wait, since=since))
                 for room in batch.rooms.invite:
@@ -78,10 +82,13 @@ class MatrixAdapter(Adapter[Matrix]):
         return [] if isinstance(missed, nio.ErrorResponse) else missed.chunk[::-1]
 
     async def _event(self, room: str, event: dict[str, Any]) -> None:
-        own, content = self._client.user_id, event.get("content", {})
+        own = self._client.user_id
+        content = event.get("content", {})
         if event.get("type") == "m.room.encrypted":
             log.warning("matrix: %s is encrypted and cannot be read. Use a room without encryption.", room)
-        kind, body, relation = content.get("msgtype"), content.get("body"), _table(content, "m.relates_to")
+        kind = content.get("msgtype")
+        body = content.get("body")
+        relation = _table(content, "m.relates_to")
         said = kind in ("m.text", *_FILES) and isinstance(body, str) and relation.get("rel_type") != "m.replace"
         if not said or event["sender"] == own:
             return
@@ -123,7 +130,8 @@ class MatrixAdapter(Adapter[Matrix]):
         return await self._post(message, _content(message.text))
 
     async def edit(self, message: Outgoing, message_id: str) -> None:
-        content, relation = _content(message.text), {"rel_type": "m.replace", "event_id": message_id}
+        content = _content(message.text)
+        relation = {"rel_type": "m.replace", "event_id": message_id}
         await self._post(message, content | {"m.new_content": content, "m.relates_to": relation})
 
     async def typing(self, message: Outgoing) -> None:

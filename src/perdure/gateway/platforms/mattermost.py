@@ -16,7 +16,9 @@ from perdure.schemas.gateway import Attachment, Incoming
 
 
 class MattermostAdapter(Adapter[Mattermost]):
-    limit, dialect, edits = 16_383, markup.MARKDOWN, True
+    limit = 16_383
+    dialect = markup.MARKDOWN
+    edits = True
 
     async def listen(self) -> None:
         self._base = f"{self.settings.base_url.rstrip('/')}/api/v4"
@@ -37,7 +39,8 @@ class MattermostAdapter(Adapter[Mattermost]):
         return await web.call(method, self._base + path, headers=self._headers, **options)
 
     async def _posted(self, data: dict[str, Any]) -> None:
-        post, private = json.loads(data["post"]), data["channel_type"] == "D"
+        post = json.loads(data["post"])
+        private = data["channel_type"] == "D"
         # A webhook posts under the id of whoever made it.
         automatic = any((post.get("props") or {}).get(name) == "true" for name in ("from_bot", "from_webhook"))
         if automatic or post.get("type") or post["user_id"] == self._me["id"]:

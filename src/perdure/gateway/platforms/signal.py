@@ -27,10 +27,12 @@ _OFFLINE = re.compile(
 
 
 class SignalAdapter(Adapter[Signal]):
-    limit, measure = 2000, staticmethod(markup.utf8_bytes)  # a longer text travels as an attachment
+    limit = 2000
+    measure = staticmethod(markup.utf8_bytes)  # a longer text travels as an attachment
 
     async def listen(self) -> None:
-        self._base, self._number = self.settings.base_url.rstrip("/"), self.settings.canonical(self.settings.number)
+        self._base = self.settings.base_url.rstrip("/")
+        self._number = self.settings.canonical(self.settings.number)
         async with (
             aiohttp.ClientSession() as http,
             http.ws_connect(f"{self._base}/v1/receive/{self._number}", heartbeat=30) as socket,

@@ -17,7 +17,10 @@ _OUTCOME_UNKNOWN = ("internal_error", "fatal_error")
 
 
 class SlackAdapter(Adapter[Slack]):
-    limit, dialect, pace, edits = 3000, markup.SLACK, 1, True  # a section block's limit
+    limit = 3000
+    dialect = markup.SLACK
+    pace = 1
+    edits = True  # a section block's limit
 
     async def listen(self) -> None:
         self._api = AsyncWebClient(self.keys["SLACK_BOT_TOKEN"], self.settings.base_url, retry_handlers=[])
@@ -41,7 +44,9 @@ class SlackAdapter(Adapter[Slack]):
         written = event["type"] in ("message", "app_mention") and event.get("subtype") in (None, "file_share")
         if not written or event.get("bot_id") or event.get("user") in (None, self._user):
             return
-        private, mention, text = event.get("channel_type") == "im", f"<@{self._user}>", event.get("text", "")
+        private = event.get("channel_type") == "im"
+        mention = f"<@{self._user}>"
+        text = event.get("text", "")
         await self.inbox.receive(
             Incoming(
                 chat=event["user"] if private else f"{event['channel']}/{event.get('thread_ts', event['ts'])}",
@@ -61,7 +66,8 @@ class SlackAdapter(Adapter[Slack]):
 
     async def _press(self, payload: dict[str, Any]) -> None:
         if payload["type"] == "block_actions" and payload.get("channel", {}).get("id", "").startswith("D"):
-            action, user = payload["actions"][0], payload["user"]["id"]
+            action = payload["actions"][0]
+            user = payload["user"]["id"]
             await self.inbox.receive(Incoming(chat=user, id=action["action_ts"], account=user, text=action["value"]))
 
     async def send(self, message: Outgoing) -> str:

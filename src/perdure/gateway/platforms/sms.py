@@ -17,10 +17,12 @@ from perdure.schemas.gateway import Attachment, Incoming
 
 
 class SmsAdapter(Adapter[Sms]):
-    limit, pace = 1600, 1
+    limit = 1600
+    pace = 1
 
     async def listen(self) -> None:
-        self._token, http = self.keys["TWILIO_AUTH_TOKEN"], AsyncTwilioHttpClient(timeout=60)
+        self._token = self.keys["TWILIO_AUTH_TOKEN"]
+        http = AsyncTwilioHttpClient(timeout=60)
         try:
             self._client = Client(self.settings.account_sid, self._token, http_client=http)
             self._client.api.base_url = self.settings.base_url
@@ -40,7 +42,8 @@ class SmsAdapter(Adapter[Sms]):
             for n in range(int(form.get("NumMedia", 0)))
             for kind in [form[f"MediaContentType{n}"]]
         ]
-        number, text = form["From"], form.get("Body", "")
+        number = form["From"]
+        text = form.get("Body", "")
         await self.inbox.receive(
             Incoming(chat=number, id=form["MessageSid"], account=number, text=text, attachments=files)
         )

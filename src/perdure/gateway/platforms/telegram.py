@@ -20,7 +20,10 @@ _FORMAT: dict[str, Any] = {"parse_mode": "HTML", "disable_web_page_preview": Tru
 
 
 class TelegramAdapter(Adapter[Telegram]):
-    limit, dialect, pace, edits = 4096, markup.HTML, 1, True
+    limit = 4096
+    dialect = markup.HTML
+    pace = 1
+    edits = True
 
     async def listen(self) -> None:
         base = self.settings.base_url.rstrip("/").removesuffix("/bot")
@@ -67,7 +70,8 @@ class TelegramAdapter(Adapter[Telegram]):
 
     async def _press(self, query: telegram.CallbackQuery) -> None:
         if query.message and query.message.chat.type == "private":
-            chat, account = str(query.message.chat.id), str(query.from_user.id)
+            chat = str(query.message.chat.id)
+            account = str(query.from_user.id)
             await self.inbox.receive(
                 Incoming(chat=chat, id=f"press {query.id}", account=account, text=query.data or "")
             )

@@ -24,7 +24,9 @@ class _Quiet:
 
 
 class WeComAdapter(Adapter[WeCom]):
-    limit, measure, dialect = 4096, staticmethod(markup.utf8_bytes), markup.MARKDOWN
+    limit = 4096
+    measure = staticmethod(markup.utf8_bytes)
+    dialect = markup.MARKDOWN
     pace = 2  # 30 messages a minute
 
     async def listen(self) -> None:
@@ -47,7 +49,8 @@ class WeComAdapter(Adapter[WeCom]):
             client.disconnect()
 
     async def _message(self, body: dict[str, Any]) -> None:
-        account, group = body["from"]["userid"], body["chatid"] if body["chattype"] == "group" else None
+        account = body["from"]["userid"]
+        group = body["chatid"] if body["chattype"] == "group" else None
         items = body["mixed"]["msg_item"] if body["msgtype"] == "mixed" else [body]
         parts = [item.get(item["msgtype"], {}) for item in items]
         text = "\n".join(part["content"] for part in parts if "content" in part)  # WeCom transcribes voice itself

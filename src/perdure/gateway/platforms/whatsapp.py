@@ -21,7 +21,8 @@ _EXPIRED_TOKEN = 190
 
 
 class WhatsAppAdapter(Adapter[WhatsApp]):
-    limit, dialect = 4096, markup.WHATSAPP
+    limit = 4096
+    dialect = markup.WHATSAPP
 
     async def listen(self) -> None:
         async with httpx.AsyncClient(timeout=60) as http:
@@ -43,8 +44,10 @@ class WhatsAppAdapter(Adapter[WhatsApp]):
         return Response()
 
     async def _message(self, message: dict[str, Any], name: str) -> None:
-        kind, number = message["type"], self.settings.canonical(message["from"])
-        part, files = message.get(kind, {}), []
+        kind = message["type"]
+        number = self.settings.canonical(message["from"])
+        part = message.get(kind, {})
+        files = []
         if kind in ("image", "audio", "document", "video"):
             media_type = part["mime_type"].partition(";")[0]
             file_name = part.get("filename") or f"{kind}{mimetypes.guess_extension(media_type) or '.ogg'}"

@@ -97,7 +97,8 @@ def parse(text: str, folder: str = "") -> Skill:
     nested = fields.pop("metadata") if isinstance(fields.get("metadata"), dict) else {}
     metadata = {str(key)[:200]: _text(value) for key, value in (fields | nested).items() if key and _text(value)}
     if len(description) > _MAX_DESCRIPTION:
-        metadata["full-description"], description = description, description[: _MAX_DESCRIPTION - 1] + "…"
+        metadata["full-description"] = description
+        description = description[: _MAX_DESCRIPTION - 1] + "…"
     return Skill(name, description, body.strip("\n").rstrip(), front | ({"metadata": metadata} if metadata else {}))
 
 

@@ -75,7 +75,8 @@ def _stamps(place: Path) -> dict[Path, tuple[str, list[datetime]]]:
             chain = [main.parent, *(above for above in main.parent.parents if above.is_symlink())]
             times = {each.st_ctime for each in (*states.values(), *(folder.lstat() for folder in chain))}
         except (UsageError, OSError):
-            states, times = {}, set()  # reading it will say what is wrong
+            states = {}
+            times = set()  # reading it will say what is wrong
         marks = [(str(path), each.st_size, each.st_ctime_ns) for path, each in states.items()]
         stamps[main] = hashlib.sha256(repr(marks).encode()).hexdigest(), [datetime.fromtimestamp(t, UTC) for t in times]
     return stamps

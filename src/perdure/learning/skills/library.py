@@ -28,7 +28,8 @@ async def find(db: Query, owner: str, name: str, places: Sequence[str] = STORED)
 
 async def usable(db: Query, owner: str, name: str, places: Sequence[str]) -> Row:
     """The skill of that name, or the one that it was merged into."""
-    row, seen = await find(db, owner, name, places), set()
+    row = await find(db, owner, name, places)
+    seen = set()
     while row["state"] == "merged" and row["successor"] and row["id"] not in seen:
         seen.add(row["id"])
         row = await skills.get(db, row["successor"])

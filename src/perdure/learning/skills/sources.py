@@ -44,7 +44,8 @@ def is_git(source: str) -> bool:
 
 def read(source: str) -> list[Found]:
     """Every skill at a source, the shallowest first. One that cannot be read comes with the reason."""
-    found, size = [], 0
+    found = []
+    size = 0
     with _opened(source) as (root, label):
         for main in main_files(root):
             one = read_one(main)
@@ -55,7 +56,8 @@ def read(source: str) -> list[Found]:
 
 
 def main_files(root: Path) -> list[Path]:
-    mains, seen = [], set()
+    mains = []
+    seen = set()
     # People link skills into their collections, so links to folders are followed, each target once.
     for count, (folder, folders, names) in enumerate(os.walk(root, followlinks=True)):
         if count > MAX_SOURCE_ENTRIES:
@@ -89,7 +91,8 @@ def read_one(main: Path) -> Found:
     try:
         if not stat.S_ISREG(main.lstat().st_mode):
             raise UsageError(f"{MAIN_FILE} is a link or a device, not a file.")
-        skill, paths = format.parse(read_text(main, format.MAX_MAIN_BYTES), main.parent.name), files_beside(main)
+        skill = format.parse(read_text(main, format.MAX_MAIN_BYTES), main.parent.name)
+        paths = files_beside(main)
         if sum(path.stat().st_size for path in paths) > format.MAX_SKILL_BYTES:
             raise LimitError(f"A skill may have {format.MAX_SKILL_BYTES:,} bytes.")
         files = {path.relative_to(main.parent).as_posix(): path.read_bytes() for path in paths}

@@ -17,7 +17,8 @@ _PLAIN = {"", *wording.stems(relevance.COMMON), *wording.stems(" ".join(STOP_WOR
 
 def swapped(request: str, steps: tuple[str, ...], new_request: str) -> tuple[str, tuple[str, ...]]:
     """A value is a word of the request that the steps repeat. Unless each has one clear successor, nothing changes."""
-    old, new = _TOKEN.findall(request), _TOKEN.findall(new_request[:2000])
+    old = _TOKEN.findall(request)
+    new = _TOKEN.findall(new_request[:2000])
     arguments = {token for step in steps for token in _TOKEN.findall(_split(step)[1])}
     values = {token for token in old if token in arguments and token not in new and _stem(token)}
     if not values or len(new) > _MOST_TOKENS:

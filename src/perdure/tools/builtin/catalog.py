@@ -24,7 +24,8 @@ async def find_tools(ctx: ToolContext, query: Annotated[str, "What you need. Emp
     stems = {word[:5] for word in re.findall(r"[^\W_]{2,}", query.lower())}
 
     def score(found: Tool) -> int:
-        label, about = f"{found.name} {found.toolset}".lower(), found.description.lower()
+        label = f"{found.name} {found.toolset}".lower()
+        about = found.description.lower()
         return 100 * (found.name == query.strip()) + sum(3 * (stem in label) + (stem in about) for stem in stems)
 
     others = [found for found in usable if found.name not in sent]

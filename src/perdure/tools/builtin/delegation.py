@@ -101,7 +101,8 @@ def page_of_answers(fanout_id: str, members: list[Row], offset: int, whole: bool
             return f"## Task {member['number']}\n{member['reply']}"
         return f"## Task {member['number']}: {member['status']}\n{member['error'] or ''}".rstrip()
 
-    text, end = "\n\n".join(map(section, members)), offset + PAGE_CHARACTERS
+    text = "\n\n".join(map(section, members))
+    end = offset + PAGE_CHARACTERS
     if whole or len(text) <= end:
         return text[offset:]
     if (boundary := text.rfind("\n\n## Task ", offset + 1, end)) > 0:
@@ -151,7 +152,8 @@ def _settings(ctx: ToolContext, model: str) -> Settings:
 
 async def _submission(ctx: ToolContext, task: Task) -> Submission:
     """A child starts from its parent's profile, which it can only narrow."""
-    parent, tools = ctx.turn.profile, task.tools
+    parent = ctx.turn.profile
+    tools = task.tools
     if tools is not None:
         known = (await registry.every(ctx.runtime, ctx.turn.settings)).values()
         tools = [t.name for t in known if {t.name, t.toolset} & {*tools} and registry.permitted(t, ctx.turn)]

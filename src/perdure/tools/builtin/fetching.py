@@ -71,7 +71,8 @@ def _allowed(rule: str, host: str, port: int, address: str) -> bool:
 async def checked_addresses(url: httpx2.URL, allow: list[str], resolve: Resolver) -> list[str]:
     if url.scheme not in ("http", "https") or not url.host:
         raise ToolError(f"{url} is not an http:// or https:// address.")
-    host, port = url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80)
+    host = url.raw_host.decode()
+    port = url.port or (443 if url.scheme == "https" else 80)
     try:
         addresses = await resolve(host, port)
     except (OSError, UnicodeError, OverflowError) as error:
@@ -120,7 +121,8 @@ async def fetch(
     resolve: Resolver = system_resolver,
 ) -> Fetched:
     try:
-        url, given = httpx2.URL(address.strip()), httpx2.Headers(headers)
+        url = httpx2.URL(address.strip())
+        given = httpx2.Headers(headers)
         async with asyncio.timeout(settings.timeout):
             for _ in range(MAX_REDIRECTS + 1):
                 got = await _send(url, await checked_addresses(url, settings.allow, resolve), method, given, body)
@@ -131,7 +133,8 @@ async def fetch(
                     # Any other header may be a credential, meant for the first host alone.
                     given = httpx2.Headers({k: v for k, v in given.items() if k in ("accept", "content-type")})
                 if method != "HEAD" and (got.status == 303 or (got.status < 303 and method == "POST")):
-                    method, body = "GET", None
+                    method = "GET"
+                    body = None
     except TimeoutError:
         raise ToolError(f"{address} did not answer within {settings.timeout:g} s.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
@@ -151,7 +154,8 @@ async def _send(url: httpx2.URL, places: list[str], method: str, given: httpx2.H
     verify = await asyncio.to_thread(_certificates)
     # No proxy from the environment: it would resolve the name again, past the check.
     async with httpx2.AsyncClient(verify=verify, trust_env=False, timeout=httpx2.Timeout(None, connect=8)) as client:
-        pinned, name = url.copy_with(host=places[0]), {"sni_hostname": url.raw_host.decode()}
+        pinned = url.copy_with(host=places[0])
+        name = {"sni_hostname": url.raw_host.decode()}
         try:
             async with client.stream(method, pinned, headers=headers, content=body, extensions=name) as response:
                 content = bytearray()

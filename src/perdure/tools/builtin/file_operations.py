@@ -46,7 +46,8 @@ async def _move(ctx: ToolContext, source: str, target: str) -> None:
 @tool("files", "resume", sandbox=True, slow=True)
 async def move_file(ctx: ToolContext, path: str, destination: str) -> str:
     """Move or rename a file or folder. Nothing is overwritten."""
-    source, target = await _entry(ctx, path), await _entry(ctx, destination)
+    source = await _entry(ctx, path)
+    target = await _entry(ctx, destination)
     if not await edits.planned(ctx.runtime.db, ctx.call.id, target):
         await readable(ctx, path)  # under a new name, a secret would be read unasked
         await programs.output(ctx, _MOVABLE, source, target)
@@ -98,7 +99,8 @@ async def undo_edit(
     force: Annotated[bool, "Even if the file was changed since."] = False,
 ) -> str:
     """Undo your last write, patch, move or deletion of a file. Call it again to go further back."""
-    db, files = ctx.runtime.db, await ctx.files()
+    db = ctx.runtime.db
+    files = await ctx.files()
     latest = await edits.recent(db, ctx.session.id, (await files.locate(path)).path if path else None, 1)
     chosen = await ctx.remember("edit", latest[0]["id"] if latest else None)
     if not chosen:

@@ -109,7 +109,8 @@ async def file_info(ctx: ToolContext, path: str) -> str:
 @tool("files", "read", sandbox=True)
 async def diff_files(ctx: ToolContext, path: str, other: str) -> str:
     """Compare two text files, as a unified diff."""
-    before, after = await read_bytes(ctx, path), await read_bytes(ctx, other)
+    before = await read_bytes(ctx, path)
+    after = await read_bytes(ctx, other)
     if before == after:
         return "The files are identical."
     if is_binary(before) or is_binary(after):

@@ -48,7 +48,8 @@ async def cronjob(
 
 
 async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, given: dict[str, Any]) -> Any:
-    turn, profile = ctx.turn, ctx.turn.profile
+    turn = ctx.turn
+    profile = ctx.turn.profile
     # What the model writes runs with no more rights than this turn has, and never with approvals waived.
     rights = {"tools": profile.tools, "risky": "deny" if profile.risky == "deny" else "ask", "backend": turn.backend}
     limits = profile.model_dump(include={"without", "recall", "learn"})

@@ -27,7 +27,8 @@ async def send_message(
 ) -> str:
     """Send a message, file or image to a chat platform such as Telegram, Slack or email.
     Your reply reaches the current chat without this."""
-    owner, settings = ctx.turn.owner, ctx.turn.settings.gateway
+    owner = ctx.turn.owner
+    settings = ctx.turn.settings.gateway
     roster = await Roster.load(ctx.runtime.db, owner, settings)
     own = roster.places(owner)
     known = {f"{row['platform']}:{row['chat']}": row["name"] for row in roster.chats[:50]}

@@ -49,7 +49,9 @@ async def _use(ctx: ToolContext, name: str, how: str) -> Row:
 @tool("skills", "read", core=True, available=_may_read)
 async def skills_list(ctx: ToolContext, query: str = "") -> str:
     """List or search skills."""
-    db, owner, places = ctx.runtime.db, ctx.turn.owner, places_of(ctx.runtime, ctx.turn, ctx.session)
+    db = ctx.runtime.db
+    owner = ctx.turn.owner
+    places = places_of(ctx.runtime, ctx.turn, ctx.session)
     most = paging.limit_for(ctx, _MOST_LISTED)
     rows = await (library.matches(db, owner, query, places, 20, True) if query else skills.every(db, owner, places))
     lines = [f"{row['name']}: {one_line(row['description'], 200)}" for row in rows if row["state"] in library.USABLE]
@@ -152,7 +154,8 @@ async def skill_run(
     """Run one of a skill's scripts in the sandbox, with the skill's other files beside it."""
     row = await _use(ctx, name, "ran")
     version = await library.version_of(ctx.runtime.db, row, await ctx.remember("version", row["version"]))
-    skill, path = await library.whole(ctx.runtime.db, version, row["name"]), _file_of(row | version, script)
+    skill = await library.whole(ctx.runtime.db, version, row["name"])
+    path = _file_of(row | version, script)
     given = _in_order(arguments or [], skill.parameters(path))
     source = decode(skill.files[path])
     first = source.partition("\n")[0]

@@ -93,7 +93,8 @@ async def process(
     timeout: Annotated[float, "For wait, in seconds."] = 600,
 ) -> str | Result:
     """Manage background commands."""
-    runner, db = await ctx.runner(), ctx.runtime.db
+    runner = await ctx.runner()
+    db = ctx.runtime.db
     if action == "list":
         lines = []
         for row in await commands.in_background(db, ctx.session.id):

@@ -99,7 +99,8 @@ async def http_request(
     """Send an HTTP request, as to an API, and get the status, headers and body."""
     sent = {name.lower(): value for name, value in (headers or {}).items()}
     if isinstance(body, dict | list):
-        sent, body = {"content-type": "application/json"} | sent, json.dumps(body)
+        sent = {"content-type": "application/json"} | sent
+        body = json.dumps(body)
     if method == "DELETE":
         await ctx.require_approval(f"DELETE {url}", "deletes something on a server")
     if method not in ("GET", "HEAD", "OPTIONS"):

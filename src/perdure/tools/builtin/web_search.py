@@ -16,7 +16,8 @@ from perdure.tools.tool import ToolError, tool
 @tool("web", "read", core=True, slow=True, untrusted=True, timeout=None)
 async def web_search(ctx: ToolContext, query: str, limit: Annotated[int, Field(ge=1, le=20)] = 8) -> str:
     """Search the web."""
-    web, secrets = ctx.turn.settings.tools.web, ctx.runtime.secrets
+    web = ctx.turn.settings.tools.web
+    secrets = ctx.runtime.secrets
     searxng = web.searxng_url or secrets.get("SEARXNG_URL")
     key = secrets.get("BRAVE_API_KEY") or secrets.get("BRAVE_SEARCH_API_KEY")
     if searxng and web.search != "brave":

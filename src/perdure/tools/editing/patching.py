@@ -97,7 +97,8 @@ def diff(path: str, before: str, after: str) -> str:
     too_large = "" if before == after else TOO_LARGE
     if len(before) + len(after) > _LONGEST_COMPARED:
         return too_large
-    old, new = before.splitlines(), after.splitlines()
+    old = before.splitlines()
+    new = after.splitlines()
     if _work(old, new) > _MOST_WORK:
         return too_large
     return "\n".join(difflib.unified_diff(old, new, path, path, lineterm=""))
@@ -105,7 +106,8 @@ def diff(path: str, before: str, after: str) -> str:
 
 def _work(old: list[str], new: list[str]) -> int:
     """For each run of common lines, difflib visits every pair of equal lines, but for those that make up 1%."""
-    counts, neighbours = Counter(new), set(pairwise(new))
+    counts = Counter(new)
+    neighbours = set(pairwise(new))
     runs = 1 + sum(pair[1] in counts and pair not in neighbours for pair in pairwise(old))
     return runs * (len(old) + sum(counts[line] for line in old if counts[line] <= len(new) // 100 + 1))
 

@@ -54,7 +54,8 @@ def serve(folder: str) -> None:
     listener = socket.socket(fileno=int(sys.argv[3]))
     listener.set_inheritable(False)
     names: dict[str, Any] = vars(sys.modules.setdefault("__repl__", type(sys)("__main__")))
-    sys.path[0], used = "", time.monotonic()
+    sys.path[0] = ""
+    used = time.monotonic()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a detached process starts with it ignored
     while time.monotonic() - used < IDLE_SECONDS and os.path.isdir(folder):
         with suppress(KeyboardInterrupt, OSError, EOFError):
@@ -107,10 +108,8 @@ def submit(folder: str, cell: str, reset: bool) -> int:
         with socket.socket(socket.AF_UNIX) as listener, open(os.devnull, "r+b") as null:
             listener.bind(SOCKET)
             listener.listen()
-            argv, kept = (
-                [sys.executable, "-u", sys.argv[0], folder, "--serve", str(listener.fileno())],
-                listener.fileno(),
-            )
+            argv = [sys.executable, "-u", sys.argv[0], folder, "--serve", str(listener.fileno())]
+            kept = listener.fileno()
             subprocess.Popen(
                 argv, cwd=directory, stdin=null, stdout=null, stderr=null, pass_fds=[kept], start_new_session=True
             )

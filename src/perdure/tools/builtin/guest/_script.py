@@ -71,7 +71,8 @@ def main(folder: Path) -> None:
     # Published skills import the second name.
     sys.modules["perdure_tools"] = sys.modules["hermes_tools"] = module
     script = str(folder / "script.py")
-    sys.argv, sys.path[0] = [script], os.getcwd()
+    sys.argv = [script]
+    sys.path[0] = os.getcwd()
     try:
         runpy.run_path(script, run_name="__main__")
     except Exception as error:
