@@ -128,8 +128,11 @@ class Postgres:
 def _system_account() -> pwd.struct_passwd:
     with suppress(KeyError):
         return pwd.getpwnam(_ACCOUNT)
-    with suppress(OSError):
-        useradd = shutil.which("useradd", path=f"/usr/sbin:/sbin:{os.defpath}") or "useradd"
+    useradd = shutil.which("useradd", path=f"/usr/sbin:/sbin:{os.defpath}") or "useradd"
+    with programs.world_readable():
+        programs.system_folder().mkdir(parents=True, exist_ok=True)
+    # Of two that run at once, the second would give the account another number.
+    with suppress(OSError), programs.locked(programs.system_folder() / "account.lock"):
         subprocess.run(
             [useradd, "--system", "--no-create-home", "--shell", "/bin/false", _ACCOUNT], capture_output=True
         )

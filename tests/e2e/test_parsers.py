@@ -31,6 +31,7 @@ from perdure.core.text import printable, storable_json
 from perdure.gateway import mail, markup
 from perdure.learning.skills import format, sources
 from perdure.llm.errors import ModelError, classify
+from perdure.llm.stored_replies import extra_of
 from perdure.llm.stream import Assembler, parse_arguments
 from perdure.migrate import hermes, openclaw
 from perdure.research.batches import read_lines
@@ -109,7 +110,9 @@ def test_a_spoiled_stream_gives_a_reply_that_can_be_stored(chunks):
         for chunk in chunks:
             assert all(isinstance(text, str) for _, text in assembler.feed(f"data: {json.dumps(chunk)}\n\n".encode()))
         reply = assembler.finish()
-        json.dumps([reply.text, reply.extra, reply.usage.cost], ensure_ascii=False, allow_nan=False).encode()
+        json.dumps(
+            [reply.text, extra_of(reply.message), reply.usage.cost], ensure_ascii=False, allow_nan=False
+        ).encode()
         assert all(isinstance(call.arguments, str) for call in reply.calls)
 
 

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perdure.cli import new_home
 from perdure.cli.output import Json, print_json, print_rows, say, tell
@@ -12,6 +12,9 @@ from perdure.core.home import Home
 from perdure.core.providers import CUSTOM_KEY, PROVIDERS, Api
 from perdure.core.secrets import Secrets, save_key
 from perdure.core.text import read_text
+
+if TYPE_CHECKING:
+    from perdure.core.settings.model import ModelChoice
 
 
 def model(
@@ -42,7 +45,7 @@ def model(
     if choice or base_url or context_window or api:
         switch(home, choice, base_url=base_url, context_window=context_window, api=api)
     secrets = Secrets(home)
-    current = None
+    current: ModelChoice | None = None
     problem = None
     try:
         loaded = settings.load(home)
