@@ -13,6 +13,7 @@ import perdure
 from perdure import client, slash
 from perdure.api import app as api
 from perdure.cli.main import build_app
+from perdure.client.resources.base import Resource, operation
 from perdure.core import errors
 from perdure.core.settings import Settings
 from perdure.service.app import routes
@@ -35,6 +36,15 @@ def parameters(label, function):
             yield f"{label} **"
 
 
+def resources(label, client):
+    """A resource that can be called stands for the method that had its name."""
+    for name, _ in inspect.getmembers(type(client), inspect.isdatadescriptor):
+        resource = getattr(client, name)
+        for method, declared in vars(type(resource)).items() if isinstance(resource, Resource) else ():
+            if isinstance(declared, operation):
+                yield from parameters(f"{label}.{name}.{method}".removesuffix(".__call__"), getattr(resource, method))
+
+
 def python():
     for name in perdure.__all__:
         yield name
@@ -45,6 +55,7 @@ def python():
                     # SyncClient hands its arguments on to the Client's method of the same name.
                     passed_on = inspect.getclosurevars(function).nonlocals.get("method", function)
                     yield from parameters(f"{name}.{method}", passed_on)
+            yield from resources(name, exported())
     for result in (client.Turn, client.Event):
         yield from (f"client.{result.__name__}.{field.name}" for field in dataclasses.fields(result))
     for name, kind in inspect.getmembers(errors, inspect.isclass):

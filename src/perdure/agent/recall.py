@@ -106,8 +106,8 @@ async def _skills(runtime: Runtime, turn: TurnRecord, session: SessionRecord, te
         return []
     places = await _followed(runtime, turn, session)
     notes = []
-    if wanted := turn.profile.extra.get("skills"):
-        for name in map(str, wanted if isinstance(wanted, list) else [wanted]):
+    if wanted := turn.profile.extra.skills:
+        for name in wanted:
             try:
                 row = await library.usable(runtime.db, turn.owner, name, places)
                 notes.append(await _present(runtime, turn, session, row, "asked"))

@@ -90,11 +90,12 @@ async def _queue(
 
 async def _apply_form(runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: Row) -> None:
     """The example comes from the record, so it is kept even if the model could not fill in the form."""
-    asked = turn.profile.extra["review"]
+    asked = turn.profile.extra.review
+    assert asked
     by = await learner.open_for(tx, turn, runtime.secrets.redact)
     barred = {*turn.profile.without, *turn.settings.tools.disabled}
-    sentences = [] if "memory" in barred else asked["sentences"]
-    await form.apply(by, json.loads(outcome["reply"] or "{}"), sentences, asked["lesson"] and "skills" not in barred)
+    sentences = [] if "memory" in barred else asked.sentences
+    await form.apply(by, json.loads(outcome["reply"] or "{}"), sentences, asked.lesson and "skills" not in barred)
 
 
 REVIEW = Review()

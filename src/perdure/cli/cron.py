@@ -15,9 +15,9 @@ from perdure.client import SyncClient, segment
 from perdure.core import settings as config
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
-from perdure.core.jobs import Overlap
 from perdure.core.schedules import Schedule, moment, zone_named
 from perdure.core.secrets import shareable_environment
+from perdure.schemas.jobs import Overlap
 
 app = App(name="cron")
 _MOST_TIMES = 10_000

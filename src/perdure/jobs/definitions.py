@@ -9,13 +9,13 @@ from pydantic import ValidationError
 
 from perdure.core import settings as config
 from perdure.core.errors import LimitError, UsageError
-from perdure.core.jobs import JobSpec, NewJob
 from perdure.core.schedules import Schedule, duration, zone_named
 from perdure.core.secrets import is_secret
 from perdure.core.settings.budget import BudgetSettings
 from perdure.core.text import one_line
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
+from perdure.schemas.jobs import JobSpec, NewJob
 from perdure.store import jobs, sessions
 from perdure.store.database import Row, Transaction
 

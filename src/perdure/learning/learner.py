@@ -91,7 +91,9 @@ class Learner:
 
 async def subject_of(db: Query, turn: TurnRecord) -> TurnRecord:
     """The turn whose record is the evidence: for a review, the one that it reviews."""
-    return await turns.get(db, turn.profile.extra["review"]["of"]) if turn.kind == "review" else turn
+    if turn.kind == "review" and turn.profile.extra.review:
+        return await turns.get(db, turn.profile.extra.review.of)
+    return turn
 
 
 async def open_for(tx: Transaction, turn: TurnRecord, redact: Callable[[str], str]) -> Learner:

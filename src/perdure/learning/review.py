@@ -3,7 +3,7 @@
 from perdure.core.text import clip, one_line
 from perdure.learning import form, wording
 from perdure.learning.trace import Trace, UserMessage
-from perdure.schemas.submission import Profile
+from perdure.schemas.submission import Extra, Profile, ReviewOrigin
 
 HARD_WORK_STEPS = 8
 EVERY_TURNS = 10
@@ -58,7 +58,7 @@ def with_tools(trace: Trace, why: str, extends: bool, said: list[UserMessage], r
         attended=False,
         max_steps=_MOST_STEPS,
         extends=trace.turn_id if extends else None,
-        extra={"review": {"of": trace.turn_id, "why": why}},
+        extra=Extra(review=ReviewOrigin(of=trace.turn_id, why=why)),
     )
     return text, profile
 
@@ -76,5 +76,5 @@ def with_form(trace: Trace, why: str, said: list[UserMessage], with_lesson: bool
     if not lesson and not sentences:
         return None
     text, schema = form.build(lesson, sentences)
-    extra = {"of": trace.turn_id, "why": why, "sentences": sentences, "lesson": bool(lesson)}
-    return text, Profile(tools=[], attended=False, recall=False, answer_schema=schema, extra={"review": extra})
+    origin = ReviewOrigin(of=trace.turn_id, why=why, sentences=sentences, lesson=bool(lesson))
+    return text, Profile(tools=[], attended=False, recall=False, answer_schema=schema, extra=Extra(review=origin))

@@ -66,7 +66,7 @@ def next_grant(cap: Cap, standing: Standing) -> float:
 
 def reason(turn: TurnRecord, cap: Cap, standing: Standing) -> str:
     """To follow the word "this"."""
-    job = turn.profile.extra.get("job")
+    job = turn.profile.extra.job
     subject = "run of a job" if cap.name == "turn" and job else cap.name
     return f"{subject} has reached its budget of {dollars(standing.limit)}"
 

@@ -3,9 +3,12 @@
 import json
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from perdure.schemas.base import RequestBody, Schema
+from perdure.schemas.messages import Role, StoredCall
 
 MAX_CONTENT_CHARACTERS = 10_000_000
 _ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "developer": "system", "function": "tool"}
@@ -15,12 +18,12 @@ class PastMessage(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
 
     session: str = Field(min_length=1, max_length=400)
-    role: Literal["system", "user", "assistant", "tool"]
+    role: Role
     content: str = Field(max_length=MAX_CONTENT_CHARACTERS)
     name: str | None = Field(None, max_length=400)
     time: datetime | None = Field(None, description="ISO 8601. Without an offset it is UTC.")
     id: str | None = Field(None, max_length=400)
-    tool_calls: list[dict[str, str]] = Field([], max_length=500)
+    tool_calls: list[StoredCall] = Field([], max_length=500)
     tool_call_id: str | None = None
     title: str | None = None
     nth: int | None = Field(
@@ -57,6 +60,16 @@ class PastMessage(BaseModel):
             return calls or []
         flat = [call | (call["function"] if isinstance(call.get("function"), dict) else {}) for call in calls]
         return [{"id": c.get("id"), "name": c.get("name"), "arguments": _as_json(c.get("arguments"))} for c in flat]
+
+
+class PastMessages(RequestBody):
+    messages: list[PastMessage] = Field(max_length=50_000)
+
+
+class ImportReport(Schema):
+    sessions: list[str]
+    imported: int
+    skipped: int = Field(description="Those that were there already.")
 
 
 def _as_json(arguments: Any) -> str:

@@ -1,15 +1,18 @@
 """What a way in hands over to start a turn."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+
+from perdure.core.money import Dollars
+from perdure.schemas.base import Name, Omissible, StrictRequestBody
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_SCRIPT_CHARACTERS = 500_000
 MAX_IMAGE_BYTES = 15_000_000
 
-Name = Annotated[str, Field(min_length=1, max_length=400)]
-Dollars = Annotated[float, Field(gt=0, le=1_000_000_000, allow_inf_nan=False, strict=True)]
+Risky = Literal["ask", "allow", "deny"]
+Mode = Literal["queue", "steer", "redirect"]
 
 
 class Image(BaseModel):
@@ -17,15 +20,57 @@ class Image(BaseModel):
     data: str = Field(max_length=MAX_IMAGE_BYTES * 4 // 3, pattern=r"^[A-Za-z0-9+/]+=*$", description="Base64.")
 
 
-class Profile(BaseModel):
-    """What makes a turn a chat, a sub-agent, a review, a job or a batch item. All run the same loop."""
+class JobOrigin(BaseModel):
+    """The job that a turn is a run of."""
 
-    model_config = ConfigDict(extra="forbid")
+    id: str
+    name: str
+    due: str
+    late: bool
+
+
+class ReviewOrigin(BaseModel):
+    """The turn that a turn reviews."""
+
+    of: str
+    why: str
+    sentences: list[str] = Field([], description="For a review by form: those of the user that may be worth keeping.")
+    lesson: bool = Field(False, description="For a review by form: whether it asks about a worked example.")
+
+
+class Extra(BaseModel):
+    """What the feature that started a turn needs to know again. A caller's own keys are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    skills: Omissible[list[str]] = Field(None, description="Skills to put in front of the model.")
+    deliver: Omissible[str] = Field(None, description="PLATFORM:CHAT or session:ID, where the reply goes.")
+    job: Omissible[JobOrigin] = None
+    review: Omissible[ReviewOrigin] = None
+
+    @field_validator("skills", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        names = given if isinstance(given, list) else [given]
+        return [str(name) for name in names] if given else None
+
+    @field_validator("deliver", "job", "review", mode="wrap")
+    @classmethod
+    def _only_in_this_form(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Version 0.1.0 took anything under these names, and its rows must still open."""
+        try:
+            return validate(given)
+        except ValidationError:
+            return None
+
+
+class Profile(StrictRequestBody):
+    """What makes a turn a chat, a sub-agent, a review, a job or a batch item. All run the same loop."""
 
     instructions: str = Field("", max_length=200_000, description="Added to the system prompt.")
     tools: list[Name] | None = Field(None, description="The only tools or toolsets that may run.")
     without: list[Name] = Field([], description="Tools or toolsets that may not run.")
-    risky: Literal["ask", "allow", "deny"] = "ask"
+    risky: Risky = "ask"
     attended: bool = Field(True, description="Whether somebody may be there to answer a question.")
     recall: bool = Field(True, description="Whether the owner's memory, skills and history may be read.")
     learn: bool = Field(True, description="Whether the turn may change the owner's memory and skills.")
@@ -35,27 +80,28 @@ class Profile(BaseModel):
     setup: str = Field("", max_length=MAX_SCRIPT_CHARACTERS, description="A command to run in the sandbox first.")
     check: str = Field("", max_length=MAX_SCRIPT_CHARACTERS, description="A command that judges the answer, in $REPLY.")
     extends: str | None = Field(None, description="A turn whose prompt, tools and transcript come first.")
-    extra: dict[str, Any] = Field({}, description="Data for the feature that started the turn, under its name.")
+    extra: Extra = Extra()
 
-    def for_report(self) -> "Profile":
+    @classmethod
+    def stored(cls, columns: dict[str, Any]) -> Self:
+        """From a turn's row, which another version may have written."""
+        return cls.model_validate({name: value for name, value in columns.items() if name in cls.model_fields})
+
+    def for_report(self) -> Self:
         """For the turn that hears how background work ended: the same rights, without what belonged to the request."""
         return self.model_copy(update={"extends": None, "setup": "", "check": ""})
 
 
-class Submission(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Submission(StrictRequestBody):
     text: str = Field(max_length=MAX_MESSAGE_CHARACTERS)
     session: Name | None = None
     images: list[Image] = Field([], max_length=20)
-    mode: Literal["queue", "steer", "redirect"] = Field(
-        "queue", description="If a turn is running: wait for it, join it at its next step, or stop it."
-    )
+    mode: Mode = Field("queue", description="If a turn is running: wait for it, join it at its next step, or stop it.")
     key: Name | None = Field(None, description="Submitting the same key again returns the first turn.")
     model: Name | None = Field(None, description="PROVIDER, PROVIDER/NAME or NAME. The session keeps it.")
     backend: Name | None = Field(None, description="The session keeps it.")
     budget: Dollars | None = Field(None, description="The cap for this turn in dollars, in place of budget.turn.")
     directory: str | None = Field(None, max_length=4096, description="A new session's workspace.")
     environment: dict[str, str] = Field({}, max_length=5000)
-    profile: Profile = Profile()
+    profile: Profile = Field(default_factory=Profile)
     source: Name = Field("api", description="The way in, such as cli or telegram.")

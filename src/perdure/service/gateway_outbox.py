@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
-from perdure.core.outbox import UndeliveredMessage
 from perdure.core.text import clip
 from perdure.messaging.roster import Roster
+from perdure.schemas.gateway import UndeliveredMessage
 from perdure.service.gateway_inbox import roster_of
 from perdure.service.routing import Caller, event_stream, route
 from perdure.store import events, gateway_mail

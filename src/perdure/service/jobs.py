@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from perdure.core.ids import token
-from perdure.core.jobs import NewJob
 from perdure.jobs import definitions, runs
+from perdure.schemas.jobs import NewJob
 from perdure.service.routing import Caller, route
 from perdure.service.turns import turn_view
 from perdure.store import jobs, turns

@@ -56,7 +56,7 @@ async def show_review(caller: Caller, turn: str, wait: Annotated[float, Field(ge
         return {"status": "none" if ended else "queued", "turn": None, "changes": []}
     shown = await turn_routes.show.function(caller, found, wait)
     made = await log.recent(caller.db, caller.owner, 100, turn=found)
-    why = (await caller.runtime.turn(found)).profile.extra["review"]["why"]
+    why = (await caller.runtime.turn(found)).profile.extra.review.why
     return {**shown, "why": why, "changes": [changes.view(row) for row in reversed(made)]}
 
 

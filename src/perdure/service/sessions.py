@@ -9,7 +9,8 @@ from perdure.core import settings as config
 from perdure.core.errors import ConflictError, SettingsError
 from perdure.core.text import one_line
 from perdure.runtime import intake
-from perdure.schemas.submission import MAX_MESSAGE_CHARACTERS, Image, Name
+from perdure.schemas.base import Name
+from perdure.schemas.submission import MAX_MESSAGE_CHARACTERS, Image
 from perdure.service.routing import Caller, route
 from perdure.service.turns import turn_view
 from perdure.store import messages, search_index, sessions, turns

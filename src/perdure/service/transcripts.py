@@ -59,8 +59,10 @@ async def retry(caller: Caller, session: str, body: Submission) -> dict[str, Any
                 again |= {"text": last["content"], "images": [Image(**image) for image in last["images"]]}
             if last["turn_id"]:
                 before = await turns.get(tx, last["turn_id"])
-                skills = {name: value for name, value in before.profile.extra.items() if name == "skills"}
-                again["profile"] = body.profile.model_copy(update={"extra": skills | body.profile.extra})
+                extra = body.profile.extra.model_copy(
+                    update={"skills": body.profile.extra.skills or before.profile.extra.skills}
+                )
+                again["profile"] = body.profile.model_copy(update={"extra": extra})
                 again["environment"] = body.environment or before.environment
             turn = await intake.submit(caller.runtime, tx, caller.owner, body.model_copy(update=again))
         return turn_view(await turns.report(tx, turn.id))

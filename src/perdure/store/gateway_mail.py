@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from perdure.core.outbox import UndeliveredMessage
+from perdure.schemas.gateway import UndeliveredMessage
 from perdure.store.database import Query, Row, Transaction
 
 _OUTGOING = """o.id, o.platform, o.chat, o.state, o.turn_id, o.text, o.file_name, o.draft, o.pieces_sent,

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from perdure.core.money import Dollars
 from perdure.core.settings.section import Section
-from perdure.schemas.submission import Dollars
 
 
 class BudgetSettings(Section):

@@ -11,7 +11,7 @@ from perdure.core.requests import CallOutcome, Child
 from perdure.core.settings import Settings
 from perdure.core.text import one_line
 from perdure.runtime import intake
-from perdure.schemas.submission import Submission
+from perdure.schemas.submission import Extra, Submission
 from perdure.store import fanouts, sessions, turns
 from perdure.store.database import Row
 from perdure.store.turns import TurnRecord
@@ -173,7 +173,7 @@ async def _submission(ctx: ToolContext, task: Task) -> Submission:
         "setup": "",
         "check": "",
         "extends": None,
-        "extra": {},
+        "extra": Extra(),
     }
     text = ctx.runtime.secrets.redact(f"{task.goal}\n\nContext:\n{task.context}" if task.context else task.goal)
     profile = parent.model_copy(update=narrowed)

@@ -4,9 +4,9 @@ import json
 from typing import Annotated, Any, Literal
 
 from perdure.core.errors import NotFoundError
-from perdure.core.jobs import NewJob, Overlap
 from perdure.jobs import definitions
 from perdure.jobs import runs as job_runs
+from perdure.schemas.jobs import NewJob, Overlap
 from perdure.store import calls, jobs, turns
 from perdure.store.database import Row, Transaction
 from perdure.tools import paging
@@ -91,7 +91,7 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
 
 
 def _origin(ctx: ToolContext) -> str:
-    return str(ctx.turn.profile.extra.get("deliver") or f"session:{ctx.session.root_id}")
+    return ctx.turn.profile.extra.deliver or f"session:{ctx.session.root_id}"
 
 
 def _visible(ctx: ToolContext, job: Row) -> bool:

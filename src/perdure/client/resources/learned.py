@@ -1,0 +1,26 @@
+"""Changes to memory and skills, and the reviews that make them."""
+
+from perdure.client.connection import segment
+from perdure.client.modes import Mode
+from perdure.client.resources.base import Resource, operation
+from perdure.schemas.changes import Change, ChangeDetail, ChangeState, ChangeVerb, NoReview, Review
+
+
+class Learned(Resource[Mode]):
+    @operation
+    async def get(self, change: int) -> ChangeDetail:
+        return await self._get(ChangeDetail, f"/v1/learned/{change}")
+
+    @operation
+    async def decide(self, change: int, verb: ChangeVerb) -> Change:
+        return await self._send(Change, "POST", f"/v1/learned/{change}/{verb}", repeatable=True)
+
+    @operation
+    async def review(self, turn: str, *, wait: float = 0) -> Review | NoReview:
+        """A turn's review, after waiting up to `wait` seconds for that to end."""
+        found = await self._connection.get(f"/v1/turns/{segment(turn)}/review", wait=wait)
+        return Review.model_validate(found) if found["turn"] else NoReview.model_validate(found)
+
+    @operation
+    async def list(self, *, limit: int = 50, state: ChangeState | None = None) -> list[Change]:
+        return await self._get(list[Change], "/v1/learned", limit=limit, state=state)

@@ -1,0 +1,45 @@
+"""Searching past sessions."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from perdure.schemas.base import OffsetTime, RequestBody, Schema
+from perdure.schemas.messages import Role
+
+
+class Search(RequestBody):
+    queries: list[str] = Field(max_length=1000)
+    limit: int = Field(10, ge=1, le=1000)
+    after: datetime | None = None
+    before: datetime | None = None
+    role: Role | None = None
+    directory: str | None = None
+    session: str | None = None
+
+
+class NearbyMessage(Schema):
+    message: int
+    external_id: str | None
+    role: Role
+    name: str | None
+    text: str
+    time: OffsetTime
+
+
+class SearchHit(Schema):
+    session: str
+    message: int
+    external_id: str | None
+    text: str
+    score: float
+    time: datetime
+    window: list[NearbyMessage] = Field(description="The hit with the messages around it.")
+    role: Role
+    name: str | None
+    title: str
+
+
+class SearchAnswer(Schema):
+    answer: str | None = Field(description="It cites the hits by their number. Null if there are none.")
+    hits: list[SearchHit]
