@@ -2,6 +2,8 @@
 
 from perdure.client import Event
 
+_GAP = "\n\n"
+
 
 class GrowingText:
     """Feed it every event. Each stored message comes out whole, as early as its live pieces allow."""
@@ -15,7 +17,9 @@ class GrowingText:
     def add(self, event: Event) -> str:
         if event.kind == "text":
             return self._live(event.data["attempt"], event.data["offset"], event.data["text"])
-        return self._stored(event.data["text"]) if event.kind == "message" and event.data["text"] else ""
+        if event.kind == "message" and event.data["text"]:
+            return self._stored(event.data["text"])
+        return ""
 
     def _live(self, attempt: str, offset: int, text: str) -> str:
         # Skipping a piece costs only time, so whatever may be late, early or after a gap is skipped.
@@ -24,17 +28,21 @@ class GrowingText:
         if attempt != self._attempt or offset != len(self._sent):
             self._ignored.add(attempt)
             return ""
-        gap = "\n\n" if self._previous and not self._sent else ""
+        follows_a_message = self._previous and not self._sent
         self._sent += text
-        return gap + text
+        if follows_a_message:
+            return _GAP + text
+        return text
 
     def _stored(self, text: str) -> str:
         if self._sent and text.startswith(self._sent):
             rest = text[len(self._sent) :]
         elif self._sent and text.strip() == self._sent.strip():
             rest = ""
+        elif self._sent or self._previous:
+            rest = _GAP + text
         else:
-            rest = ("\n\n" if self._sent or self._previous else "") + text
+            rest = text
         self._ignored.add(self._attempt)
         self._attempt = None
         self._sent = ""

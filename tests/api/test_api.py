@@ -1,9 +1,6 @@
 import json
-import subprocess
-import sys
 import threading
 
-import httpx2
 import openai
 import pytest
 from hypothesis import given
@@ -15,29 +12,9 @@ from perdure.client import Event
 from perdure.streaming import GrowingText
 from tests.support.model import Raw, delta, echo_results, refuse, say, sh
 
-TOKEN = "token-of-the-test"
 
-
-@pytest.fixture
-def serve(agent):
-    started = []
-
-    def start():
-        command = [sys.executable, "-m", "perdure", "serve", "--port", "0", "--json"]
-        process = subprocess.Popen(command, env=agent.environment(PERDURE_SERVER_KEY=TOKEN), stdout=subprocess.PIPE)
-        started.append(process)
-        url = json.loads(process.stdout.readline())["url"]
-        assert url.startswith("http://127.0.0.1:")
-        return httpx2.Client(base_url=url, headers={"authorization": f"Bearer {TOKEN}"}, timeout=60)
-
-    yield start
-    for process in started:
-        process.terminate()
-        process.communicate()
-
-
-def test_the_openai_client_drives_turns(agent, model, serve):
-    client = openai.OpenAI(base_url=str(serve().base_url.join("/v1")), api_key=TOKEN)
+def test_the_openai_client_drives_turns(agent, model, serve, token):
+    client = openai.OpenAI(base_url=str(serve().base_url.join("/v1")), api_key=token)
     assert [each.id for each in client.models.list()] == ["perdure"]
     model.script(sh("echo $((6*7))"), echo_results)
     said = [{"role": "system", "content": "Be terse."}, {"role": "user", "content": "a"}]
@@ -79,7 +56,7 @@ def test_the_openai_client_drives_turns(agent, model, serve):
         client.chat.completions.create(model="perdure", messages=said[:3])
 
 
-def test_native_routes_resume_and_take_effect_once(agent, model, serve):
+def test_native_routes_resume_and_take_effect_once(agent, model, serve, token):
     http = serve()
     model.script(sh("echo one"), sh("echo two"), say("done"))
     first, again = (http.post("/v1/turns", json={"text": "go"}, headers={"idempotency-key": "k"}).json() for _ in "ab")
@@ -96,7 +73,7 @@ def test_native_routes_resume_and_take_effect_once(agent, model, serve):
     path, key = f"/v1/sessions/{first['session']}", {"idempotency-key": "b"}
     assert len({http.post(f"{path}/branch", json={}, headers=key).json()["id"] for _ in "ab"}) == 1
     assert http.post(f"{path}/undo", headers=key).status_code == 409
-    with SyncClient(url=str(http.base_url), token=TOKEN, owner=agent.owner) as remote:
+    with SyncClient(url=str(http.base_url), token=token, owner=agent.owner) as remote:
         assert remote.run("more", session=first["session"]).reply == "done"
 
     families = {each.name: each for each in text_string_to_metric_families(http.get("/metrics").text)}

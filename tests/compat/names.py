@@ -104,8 +104,9 @@ def service_routes():
 
 
 def served_routes():
-    for each in api.routes(client=None, metrics=None, settings=Settings().server):
-        yield from (f"{method} {each.path}" for method in each.methods - {"HEAD"})
+    for router in api.ROUTERS:
+        for each in router.routes:
+            yield from (f"{method} {each.path}" for method in each.methods - {"HEAD"})
 
 
 def variables():

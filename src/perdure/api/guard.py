@@ -5,18 +5,13 @@ import math
 import time
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from perdure.api.errors import error_response, response_for
 from perdure.core.errors import LimitError
 from perdure.core.settings.server import ServerSettings
 
 _STRANGERS_PER_MINUTE = 60
-
-
-def error_response(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> Response:
-    """One shape that suits both Perdure's client and OpenAI's."""
-    return JSONResponse({"error": {"code": code, "type": code, "message": message}}, status, headers)
 
 
 class Allowance:
@@ -68,5 +63,5 @@ class Guard:
             hint = "Send PERDURE_SERVER_KEY in the header `Authorization: Bearer KEY`."
             app = error_response(401, "unauthorized", hint, {"www-authenticate": "Bearer"})
         elif int(headers.get("content-length", 0)) > self._most_bytes:
-            app = error_response(LimitError.http_status, LimitError.code, too_large)
+            app = response_for(LimitError(too_large))
         await app(scope, counted, send)

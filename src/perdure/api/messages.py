@@ -1,28 +1,46 @@
-"""A chat completions request, and what it means to Perdure."""
+"""A chat completions request."""
 
 import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from perdure.core.errors import UsageError
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,(.*)", re.S)
 
 
+class InlineImage(TypedDict):
+    """The control service checks its type and its size."""
+
+    media_type: str
+    data: str
+
+
 class ImageUrl(BaseModel):
     url: str
 
+    def inline(self) -> InlineImage:
+        found = _DATA_URL.fullmatch(self.url)
+        if not found:
+            raise UsageError("Send an image as a base64 data: URL. Perdure fetches no address for a request.")
+        return InlineImage(media_type=found[1], data=found[2])
 
-class Part(BaseModel):
+
+class ContentPart(BaseModel):
     type: Literal["text", "image_url"]
     text: str = ""
     image_url: ImageUrl | None = None
 
 
-class Message(BaseModel):
+class RequestMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[Part] | None = None
+    content: str | list[ContentPart] | None = None
+
+    @property
+    def is_instruction(self) -> bool:
+        return self.role in ("system", "developer")
 
     @property
     def text(self) -> str:
@@ -31,34 +49,30 @@ class Message(BaseModel):
         return self.content or ""
 
     @property
-    def images(self) -> list[dict[str, str]]:
-        found = []
-        for part in self.content if isinstance(self.content, list) else []:
-            if part.image_url:
-                if not (inline := _DATA_URL.fullmatch(part.image_url.url)):
-                    raise UsageError("Send an image as a base64 data: URL. Perdure fetches no address for a request.")
-                found.append({"media_type": inline[1], "data": inline[2]})
-        return found
+    def images(self) -> list[InlineImage]:
+        if isinstance(self.content, list):
+            return [part.image_url.inline() for part in self.content if part.image_url]
+        return []
 
 
-class JsonSchema(BaseModel):
+class ResponseSchema(BaseModel):
     schema_: dict[str, Any] = Field({"type": "object"}, alias="schema")
 
 
 class ResponseFormat(BaseModel):
     type: Literal["text", "json_object", "json_schema"]
-    json_schema: JsonSchema = JsonSchema()
+    json_schema: ResponseSchema = ResponseSchema()
 
 
 class StreamOptions(BaseModel):
     include_usage: bool = False
 
 
-class CompletionRequest(BaseModel):
+class ChatCompletionRequest(BaseModel):
     """Other fields, such as temperature, are ignored: config.toml sets up the model."""
 
     model: str = Field("perdure", max_length=400)
-    messages: list[Message] = Field(min_length=1, max_length=10_000)
+    messages: list[RequestMessage] = Field(min_length=1, max_length=10_000)
     stream: bool | None = False
     stream_options: StreamOptions | None = None
     response_format: ResponseFormat | None = None
@@ -67,18 +81,14 @@ class CompletionRequest(BaseModel):
 
     @property
     def instructions(self) -> str:
-        return "\n\n".join(each.text for each in self.messages if each.role in ("system", "developer"))
+        return "\n\n".join(message.text for message in self.messages if message.is_instruction)
+
+    @property
+    def dialogue(self) -> list[RequestMessage]:
+        return [message for message in self.messages if not message.is_instruction]
 
     @property
     def answer_schema(self) -> dict[str, Any] | None:
-        wanted = self.response_format
-        return wanted.json_schema.schema_ if wanted and wanted.type != "text" else None
-
-    def conversation(self) -> list[dict[str, Any]]:
-        """What was said, ending with the user's new message."""
-        if self.tools:
-            raise UsageError("Perdure runs its own tools, and cannot call the client's. Leave `tools` out.")
-        said = [each for each in self.messages if each.role in ("user", "assistant")]
-        if not said or said[-1].role != "user" or not (said[-1].text.strip() or said[-1].images):
-            raise UsageError("The last message must be the user's, and not empty.")
-        return [{"role": each.role, "content": each.text, "images": each.images} for each in said]
+        if self.response_format is None or self.response_format.type == "text":
+            return None
+        return self.response_format.json_schema.schema_

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,8 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from perdure.client import Client
 from perdure.core.errors import UnavailableError
-
-_STATES = ("queued", "running", "waiting", "completed", "failed", "cancelled")
+from perdure.schemas.turns import TurnStatus
 
 
 class Metrics(Collector):
@@ -43,25 +43,27 @@ class Metrics(Collector):
     async def render(self, client: Client) -> bytes:
         stored: list[Metric] = []
         with suppress(UnavailableError):
-            await client.request("GET", "/v1/health")
+            await client.stack.health()
             stored = await _from_rows(client)
         self._stored = [GaugeMetricFamily("perdure_up", "Whether the stack takes work.", bool(stored)), *stored]
         return generate_latest(self._registry)
 
 
 async def _from_rows(client: Client) -> list[Metric]:
-    figures = await client.get("/v1/figures")
-    usage = await client.get("/v1/usage")
+    figures = await client.stack.figures()
+    usage = await client.usage.report()
     turns = GaugeMetricFamily("perdure_turns", "Stored turns.", labels=["status"])
-    for state in _STATES:
-        turns.add_metric([state], figures["turns"].get(state, 0))
+    for status in get_args(TurnStatus):
+        turns.add_metric([status], figures.turns.get(status, 0))
     tokens = CounterMetricFamily("perdure_tokens", "Tokens used.", labels=["model", "kind"])
     cost = CounterMetricFamily("perdure_cost_dollars", "Cost, where the provider reports it.", labels=["model"])
-    for row in usage["rows"]:
-        if row["cost"] is not None:
-            cost.add_metric([row["model"]], row["cost"])
-        for kind in ("prompt", "completion", "cached"):
-            tokens.add_metric([row["model"], kind], row[f"{kind}_tokens"])
-    sessions = GaugeMetricFamily("perdure_sessions", "Stored sessions.", figures["sessions"])
-    approvals = GaugeMetricFamily("perdure_approvals_waiting", "Approvals and questions.", figures["approvals"])
+    for row in usage.rows:
+        model = row.model or ""
+        if row.cost is not None:
+            cost.add_metric([model], row.cost)
+        tokens.add_metric([model, "prompt"], row.prompt_tokens)
+        tokens.add_metric([model, "completion"], row.completion_tokens)
+        tokens.add_metric([model, "cached"], row.cached_tokens)
+    sessions = GaugeMetricFamily("perdure_sessions", "Stored sessions.", figures.sessions)
+    approvals = GaugeMetricFamily("perdure_approvals_waiting", "Approvals and questions.", figures.approvals)
     return [turns, tokens, cost, sessions, approvals]

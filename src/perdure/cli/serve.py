@@ -1,4 +1,4 @@
-"""serve."""
+"""The command `perdure serve`."""
 
 import asyncio
 import ipaddress
@@ -15,6 +15,7 @@ from perdure.core import settings
 from perdure.core.errors import SettingsError
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets, save_key
+from perdure.core.settings.server import ServerSettings
 
 _KEY = "PERDURE_SERVER_KEY"
 _SHORTEST_PUBLIC_KEY = 16
@@ -35,17 +36,26 @@ def serve(
     port
         The port, if not server.port, which is 8642. With 0, any free one.
     """
-    import uvicorn
-
-    from perdure.api.app import build_app
-
     home = Home.find()
-    limits = settings.load(home).server
-    host = host or limits.host
-    port = limits.port if port is None else port
-    if not (token := os.environ.get(_KEY, "").strip() or Secrets(home).get(_KEY)):
-        save_key(home, _KEY, token := token_urlsafe(32))
+    server = settings.load(home).server
+    host = host or server.host
+    if port is None:
+        port = server.port
+    token = _token(home)
+    listener = _listen(host, port, token)
+    asyncio.run(_run(listener, _url(host, listener), token, server, json))
+
+
+def _token(home: Home) -> str:
+    token = os.environ.get(_KEY, "").strip() or Secrets(home).get(_KEY)
+    if not token:
+        token = token_urlsafe(32)
+        save_key(home, _KEY, token)
         tell(f"Made a token, and saved it as {_KEY} in {home.dotenv}.")
+    return token
+
+
+def _listen(host: str, port: int, token: str) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if not ipaddress.ip_address(address[0]).is_loopback:
@@ -56,19 +66,35 @@ def serve(
     except OSError as error:
         raise SettingsError(f"Cannot listen on {host}:{port}: {error.strerror}. Try --port or --host.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    return listener
 
-    async def listen() -> None:
-        async with Client() as client:
-            client.hand_over_keys()
-            await client.get("/v1/health")
-            options = uvicorn.Config(
-                build_app(client, token, limits), log_level="warning", lifespan="off", ws="none",
-                server_header=False, limit_concurrency=2000, timeout_graceful_shutdown=2,
-            )  # fmt: skip
-            tell(f"Serving on {url}. OpenAI clients use {url}/v1 and the model `perdure`.")
-            if json:
-                print_json({"url": url})
-            await uvicorn.Server(options).serve([listener])
 
-    asyncio.run(listen())
+def _url(host: str, listener: socket.socket) -> str:
+    port = listener.getsockname()[1]
+    if ":" in host:
+        return f"http://[{host}]:{port}"
+    return f"http://{host}:{port}"
+
+
+async def _run(listener: socket.socket, url: str, token: str, server: ServerSettings, json: bool) -> None:
+    # These are slow to load, and `--help` needs neither.
+    import uvicorn
+
+    from perdure.api.app import build_app
+
+    async with Client() as client:
+        client.hand_over_keys()
+        await client.stack.health()
+        options = uvicorn.Config(
+            build_app(client, token, server),
+            log_level="warning",
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            limit_concurrency=2000,
+            timeout_graceful_shutdown=2,
+        )
+        tell(f"Serving on {url}. OpenAI clients use {url}/v1 and the model `perdure`.")
+        if json:
+            print_json({"url": url})
+        await uvicorn.Server(options).serve([listener])

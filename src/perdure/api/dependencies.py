@@ -1,0 +1,37 @@
+"""What a route can ask for."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Header, Request
+
+from perdure.api.completions import Completions
+from perdure.api.metrics import Metrics
+from perdure.client import Client
+
+
+@dataclass(frozen=True)
+class Server:
+    """The parts that all requests share."""
+
+    client: Client
+    completions: Completions
+    metrics: Metrics
+
+
+async def _server(request: Request) -> Server:
+    server: Server = request.app.state.server
+    return server
+
+
+CurrentServer = Annotated[Server, Depends(_server)]
+
+
+async def _owner_client(
+    server: CurrentServer,
+    owner: Annotated[str, Header(alias="X-Perdure-Owner", description="On whose behalf to act.")] = "",
+) -> Client:
+    return server.client.acting_for(owner or server.client.owner)
+
+
+OwnerClient = Annotated[Client, Depends(_owner_client)]
