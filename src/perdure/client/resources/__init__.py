@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from perdure.client.resources.approvals import Approvals
     from perdure.client.resources.backends import Backends
     from perdure.client.resources.batches import Batches
+    from perdure.client.resources.completions import Completions
     from perdure.client.resources.curator import Curator
     from perdure.client.resources.gateway import Gateway
     from perdure.client.resources.jobs import Jobs
@@ -44,6 +45,12 @@ class Resources(Generic[Mode]):
         from perdure.client.resources.batches import Batches
 
         return Batches(self._link())
+
+    @property
+    def completions(self) -> "Completions[Mode]":
+        from perdure.client.resources.completions import Completions
+
+        return Completions(self._link())
 
     @property
     def curator(self) -> "Curator[Mode]":
