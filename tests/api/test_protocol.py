@@ -5,8 +5,12 @@ import re
 
 import jsonschema
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis_jsonschema import from_schema
 
 from perdure.api import openapi
+from perdure.api.messages import ChatCompletionRequest
 from tests.support.model import refuse, say, sh
 from tests.support.stack import until
 
@@ -121,6 +125,21 @@ def test_answers_meet_their_schemas_in_the_document(serve):
     assert "422" not in document["paths"][COMPLETIONS]["post"]["responses"]
     operations = re.findall(r'"operationId": "(\w+)"', json.dumps(document))
     assert len(operations) == len(set(operations))
+
+
+def test_no_body_that_the_schema_allows_is_a_server_error(serve):
+    http = serve()
+    bodies = from_schema(ChatCompletionRequest.model_json_schema())
+
+    @settings(max_examples=40)
+    @given(bodies, st.booleans())
+    def check(body, ends_in_a_question):
+        if ends_in_a_question:
+            body["messages"] += HELLO["messages"]
+        # 502 is a failed turn: the scripted model's answer meets no `response_format`.
+        assert http.post(COMPLETIONS, json=body).status_code in (200, 400, 502)
+
+    check()
 
 
 def test_a_schema_name_that_both_documents_use_keeps_both_meanings():

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict
 from perdure.schemas.base import Omissible
 from perdure.schemas.usage import Health
 
+FinishReason = Literal["stop", "tool_calls"]
+
 
 class Answer(BaseModel):
     model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
@@ -62,15 +64,28 @@ class CompletionUsage(Answer):
         )
 
 
+class FunctionCall(Answer):
+    name: str
+    arguments: str
+
+
+class ToolCall(Answer):
+    index: int
+    id: str
+    type: Literal["function"] = "function"
+    function: FunctionCall
+
+
 class CompletionMessage(Answer):
     role: Literal["assistant"] = "assistant"
     content: str
+    tool_calls: Omissible[list[ToolCall]] = None
 
 
 class CompletionChoice(Answer):
     index: int = 0
     message: CompletionMessage
-    finish_reason: Literal["stop"] = "stop"
+    finish_reason: FinishReason
 
 
 class ChatCompletion(Answer):
@@ -85,12 +100,13 @@ class ChatCompletion(Answer):
 class ChunkDelta(Answer):
     role: Omissible[Literal["assistant"]] = None
     content: Omissible[str] = None
+    tool_calls: Omissible[list[ToolCall]] = None
 
 
 class ChunkChoice(Answer):
     index: int = 0
     delta: ChunkDelta
-    finish_reason: Literal["stop"] | None = None
+    finish_reason: FinishReason | None = None
 
 
 class ChatCompletionChunk(Answer):

@@ -34,9 +34,21 @@ class ContentPart(BaseModel):
     image_url: ImageUrl | None = None
 
 
+class RequestFunctionCall(BaseModel):
+    name: str
+    arguments: str = Field("", description="JSON.")
+
+
+class RequestToolCall(BaseModel):
+    id: str
+    function: RequestFunctionCall
+
+
 class RequestMessage(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[ContentPart] | None = None
+    tool_calls: list[RequestToolCall] | None = None
+    tool_call_id: str | None = None
 
     @property
     def is_instruction(self) -> bool:
@@ -68,6 +80,16 @@ class StreamOptions(BaseModel):
     include_usage: bool = False
 
 
+class ToolFunction(BaseModel):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = Field(None, description="A JSON schema.")
+
+
+class RequestTool(BaseModel):
+    function: ToolFunction | None = Field(None, description="A tool that is not a function is ignored.")
+
+
 class ChatCompletionRequest(BaseModel):
     """Other fields, such as temperature, are ignored: config.toml sets up the model."""
 
@@ -77,7 +99,8 @@ class ChatCompletionRequest(BaseModel):
     stream_options: StreamOptions | None = None
     response_format: ResponseFormat | None = None
     n: Literal[1] | None = None
-    tools: list[Any] | None = Field(None, description="Refused, unless empty: Perdure runs its own tools.")
+    tools: list[RequestTool] | None = Field(None, description="The model may call these as well as Perdure's own.")
+    tool_choice: str | RequestTool | None = Field(None, description="auto, none, required, or one function.")
 
     @property
     def instructions(self) -> str:
@@ -92,3 +115,23 @@ class ChatCompletionRequest(BaseModel):
         if self.response_format is None or self.response_format.type == "text":
             return None
         return self.response_format.json_schema.schema_
+
+    @property
+    def functions(self) -> list[ToolFunction]:
+        """The client's tools that the model may call. A reply that must meet a schema has no place for a call."""
+        if self.tool_choice == "none" or self.answer_schema:
+            return []
+        functions = [tool.function for tool in self.tools or [] if tool.function]
+        if self._chosen_function:
+            return [function for function in functions if function.name == self._chosen_function]
+        return functions
+
+    @property
+    def requires_call(self) -> bool:
+        return self.tool_choice == "required" or bool(self._chosen_function)
+
+    @property
+    def _chosen_function(self) -> str | None:
+        if isinstance(self.tool_choice, RequestTool) and self.tool_choice.function:
+            return self.tool_choice.function.name
+        return None

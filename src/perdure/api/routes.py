@@ -39,7 +39,7 @@ async def create_chat_completion(
     session: Annotated[str | None, Header(alias="X-Perdure-Session", description="A session to go on in.")] = None,
     key: Annotated[str | None, Header(alias="Idempotency-Key", description="A repeat gets the same turn.")] = None,
 ) -> Response:
-    """Run one turn, as an OpenAI chat completion."""
+    """Run one turn, as an OpenAI chat completion. Open WebUI's requests for titles and tags get one model call."""
     return await server.completions.answer(client, body, session, key)
 
 
