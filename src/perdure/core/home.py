@@ -10,7 +10,7 @@ import stat
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from perdure.core.errors import DiskFullError, SettingsError, is_disk_full
 
@@ -18,13 +18,29 @@ from perdure.core.errors import DiskFullError, SettingsError, is_disk_full
 _LONGEST_SOCKET_FOLDER = 80
 
 
+class ServiceState(TypedDict, total=False):
+    """What the supervisor's state file says of one process."""
+
+    pid: int | None
+    born: float  # the process's start time, which tells it from a later one with the same pid
+    failures: int  # in a row, each soon after a start
+    exit_code: int | None
+    address: str
+    ui: str
+    data: str
+    url: str
+
+
 @dataclass(frozen=True)
 class Home:
+    """The folder that holds one agent's settings, keys and data."""
+
     path: Path
 
     @classmethod
     def find(cls, path: str | os.PathLike[str] | None = None) -> "Home":
-        return cls(Path(path or os.environ.get("PERDURE_HOME") or "~/.perdure").expanduser().resolve())
+        chosen = path or os.environ.get("PERDURE_HOME") or "~/.perdure"
+        return cls(Path(chosen).expanduser().resolve())
 
     @property
     def config(self) -> Path:
@@ -54,12 +70,15 @@ class Home:
 
     @property
     def sockets(self) -> Path:
+        """A private folder whose path is short enough for a Unix socket."""
         if len(os.fsencode(self.run)) <= _LONGEST_SOCKET_FOLDER:
             return self.run
-        short = Path("/tmp") / f"perdure-{os.getuid()}-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:12]}"
+        digest = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:12]
+        short = Path("/tmp") / f"perdure-{os.getuid()}-{digest}"
         short.mkdir(mode=0o700, exist_ok=True)
         found = short.lstat()
-        if found.st_uid != os.getuid() or stat.S_IMODE(found.st_mode) != 0o700 or not stat.S_ISDIR(found.st_mode):
+        is_private = found.st_uid == os.getuid() and stat.S_IMODE(found.st_mode) == 0o700
+        if not is_private or not stat.S_ISDIR(found.st_mode):
             raise SettingsError(f"{short} is not private to you. Remove it, or use a shorter PERDURE_HOME.")
         return short
 
@@ -93,9 +112,13 @@ class Home:
         """Where the supervisor says what it runs. Asking makes no folder, so it works on a full disk."""
         return self.path / "run/stack.json"
 
-    def service(self, name: str) -> dict[str, Any]:
+    def services(self) -> dict[str, ServiceState]:
+        """What the supervisor last said of its services, in the order in which it starts them."""
+        return cast(dict[str, ServiceState], read_json(self.stack_state).get("services", {}))
+
+    def service(self, name: str) -> ServiceState:
         """What the supervisor last said of a service; empty if it runs none of that name."""
-        return dict(read_json(self.stack_state).get("services", {}).get(name, {}))
+        return self.services().get(name, {})
 
     def is_supervised(self) -> bool:
         with self.supervisor_lock.open("a") as lock:
@@ -126,11 +149,13 @@ class Home:
 
 def write_private(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
+    if isinstance(content, str):
+        content = content.encode()
     path = path.resolve()
     descriptor, staged = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(staged, path)

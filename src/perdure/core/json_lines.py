@@ -27,11 +27,10 @@ def read_objects(path: Path, problems: list[str] | None = None) -> Iterator[tupl
     counted = 0
     while gap := _BETWEEN.match(text, at):
         at = gap.end()
-        line = line + text.count("\n", counted, at)
+        line += text.count("\n", counted, at)
         counted = at
         try:
             value, at = decoder.raw_decode(text, at)
-            problem = None if isinstance(value, dict) else "expected an object in braces"
         except (ValueError, RecursionError) as error:
             if _ran_out(error) and (more := next(blocks, None)) is not None:
                 text = text[at:] + more
@@ -40,16 +39,36 @@ def read_objects(path: Path, problems: list[str] | None = None) -> Iterator[tupl
                 continue
             if at == len(text):
                 return
-            problem = f"not valid JSON ({getattr(error, 'msg', 'too large or too deep')})"
-            problem += "".join(f": it {slip}" for _, slip in typos_in(text[at : at + 10_000].partition("\n")[0])[:1])
-        if not problem:
-            yield line, {name.strip().lower(): item for name, item in value.items()}
-        elif problems is None or len(problems) >= _MOST_PROBLEMS:
-            raise UsageError(f"{path}, line {line}: {problem}.")
+            problem = _syntax_problem(error, text[at : at + 10_000])
         else:
-            problems.append(f"line {line}: {problem}")
-            at = text.find("\n", counted) % (len(text) + 1)
+            if isinstance(value, dict):
+                yield line, {name.strip().lower(): item for name, item in value.items()}
+                continue
+            problem = "expected an object in braces"
+        if problems is None or len(problems) >= _MOST_PROBLEMS:
+            raise UsageError(f"{path}, line {line}: {problem}.")
+        problems.append(f"line {line}: {problem}")
+        at = _end_of_line(text, counted)
 
 
 def _ran_out(error: Exception) -> bool:
-    return isinstance(error, json.JSONDecodeError) and (error.pos == len(error.doc) or "Unterminated" in error.msg)
+    """Whether the text ended inside a value, which the next block may complete."""
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.pos == len(error.doc) or "Unterminated" in error.msg
+
+
+def _syntax_problem(error: Exception, text: str) -> str:
+    """Why the value at the start of `text` cannot be read."""
+    cause = getattr(error, "msg", "too large or too deep")
+    problem = f"not valid JSON ({cause})"
+    first_line = text.partition("\n")[0]
+    if typos := typos_in(first_line):
+        _, advice = typos[0]
+        problem += f": it {advice}"
+    return problem
+
+
+def _end_of_line(text: str, start: int) -> int:
+    end = text.find("\n", start)
+    return end if end >= 0 else len(text)

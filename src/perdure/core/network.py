@@ -1,8 +1,18 @@
 """Which addresses are this machine's own. No proxy can reach those."""
 
 from ipaddress import ip_address
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    import ssl
+
+
+class ClientOptions(TypedDict):
+    """Keyword arguments for an httpx2 client."""
+
+    verify: "ssl.SSLContext"
+    trust_env: bool
 
 
 def is_loopback(url: str) -> bool:
@@ -16,7 +26,7 @@ def is_loopback(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def client_options(url: str) -> dict[str, Any]:
+def client_options(url: str) -> ClientOptions:
     """For an HTTP client: the environment's certificates, and its proxy unless the address is this machine's."""
     import httpx2
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -46,16 +47,23 @@ def zone_named(name: str) -> ZoneInfo:
     if name.lower() in known:
         return ZoneInfo(known[name.lower()])
     hint = suggest(name[:100], list(known.values()))
-    raise UsageError(f"{name!r} is not an IANA time zone; {hint if len(hint) < 80 else 'Europe/Berlin is one.'}")
+    if len(hint) >= 80:  # nothing is near, so it lists every zone
+        hint = "Europe/Berlin is one."
+    raise UsageError(f"{name!r} is not an IANA time zone; {hint}")
 
 
 def duration(text: str) -> timedelta | None:
-    """ "90s", "1h30m", "2 days" or "hour"; None for anything else."""
+    """Read a duration such as "90s", "1h30m", "2 days" or "hour". Anything else gives None."""
     text = " ".join(text.lower().split())
     parts = list(_SPAN.finditer(text))
-    if not parts or "".join(part[0] for part in parts) != text or (len(parts) > 1 and not all(p[1] for p in parts)):
+    if not parts or "".join(part.group() for part in parts) != text:
         return None
-    seconds = sum(int(part[1] or 1) * _UNITS[part[2][0]] for part in parts)
+    seconds = 0
+    for part in parts:
+        number, unit = part.groups()
+        if not number and len(parts) > 1:
+            return None
+        seconds += int(number or 1) * _UNITS[unit[0]]
     if not 1 <= seconds <= _LONGEST.total_seconds():
         raise UsageError(f"{text!r} is not between one second and ten years.")
     return timedelta(seconds=seconds)
@@ -69,12 +77,16 @@ def moment(text: str, zone: ZoneInfo) -> datetime:
         raise UsageError(f"{text!r} is not a time such as 2027-01-31T09:00.") from None
     if found.year not in _YEARS:
         raise UsageError(f"{text!r} is not between the years {_YEARS[0]} and {_YEARS[-1]}.")
-    return (found if found.tzinfo else found.replace(tzinfo=zone)).astimezone(UTC).replace(microsecond=0)
+    if not found.tzinfo:
+        found = found.replace(tzinfo=zone)
+    return found.astimezone(UTC).replace(microsecond=0)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    kind: str  # cron, interval or once
+    """The times at which a job runs."""
+
+    kind: Literal["cron", "interval", "once"]
     text: str  # reads back as the same schedule at any later time
     zone: ZoneInfo
     start: datetime  # when an interval began, or the one time
@@ -82,7 +94,7 @@ class Schedule:
 
     @classmethod
     def parse(cls, text: str, zone_name: str, start: datetime) -> "Schedule":
-        """`start` is the time from which intervals and delays count."""
+        """Read a schedule as a user writes it. Intervals and delays count from `start`."""
         zone = zone_named(zone_name)
         text = " ".join(text.split())
         start = start.astimezone(UTC).replace(microsecond=0)
@@ -90,13 +102,14 @@ class Schedule:
         if len(text) > 400:
             raise UsageError("A schedule has at most 400 characters.")
         if lower.startswith(("every ", "@every ")):
-            if not (every := duration(lower.partition(" ")[2])):
+            every = duration(lower.partition(" ")[2])
+            if not every:
                 raise UsageError(f"{text!r} is not an interval. {_FORMS}")
             return cls("interval", text, zone, start, every)
-        delay = duration(lower.removeprefix("in "))
-        if delay or re.match(r"\d{4}-\d\d-\d\d", lower):
-            once = start + delay if delay else moment(lower, zone)
-            return cls("once", once.astimezone(zone).isoformat(), zone, once)
+        if delay := duration(lower.removeprefix("in ")):
+            return cls._once(start + delay, zone)
+        if re.match(r"\d{4}-\d\d-\d\d", lower):
+            return cls._once(moment(lower, zone), zone)
         line = _NICKNAMES.get(lower, text)
         if len(line.split()) != 5:
             raise UsageError(f"{text!r} is not a schedule. {_FORMS}")
@@ -106,6 +119,10 @@ class Schedule:
             raise UsageError(f"{text!r} is not a cron line: {str(error).lower()}. {_FORMS}") from None
         return cls("cron", line, zone, start)
 
+    @classmethod
+    def _once(cls, time: datetime, zone: ZoneInfo) -> "Schedule":
+        return cls("once", time.astimezone(zone).isoformat(), zone, time)
+
     def after(self, last: datetime) -> Iterator[datetime]:
         """Every later time, in UTC, since times in one zone compare by the wall clock."""
         last = last.astimezone(UTC)
@@ -113,8 +130,10 @@ class Schedule:
             if each.year > _YEARS[-1]:
                 return
             # From inside a repeated hour, the next match may be that hour's first pass, which is over.
-            if (due := each.astimezone(UTC)) > last:
-                yield (last := due)
+            due = each.astimezone(UTC)
+            if due > last:
+                last = due
+                yield due
 
     def backlog(self, first: datetime, now: datetime, keep: int) -> tuple[list[datetime], int]:
         """The last `keep` times from `first` to `now`, and how many came before those: at least, after a long gap."""
@@ -136,4 +155,5 @@ class Schedule:
             return CronSim(self.text, last.astimezone(self.zone))
         if self.kind == "once":
             return iter([self.start])
-        return (self.start + n * self.every for n in count(max(1, (last - self.start) // self.every)))
+        intervals_passed = (last - self.start) // self.every
+        return (self.start + number * self.every for number in count(max(1, intervals_passed)))

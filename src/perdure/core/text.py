@@ -1,9 +1,11 @@
 """Text from users, models and tools, made safe to store and to show."""
 
-import codecs
+import json
+import math
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +24,8 @@ _TYPOS = {
     "[\uff01-\uff5e]": "holds full-width characters; use plain ones",
     "(?m)^```": "is a Markdown fence; remove it",
 }
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+# Cyrillic or Greek in UTF-16 is often valid UTF-8 too. The NULs around its spaces and punctuation give it away.
+_WIDE_CHARACTER = re.compile("\x00[^\x00]\x00")
 
 
 def storable(text: str) -> str:
@@ -38,6 +36,7 @@ def storable(text: str) -> str:
 
 
 def storable_json(value: Any, depth: int = 0) -> Any:
+    """A JSON value that Postgres accepts, with every string in it made storable."""
     if depth > MAX_NESTING:
         raise LimitError(f"The value is nested more than {MAX_NESTING} levels deep.")
     if isinstance(value, str):
@@ -46,7 +45,7 @@ def storable_json(value: Any, depth: int = 0) -> Any:
         return {storable(str(key)): storable_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [storable_json(item, depth + 1) for item in value]
-    if isinstance(value, float) and value - value != 0:  # NaN and the infinities are not JSON
+    if isinstance(value, float) and not math.isfinite(value):  # NaN and the infinities are not JSON
         return None
     return value
 
@@ -62,12 +61,15 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 80) -> str:
+    """A text as one printable line of at most `limit` characters, for a title or a list."""
     line = " ".join(printable(text[: limit * 8]).split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    if len(line) <= limit:
+        return line
+    return line[: limit - 1] + "…"
 
 
 def clip(text: str, limit: int, hint: str = "") -> str:
-    """Keep the start and the end, where commands put what matters."""
+    """Shorten a text to its start and its end, where commands put what matters."""
     if len(text) <= limit:
         return text
     head = limit * 3 // 5
@@ -77,59 +79,68 @@ def clip(text: str, limit: int, hint: str = "") -> str:
 
 def decode(data: bytes) -> str:
     """Read a file as people save it: any byte-order mark, a legacy encoding, any line ends."""
-    text = data.decode(encoding_of(data), errors="replace").removeprefix(BOM)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return normalised(data.decode(encoding_of(data), errors="replace"))
+
+
+def normalised(text: str) -> str:
+    """A text without its byte-order mark, and with plain newlines."""
+    return text.removeprefix(BOM).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec that reads a file. It leaves a byte-order mark in the text."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    try:
-        text = data.decode(encoding)
-        if text.count("\x00") * 10 > len(text):  # UTF-16 without a mark; a stray NUL is not
-            raise UnicodeError
-    except UnicodeError:
-        from charset_normalizer import from_bytes
+    """The name of the codec that reads a file."""
+    # Unicode comes first: charset-normalizer is slow to import, and takes some short UTF-8 texts for UTF-16.
+    encoding = json.detect_encoding(data)
+    with suppress(UnicodeError):
+        if not _WIDE_CHARACTER.search(data.decode(encoding)):
+            return encoding
+    from charset_normalizer import from_bytes
 
-        guesses = from_bytes(data)
-        # Short Western text fits many code pages equally well; Windows-1252 is by far the likeliest.
-        if any("cp1252" in guess.could_be_from_charset and guess.chaos < 0.1 for guess in guesses):
-            return "cp1252"
-        best = guesses.best()
-        return best.encoding if best else "utf-8"
-    return encoding
+    guesses = from_bytes(data)
+    # Short Western text fits many code pages equally well; Windows-1252 is by far the likeliest.
+    if any("cp1252" in guess.could_be_from_charset and guess.chaos < 0.1 for guess in guesses):
+        return "cp1252"
+    best = guesses.best()
+    return best.encoding if best else "utf-8"
 
 
 def typos_in(text: str) -> list[tuple[int, str]]:
-    """What looks right on the screen, but comes from a word processor or a chat: each kind's first line, and advice."""
-    found = [(match, advice) for pattern, advice in _TYPOS.items() if (match := re.search(pattern, text))]
-    return [(text.count("\n", 0, match.start()) + 1, advice) for match, advice in found]
+    """Find characters that a word processor or a chat left in a file. Returns each kind's first line, and advice."""
+    typos = []
+    for pattern, advice in _TYPOS.items():
+        if match := re.search(pattern, text):
+            line = text.count("\n", 0, match.start()) + 1
+            typos.append((line, advice))
+    return typos
 
 
 def typo_advice(text: str) -> str:
-    """To follow a syntax error."""
+    """Sentences about a text's typos, to append to a syntax error."""
     return "".join(f" Line {line} {advice}." for line, advice in typos_in(text))
 
 
 def read_text(path: Path, limit: int = 1_000_000) -> str:
-    """A file that a user wrote, of at most `limit` bytes."""
+    """Read a file that a user wrote, of at most `limit` bytes."""
     return "".join(read_blocks(path, limit))
 
 
 def read_blocks(path: Path, limit: int) -> Iterator[str]:
-    """The same in blocks of whole lines, so that a large file need not fit in memory."""
+    """Read a user's file in blocks of whole lines, so that a large one need not fit in memory."""
+    too_large = LimitError(f"{path} is larger than the limit of {limit:,} bytes.")
     try:
         with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            left = limit  # 0 for a pipe
-            while size <= limit and (data := file.read(min(BLOCK_BYTES, left + 1))):
-                # In UTF-16 and UTF-32, a byte that looks like a line's end may be part of any character.
-                wide = b"\0" in data[:4096] or data.startswith(tuple(mark for mark, _ in _MARKS))
-                data += (file.read if wide else file.readline)(left + 1 - len(data))
-                if (left := left - len(data)) < 0:
-                    break
+            if os.fstat(file.fileno()).st_size > limit:
+                raise too_large
+            left = limit  # a pipe reports no size, so the bytes are counted too
+            while data := file.read(min(BLOCK_BYTES, left + 1)):
+                rest = left + 1 - len(data)
+                if json.detect_encoding(data).startswith("utf-8"):
+                    data += file.readline(rest)
+                else:  # in UTF-16 and UTF-32, a byte that looks like a line's end may be part of any character
+                    data += file.read(rest)
+                left -= len(data)
+                if left < 0:
+                    raise too_large
                 yield decode(data)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    if size > limit or left < 0:
-        raise LimitError(f"{path} is larger than the limit of {limit:,} bytes.")

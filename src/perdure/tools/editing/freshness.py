@@ -14,11 +14,13 @@ _MOST_FOLLOWED = 20  # files, through one command
 
 
 def digest(content: bytes | None) -> str:
-    return seen_files.ABSENT if content is None else hashlib.sha256(content).hexdigest()
+    if content is None:
+        return seen_files.ABSENT
+    return hashlib.sha256(content).hexdigest()
 
 
 async def note_read(ctx: ToolContext, path: str, content: bytes | None, whole: bool) -> None:
-    """What a script reads, the model may never see."""
+    """Record that a file was read. What a script reads does not count as shown to the model."""
     shown = whole and not ctx.in_script
     await seen_files.record_read(ctx.runtime.db, ctx.session.id, path, digest(content), shown)
 
@@ -51,7 +53,7 @@ def changed_meanwhile(path: str) -> ToolError:
 @asynccontextmanager
 async def own_changes(ctx: ToolContext, paths: list[str]) -> AsyncIterator[None]:
     """Around a command of the model's that says it writes to `paths`. The model knows what it did to them."""
-    known = await _known_before(ctx, paths) if paths else {}
+    known = await _known_before(ctx, paths)
     yield
     for path, before in known.items():
         if (after := await _digest_now(ctx, path)) is not None:
@@ -60,6 +62,8 @@ async def own_changes(ctx: ToolContext, paths: list[str]) -> AsyncIterator[None]
 
 async def _known_before(ctx: ToolContext, paths: list[str]) -> dict[str, str]:
     """Those files that were as the model knew them when the command first started."""
+    if not paths:
+        return {}
     names = [posixpath.basename(path) for path in paths]
     seen = await seen_files.named(ctx.runtime.db, ctx.session.id, names, _MOST_FOLLOWED)
     if not seen:
@@ -71,7 +75,8 @@ async def _known_before(ctx: ToolContext, paths: list[str]) -> dict[str, str]:
 async def _digest_now(ctx: ToolContext, path: str) -> str | None:
     """None if the file cannot be read, which is no reason to fail the command."""
     try:
-        return digest(await (await ctx.files()).read(path))
+        files = await ctx.files()
+        return digest(await files.read(path))
     except SandboxUnavailableError:
         raise
     except SandboxError:

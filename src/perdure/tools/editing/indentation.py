@@ -74,8 +74,10 @@ def _indent(line: str) -> str:
 
 def _translated(given: str, known: set[str], pairs: list[tuple[str, str]]) -> str | None:
     """The file's indentation for a given one, or None if the matched lines do not tell."""
+    if len(known) > 1:
+        return None
     if known:
-        return min(known) if len(known) == 1 else None
+        return min(known)
     if not given:
         return ""
     return _shifted(given, pairs) or _scaled(given, pairs)
@@ -91,13 +93,15 @@ def _shifted(given: str, pairs: list[tuple[str, str]]) -> str | None:
     else:
         return None
     characters = {character for _, each in pairs for character in each}
-    return shifted if not characters or set(shifted) <= characters else None
+    if characters and not set(shifted) <= characters:
+        return None
+    return shifted
 
 
 def _scaled(given: str, pairs: list[tuple[str, str]]) -> str | None:
     """For a block that was copied with another unit, such as four spaces for each tab."""
     indented = [pair for pair in pairs if any(pair)]
-    if not indented or not all(map(all, indented)):
+    if not indented or not all(copied and actual for copied, actual in indented):
         return None
     ratios = {Fraction(len(actual), len(copied)) for copied, actual in indented}
     copied_with = set(given).union(*(copied for copied, _ in indented))

@@ -12,7 +12,7 @@ def unify(text: str) -> str:
 
 
 def used_in(text: str) -> list[str]:
-    """The commonest first."""
+    """The line ends in a text, the commonest first."""
     pairs = text.count("\r\n")
     counts = Counter({"\n": text.count("\n") - pairs, "\r\n": pairs, "\r": text.count("\r") - pairs})
     return [end for end, count in counts.most_common() if count]
@@ -29,5 +29,10 @@ def restore(text: str, original: str) -> str:
     own_ends: defaultdict[str, deque[str]] = defaultdict(deque)
     for line, end in zip(LINE_END.split(original), LINE_END.findall(original), strict=False):
         own_ends[line].append(end)
-    ended = [line + (own_ends[line].popleft() if own_ends[line] else ends[0]) for line in lines]
+    ended = []
+    for line in lines:
+        if own_ends[line]:
+            ended.append(line + own_ends[line].popleft())
+        else:
+            ended.append(line + ends[0])
     return "".join(ended) + last

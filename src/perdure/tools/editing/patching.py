@@ -1,4 +1,4 @@
-"""Replaces text in a file, forgiving the slips in white space that models make."""
+"""Replaces text in a file, forgiving the mistakes in white space that models make."""
 
 import difflib
 import re
@@ -20,7 +20,7 @@ TOO_LARGE = "[The differences are too large to show.]"
 
 @dataclass(frozen=True)
 class Change:
-    """Its offsets and its text are those of the content with plain newlines."""
+    """One replacement. Its offsets and its text are those of the content with plain newlines."""
 
     start: int
     end: int
@@ -28,7 +28,7 @@ class Change:
 
 
 def replace(content: str, old: str, new: str, replace_all: bool) -> str:
-    """Nothing outside the match changes, and the new text gets the line ends of the text that it replaces."""
+    """Replace `old` and nothing around it. The new text gets the line ends of the text that it replaces."""
     if not old:
         raise ToolError("old_string is empty. Use write_file to make a file.")
     if old in content and ("\r" not in content + new or _is_about_line_ends(old, new)):
@@ -62,17 +62,27 @@ def _line_changes(plain: str, old: str, new: str, replace_all: bool) -> Iterator
     new_lines = new.strip("\n").split("\n")
     bare = [line.strip() for line in lines]
     wanted = [line.strip() for line in old_lines]
-    starts = _starts(bare, wanted) if any(wanted) else []
+    starts = _starts(bare, wanted)
     if not starts:
-        near = difflib.get_close_matches(next(filter(None, wanted), "")[:200], [b[:200] for b in bare[:5000]], n=1)
-        raise ToolError("old_string is not in the file." + (f" The nearest line is: {near[0]}" if near else ""))
+        raise _not_found(bare, wanted)
     _check(len(starts), replace_all, new)
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     for first in starts:
         after = first + len(wanted)
         text = "\n".join(indentation.adapt(old_lines, lines[first:after], new_lines))
-        # The last line's end stays, unless no line is left for it.
-        yield Change(offsets[first], offsets[after] - 1 if text else offsets[after], text)
+        end = offsets[after]
+        if text:  # the last line's end stays, unless no line is left for it
+            end -= 1
+        yield Change(offsets[first], end, text)
+
+
+def _not_found(lines: list[str], wanted: list[str]) -> ToolError:
+    first_wanted = next(filter(None, wanted), "")[:200]
+    candidates = [line[:200] for line in lines[:5000]]
+    message = "old_string is not in the file."
+    if near := difflib.get_close_matches(first_wanted, candidates, n=1):
+        message += f" The nearest line is: {near[0]}"
+    return ToolError(message)
 
 
 def _apply(content: str, changes: Iterable[Change]) -> str:
@@ -94,18 +104,20 @@ def _apply(content: str, changes: Iterable[Change]) -> str:
 
 
 def diff(path: str, before: str, after: str) -> str:
-    too_large = "" if before == after else TOO_LARGE
+    """A unified diff, or TOO_LARGE if making one would take too long."""
+    if before == after:
+        return ""
     if len(before) + len(after) > _LONGEST_COMPARED:
-        return too_large
+        return TOO_LARGE
     old = before.splitlines()
     new = after.splitlines()
     if _work(old, new) > _MOST_WORK:
-        return too_large
+        return TOO_LARGE
     return "\n".join(difflib.unified_diff(old, new, path, path, lineterm=""))
 
 
 def _work(old: list[str], new: list[str]) -> int:
-    """For each run of common lines, difflib visits every pair of equal lines, but for those that make up 1%."""
+    """Estimate difflib's steps. For each common run, it visits all pairs of equal lines but those that make up 1%."""
     counts = Counter(new)
     neighbours = set(pairwise(new))
     runs = 1 + sum(pair[1] in counts and pair not in neighbours for pair in pairwise(old))
@@ -114,7 +126,10 @@ def _work(old: list[str], new: list[str]) -> int:
 
 def _starts(lines: list[str], wanted: list[str]) -> list[int]:
     """The numbers of the lines at which `wanted` stands. Searching one text keeps this linear."""
-    text, target = ("".join(f"\r{line}\n" for line in each) for each in (lines, wanted))
+    if not any(wanted):
+        return []
+    text = "".join(f"\r{line}\n" for line in lines)
+    target = "".join(f"\r{line}\n" for line in wanted)
     gaps = (between.count("\n") + len(wanted) for between in text.split(target)[:-1])
     return [end - len(wanted) for end in accumulate(gaps)]
 

@@ -22,7 +22,7 @@ class TextFile:
 
     @classmethod
     def parse(cls, content: bytes) -> "TextFile":
-        encoding = codecs.lookup(encoding_of(content)).name
+        encoding = _exact_encoding(content)
         is_certain = _is_certain(encoding, content)
         if encoding.startswith("utf-") and not is_certain:
             encoding = "ascii"  # all other bytes pass through as they are
@@ -36,7 +36,12 @@ class TextFile:
 
     @property
     def form(self) -> str:
-        parts = [self.encoding_name if self.is_certain else "a legacy encoding"]
+        """How the file is saved, in words for the model."""
+        parts = []
+        if self.is_certain:
+            parts.append(self.encoding_name)
+        else:
+            parts.append("a legacy encoding")
         if self.bom:
             parts.append("a byte-order mark")
         if ends := line_ends.used_in(self.text):
@@ -68,8 +73,18 @@ class TextFile:
                 )
 
 
+def _exact_encoding(content: bytes) -> str:
+    """A codec that saves the file as it is. Python's "utf-16" and its kin choose the byte order and add a mark."""
+    encoding = codecs.lookup(encoding_of(content)).name.removesuffix("-sig")
+    if encoding not in _WIDE:
+        return encoding
+    if content.startswith(BOM.encode(f"{encoding}-be")):
+        return f"{encoding}-be"
+    return f"{encoding}-le"
+
+
 def _is_certain(encoding: str, content: bytes) -> bool:
-    """Short Western text is often taken for another code page, and even for UTF-16."""
+    """Whether to trust a guess. Short Western text is often taken for another code page, and even for UTF-16."""
     as_utf8 = content.decode(errors="ignore")
     if encoding == "utf-8":
         return as_utf8.encode() == content
@@ -79,7 +94,7 @@ def _is_certain(encoding: str, content: bytes) -> bool:
 
 
 def for_patching(content: bytes) -> TextFile:
-    """Some code pages have two codes for one character, and saving would change the one into the other."""
+    """Parse a file, or refuse one that saving would change: some code pages have two codes for one character."""
     file = TextFile.parse(content)
     if file.encode(file.text) != content:
         raise ToolError(
