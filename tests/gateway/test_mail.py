@@ -45,5 +45,29 @@ def test_a_reply_is_read_without_what_it_quotes():
     assert (message.account, message.text) == ("me@example.com", "/approve")
 
 
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<head><title>T</title><style>p {}</style></head><p>a</p><p>b<br>c</p>", "a\nb\nc"),
+        ("<table><tr><td><div>a</div></td><td>b</td></tr></table>", "a\nb"),
+        ("<![if !vml]>a<![endif]><![odd]><!-- b > c -->", "a"),
+        ("https://example.com/?a=1&amp;b=2", "https://example.com/?a=1&b=2"),
+    ],
+)
+def test_html_keeps_its_lines_and_loses_what_is_not_shown(html, text):
+    assert read(f"{PROOF}{PEOPLE}Content-Type: text/html\n", html).text == text
+
+
+@pytest.mark.parametrize(
+    ("named", "actual"),
+    [("iso-8859-1", "cp1252"), ("us-ascii", "utf-8"), ("utf-8", "cp1252"), ("unknown-8bit", "utf-8"), ("", "cp1252")],
+)
+def test_a_body_is_read_whatever_charset_it_names(named, actual):
+    text = "Le café est déjà prêt."
+    headers = f"{PROOF}{PEOPLE}Content-Type: text/plain; charset={named}\n\n"
+    message = mail.read(headers.encode() + text.encode(actual), "1", "agent@example.org", "mx.example.org")
+    assert message.text == text
+
+
 def test_html_becomes_text():
     assert read(f"{PROOF}{PEOPLE}Subject: Hi\nContent-Type: text/html\n", "<p>a &amp; b</p>").text == "Hi\n\na & b"

@@ -1,7 +1,6 @@
 """Reading a mail: whether its sender is proved, whether a person wrote it, and what it says."""
 
 import base64
-import html
 import re
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
@@ -9,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from perdure.core.errors import LimitError
-from perdure.core.text import decode, one_line
+from perdure.core.text import encoding_of, normalised, one_line
 from perdure.schemas.gateway import Attachment, Incoming
 
 MAX_PARTS = 200
@@ -29,7 +28,10 @@ def read(raw: bytes, uid: str, own: str, authserv_id: str) -> Incoming | str:
 
 
 def _bounded_policy() -> "policy.EmailPolicy[EmailMessage]":
-    """Anybody can send a mail, and the parser takes quadratic time over a header, anew each time that it is read."""
+    """A parsing policy that limits a mail's parts and headers.
+
+    Anybody can send a mail, and the parser takes quadratic time over a header, anew each time that it is read.
+    """
     parts = count()
     headers = dict[tuple[str, str], Any]()
 
@@ -58,23 +60,13 @@ def _read(mail: EmailMessage, uid: str, own: str, authserv_id: str) -> Incoming 
     if not _is_proved(mail, senders[0].domain.lower(), authserv_id):
         return f"{authserv_id} does not vouch for its sender, {sender}"
     # A signed mail to somebody else stays validly signed when that person passes it on.
-    named = [
-        each.addr_spec.lower()
-        for name in ("to", "cc")
-        for line in mail.get_all(name, [])[-1:]
-        for each in line.addresses
-    ]
-    if own.lower() not in named:
+    if own.lower() not in _recipients(mail):
         return f"it is not addressed to {own}"
     subject = one_line(str(mail.get("subject", "")), 300)
     message_id = one_line(str(mail.get("message-id", "")), 500)
     text = _text(mail)
-    is_reply = "in-reply-to" in mail
-    if is_reply:
-        lines = _QUOTE_STARTS.split(text)[0].splitlines()
-        while lines and lines[-1].strip()[:1] in ("", ">"):
-            lines.pop()
-        text = "\n".join(lines)
+    if "in-reply-to" in mail:
+        text = _without_quotation(text)
     elif subject and not text.lstrip().startswith("/"):
         text = f"{subject}\n\n{text}"
     return Incoming(
@@ -83,17 +75,34 @@ def _read(mail: EmailMessage, uid: str, own: str, authserv_id: str) -> Incoming 
         account=sender,
         name=senders[0].display_name,
         text=text.strip(),
-        attachments=[
-            Attachment(
-                reference=base64.b64encode(_bytes(part)).decode(),
-                name=part.get_filename() or "file",
-                media_type=part.get_content_type(),
-            )
-            for part in mail.walk()
-            if not part.is_multipart() and part.get_filename()
-        ],
+        attachments=_attachments(mail),
         context={"subject": subject, "id": message_id},
     )
+
+
+def _recipients(mail: EmailMessage) -> list[str]:
+    """The addresses in the last To and the last Cc header, which are the ones that a signature covers."""
+    recipients = []
+    for name in ("to", "cc"):
+        if headers := mail.get_all(name):
+            recipients += [address.addr_spec.lower() for address in headers[-1].addresses]
+    return recipients
+
+
+def _without_quotation(reply: str) -> str:
+    lines = _QUOTE_STARTS.split(reply)[0].splitlines()
+    while lines and lines[-1].strip()[:1] in ("", ">"):
+        lines.pop()
+    return "\n".join(lines)
+
+
+def _attachments(mail: EmailMessage) -> list[Attachment]:
+    attachments = []
+    for part in mail.walk():
+        if not part.is_multipart() and (name := part.get_filename()):
+            content = base64.b64encode(_bytes(part)).decode()
+            attachments.append(Attachment(reference=content, name=name, media_type=part.get_content_type()))
+    return attachments
 
 
 def _is_automatic(mail: EmailMessage, sender: str) -> bool:
@@ -107,29 +116,43 @@ def _is_automatic(mail: EmailMessage, sender: str) -> bool:
 
 
 def _is_proved(mail: EmailMessage, domain: str, authserv_id: str) -> bool:
-    """Only the topmost header counts: the receiving server wrote it, and the sender could have written any other.
+    """Whether the receiving server says that the mail passed DMARC or DKIM for the sender's domain.
 
+    Only the topmost header counts: the receiving server wrote it, and the sender could have written any other.
     It is read raw, and without comments and quoted strings, all of which can carry the sender's words.
     """
     header = next((value for name, value in mail.raw_items() if name.lower() == "authentication-results"), "")
-    kept = ""
-    depth = 0
-    quoted = False
-    for piece in re.findall(r"\\.|.", header.lower()[:20_000], re.S):
-        if piece == '"' and not depth:
-            quoted = not quoted
-        elif piece in "()" and not quoted:
-            depth = max(0, depth + (1 if piece == "(" else -1))
-        elif not (depth or quoted):
-            kept += piece[-1].replace(";", " ") if len(piece) > 1 else piece
-    server, *results = [part.split() for part in kept.split(";")]
+    header = _without_comments_and_strings(header.lower()[:20_000])
+    server, *results = [part.split() for part in header.split(";")]
+    if server[:1] != [authserv_id.lower()]:
+        return False
     proofs = {
         "dmarc=pass": {f"header.from={domain}"},
         "dkim=pass": {f"header.d={domain}", f"header.i=@{domain}"},
     }
-    return server[:1] == [authserv_id.lower()] and any(
-        words and proofs.get(words[0], set()) & {*words} for words in results
-    )
+    return any(proofs.get(verdict, set()).intersection(properties) for verdict, *properties in filter(None, results))
+
+
+def _without_comments_and_strings(header: str) -> str:
+    kept = ""
+    depth = 0
+    quoted = False
+    for piece in re.findall(r"\\.|.", header, re.S):
+        if piece == '"' and not depth:
+            quoted = not quoted
+        elif quoted:
+            continue
+        elif piece == "(":
+            depth += 1
+        elif piece == ")":
+            depth = max(0, depth - 1)
+        elif depth:
+            continue
+        elif piece == "\\;":  # an escaped semicolon begins no result
+            kept += " "
+        else:
+            kept += piece[-1]
+    return kept
 
 
 def _bytes(part: MIMEPart) -> bytes:
@@ -138,13 +161,17 @@ def _bytes(part: MIMEPart) -> bytes:
 
 
 def _text(mail: EmailMessage) -> str:
-    if (body := mail.get_body(("plain", "html"))) is None:
+    """The body as plain text. Mail programs often name a wrong charset, or none."""
+    from bs4 import UnicodeDammit
+
+    from perdure.core import html
+
+    body = mail.get_body(("plain", "html"))
+    if body is None:
         return ""
-    try:
-        text = _bytes(body).decode(body.get_content_charset() or "utf-8")
-    except (LookupError, UnicodeError):
-        text = decode(_bytes(body))
+    content = _bytes(body)
+    encodings = [body.get_content_charset() or "utf-8", encoding_of(content)]
+    text = normalised(UnicodeDammit(content, encodings).unicode_markup or "")
     if body.get_content_subtype() == "html":
-        text = re.sub(r"<(?:br|/p|/div|/li|/tr)\b[^<>]*>", "\n", text.rpartition("</head>")[2], flags=re.I)
-        text = html.unescape(re.sub("<[^<>]*>", "", text))
-    return text.replace("\r\n", "\n")
+        return html.text_of(text)
+    return text

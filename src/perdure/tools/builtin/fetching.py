@@ -19,6 +19,7 @@ from perdure.tools.tool import ToolError
 
 MAX_BODY_BYTES = 20_000_000
 MAX_REDIRECTS = 10
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Older Pythons call the first global; the second is Azure's link to its host.
 _ALSO_PRIVATE = (ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32"))
@@ -32,6 +33,8 @@ class PrivateAddressError(ToolError):
 
 @dataclass(frozen=True)
 class Fetched:
+    """A response that has been read whole."""
+
     url: httpx2.URL
     status: int
     headers: httpx2.Headers
@@ -51,13 +54,18 @@ async def system_resolver(host: str, port: int) -> list[str]:
 def is_public(text: str) -> bool:
     address = ipaddress.ip_address(text)
     if isinstance(address, ipaddress.IPv6Address):
-        inner = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
-        if inner := inner or address.ipv4_mapped or address.sixtofour:
+        if inner := _embedded_ipv4(address):
             return is_public(str(inner))
         if address.is_site_local:
             return False
     special = address.is_multicast or address.is_reserved or any(address in each for each in _ALSO_PRIVATE)
     return address.is_global and not special
+
+
+def _embedded_ipv4(address: ipaddress.IPv6Address) -> ipaddress.IPv4Address | None:
+    if address in _NAT64:
+        return ipaddress.IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour
 
 
 def _allowed(rule: str, host: str, port: int, address: str) -> bool:
@@ -69,10 +77,11 @@ def _allowed(rule: str, host: str, port: int, address: str) -> bool:
 
 
 async def checked_addresses(url: httpx2.URL, allow: list[str], resolve: Resolver) -> list[str]:
-    if url.scheme not in ("http", "https") or not url.host:
+    """Resolve a URL's host, and refuse it unless each of its addresses is public or allowed."""
+    if url.scheme not in _DEFAULT_PORTS or not url.host:
         raise ToolError(f"{url} is not an http:// or https:// address.")
     host = url.raw_host.decode()
-    port = url.port or (443 if url.scheme == "https" else 80)
+    port = url.port or _DEFAULT_PORTS[url.scheme]
     try:
         addresses = await resolve(host, port)
     except (OSError, UnicodeError, OverflowError) as error:
@@ -100,7 +109,9 @@ async def fetch_for(
     """
     web = turn.settings.tools.web
     guest = is_guest(turn.owner)
-    allow = [*trusted] if guest else [*web.allow, *trusted]
+    allow = list(trusted)
+    if not guest:
+        allow += web.allow
     try:
         return await fetch(address, web.model_copy(update={"allow": allow}), method, headers, body)
     except PrivateAddressError:
@@ -125,14 +136,15 @@ async def fetch(
         given = httpx2.Headers(headers)
         async with asyncio.timeout(settings.timeout):
             for _ in range(MAX_REDIRECTS + 1):
-                got = await _send(url, await checked_addresses(url, settings.allow, resolve), method, given, body)
+                addresses = await checked_addresses(url, settings.allow, resolve)
+                got = await _send(url, addresses, method, given, body)
                 if got.status not in (301, 302, 303, 307, 308) or "location" not in got.headers:
                     return got
                 url = got.url.join(got.headers["location"])
                 if (url.scheme, url.netloc) != (got.url.scheme, got.url.netloc):
                     # Any other header may be a credential, meant for the first host alone.
                     given = httpx2.Headers({k: v for k, v in given.items() if k in ("accept", "content-type")})
-                if method != "HEAD" and (got.status == 303 or (got.status < 303 and method == "POST")):
+                if _redirects_to_get(got.status, method):
                     method = "GET"
                     body = None
     except TimeoutError:
@@ -142,19 +154,28 @@ async def fetch(
     raise ToolError(f"{address} redirects more than {MAX_REDIRECTS} times.")
 
 
+def _redirects_to_get(status: int, method: str) -> bool:
+    if status == 303:
+        return method != "HEAD"
+    return status in (301, 302) and method == "POST"
+
+
 @cache
 def _certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _send(url: httpx2.URL, places: list[str], method: str, given: httpx2.Headers, body: bytes | None) -> Fetched:
+async def _send(
+    url: httpx2.URL, addresses: list[str], method: str, given: httpx2.Headers, body: bytes | None
+) -> Fetched:
+    """Send one request, to the first of `addresses` that takes a connection."""
     headers = httpx2.Headers({"user-agent": f"Perdure/{__version__}"})
     headers.update(given)
     headers["host"] = url.netloc.decode()
     verify = await asyncio.to_thread(_certificates)
     # No proxy from the environment: it would resolve the name again, past the check.
     async with httpx2.AsyncClient(verify=verify, trust_env=False, timeout=httpx2.Timeout(None, connect=8)) as client:
-        pinned = url.copy_with(host=places[0])
+        pinned = url.copy_with(host=addresses[0])
         name = {"sni_hostname": url.raw_host.decode()}
         try:
             async with client.stream(method, pinned, headers=headers, content=body, extensions=name) as response:
@@ -165,6 +186,6 @@ async def _send(url: httpx2.URL, places: list[str], method: str, given: httpx2.H
                         raise ToolError(f"{url} is larger than {MAX_BODY_BYTES:,} bytes.")
                 return Fetched(url, response.status_code, response.headers, bytes(content), response.charset_encoding)
         except (httpx2.ConnectError, httpx2.ConnectTimeout):
-            if len(places) == 1:
+            if len(addresses) == 1:
                 raise
-    return await _send(url, places[1:], method, given, body)
+    return await _send(url, addresses[1:], method, given, body)

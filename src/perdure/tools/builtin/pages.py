@@ -1,31 +1,42 @@
-"""Parses HTML in bounded time. Python's parser can take hours over a broken page, and its thread cannot be stopped.
+"""Turns a web page into Markdown. Its libraries are slow to import, so import this module where it is used."""
 
-The underscore keeps this module out of the search for tools, so that a worker starts without importing bs4.
-"""
+import re
+from contextlib import suppress
+from urllib.parse import urljoin
 
-import time
-from typing import Any
+from markdownify import MarkdownConverter
 
-from bs4 import BeautifulSoup
-
+from perdure.core import html
+from perdure.core.errors import LimitError
 from perdure.tools.tool import ToolError
 
-_PROCESSOR_SECONDS = 10
+_PROCESSOR_SECONDS = html.PROCESSOR_SECONDS
+_CLUTTER = "title, script, style, noscript, template, svg, nav, footer, iframe, img, [hidden]"
 
 
-class Page(BeautifulSoup):
-    def __init__(self, html: bytes, charset: str | None) -> None:
-        self._deadline = time.thread_time() + _PROCESSOR_SECONDS
-        super().__init__(html, "html.parser", from_encoding=charset)
+class Page:
+    """A parsed web page, for a model to read."""
 
-    def handle_starttag(self, *tag: Any, **more: Any) -> Any:
-        self._check_time()
-        return super().handle_starttag(*tag, **more)
+    def __init__(self, content: bytes, charset: str | None) -> None:
+        try:
+            self._document = html.Document(content, charset, _PROCESSOR_SECONDS)
+        except LimitError:
+            raise ToolError("The page's HTML is too tangled to read. download_file can save it.") from None
 
-    def handle_data(self, data: str) -> None:
-        self._check_time()
-        super().handle_data(data)
-
-    def _check_time(self) -> None:
-        if time.thread_time() > self._deadline:
-            raise ToolError("The page's HTML is too tangled to read. download_file can save it.")
+    def markdown(self, url: str) -> str:
+        """The title and the main content. Links are made absolute, starting from `url`."""
+        document = self._document
+        title = ""
+        if document.title:
+            title = document.title.get_text(strip=True)
+        for clutter in document.select(_CLUTTER):
+            clutter.extract()
+        for link in document.select("a[href]"):
+            with suppress(ValueError):
+                link["href"] = urljoin(url, str(link["href"]))
+        main = document.select_one("main") or document
+        try:
+            text = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(main)
+        except RecursionError:
+            text = main.get_text("\n")
+        return re.sub(r"\n{3,}", "\n\n", f"{title}\n\n{text}").strip()

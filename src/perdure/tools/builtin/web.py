@@ -2,10 +2,8 @@
 
 import asyncio
 import json
-import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal
-from urllib.parse import urljoin
 
 from pydantic import BeforeValidator, Field
 
@@ -19,19 +17,25 @@ from perdure.tools.builtin.files import edit, writable
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, ToolError, tool
 
-Urls = Annotated[
-    list[str],
-    Field(min_length=1, max_length=10),
-    BeforeValidator(lambda given: [given] if type(given) is str else given),
-]
 _MOST_HTML_BYTES = 3_000_000
 _MOST_TAGS = 100_000
 _PDF_PAGES = 50
 
 
+def _as_list(given: object) -> object:
+    """Models often give one URL where a list is asked for."""
+    if isinstance(given, str):
+        return [given]
+    return given
+
+
+Urls = Annotated[list[str], Field(min_length=1, max_length=10), BeforeValidator(_as_list)]
+
+
 def _text(got: Fetched) -> str:
+    """A body as text, in the charset that the server names or else in the one that it appears to have."""
     if got.charset:
-        with suppress(LookupError):
+        with suppress(LookupError, UnicodeError):  # the server may name anything
             return got.body.decode(got.charset, errors="replace")
     if is_binary(got.body):
         return f"[{len(got.body):,} bytes of {got.media_type or 'binary data'}. download_file can save them.]"
@@ -39,35 +43,33 @@ def _text(got: Fetched) -> str:
 
 
 def readable_text(got: Fetched, whole: bool = False) -> str:
+    """A page, a PDF or a text file as a model reads it. With `whole`, a page past the limits is an error."""
     if got.body.startswith(b"%PDF-"):
-        return pdf_text(got.body, 1, paging.SCRIPT_ITEMS if whole else _PDF_PAGES)
-    if "html" not in got.media_type:
-        return _text(got)
-    from markdownify import MarkdownConverter
+        most_pages = paging.SCRIPT_ITEMS if whole else _PDF_PAGES
+        return pdf_text(got.body, 1, most_pages)
+    if "html" in got.media_type:
+        return _page_text(got, whole)
+    return _text(got)
 
+
+def _page_text(got: Fetched, whole: bool) -> str:
     from perdure.tools.builtin.pages import Page
 
-    kept = b"<".join(got.body[:_MOST_HTML_BYTES].split(b"<", _MOST_TAGS + 1)[: _MOST_TAGS + 1])
-    if whole and len(kept) < len(got.body):
+    pieces = got.body[:_MOST_HTML_BYTES].split(b"<", _MOST_TAGS + 1)
+    kept = b"<".join(pieces[: _MOST_TAGS + 1])
+    is_cut = len(kept) < len(got.body)
+    if whole and is_cut:
         raise paging.too_much(f"{_MOST_HTML_BYTES:,} bytes or {_MOST_TAGS:,} tags of HTML")
-    page = Page(kept, got.charset)
-    title = page.title.get_text(strip=True) if page.title else ""
-    for clutter in page.select("title, script, style, noscript, template, svg, nav, footer, iframe, img, [hidden]"):
-        clutter.extract()
-    for link in page.select("a[href]"):
-        with suppress(ValueError):
-            link["href"] = urljoin(str(got.url), str(link["href"]))
-    main = page.select_one("main") or page
-    try:
-        text = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(main)
-    except RecursionError:
-        text = main.get_text("\n")
-    cut = f"\n[Only the first {len(kept):,} bytes were read.]" * (len(got.body) > len(kept))
-    return re.sub(r"\n{3,}", "\n\n", f"{title}\n\n{text}").strip() + cut
+    text = Page(kept, got.charset).markdown(str(got.url))
+    if is_cut:
+        text += f"\n[Only the first {len(kept):,} bytes were read.]"
+    return text
 
 
 async def _get(ctx: ToolContext, url: str) -> Fetched:
-    got = await fetch_for(ctx.turn, url if "://" in url else f"https://{url}")
+    if "://" not in url:
+        url = f"https://{url}"
+    got = await fetch_for(ctx.turn, url)
     if got.status >= 400:
         raise ToolError(f"{got.url} answered HTTP {got.status}.")
     return got
@@ -80,7 +82,8 @@ async def web_extract(ctx: ToolContext, urls: Urls) -> Result:
     async def read(url: str) -> tuple[bool, str]:
         try:
             got = await _get(ctx, url)
-            return True, f"[{got.url}]\n{await asyncio.to_thread(readable_text, got, ctx.in_script)}"
+            text = await asyncio.to_thread(readable_text, got, ctx.in_script)
+            return True, f"[{got.url}]\n{text}"
         except ToolError as error:
             return False, f"[{url}]\nError: {error}"
 
@@ -105,7 +108,10 @@ async def http_request(
         await ctx.require_approval(f"DELETE {url}", "deletes something on a server")
     if method not in ("GET", "HEAD", "OPTIONS"):
         await ctx.begin_once()
-    got = await fetch_for(ctx.turn, url, method, sent, None if body is None else body.encode())
+    content = None
+    if body is not None:
+        content = body.encode()
+    got = await fetch_for(ctx.turn, url, method, sent, content)
     shown = "".join(f"{name}: {value}\n" for name, value in got.headers.items() if name != "set-cookie")
     text = await asyncio.to_thread(_text, got)
     return Result(f"HTTP {got.status} {got.url}\n{shown}\n{text}", got.status < 400, {"status": got.status})
@@ -115,5 +121,10 @@ async def http_request(
 async def download_file(ctx: ToolContext, url: str, path: str) -> str:
     """Download a URL to a file in the sandbox."""
     planned = await edits.planned(ctx.runtime.db, ctx.call.id, await writable(ctx, path))
-    content = planned["after"] if planned else (await _get(ctx, url)).body
-    return (await edit(ctx, path, lambda _: content)).text
+    if planned:
+        content = planned["after"]
+    else:
+        got = await _get(ctx, url)
+        content = got.body
+    result = await edit(ctx, path, lambda _: content)
+    return result.text

@@ -1,8 +1,9 @@
 """The web toolset, continued: searching through SearXNG or Brave."""
 
-import html
+import asyncio
 import json
-import re
+from dataclasses import dataclass
+from html import unescape
 from typing import Annotated, Any
 
 import httpx2
@@ -13,6 +14,15 @@ from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool
 
 
+@dataclass(frozen=True)
+class Hit:
+    """One search result, in plain text."""
+
+    title: str
+    url: str
+    snippet: str
+
+
 @tool("web", "read", core=True, slow=True, untrusted=True, timeout=None)
 async def web_search(ctx: ToolContext, query: str, limit: Annotated[int, Field(ge=1, le=20)] = 8) -> str:
     """Search the web."""
@@ -21,24 +31,40 @@ async def web_search(ctx: ToolContext, query: str, limit: Annotated[int, Field(g
     searxng = web.searxng_url or secrets.get("SEARXNG_URL")
     key = secrets.get("BRAVE_API_KEY") or secrets.get("BRAVE_SEARCH_API_KEY")
     if searxng and web.search != "brave":
-        hints = {403: "Add json to search.formats in its settings.yml."}
-        url = httpx2.URL(f"{searxng.rstrip('/')}/search", params={"q": query, "format": "json"})
-        hits = (await _ask(ctx, "SearXNG", url, {}, hints)).get("results", [])
+        hits = await _search_searxng(ctx, searxng, query)
     elif key and web.search != "searxng":
-        hints = dict.fromkeys((401, 403, 422), "Check BRAVE_API_KEY; a query has at most 400 characters and 50 words.")
-        url = httpx2.URL(f"{web.brave_url.rstrip('/')}/res/v1/web/search", params={"q": query, "count": limit})
-        hits = ((await _ask(ctx, "Brave", url, {"x-subscription-token": key}, hints)).get("web") or {}).get(
-            "results", []
-        )
+        hits = await _search_brave(ctx, web.brave_url, key, query, limit)
     else:
         raise ToolError(
             "No search service is set up. The user can set tools.web.searxng_url, or BRAVE_API_KEY in .env."
         )
-    entries = [
-        f"{_plain(hit.get('title'))}\n{hit.get('url')}\n{_plain(hit.get('content') or hit.get('description'))}".strip()
-        for hit in hits[:limit]
-    ]
+    entries = [f"{hit.title}\n{hit.url}\n{hit.snippet}".strip() for hit in hits[:limit]]
     return "\n\n".join(entries) or "No results."
+
+
+async def _search_searxng(ctx: ToolContext, base_url: str, query: str) -> list[Hit]:
+    url = httpx2.URL(f"{base_url.rstrip('/')}/search", params={"q": query, "format": "json"})
+    hints = {403: "Add json to search.formats in its settings.yml."}
+    answer = await _ask(ctx, "SearXNG", url, {}, hints)
+    hits = []
+    for result in answer.get("results", []):
+        title = unescape(result.get("title") or "")
+        snippet = unescape(result.get("content") or "")
+        hits.append(Hit(title, result.get("url"), snippet))
+    return hits
+
+
+async def _search_brave(ctx: ToolContext, base_url: str, key: str, query: str, limit: int) -> list[Hit]:
+    url = httpx2.URL(f"{base_url.rstrip('/')}/res/v1/web/search", params={"q": query, "count": limit})
+    hints = dict.fromkeys((401, 403, 422), "Check BRAVE_API_KEY; a query has at most 400 characters and 50 words.")
+    answer = await _ask(ctx, "Brave", url, {"x-subscription-token": key}, hints)
+    web = answer.get("web") or {}
+    hits = []
+    for result in web.get("results", [])[:limit]:
+        title = unescape(result.get("title") or "")
+        snippet = await asyncio.to_thread(_without_markup, result.get("description") or "")
+        hits.append(Hit(title, result.get("url"), snippet))
+    return hits
 
 
 async def _ask(
@@ -55,5 +81,7 @@ async def _ask(
         raise ToolError(f"{service} did not answer with search results. Check its address.") from None
 
 
-def _plain(text: str | None) -> str:
-    return html.unescape(re.sub(r"</?(strong|b|em)>", "", text or ""))
+def _without_markup(snippet: str) -> str:
+    from perdure.core import html
+
+    return html.text_of(snippet)
