@@ -56,6 +56,8 @@ _NO_TERMS = _SIGNS_OF_A_CLAUSE | _OPENERS | vocabulary.FILLERS | vocabulary.CONT
 
 @dataclass(frozen=True)
 class Clause:
+    """One statement: what it is about, and whether it denies that."""
+
     terms: tuple[str, ...]  # the stems that say what it is about, in order
     verbs: frozenset[str]  # the stems of its common verbs, likings and aversions, and of the word after "not"
     negative: bool
@@ -77,6 +79,7 @@ class _Phrase:
 
 
 def parse(text: str) -> list[Clause]:
+    """A text's clauses, in order."""
     found: list[Clause] = []
     last: Clause | None = None
     undecided = False  # whether `last` is a question or a bare topic, which the next phrase may settle
@@ -122,7 +125,9 @@ def _phrases(text: str) -> list[_Phrase]:
             if word in vocabulary.JOINTS or word in vocabulary.CONTRASTS or word in _OPENERS:
                 phrases.append(_Phrase(words, continues, asks))
                 continues = word in vocabulary.JOINTS
-                words = [word] if word in _OPENERS else []
+                words = []
+                if word in _OPENERS:
+                    words.append(word)
             else:
                 words.append(word)
         phrases.append(_Phrase(words, continues, asks))
@@ -144,15 +149,19 @@ def _clauses_of(words: list[str]) -> list[Clause]:
         is_attitude=rest.is_attitude or main.is_attitude,
         is_setting=False,
     )
-    # "I have no car" says nothing but its exclusion.
-    return [main, excluded] if main.terms else [excluded]
+    if not main.terms:  # "I have no car" says nothing but its exclusion
+        return [excluded]
+    return [main, excluded]
 
 
 def _excludes(words: list[str], at: int) -> bool:
     if words[at] in vocabulary.EXCLUSIONS:
         return True
+    if words[at] != "not" or at < 2:
+        return False
     # "I like tea not coffee", unlike "Coffee is not for me"
-    return words[at] == "not" and at > 1 and bool(_terms([words[at - 1]])) and _clause(words[:at]).is_attitude
+    follows_a_term = bool(_terms([words[at - 1]]))
+    return follows_a_term and _clause(words[:at]).is_attitude
 
 
 def _clause(words: list[str]) -> Clause:

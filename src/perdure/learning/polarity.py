@@ -8,7 +8,7 @@ from perdure.learning.clauses import Clause
 
 
 def contradicts(claim: str, passage: str, later: Sequence[str] = ()) -> bool:
-    """Each clause of the claim is held against the user's clause that it is most like.
+    """Whether a clause of the claim opposes the user's clause that it is most like.
 
     `passage` is what the claim rests on. Of what the user said `later`, only a clause on the very same subject counts.
     """
@@ -22,14 +22,19 @@ def contradicts(claim: str, passage: str, later: Sequence[str] = ()) -> bool:
             continue  # it gives both sides: "Likes coffee, but not always"
         candidates = [each for each in said if _shared(clause, each)]
         candidates += [each for each in since if each.subject == clause.subject]
+        if not candidates:
+            continue
         # Of equally near ones, the last holds.
-        if candidates and _opposes(clause, max(reversed(candidates), key=lambda each: _nearness(clause, each))):
+        nearest = max(reversed(candidates), key=lambda each: _nearness(clause, each))
+        if _opposes(clause, nearest):
             return True
     return False
 
 
 def _shared(claimed: Clause, said: Clause) -> frozenset[str]:
-    return claimed.subject & (said.subject if claimed.terms else said.verbs)
+    if claimed.terms:
+        return claimed.subject & said.subject
+    return claimed.subject & said.verbs
 
 
 def _nearness(claimed: Clause, said: Clause) -> tuple[float, int, bool]:

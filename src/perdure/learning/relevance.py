@@ -18,6 +18,8 @@ COMMON = """add also always answer ask call change check code command could crea
 
 @dataclass(frozen=True)
 class Request:
+    """The lexemes of what the user asked."""
+
     words: frozenset[str]
     telling: frozenset[str]  # those of `words` that say what it is about
     common: frozenset[str]
@@ -25,8 +27,11 @@ class Request:
 
 async def index(db: Query, *texts: str) -> list[list[str]]:
     """The lexemes of each text. Bare numbers are values, which say nothing about the subject."""
-    kept = [[word for word in wording.words(text[:_LONGEST_TEXT]) if not word.isdigit()] for text in texts]
-    return await lexemes.of(db, [" ".join(each) for each in kept])
+    return await lexemes.of(db, [_without_numbers(text) for text in texts])
+
+
+def _without_numbers(text: str) -> str:
+    return " ".join(word for word in wording.words(text[:_LONGEST_TEXT]) if not word.isdigit())
 
 
 async def request(db: Query, text: str) -> Request:
@@ -35,21 +40,30 @@ async def request(db: Query, text: str) -> Request:
 
 
 def bears_on(asked: Request, phrase: Sequence[str]) -> bool:
+    """Whether a phrase shares enough uncommon words with the request to be about the same thing."""
     own = set(phrase) - asked.common
     shared = len(own & asked.telling)
-    also = len(set(phrase) & asked.words & asked.common)
-    if shared >= 2:
-        return shared >= min(len(own), len(asked.telling)) * 0.3
     fewer, more = sorted((len(own), len(asked.telling)))
-    return shared == 1 and (fewer == 1 or (fewer <= 2 + also and more <= 8 + 2 * also))
+    if shared == 0:
+        return False
+    if shared >= 2:
+        return shared >= fewer * 0.3
+    if fewer == 1:
+        return True
+    # One shared word is enough only between short texts. Each common word that they share allows longer ones.
+    shared_common = len(set(phrase) & asked.words & asked.common)
+    return fewer <= 2 + shared_common and more <= 8 + 2 * shared_common
 
 
 def scores(asked: Request, candidates: Sequence[Sequence[str]]) -> list[float]:
-    """A word counts for more the fewer candidates have it, and for less the longer its text is."""
+    """Score each candidate. A word counts for more the fewer candidates have it, and less the longer its text is."""
     shared = [asked.words & set(each) for each in candidates]
     spread = Counter(word for each in shared for word in each)
 
     def weight(word: str) -> float:
-        return (0.3 if word in asked.common else 1) * math.log(2 + len(candidates) / spread[word])
+        rarity = math.log(2 + len(candidates) / spread[word])
+        if word in asked.common:
+            return 0.3 * rarity
+        return rarity
 
     return [sum(map(weight, found)) / math.log(8 + len(whole)) for found, whole in zip(shared, candidates, strict=True)]

@@ -9,10 +9,13 @@ def _words(text: str) -> frozenset[str]:
 
 
 def _verbs(text: str) -> frozenset[str]:
-    """With their regular inflections, and a few non-words that do no harm."""
-    endings = ("", "s", "es", "ed", "ing")
-    roots = {root for verb in text.split() for root in (verb, verb.removesuffix("e"))}
-    return frozenset(root + ending for root in roots for ending in endings if ending or root in text.split())
+    """Verbs with their regular inflections, and a few non-words that do no harm."""
+    forms = set(text.split())
+    for verb in text.split():
+        for ending in ("s", "es", "ed", "ing"):
+            forms.add(verb + ending)
+            forms.add(verb.removesuffix("e") + ending)
+    return frozenset(forms)
 
 
 # These negate their whole clause: "Coffee is not for me".

@@ -5,6 +5,8 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
+from perdure.search.terms import stem
+
 _WORD = re.compile(r"[^\W_]+")
 # Scripts that put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
@@ -17,33 +19,37 @@ _FILLER = frozenset(
 
 
 def plain(text: str) -> str:
-    """In lower case and without accents."""
+    """A text in lower case and without accents."""
     bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFKC", bare).lower()
 
 
 def words(text: str) -> list[str]:
-    """Scripts without spaces are cut into overlapping pairs."""
+    """A text's words, made plain. Scripts without spaces are cut into overlapping pairs of characters."""
     return _WORD.findall(_UNSPACED.sub(_pairs, plain(text)))
 
 
 def _pairs(run: re.Match[str]) -> str:
-    return f" {' '.join(run[0][at : at + 2] for at in range(max(1, len(run[0]) - 1)))} "
+    characters = run.group()
+    pairs = [characters[at : at + 2] for at in range(len(characters) - 1)]
+    return f" {' '.join(pairs) or characters} "
 
 
 def stems(text: str) -> list[str]:
-    """The words that carry meaning, in order, cut so that most inflections agree."""
-    kept = [word for word in words(text) if word not in _FILLER]
-    return [re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word) for word in kept]
+    """The stems of the words that carry meaning, in order."""
+    return [stem(word) for word in words(text) if word not in _FILLER]
 
 
 def share(text: str, source: str) -> float:
     """How much of a text's meaning is also in the source, from 0 to 1."""
     own = set(stems(text))
-    return len(own & set(stems(source))) / len(own) if own else 0
+    if not own:
+        return 0
+    return len(own.intersection(stems(source))) / len(own)
 
 
 def likeness(one: str, other: str) -> float:
+    """How much two texts say the same, from 0 to 1."""
     return min(share(one, other), share(other, one))
 
 

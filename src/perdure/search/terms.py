@@ -55,10 +55,12 @@ def stem(word: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Without accents, and with compatibility forms such as full-width letters made plain."""
+    """A text without accents, and with compatibility forms such as full-width letters made plain."""
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).translate(_PLAIN)
+    decomposed = unicodedata.normalize("NFKD", text)
+    unaccented = _ACCENTS.sub("", decomposed)
+    return unicodedata.normalize("NFC", unaccented).translate(_PLAIN)
 
 
 def analyse(text: str, query: bool = False) -> Iterator[tuple[str, str]]:
@@ -68,29 +70,51 @@ def analyse(text: str, query: bool = False) -> Iterator[tuple[str, str]]:
             word = piece.lower()[:_LONGEST]
             yield stem(word), word
         elif _UNSPACED.match(piece):
-            pairs = [piece[at : at + 2] for at in range(len(piece) - 1)]
-            yield from ((term, "") for term in ((pairs or [piece]) if query else [*piece, *pairs]))
+            for term in _unspaced_terms(piece, query):
+                yield term, ""
         else:
             yield from _compound(piece, query)
 
 
+def _unspaced_terms(piece: str, query: bool) -> list[str]:
+    """Overlapping pairs of characters. Single ones are indexed too, for a query of one character."""
+    pairs = [piece[at : at + 2] for at in range(len(piece) - 1)]
+    if query:
+        return pairs or [piece]
+    return [*piece, *pairs]
+
+
 def _compound(piece: str, query: bool) -> Iterator[tuple[str, str]]:
+    """The terms of a piece that is no plain word, such as a path, an identifier or an emoji."""
     words = _WORD.findall(piece)
-    for whole in words:
-        humps = _HUMPS.findall(whole) if whole.isascii() and len(whole) <= _LONGEST and not whole.islower() else []
-        for word in {whole.casefold()[:_LONGEST], *map(str.lower, humps)}:
-            yield stem(word), word
     if not words:
         if piece.isprintable():
             yield f"={piece[:_LONGEST]}", ""
         return
+    for whole in words:
+        for word in _spellings(whole):
+            yield stem(word), word
+    for literal in _literals(piece, query):
+        if literal and not literal.isalnum():
+            yield f"={literal[-_LONGEST:]}", ""
+
+
+def _spellings(word: str) -> set[str]:
+    """A word in lower case and, if it is in camel case, its parts."""
+    spellings = {word.casefold()[:_LONGEST]}
+    if word.isascii() and len(word) <= _LONGEST and not word.islower():
+        spellings.update(hump.lower() for hump in _HUMPS.findall(word))
+    return spellings
+
+
+def _literals(piece: str, query: bool) -> Iterator[str]:
     for found in _LITERAL.findall(piece.casefold()):
         literal = found.lstrip("'*<>").rstrip(".:!'*<>").removesuffix("'s")
-        if literal and not literal.isalnum():
+        yield literal
+        if not query:  # a path is also found by its last few parts
             parts = literal.split("/")
-            # A path is also found by its last few parts.
-            endings = [] if query else ["/".join(parts[-count:]) for count in range(1, min(len(parts), 4))]
-            yield from ((f"={each[-_LONGEST:]}", "") for each in (literal, *endings) if each and not each.isalnum())
+            for count in range(1, min(len(parts), 4)):
+                yield "/".join(parts[-count:])
 
 
 def speaker_terms(name: str) -> set[str]:
@@ -103,21 +127,30 @@ def date_terms(at: datetime) -> set[str]:
 
 def dates_in(query: str) -> set[str]:
     """The terms of the dates that a query names, in English or as ISO dates."""
+    dates = re.findall(r"\b(\d{4})-(\d\d)(?:-(\d\d))?\b", query)
+    for day_before, name, day_after, year in _WRITTEN_DATE.findall(query.lower()):
+        dates.append((year, _MONTHS.index(name) + 1, day_before or day_after))
+    names_may = re.search(r"\w May\b", query)  # "may" alone is seldom the month
     found = set()
-    in_may = re.search(r"\w May\b", query)  # "may" alone is seldom the month
-    written = [(y, _MONTHS.index(m) + 1, d or later) for d, m, later, y in _WRITTEN_DATE.findall(query.lower())]
-    for year, month, day in [*written, *re.findall(r"\b(\d{4})-(\d\d)(?:-(\d\d))?\b", query)]:
-        if year or day or month != 5 or in_may:
-            found |= {f"#{year}-{int(month)}" if year else f"#{int(month)}"} | (
-                {f"#{int(month)}-{int(day)}"} if day else set()
-            )
+    for year, month, day in dates:
+        if month == 5 and not (year or day or names_may):
+            continue
+        if year:
+            found.add(f"#{year}-{int(month)}")
+        else:
+            found.add(f"#{int(month)}")
+        if day:
+            found.add(f"#{int(month)}-{int(day)}")
     return found or {f"#{year}" for year in re.findall(r"\b(?:19|20)\d\d\b", query)}
 
 
 def near_misses(word: str) -> set[str]:
-    """The stems of every word that is one slip of the fingers away."""
+    """The stems of every word that is one typo away."""
     letters = {*"abcdefghijklmnopqrstuvwxyz", *word}
     cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
-    words = {head + tail[1:] for head, tail in cuts} | {head + tail[1::-1] + tail[2:] for head, tail in cuts}
-    words |= {head + letter + tail[skip:] for head, tail in cuts for letter in letters for skip in (0, 1)}
-    return {stem.__wrapped__(each) for each in words}
+    deletions = {head + tail[1:] for head, tail in cuts}
+    transpositions = {head + tail[1::-1] + tail[2:] for head, tail in cuts}
+    insertions = {head + letter + tail for head, tail in cuts for letter in letters}
+    substitutions = {head + letter + tail[1:] for head, tail in cuts for letter in letters}
+    # These bypass the cache, which they would flood.
+    return {stem.__wrapped__(each) for each in deletions | transpositions | insertions | substitutions}
