@@ -38,6 +38,7 @@ _PREFIXES = {"env", "nohup", "time", "nice", "timeout", "xargs", "exec", "comman
              "if", "then", "else", "elif", "do", "while", "until", "!", "{"}  # fmt: skip
 _CHANGES_EVERY_OPERAND = {"rm", "rmdir", "mv", "tee", "touch", "mkdir", "truncate", "unlink", "chmod", "chown"}
 _CHANGES_LAST_OPERAND = {"cp", "ln", "install"}
+_SHOWS_NO_CONTENT = {"ls", "echo", "printf", "test", "[", "stat", "touch", "chmod", "ssh", "ssh-keygen"}
 _EDITS_IN_PLACE = r"(sed|perl)( \S+)*? (-[a-zA-Z]*i|--in-place)|git (checkout|restore) "
 _SCRATCH = re.compile(r"/(dev/(null|stdout|stderr|tty|fd/\d+)|(private/|var/)?tmp(/.*)?|var/folders/.*)")
 _DOWNLOAD_TO_SHELL = re.compile(r"\b(curl|wget)\b[^|;\n]{0,2000}\|\s*(sudo\s+)?(ba|z|da)?sh\b")
@@ -55,9 +56,15 @@ def is_secret_path(path: str) -> bool:
 
 
 def allowlisted(subject: str, patterns: list[str]) -> bool:
-    """A wildcard never covers a second command or a way up the tree: `rm -r build/*` allows neither."""
-    plain = not re.search(r"[;&|<>`\n]|\$\(|(^|[/\s])\.\.($|[/\s])", subject)
-    return any(subject.strip() == pattern or (plain and fnmatchcase(subject.strip(), pattern)) for pattern in patterns)
+    """Whether one of the user's patterns permits a command or a path.
+
+    A wildcard never covers a second command or a way up the tree: `rm -r build/*` allows neither.
+    """
+    if subject.strip() in patterns:
+        return True
+    if re.search(r"[;&|<>`\n]|\$\(|(^|[/\s])\.\.($|[/\s])", subject):
+        return False
+    return any(fnmatchcase(subject.strip(), pattern) for pattern in patterns)
 
 
 def of_command(command: str, workspace: str | None, directory: str = "", depth: int = 0) -> str | None:
@@ -79,10 +86,10 @@ def of_command(command: str, workspace: str | None, directory: str = "", depth: 
         if reason := _of_program(program, arguments, workspace, directory, depth):
             return reason
         if program == "cd":
-            directory = _absolute(arguments[0] if arguments else "~", directory)[:_LONGEST_PATH]
+            target = arguments[0] if arguments else "~"
+            directory = _absolute(target, directory)[:_LONGEST_PATH]
         for path in (*written, *_changed_by(program, arguments)):
-            place = _absolute(path, directory)
-            if workspace and not f"{place}/".startswith(f"{workspace.rstrip('/')}/") and not _SCRATCH.fullmatch(place):
+            if workspace and _is_outside(_absolute(path, directory), workspace):
                 return f"changes {path}, outside the workspace"
     return None
 
@@ -125,6 +132,12 @@ def written_by_python(code: str) -> list[str]:
     return paths
 
 
+def _is_outside(path: str, workspace: str) -> bool:
+    """Whether an absolute path is neither in the workspace nor scratch space."""
+    in_workspace = f"{path}/".startswith(f"{workspace.rstrip('/')}/")
+    return not in_workspace and not _SCRATCH.fullmatch(path)
+
+
 def _calls_in(code: str) -> list[ast.Call]:
     try:
         return [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]
@@ -157,17 +170,32 @@ def _of_program(program: str, arguments: list[str], workspace: str | None, direc
     line = " ".join(arguments)[:10_000]
     if program in _PRIVILEGED:
         return f"runs {program}, which is privileged"
-    if program.partition(".")[0] in _DESTRUCTIVE or re.search(_DESTRUCTIVE_USE.get(program, "$^x"), line):
+    if _is_destructive(program, line):
         return f"uses {program} in a way that cannot be undone"
-    if program == "eval" or (program in _SHELLS and re.search(r"(^| )-\w*c ", line)):
-        script = line if program == "eval" else next((a for a in arguments if not a.startswith("-")), "")
+    if program == "eval":
+        return of_command(line, workspace, directory, depth + 1)
+    if program in _SHELLS and re.search(r"(^| )-\w*c ", line):
+        script = next((word for word in arguments if not word.startswith("-")), "")
         return of_command(script, workspace, directory, depth + 1)
-    if program not in ("ls", "echo", "printf", "test", "[", "stat", "touch", "chmod", "ssh", "ssh-keygen"):
-        # Seen from a folder such as ~/.aws, a plain name is a secret's too.
-        elsewhere = directory != workspace and not is_secret_path(workspace or "")
-        for word in dict.fromkeys(arguments):
-            if is_secret_path(word) or (elsewhere and word[:1] != "-" and is_secret_path(_absolute(word, directory))):
-                return f"reads {word}, which may hold secrets"
+    if program not in _SHOWS_NO_CONTENT and (secret := _secret_among(arguments, workspace, directory)):
+        return f"reads {secret}, which may hold secrets"
+    return None
+
+
+def _is_destructive(program: str, line: str) -> bool:
+    if program.partition(".")[0] in _DESTRUCTIVE:
+        return True
+    return program in _DESTRUCTIVE_USE and bool(re.search(_DESTRUCTIVE_USE[program], line))
+
+
+def _secret_among(arguments: list[str], workspace: str | None, directory: str) -> str | None:
+    # Seen from a folder such as ~/.aws, a plain name is a secret's too.
+    elsewhere = directory != workspace and not is_secret_path(workspace or "")
+    for word in dict.fromkeys(arguments):
+        if is_secret_path(word):
+            return word
+        if elsewhere and not word.startswith("-") and is_secret_path(_absolute(word, directory)):
+            return word
     return None
 
 
@@ -177,20 +205,24 @@ def _changed_by(program: str, arguments: list[str]) -> list[str]:
         return [word[3:] for word in operands if word.startswith("of=")]
     if program in _CHANGES_LAST_OPERAND or (program == "sed" and any(word.startswith("-i") for word in arguments)):
         return operands[-1:]
-    return operands if program in _CHANGES_EVERY_OPERAND else []
+    if program in _CHANGES_EVERY_OPERAND:
+        return operands
+    return []
 
 
 def _absolute(path: str, directory: str) -> str:
-    return posixpath.normpath(posixpath.join(directory, re.sub(r"^(~|\$\{?HOME\}?)(?=/|$)", "/~", path)))
+    path = re.sub(r"^(~|\$\{?HOME\}?)(?=/|$)", "/~", path)
+    return posixpath.normpath(posixpath.join(directory, path))
 
 
 def _without_heredocs(command: str) -> str:
-    """A here-document is data, unless a shell reads it."""
+    """Leave out the here-documents, which are data unless a shell reads them."""
     kept = []
     closing = None
     for line in command.split("\n"):
         if closing:
-            closing = None if line.strip() == closing else closing
+            if line.strip() == closing:
+                closing = None
             continue
         kept.append(line)
         opened = _HEREDOC.search(line)
@@ -199,25 +231,32 @@ def _without_heredocs(command: str) -> str:
     return "\n".join(kept)
 
 
-def _simple_commands(command: str) -> Iterator[tuple[list[str], list[str]]]:
-    """Each command's words, and the files that it redirects into."""
+def _tokens(command: str) -> list[str]:
+    uncommented = re.sub(r"(?m)^[ \t\r]*#.*", "", command)
     # shlex takes quadratic time over a word, and one that is longer than any path is only data.
-    shortened = _PLAIN_WORD.sub(lambda word: word[0][:_LONGEST_PATH], re.sub(r"(?m)^[ \t\r]*#.*", "", command))
+    shortened = _PLAIN_WORD.sub(lambda word: word[0][:_LONGEST_PATH], uncommented)
     lexer = shlex.shlex(shortened, posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace = " \t\r"
     lexer.whitespace_split = True
     lexer.commenters = ""
     try:
-        tokens = list(lexer)
+        return list(lexer)
     except ValueError:  # an open quote, which may only be an apostrophe in a comment
-        tokens = re.findall(r"[;&|()<>\n]+|[^\s;&|()<>'\"]+", command)
+        return re.findall(r"[;&|()<>\n]+|[^\s;&|()<>'\"]+", command)
+
+
+def _simple_commands(command: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Each command's words, and the files that it redirects into."""
     words: list[str] = []
     written: list[str] = []
     redirecting = False
-    for token in [*tokens, ";"]:
-        if not token or token.strip(_OPERATORS):
-            (written if redirecting else words).append(token)
+    for token in [*_tokens(command), ";"]:
+        is_word = not token or bool(token.strip(_OPERATORS))
+        if is_word and redirecting:
+            written.append(token)
             redirecting = False
+        elif is_word:
+            words.append(token)
         elif token.endswith((">", ">|", ">&")):
             redirecting = True
         elif not token.endswith("<"):

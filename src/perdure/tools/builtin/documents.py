@@ -20,7 +20,8 @@ MAX_IMAGE_BYTES = 3_750_000
 async def read_image(ctx: ToolContext, path: str) -> Result:
     """Look at a PNG, JPEG, GIF or WebP image, such as a photo or screenshot. The model must have vision."""
     content = await read_bytes(ctx, path)
-    if not (image := as_image(content)):
+    image = as_image(content)
+    if not image:
         raise ToolError(f"{path} is not a PNG, JPEG, GIF or WebP image.")
     if len(content) > MAX_IMAGE_BYTES:
         raise ToolError(f"{path} has more than {MAX_IMAGE_BYTES:,} bytes. Scale it down first.")
@@ -35,10 +36,12 @@ async def read_pdf(
     limit: Annotated[int, Field(ge=1, le=200), "Pages."] = 20,
 ) -> str:
     """Read the text of a PDF document."""
-    return await asyncio.to_thread(pdf_text, await read_bytes(ctx, path), page, paging.limit_for(ctx, limit))
+    content = await read_bytes(ctx, path)
+    return await asyncio.to_thread(pdf_text, content, page, paging.limit_for(ctx, limit))
 
 
 def pdf_text(content: bytes, first: int, limit: int) -> str:
+    """The text of up to `limit` pages, each under its number. The first page is 1."""
     from pypdf import PdfReader
     from pypdf.errors import FileNotDecryptedError, PyPdfError
 
@@ -46,10 +49,11 @@ def pdf_text(content: bytes, first: int, limit: int) -> str:
         pages = PdfReader(io.BytesIO(content)).pages
         if first > len(pages):
             raise ToolError(f"The PDF has only {len(pages)} pages.")
-        texts = {at: pages[at - 1].extract_text().strip() for at in range(first, min(first + limit, len(pages) + 1))}
+        last = min(first + limit - 1, len(pages))
+        texts = {number: pages[number - 1].extract_text().strip() for number in range(first, last + 1)}
     except FileNotDecryptedError:
         raise ToolError("The PDF is protected by a password.") from None
     except PyPdfError as error:
         raise ToolError(f"This is not a readable PDF: {error}") from None
     blank = "[No text. It may be a scan.]"
-    return "\n\n".join(f"[Page {at} of {len(pages)}]\n{text or blank}" for at, text in texts.items())
+    return "\n\n".join(f"[Page {number} of {len(pages)}]\n{text or blank}" for number, text in texts.items())

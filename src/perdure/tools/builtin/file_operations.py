@@ -34,7 +34,8 @@ async def _entry(ctx: ToolContext, path: str) -> str:
     folder, name = posixpath.split(path.rstrip("/"))
     if name in ("", ".", "..", "~"):
         raise ToolError(f"{path!r} does not name a file.")
-    above = await (await ctx.files()).locate(folder or ".")
+    files = await ctx.files()
+    above = await files.locate(folder or ".")
     return await approve_change(ctx, Located(posixpath.join(above.path, name), above.in_workspace))
 
 
@@ -89,7 +90,9 @@ async def list_edits(ctx: ToolContext) -> str:
     """List the changes that the file tools made in this session and that can be undone, the latest first."""
     limit = paging.limit_for(ctx, 100)
     rows = await edits.recent(ctx.runtime.db, ctx.session.id, None, limit + 1)
-    return paging.listed(ctx, [_described(row) for row in rows], limit) if rows else "No changes."
+    if not rows:
+        return "No changes."
+    return paging.listed(ctx, [_described(row) for row in rows], limit)
 
 
 @tool("files", "resume", sandbox=True, slow=True)
@@ -101,7 +104,11 @@ async def undo_edit(
     """Undo your last write, patch, move or deletion of a file. Call it again to go further back."""
     db = ctx.runtime.db
     files = await ctx.files()
-    latest = await edits.recent(db, ctx.session.id, (await files.locate(path)).path if path else None, 1)
+    only_path = None
+    if path:
+        located = await files.locate(path)
+        only_path = located.path
+    latest = await edits.recent(db, ctx.session.id, only_path, 1)
     chosen = await ctx.remember("edit", latest[0]["id"] if latest else None)
     if not chosen:
         raise ToolError("There is no change to undo. Only those made with the file tools in this session count.")
@@ -128,4 +135,8 @@ async def undo_edit(
 def _described(row: Row) -> str:
     if row["moved_from"]:
         return f"moved {row['moved_from']} to {row['path']}"
-    return f"{'created' if row['before'] is None else 'deleted' if row['after'] is None else 'changed'} {row['path']}"
+    if row["before"] is None:
+        return f"created {row['path']}"
+    if row["after"] is None:
+        return f"deleted {row['path']}"
+    return f"changed {row['path']}"

@@ -1,4 +1,4 @@
-"""The files toolset, continued: looking around."""
+"""The files toolset, continued: listing folders, matching paths and comparing files."""
 
 import posixpath
 import re
@@ -16,6 +16,7 @@ from perdure.tools.editing import patching
 from perdure.tools.tool import ToolError, tool
 
 _MOST_ENTRIES = 200_000
+_MOST_ALTERNATIVES = 256
 _ENTER = '[ -d "$1" ] || { echo "$1 is not a folder." >&2; exit 1; }; cd "$1" || exit\n'
 _TREE = rf"""{_ENTER}
 depth=$2
@@ -66,27 +67,39 @@ async def glob(
 ) -> str:
     """List the files whose whole paths match a glob, in order."""
     if pattern.startswith(("/", "~/", "../")):
-        path = posixpath.join(path, fixed := posixpath.dirname(re.split(r"[*?\[{]", pattern)[0]))
+        before_wildcards = re.split(r"[*?\[{]", pattern)[0]
+        fixed = posixpath.dirname(before_wildcards)
+        path = posixpath.join(path, fixed)
         pattern = pattern.removeprefix(fixed).lstrip("/")
     choices = [each.removeprefix("./").split("/") for each in _alternatives(pattern)]
-    last = choices[0][-1] if len(choices) == 1 else "*"
-    names = sorted(line.removeprefix("./") for line in await _walk(ctx, _EVERY_FILE, path, last))
+    file_name = "*"
+    if len(choices) == 1:  # `find` can then leave most files out
+        file_name = choices[0][-1]
+    found = await _walk(ctx, _EVERY_FILE, path, file_name)
+    names = sorted(line.removeprefix("./") for line in found)
     matched = [name for name in names if any(_matches(parts, name.split("/")) for parts in choices)]
-    paths = [name if path == "." else posixpath.join(path, name) for name in matched]
-    return paging.listed(ctx, paths, paging.limit_for(ctx, limit))
+    if path != ".":
+        matched = [posixpath.join(path, name) for name in matched]
+    return paging.listed(ctx, matched, paging.limit_for(ctx, limit))
 
 
 async def _walk(ctx: ToolContext, script: str, path: str, argument: str) -> list[str]:
-    found = (await programs.output(ctx, script, await readable(ctx, path), argument)).splitlines()
+    folder = await readable(ctx, path)
+    output = await programs.output(ctx, script, folder, argument)
+    found = output.splitlines()
     if len(found) >= _MOST_ENTRIES:
         paging.cut_short(ctx, f"Only the first {_MOST_ENTRIES:,} entries were looked at. Narrow the path.")
     return found
 
 
 def _alternatives(pattern: str) -> list[str]:
+    """Expand a pattern's braces: a.{b,c} gives a.b and a.c."""
     choices = [""]
     for index, piece in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
-        choices = [start + end for start in choices for end in (piece.split(",") if index % 2 else [piece])][:256]
+        endings = [piece]
+        if index % 2:  # every second piece was in braces
+            endings = piece.split(",")
+        choices = [start + ending for start in choices for ending in endings][:_MOST_ALTERNATIVES]
     return choices
 
 

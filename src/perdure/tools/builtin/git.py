@@ -22,12 +22,14 @@ _PLAIN = ("--no-ext-diff", "--no-textconv")
 
 
 async def _read(ctx: ToolContext, directory: str, *arguments: str) -> str:
+    """Run a git command that changes nothing. Empty arguments are left out."""
     for argument in arguments:
         if risk.is_secret_path(argument.rpartition(":")[2]):
             await ctx.require_approval(argument, "reads a file that may hold secrets")
-    folder = (await (await ctx.files()).locate(directory)).path
+    files = await ctx.files()
+    folder = await files.locate(directory)
     most = paging.SCRIPT_BYTES if ctx.in_script else _MOST_BYTES
-    done = await programs.attempt(ctx, _GIT, str(most + 1), "-C", folder, *filter(None, arguments))
+    done = await programs.attempt(ctx, _GIT, str(most + 1), "-C", folder.path, *filter(None, arguments))
     if len(done.stdout) > most:
         paging.cut_short(ctx, f"Only the first {most:,} bytes of git's output can be read. Ask for less.")
     if not done.stdout and done.stderr.endswith(b"git failed.\n"):
@@ -36,10 +38,11 @@ async def _read(ctx: ToolContext, directory: str, *arguments: str) -> str:
 
 
 async def _change(ctx: ToolContext, directory: str, *commands: list[str]) -> Result:
-    """Hooks can take any time, so this runs as a command that starts once."""
+    """Run git commands that change the repository. Hooks can take any time, so this is a command that starts once."""
     folder = await writable(ctx, directory)
     line = " && ".join(shlex.join(["git", "-C", folder, *command]) for command in commands)
-    return (await shell.run(ctx, line, ctx.turn.settings.agent.command_timeout)).result()
+    outcome = await shell.run(ctx, line, ctx.turn.settings.agent.command_timeout)
+    return outcome.result()
 
 
 @tool("git", "read", sandbox=True)
@@ -57,7 +60,10 @@ async def git_diff(
     directory: str = ".",
 ) -> str:
     """Show uncommitted changes in a git repository, or those between commits."""
-    arguments = ("diff", *_PLAIN, "--cached" * staged, revision, "--", *(paths or []))
+    arguments = ["diff", *_PLAIN]
+    if staged:
+        arguments.append("--cached")
+    arguments += [revision, "--", *(paths or [])]
     return await _read(ctx, directory, *arguments) or "No differences."
 
 
@@ -71,15 +77,21 @@ async def git_log(
     directory: str = ".",
 ) -> str:
     """List git commits, the latest first."""
-    count = "" if paging.wants_all(ctx) else f"-n{limit}"
-    options = (count, "--date=short", "--format=%h %ad %an: %s", containing and f"-S{containing}")
+    options = ["--date=short", "--format=%h %ad %an: %s"]
+    if not paging.wants_all(ctx):
+        options.append(f"-n{limit}")
+    if containing:
+        options.append(f"-S{containing}")
     return await _read(ctx, directory, "log", *options, revision, "--", path) or "No commits."
 
 
 @tool("git", "read", sandbox=True)
 async def git_show(ctx: ToolContext, revision: Revision = "HEAD", path: str = "", directory: str = ".") -> str:
     """Show a git commit with its changes or, given a path, that file as it was then."""
-    return await _read(ctx, directory, "show", *_PLAIN, f"{revision or 'HEAD'}:./{path}" if path else revision, "--")
+    shown = revision
+    if path:
+        shown = f"{revision or 'HEAD'}:./{path}"
+    return await _read(ctx, directory, "show", *_PLAIN, shown, "--")
 
 
 @tool("git", "read", sandbox=True)
@@ -91,7 +103,9 @@ async def git_blame(
     directory: str = ".",
 ) -> str:
     """Show the git commit and author that last changed each line of a file."""
-    lines = f"-L{offset}," if paging.wants_all(ctx) else f"-L{offset},+{limit}"
+    lines = f"-L{offset},"
+    if not paging.wants_all(ctx):
+        lines += f"+{limit}"
     return await _read(ctx, directory, "blame", "--no-textconv", "--date=short", lines, "--", path)
 
 
@@ -103,8 +117,10 @@ async def git_commit(
     directory: str = ".",
 ) -> Result:
     """Make a git commit."""
-    staging = [["add", "--", *paths]] if paths else []
-    return await _change(ctx, directory, *staging, ["commit", "-m", message, "--", *(paths or [])])
+    commit = ["commit", "-m", message, "--"]
+    if paths:
+        return await _change(ctx, directory, ["add", "--", *paths], [*commit, *paths])
+    return await _change(ctx, directory, commit)
 
 
 @tool("git", "resume", sandbox=True, timeout=None)
@@ -112,4 +128,6 @@ async def git_branch(ctx: ToolContext, name: Revision = "", create: bool = False
     """List git branches or, given a name, switch to that branch."""
     if not name:
         return await _read(ctx, directory, "branch", "--all", "-vv") or "No branches."
-    return await _change(ctx, directory, ["switch", *["-c"] * create, name])
+    if create:
+        return await _change(ctx, directory, ["switch", "-c", name])
+    return await _change(ctx, directory, ["switch", name])

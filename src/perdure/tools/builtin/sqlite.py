@@ -18,8 +18,16 @@ _SCHEMA = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT LIKE
 
 
 async def _run(ctx: ToolContext, path: str, sql: str, parameters: Parameters, write: bool, limit: int) -> str:
-    request = {"path": path, "sql": sql, "parameters": parameters or [], "write": write, "limit": limit}
-    request |= {"for_script": ctx.in_script, "wants_all": paging.wants_all(ctx), "most_bytes": paging.SCRIPT_BYTES}
+    request = {
+        "path": path,
+        "sql": sql,
+        "parameters": parameters or [],
+        "write": write,
+        "limit": limit,
+        "for_script": ctx.in_script,
+        "wants_all": paging.wants_all(ctx),
+        "most_bytes": paging.SCRIPT_BYTES,
+    }
     script = programs.FIND_PYTHON + 'exec "$python" -I -c "$1"'
     return await programs.output(ctx, script, programs.guest("sqlite"), stdin=json.dumps(request).encode())
 
@@ -27,8 +35,15 @@ async def _run(ctx: ToolContext, path: str, sql: str, parameters: Parameters, wr
 @tool("sqlite", "read", sandbox=True)
 async def sqlite_schema(ctx: ToolContext, path: str) -> str:
     """Show the tables, indexes and views of a SQLite database."""
-    rows = (await _run(ctx, await readable(ctx, path), _SCHEMA, None, False, 100_000)).split("\n")[1:-1]
-    return "\n".join(f"{json.loads(row)[0]};" if row.endswith('"]') else row for row in rows) or "No tables."
+    real = await readable(ctx, path)
+    output = await _run(ctx, real, _SCHEMA, None, write=False, limit=100_000)
+    statements = []
+    for row in output.split("\n")[1:-1]:  # between the column names and the closing line
+        if row.endswith('"]'):
+            statements.append(f"{json.loads(row)[0]};")
+        else:
+            statements.append(row)
+    return "\n".join(statements) or "No tables."
 
 
 @tool("sqlite", "read", sandbox=True, slow=True)
@@ -40,7 +55,8 @@ async def sqlite_query(
     limit: Annotated[int, Field(ge=1, le=10_000)] = 200,
 ) -> str:
     """Query a SQLite database with SQL, read-only. Returns the column names, then one JSON array a row."""
-    return await _run(ctx, await readable(ctx, path), sql, parameters, False, paging.limit_for(ctx, limit))
+    real = await readable(ctx, path)
+    return await _run(ctx, real, sql, parameters, write=False, limit=paging.limit_for(ctx, limit))
 
 
 @tool("sqlite", "once", sandbox=True)
@@ -50,4 +66,4 @@ async def sqlite_execute(ctx: ToolContext, path: str, sql: Sql, parameters: Para
     if _SWEEPING.search(sql):
         await ctx.require_approval(f"{real}: {sql}", "drops or rewrites a whole table")
     await ctx.begin_once()
-    return await _run(ctx, real, sql, parameters, True, paging.limit_for(ctx, 200))
+    return await _run(ctx, real, sql, parameters, write=True, limit=paging.limit_for(ctx, 200))
