@@ -7,7 +7,7 @@ import tarfile
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -31,6 +31,7 @@ from perdure.core.text import decode, printable
 from perdure.gateway import mail, markup
 from perdure.learning import gate
 from perdure.learning.skills import format, sources
+from perdure.llm.chunks import chunks_of
 from perdure.llm.stream import Assembler, parse_arguments
 from perdure.migrate import files
 from perdure.research.batches import read_lines
@@ -82,11 +83,21 @@ def tar_with_a_huge_header() -> None:
 
 
 def streamed(delta: dict, count: int) -> None:
-    assembler, chunk = Assembler(), f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n".encode()
-    for _ in range(count):
-        assembler.feed(chunk)
-    assembler.feed(b"data: [DONE]\n\n")
-    assembler.finish()
+    event = f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n".encode()
+
+    async def body() -> AsyncIterator[bytes]:
+        for _ in range(count):
+            yield event
+        yield b"data: [DONE]\n\n"
+
+    async def read() -> None:
+        assembler = Assembler()
+        response = httpx2.Response(200, content=body(), request=httpx2.Request("POST", "http://a.example/"))
+        async for chunk in chunks_of(response):
+            assembler.feed(chunk)
+        assembler.finish()
+
+    asyncio.run(read())
 
 
 def arguments(text: str) -> None:

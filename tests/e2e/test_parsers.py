@@ -108,7 +108,7 @@ def test_a_spoiled_stream_gives_a_reply_that_can_be_stored(chunks):
     assembler = Assembler()
     with suppress(ModelError):
         for chunk in chunks:
-            assert all(isinstance(text, str) for _, text in assembler.feed(f"data: {json.dumps(chunk)}\n\n".encode()))
+            assert all(isinstance(text, str) for _, text in assembler.feed(json.dumps(chunk)))
         reply = assembler.finish()
         json.dumps(
             [reply.text, extra_of(reply.message), reply.usage.cost], ensure_ascii=False, allow_nan=False

@@ -18,7 +18,8 @@ WRITTEN = '<tool_call>\n{"name": "terminal", "arguments": {"command": "ls"}}\n</
 
 def reply_to(*chunks, request=WITH_TOOLS, finish="stop"):
     assembler = Assembler()
-    assembler.feed("".join(f"data: {json.dumps(chunk)}\n\n" for chunk in (*chunks, delta(finish))).encode())
+    for chunk in (*chunks, delta(finish)):
+        assembler.feed(json.dumps(chunk))
     return repaired(assembler.finish(), request)
 
 

@@ -1,10 +1,13 @@
+import asyncio
 import json
 from contextlib import suppress
 
+import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perdure.llm.chunks import chunks_of
 from perdure.llm.errors import (
     ContextOverflowError,
     ModelError,
@@ -33,10 +36,20 @@ def wire(*chunks):
 
 
 def assemble(data, size):
-    assembler = Assembler()
-    for start in range(0, len(data), size):
-        assembler.feed(data[start : start + size])
-    return assembler.finish()
+    """The reply in a response, which arrives `size` bytes at a time and names no content type."""
+
+    async def body():
+        for start in range(0, len(data), size):
+            yield data[start : start + size]
+
+    async def read():
+        assembler = Assembler()
+        response = httpx2.Response(200, content=body(), request=httpx2.Request("POST", "http://model.test"))
+        async for chunk in chunks_of(response):
+            assembler.feed(chunk)
+        return assembler.finish()
+
+    return asyncio.run(read())
 
 
 @given(st.lists(st.text(), min_size=1), st.lists(st.text(), max_size=3), st.integers(1, 50), st.integers(1, 9))
@@ -70,6 +83,20 @@ def test_cut_off_arguments_are_never_repaired_into_a_call(arguments, data):
 def test_a_server_that_ignores_stream_is_understood():
     body = json.dumps({"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}, indent=1).encode()
     assert assemble(body, 7).text == "hi"
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+@pytest.mark.parametrize("between", ["\n", "\r\n", "\n\n: keep-alive\n\n", "\n\nevent: ping\ndata:\n\n"])
+def test_chunks_are_read_whatever_stands_between_them(between, size):
+    chunks = [json.dumps(delta(content="a")), json.dumps(delta(content="b")), "[DONE]"]
+    body = between.join(f"data:{chunk}" for chunk in chunks)
+    assert assemble(f"\n{body}".encode(), size).text == "ab"
+
+
+def test_a_stream_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("perdure.llm.chunks.MAX_REPLY_BYTES", 100)
+    with pytest.raises(ModelError, match="limit of 100 bytes"):
+        assemble(b": keep-alive\n\n" * 10, 7)
 
 
 @pytest.mark.parametrize(

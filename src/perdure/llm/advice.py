@@ -30,12 +30,16 @@ def advice_for(model: ModelChoice, error: ModelError) -> str:
             return f'For a Coding Plan key, set model.base_url = "{ZAI_CODING_PLAN_URL}". Otherwise add credit.'
         return "Add credit to the account."
     if isinstance(error, UnreachableError):
-        return "Start it with `ollama serve`." if model.provider == "ollama" else "Check the address and the network."
-    return _for_refusal(model, error) if isinstance(error, RefusedError) else ""
+        if model.provider == "ollama":
+            return "Start it with `ollama serve`."
+        return "Check the address and the network."
+    if isinstance(error, RefusedError):
+        return _for_refusal(model, error)
+    return ""
 
 
 def window_advice(model: ModelChoice) -> str:
-    """Ollama's default window is a small part of what its models can take."""
+    """How to widen Ollama's default window, which is a small part of what its models can take."""
     if model.provider != "ollama" or model.context_window >= SHORT_BELOW_TOKENS:
         return ""
     if "context_window" not in model.looked_up:
@@ -57,6 +61,8 @@ def _for_refusal(model: ModelChoice, error: RefusedError) -> str:
             return f"Run `ollama pull {model.name}`, or choose one from `ollama list`."
         return f"Choose another with `perdure model {model.provider}/NAME`."
     if error.status in (404, 405, 501):
-        usual = " The address usually ends in /v1." if model.protocol in ("chat", "responses") else ""
-        return f"Check the address {model.base_url}, the name {model.name!r} and model.api.{usual}"
+        advice = f"Check the address {model.base_url}, the name {model.name!r} and model.api."
+        if model.protocol in ("chat", "responses"):
+            advice += " The address usually ends in /v1."
+        return advice
     return ""

@@ -5,7 +5,7 @@ from perdure.llm.types import AssistantMessage, Request
 
 
 def takes_marks(model: ModelChoice, request: Request) -> bool:
-    """Writing to the cache costs more than plain input, so a request that nothing follows has no marks."""
+    """Whether to mark a request. A cache write costs more than plain input, so one that nothing follows has none."""
     if not request.cache_key:
         return False
     if model.cache_marks is not None:
@@ -19,5 +19,7 @@ def marked_messages(request: Request) -> set[int]:
     The cache is searched only 20 blocks back from a mark, and a step with many calls adds more than that.
     """
     last = len(request.messages) - 1
-    replies = (at for at in range(last, 0, -1) if isinstance(request.messages[at], AssistantMessage))
-    return {last, next(replies, last + 1) - 1}
+    for at in range(last, 0, -1):
+        if isinstance(request.messages[at], AssistantMessage):
+            return {last, at - 1}
+    return {last}

@@ -23,7 +23,7 @@ class Endpoint:
 
 
 class Connections:
-    """Clients are made on first use, so that a proxy's bad address fails a call and not the worker."""
+    """A worker's HTTP clients. Each is made on first use, so that a proxy's bad address fails only a call."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -31,7 +31,8 @@ class Connections:
 
     def to(self, model: ModelChoice, base_url: str) -> httpx2.AsyncClient:
         # A redirect to another host drops `Authorization`, but not the headers in which the others send their keys.
-        kind = (is_loopback(base_url), model.ca_file, model.protocol in ("chat", "responses"))
+        follow_redirects = model.protocol in ("chat", "responses")
+        kind = (is_loopback(base_url), model.ca_file, follow_redirects)
         if kind not in self._clients:
             self._clients[kind] = self._open(*kind)
         return self._clients[kind]
@@ -41,13 +42,17 @@ class Connections:
             await client.aclose()
 
     def _certificates(self, ca_file: str) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self._home.locate(ca_file)) if ca_file else httpx2.create_ssl_context()
+        if ca_file:
+            return ssl.create_default_context(cafile=self._home.locate(ca_file))
+        return httpx2.create_ssl_context()
 
     def _open(self, loopback: bool, ca_file: str, follow_redirects: bool) -> httpx2.AsyncClient:
         try:
             context = self._certificates(ca_file)
         except OSError as error:
-            named = f"{ca_file}, named in model.ca_file" if ca_file else "the certificates in SSL_CERT_FILE"
+            named = "the certificates in SSL_CERT_FILE"
+            if ca_file:
+                named = f"{ca_file}, named in model.ca_file"
             raise ModelError(f"Cannot use {named}: {error.strerror or error}. It must be a PEM file.") from error
         try:
             return httpx2.AsyncClient(

@@ -89,16 +89,18 @@ class ContextOverflowError(ModelError):
 
 
 def classify(status: int | None, body: Any, headers: Mapping[str, str]) -> ModelError:
-    """`status` is None for an error inside a stream that began well."""
+    """The error that a provider's answer stands for. `status` is None inside a stream that began well."""
     detail = _detail(body)
     if status is None and isinstance(detail, dict) and re.fullmatch("[45][0-9][0-9]", str(detail.get("code"))):
         status = int(detail["code"])
-    said = one_line(_cause(detail), 500)
-    message = f"HTTP {status}: {said}" if status else said
+    message = one_line(_cause(detail), 500)
+    if status:
+        message = f"HTTP {status}: {message}"
     everything = str(body)[:5000]
     if status == 413 or (status in (None, 400, 422, 500) and _OVERFLOW.search(everything)):
-        window = _WINDOW.search(everything)
-        return ContextOverflowError(message, int(window[1]) if window else 0)
+        if window := _WINDOW.search(everything):
+            return ContextOverflowError(message, int(window[1]))
+        return ContextOverflowError(message)
     if status in (401, 403) or _BAD_KEY.search(everything):
         return KeyRefusedError(f"The server refused the key. {message}")
     if status == 402 or _OUT_OF_CREDIT.search(everything):
@@ -115,22 +117,32 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str]) -> Model
 def _detail(body: Any) -> Any:
     if isinstance(body, list) and body:
         body = body[0]
-    return body.get("error", body) if isinstance(body, dict) else body
+    if isinstance(body, dict):
+        return body.get("error", body)
+    return body
 
 
 def _cause(detail: Any) -> str:
-    """A router says only "Provider returned error", and keeps what the provider said in `metadata.raw`."""
+    """What went wrong, in the provider's words."""
     if not isinstance(detail, dict):
-        return "the answer is a web page" if _WEB_PAGE.search(str(detail)[:500]) else str(detail)
-    said = str(detail.get("message") or detail)
+        if _WEB_PAGE.search(str(detail)[:500]):
+            return "the answer is a web page"
+        return str(detail)
+    said = _message_of(detail)
+    # A router says only "Provider returned error", and keeps what the provider said in `metadata.raw`.
     metadata = detail.get("metadata")
-    raw = metadata.get("raw") if isinstance(metadata, dict) else None
-    if not raw:
+    if not isinstance(metadata, dict) or not metadata.get("raw"):
         return said
+    raw = metadata["raw"]
     with suppress(ValueError, TypeError, RecursionError):
         raw = json.loads(raw)
-    inner = _detail(raw)
-    return f"{said}: {inner.get('message') or inner if isinstance(inner, dict) else inner}"
+    return f"{said}: {_message_of(_detail(raw))}"
+
+
+def _message_of(detail: Any) -> str:
+    if isinstance(detail, dict):
+        return str(detail.get("message") or detail)
+    return str(detail)
 
 
 def _retry_after(headers: Mapping[str, str], body: str) -> float:

@@ -15,6 +15,12 @@ from perdure.llm.connections import Endpoint
 
 MAX_LIST_BYTES = 20_000_000
 _SMALLEST_WINDOW = 256
+_PRICE_NAMES = {
+    "input": "prompt",
+    "output": "completion",
+    "cache_read": "input_cache_read",
+    "cache_write": "input_cache_write",
+}
 _WINDOW_NAMES = AliasChoices(
     "context_length",  # OpenRouter, Nous, Moonshot, Together
     "max_model_len",  # vLLM
@@ -35,6 +41,8 @@ class _Entry(BaseModel):
 
 @dataclass(frozen=True)
 class Listed:
+    """What a server's list says of one model."""
+
     context_window: int = 0
     price: Price | None = None
     on_ollama: bool = False
@@ -47,11 +55,13 @@ def root_of(base_url: str) -> str:
 
 def older_key_header(endpoint: Endpoint) -> dict[str, str]:
     """Anthropic takes a bearer token. Other servers of Messages may know only the header that it once used."""
-    return {} if endpoint.base_url == PROVIDERS["anthropic"].base_url else {"x-api-key": endpoint.key}
+    if endpoint.base_url == PROVIDERS["anthropic"].base_url:
+        return {}
+    return {"x-api-key": endpoint.key}
 
 
 async def list_models(model: ModelChoice, endpoint: Endpoint) -> dict[str, Listed]:
-    """By name. Empty if the server has no list."""
+    """A server's models by name. Empty if it has no list."""
     url = f"{endpoint.base_url.rstrip('/')}/models"
     headers = {"authorization": f"Bearer {endpoint.key}"}
     if model.protocol == "messages":
@@ -60,13 +70,18 @@ async def list_models(model: ModelChoice, endpoint: Endpoint) -> dict[str, Liste
     elif model.protocol == "gemini":
         url = f"{root_of(endpoint.base_url)}/v1beta/models?pageSize=1000"
         headers = {"x-goog-api-key": endpoint.key}
-    found = await _json(endpoint, "GET", url, headers=headers)
-    entries = (found.get("data") or found.get("models")) if isinstance(found, dict) else found
+    entries = await _json(endpoint, "GET", url, headers=headers)
+    if isinstance(entries, dict):
+        entries = entries.get("data") or entries.get("models")
+    if not isinstance(entries, list):
+        return {}
     listed = {}
-    for given in entries if isinstance(entries, list) else []:
+    for given in entries:
         with suppress(ValidationError):
             entry = _Entry.model_validate(given)
-            window = entry.window if entry.window and entry.window >= _SMALLEST_WINDOW else 0
+            window = entry.window or 0
+            if window < _SMALLEST_WINDOW:
+                window = 0
             on_ollama = entry.owned_by == "library"
             listed[entry.name.removeprefix("models/")] = Listed(window, _price(entry.pricing), on_ollama)
     return listed
@@ -74,10 +89,9 @@ async def list_models(model: ModelChoice, endpoint: Endpoint) -> dict[str, Liste
 
 def _price(pricing: Any) -> Price | None:
     """OpenRouter's form, in dollars a token. It gives -1 where the price varies."""
-    names = {"input": "prompt", "output": "completion"}
-    names |= {"cache_read": "input_cache_read", "cache_write": "input_cache_write"}
     try:
-        return Price(**{ours: float(pricing[its]) * 1_000_000 for ours, its in names.items() if its in pricing})
+        rates = {ours: float(pricing[its]) * 1_000_000 for ours, its in _PRICE_NAMES.items() if its in pricing}
+        return Price(**rates)
     except (TypeError, ValueError, OverflowError):
         return None
 
@@ -91,13 +105,14 @@ async def ollama_window(name: str, endpoint: Endpoint, load: bool) -> int:
     shown = await _json(endpoint, "POST", f"{root}/api/show", headers=headers, json={"model": name})
     if not isinstance(shown, dict):
         return 0
-    facts = shown.get("model_info")
-    lengths = [value for key, value in facts.items() if key.endswith(".context_length")] if facts else []
+    facts = shown.get("model_info") or {}
+    lengths = [value for key, value in facts.items() if key.endswith(".context_length")]
     trained = next((value for value in lengths if isinstance(value, int)), 0)
     if shown.get("remote_host"):
         return trained
     if fixed := re.search(r"^num_ctx\s+(\d{1,9})", str(shown.get("parameters")), re.M):
-        return min(int(fixed[1]), trained or int(fixed[1]))
+        chosen = int(fixed[1])
+        return min(chosen, trained or chosen)
     if not load:
         return 0
     await _json(endpoint, "POST", f"{root}/api/generate", headers=headers, json={"model": name, "stream": False})

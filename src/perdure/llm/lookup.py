@@ -26,6 +26,8 @@ _BRIEFLY_KEPT_SECONDS = 20  # a failure, and Ollama's window, which changes when
 
 
 class Lookup:
+    """Asks servers about their models, and keeps the answers for a while."""
+
     def __init__(self) -> None:
         self._lists: TTLCache[object, asyncio.Task[Any]] = TTLCache(64, _LIST_KEPT_SECONDS)
         self._brief: TTLCache[object, asyncio.Task[Any]] = TTLCache(64, _BRIEFLY_KEPT_SECONDS)
@@ -34,14 +36,15 @@ class Lookup:
         key = (model.protocol, endpoint.base_url, endpoint.key)
         task = self._lists.get(key) or self._brief.get(key)
         if not task:
-            task = self._brief[key] = _start(lambda: listing.list_models(model, endpoint), _LIST_SECONDS)
+            task = _start(lambda: listing.list_models(model, endpoint), _LIST_SECONDS)
+            self._brief[key] = task
         found: dict[str, Listed] | None = await asyncio.shield(task)
         if found is not None and key not in self._lists:
             self._lists[key] = task
         return found or {}
 
     async def describe(self, model: Choice, endpoint: Endpoint, load: bool) -> Choice:
-        """With `load`, Ollama is made to load the model if nothing else shows its window."""
+        """The model with its server's window and price. With `load`, Ollama loads it if nothing else shows those."""
         served = await self.models(model, endpoint)
         model = _with_served_default(model, served)
         listed = served.get(model.name) or served.get(f"{model.name}:latest") or Listed()
@@ -50,8 +53,9 @@ class Lookup:
             window = await self._ollama_window(model.name, endpoint, load) or window
         if window:
             # The setting can narrow the window, which lowers the bill, but cannot widen it.
-            own = window if "context_window" in model.looked_up else model.context_window
-            model = model.model_copy(update={"context_window": min(window, own)})
+            if "context_window" not in model.looked_up:
+                window = min(window, model.context_window)
+            model = model.model_copy(update={"context_window": window})
         if listed.price:
             looked_up = tuple(sorted({*model.looked_up, "price"}))
             model = model.model_copy(update={"price": listed.price, "looked_up": looked_up})
@@ -59,9 +63,11 @@ class Lookup:
 
     async def _ollama_window(self, name: str, endpoint: Endpoint, load: bool) -> int:
         key = (endpoint.base_url, name, load)
-        if not (task := self._brief.get(key)):
+        task = self._brief.get(key)
+        if not task:
             seconds = _LOAD_SECONDS if load else _LIST_SECONDS
-            task = self._brief[key] = _start(lambda: listing.ollama_window(name, endpoint, load), seconds)
+            task = _start(lambda: listing.ollama_window(name, endpoint, load), seconds)
+            self._brief[key] = task
         return int(await asyncio.shield(task) or 0)
 
 

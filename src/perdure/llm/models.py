@@ -72,6 +72,8 @@ class Attempt:
 
 
 class Models:
+    """A worker's way to call any model. It holds the connections, keys and rate limits that turns share."""
+
     def __init__(self, home: Home, secrets: Secrets) -> None:
         self._home = home
         self._secrets = secrets
@@ -92,12 +94,14 @@ class Models:
         if model.provider in ("", "local"):
             return model
         try:
-            return await self._lookup.describe(model, (await self._endpoints(model))[0], load)
+            endpoints = await self._endpoints(model)
+            return await self._lookup.describe(model, endpoints[0], load)
         except ModelError:
             return model  # the call itself reports it
 
     async def served_names(self, model: ModelChoice) -> list[str]:
-        return list(await self._lookup.models(model, (await self._endpoints(model))[0]))
+        endpoints = await self._endpoints(model)
+        return list(await self._lookup.models(model, endpoints[0]))
 
     async def ask(
         self, model: ModelChoice, request: Request, attempt: Attempt | None = None, urgent: bool = False
@@ -131,12 +135,15 @@ class Models:
             try:
                 return await self._over_any_protocol(model, endpoint, request, attempt)
             except (RateLimitError, OutOfCreditError, KeyRefusedError) as error:
-                self._keys.rest(endpoint.key, error.retry_after if isinstance(error, RateLimitError) else 0)
+                retry_after = error.retry_after if isinstance(error, RateLimitError) else 0
+                self._keys.rest(endpoint.key, retry_after)
                 errors.append(error)
                 if attempt.in_flight:
                     break
         limited = [error for error in errors if isinstance(error, RateLimitError)]
-        raise min(limited, key=lambda error: error.retry_after) if limited else errors[0]
+        if limited:
+            raise min(limited, key=lambda error: error.retry_after)
+        raise errors[0]
 
     async def _over_any_protocol(
         self, model: ModelChoice, endpoint: Endpoint, request: Request, attempt: Attempt
@@ -156,11 +163,11 @@ class Models:
         return reply
 
     async def _stream(self, model: ModelChoice, endpoint: Endpoint, request: Request, attempt: Attempt) -> Reply:
-        speaker = await protocols.connect(model, endpoint)
+        connected = await protocols.connect(model, endpoint)
         attempt.in_flight = True
         try:
             async with attempt.deadline(model.timeout):
-                return await speaker.stream(request, attempt)
+                return await connected.stream(request, attempt)
         except TimeoutError:
             raise StalledError(f"The model wrote nothing for {model.timeout:g} s (model.timeout).") from None
         except ModelError:
@@ -171,7 +178,9 @@ class Models:
         """One for each key, the best first."""
         if model.provider == "local":
             return [await self._local_endpoint(model)]
-        keys = self._secrets.keys(model.key_env) if model.key_env else [_NO_KEY]
+        keys = [_NO_KEY]
+        if model.key_env:
+            keys = self._secrets.keys(model.key_env)
         if not keys or not all(key.isascii() and key.isprintable() for key in keys):
             raise ModelError(f"{model.key_env} is not set, or holds characters that no key has. Check the home's .env.")
         http = self._connections.to(model, model.base_url)
@@ -188,7 +197,8 @@ class Models:
         # A model that is loading is no outage worth a notice, for the first while.
         for _ in range(_LOADING_SECONDS * 4):
             with suppress(httpx2.HTTPError):
-                if (await http.get(httpx2.URL(address).join("/health"))).is_success:
+                health = await http.get(httpx2.URL(address).join("/health"))
+                if health.is_success:
                     break
             await asyncio.sleep(0.25)
         return Endpoint(address, key, http)

@@ -18,17 +18,23 @@ Use file names exactly as the user writes them."""
 
 
 def system_prompt(model: ModelChoice, soul: str, project: str, workspace: str, sections: list[str]) -> str:
-    """`soul` is SOUL.md and `project` is AGENTS.md. Each may take an eighth of the context."""
+    """Put the prompt together. `soul` is SOUL.md and `project` is AGENTS.md; each may take an eighth of the context."""
     room = min(40_000, model.context_window * 3 // 8)
     soul = clip(soul.strip(), room)
     project = clip(project.strip(), room)
-    opening = [_SMALL, soul] if model.is_small else [soul or _PERSONA, _CONDUCT]
-    place = "" if model.is_small else f"Your workspace is {workspace}."
-    instructions = project and f"The project's instructions, from AGENTS.md:\n{project}"
-    return "\n\n".join(filter(None, [*opening, place, instructions, *sections]))
+    if model.is_small:
+        parts = [_SMALL, soul]
+    else:
+        parts = [soul or _PERSONA, _CONDUCT]
+        parts.append(f"Your workspace is {workspace}.")
+    if project:
+        parts.append(f"The project's instructions, from AGENTS.md:\n{project}")
+    return "\n\n".join(filter(None, [*parts, *sections]))
 
 
 def context_note(*parts: str) -> str:
     """Wrap what Perdure adds to a message, so that the model can tell it from the user's words."""
     body = "\n\n".join(filter(None, parts)).replace("</context>", "<\\/context>")
-    return f"<context>\n{body}\n</context>" if body else ""
+    if not body:
+        return ""
+    return f"<context>\n{body}\n</context>"

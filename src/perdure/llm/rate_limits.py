@@ -10,7 +10,7 @@ _USUAL_REST = 30
 
 
 class Keys:
-    """A key stays in use until it meets a limit, since each account has a prompt cache of its own."""
+    """Rotates API keys. One stays in use until it meets a limit, since each account has a prompt cache of its own."""
 
     def __init__(self) -> None:
         self._resting_until: dict[str, float] = {}
@@ -24,7 +24,7 @@ class Keys:
 
 
 class Pacing:
-    """By the provider's address."""
+    """Spaces out the calls to each provider's address."""
 
     def __init__(self) -> None:
         self._paused_until: dict[str, float] = {}
@@ -36,12 +36,13 @@ class Pacing:
             self._paused_until[model.base_url] = time.monotonic() + seconds
 
     async def wait(self, model: ModelChoice, urgent: bool) -> None:
-        """An `urgent` call takes a slot, but does not wait for it."""
+        """Return when the next call may go. An `urgent` call takes a slot, but does not wait for it."""
         now = time.monotonic()
         start = max(now, self._paused_until.get(model.base_url, 0))
         if model.requests_per_minute:
             slot = max(start, self._next_slot.get(model.base_url, 0))
             self._next_slot[model.base_url] = slot + 60 / model.requests_per_minute
-            start = start if urgent else slot
+            if not urgent:
+                start = slot
         if start > now:
             await asyncio.sleep(start - now)

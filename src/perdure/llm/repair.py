@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Literal
 
 from perdure.llm.errors import ModelError
 from perdure.llm.types import Part, PieceKind, Reasoning, Reply, Request, Text, ToolCall
@@ -20,10 +21,13 @@ _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.S)
 
 
 def repaired(reply: Reply, request: Request) -> Reply:
-    parts = list(_once(_with_reasoning_apart(list(reply.message.parts), bool(reply.cut))))
+    """The reply as the model meant it, with its reasoning and its calls in parts of their own."""
+    parts = _with_reasoning_apart(list(reply.message.parts), bool(reply.cut))
+    parts = list(_once(parts))
     message = replace(reply.message, parts=parts)
     if not message.calls and not reply.cut and (calls := _calls_in(message.text, request)):
-        message = replace(message, parts=[*(part for part in parts if not isinstance(part, Text)), *calls])
+        kept = [part for part in parts if not isinstance(part, Text)]
+        message = replace(message, parts=[*kept, *calls])
     if len(message.calls) > MAX_CALLS:
         raise ModelError(f"The reply holds more than {MAX_CALLS} tool calls.")
     return replace(reply, message=message)
@@ -41,7 +45,7 @@ class LiveThinking:
     def __init__(self) -> None:
         self._held = ""
         self._closing = ""
-        self._state = "start"  # then thinking, gap and answer
+        self._state: Literal["start", "thinking", "gap", "answer"] = "start"
 
     def feed(self, text: str) -> list[tuple[PieceKind, str]]:
         self._held += text
@@ -64,7 +68,8 @@ class LiveThinking:
             pieces.append(("reasoning", thought))
         if self._state == "gap":
             self._held = self._held.lstrip()
-            self._state = "answer" if self._held else "gap"
+            if self._held:
+                self._state = "answer"
         if self._state == "answer":
             pieces.append(("text", self._held))
             self._held = ""
@@ -73,9 +78,10 @@ class LiveThinking:
 
 def _with_reasoning_apart(parts: list[Part], cut: bool) -> list[Part]:
     """Only a tag that opens the reply holds reasoning. One further in is being talked about."""
-    index, first = next(((n, part) for n, part in enumerate(parts) if isinstance(part, Text)), (0, None))
+    first = next((part for part in parts if isinstance(part, Text)), None)
     if first is None:
         return parts
+    index = parts.index(first)
     if opening := _OPENING.match(first.text):
         tag = opening[1]
         thought, closed, answer = first.text[opening.end() :].partition(f"</{tag}>")
@@ -114,7 +120,9 @@ def _undoubled(arguments: str) -> str:
     except (ValueError, RecursionError):
         return arguments
     first = text[:end]
-    return first if end < len(text) and not text.replace(first, "").strip() else arguments
+    if end < len(text) and not text.replace(first, "").strip():
+        return first
+    return arguments
 
 
 def _normal(arguments: str) -> str:
@@ -137,5 +145,7 @@ def _calls_in(text: str, request: Request) -> list[ToolCall]:
             arguments = written.get("arguments", written.get("parameters", {}))
         except (ValueError, TypeError, KeyError, RecursionError):
             return []
-        calls.append(ToolCall("", str(name), arguments if isinstance(arguments, str) else json.dumps(arguments)))
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
+        calls.append(ToolCall("", str(name), arguments))
     return calls

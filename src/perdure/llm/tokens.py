@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterable
 
-from perdure.llm.types import AssistantMessage, Message, Request, Tool, ToolCall, UserMessage
+from perdure.llm.types import AssistantMessage, Message, Part, Request, Tool, ToolCall, UserMessage
 
 _IMAGE = 1500
 _FRAME = 6  # around each message and call
 
 
 def in_text(text: str) -> int:
-    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    size = len(text)
+    if not text.isascii():
+        size = len(text.encode(errors="replace"))
     return size // 3 + 1
 
 
@@ -36,7 +38,10 @@ def _in_message(message: Message) -> int:
         return in_text(message.text) + _IMAGE * len(message.images)
     if not isinstance(message, AssistantMessage):
         return in_text(message.text)
-    return sum(
-        _FRAME + in_text(part.name + part.arguments) if isinstance(part, ToolCall) else in_text(part.text)
-        for part in message.parts
-    )
+    return sum(_in_part(part) for part in message.parts)
+
+
+def _in_part(part: Part) -> int:
+    if isinstance(part, ToolCall):
+        return _FRAME + in_text(part.name + part.arguments)
+    return in_text(part.text)

@@ -4,7 +4,6 @@ import re
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import httpx2
 import openai
@@ -13,6 +12,7 @@ from pydantic_core import to_json
 from perdure.core.settings.model import ModelChoice
 from perdure.llm import caching
 from perdure.llm.chat_format import Wire, to_wire
+from perdure.llm.chunks import chunks_of
 from perdure.llm.connections import Endpoint, connection_error
 from perdure.llm.errors import RefusedError, classify
 from perdure.llm.repair import LiveThinking
@@ -32,6 +32,8 @@ def connect(model: ModelChoice, endpoint: Endpoint) -> Model:
 
 @dataclass(frozen=True)
 class Chat:
+    """A model that speaks chat completions."""
+
     model: ModelChoice
     endpoint: Endpoint
 
@@ -47,8 +49,9 @@ class Chat:
     def _wants_reasoning(self) -> bool:
         """Kimi and DeepSeek refuse a call without `reasoning_content`, even one that another model made."""
         model = self.model
-        named = not model.is_routed and model.name.lower().startswith(("kimi", "deepseek"))
-        return named or model.provider in ("moonshot", "deepseek") or (model.base_url, model.name) in _wanting_reasoning
+        if model.provider in ("moonshot", "deepseek") or (model.base_url, model.name) in _wanting_reasoning:
+            return True
+        return not model.is_routed and model.name.lower().startswith(("kimi", "deepseek"))
 
     def _messages(self, request: Request) -> list[Wire]:
         messages = [to_wire(message) for message in request.messages]
@@ -56,21 +59,22 @@ class Chat:
             for message in messages:
                 if "tool_calls" in message and not message.get("reasoning_content"):
                     message["reasoning_content"] = " "  # an empty one counts as missing
-        system: list[Wire] = [{"role": "system", "content": request.system}] if request.system else []
+        system: list[Wire] = []
+        if request.system:
+            system.append({"role": "system", "content": request.system})
         if caching.takes_marks(self.model, request):
-            # All take the form that a mark needs, so that none changes when the marks move on.
-            for message in (*system, *messages):
-                if message["role"] != "assistant" and isinstance(message["content"], str):
-                    message["content"] = [{"type": "text", "text": message["content"] or "(empty)"}]
-            for message in (*system, *(messages[at] for at in caching.marked_messages(request))):
-                if isinstance(message["content"], list):
-                    message["content"][-1]["cache_control"] = _MARK
+            marked = [messages[at] for at in caching.marked_messages(request)]
+            _mark_for_cache(system + messages, system + marked)
         return system + messages
 
-    def _body(self, request: Request) -> dict[str, Any]:
+    def _body(self, request: Request) -> Wire:
         model = self.model
-        body: dict[str, Any] = {"model": model.name, "stream": True, "stream_options": {"include_usage": True}}
-        body["messages"] = self._messages(request)
+        body: Wire = {
+            "model": model.name,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "messages": self._messages(request),
+        }
         is_local = model.provider == "local"
         if request.tools:
             body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
@@ -81,8 +85,10 @@ class Chat:
                 "type": "json_schema",
                 "json_schema": {"name": "answer", "schema": request.schema},
             }
-        if limit := model.max_output_tokens or (_LOCAL_REPLY_TOKENS if is_local else 0):
-            body["max_completion_tokens" if model.provider == "openai" else "max_tokens"] = limit
+        if model.max_output_tokens and model.provider == "openai":
+            body["max_completion_tokens"] = model.max_output_tokens
+        elif model.max_output_tokens or is_local:
+            body["max_tokens"] = model.max_output_tokens or _LOCAL_REPLY_TOKENS
         if model.temperature is not None or is_local:
             body["temperature"] = model.temperature or 0
         if model.reasoning_effort and model.is_routed:
@@ -93,9 +99,9 @@ class Chat:
             body["prompt_cache_key"] = request.cache_key
         return body | model.extra_body
 
-    async def _post(self, body: dict[str, Any], progress: Progress) -> Reply:
+    async def _post(self, body: Wire, progress: Progress) -> Reply:
         # The SDK walks typed arguments in Python, which is slow on a long transcript, so it is handed the bytes.
-        # Its event parser hides [DONE], by which a finished stream is told from a cut one, so the bytes are read here.
+        # Its event parser hides [DONE], by which a finished stream is told from a cut one, so httpx2's is used.
         try:
             client = openai_client(self.endpoint)
             response = await client.post(
@@ -107,6 +113,16 @@ class Chat:
             raise classify(error.status_code, error.body or error.message, error.response.headers) from error
         except (openai.APIConnectionError, httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise connection_error(self.endpoint.base_url, error) from error
+
+
+def _mark_for_cache(messages: list[Wire], marked: list[Wire]) -> None:
+    # All take the form that a mark needs, so that none changes when the marks move on.
+    for message in messages:
+        if message["role"] != "assistant" and isinstance(message["content"], str):
+            message["content"] = [{"type": "text", "text": message["content"] or "(empty)"}]
+    for message in marked:
+        if isinstance(message["content"], list):
+            message["content"][-1]["cache_control"] = _MARK
 
 
 @lru_cache(maxsize=64)
@@ -122,16 +138,22 @@ async def _assemble(response: httpx2.Response, progress: Progress) -> Reply:
     thinking = LiveThinking()
     reported = 0
     try:
-        async for data in response.aiter_bytes():
-            pieces = assembler.feed(data)
+        async for chunk in chunks_of(response):
+            pieces = assembler.feed(chunk)
             if assembler.written > reported:
                 progress.advance(assembler.written - reported)
                 reported = assembler.written
             for kind, text in pieces:
-                for piece in thinking.feed(text) if kind == "text" else [(kind, text)]:
+                if kind == "reasoning":
+                    await progress.piece(kind, text)
+                    continue
+                for piece in thinking.feed(text):
                     await progress.piece(*piece)
         return assembler.finish()
     finally:
         # For a stream that broke: the server's figures, if they came first, and what came with the break.
-        if assembler.usage.total_tokens or assembler.written > reported:
-            progress.advance(assembler.written - reported, assembler.usage if assembler.usage.total_tokens else None)
+        unreported = assembler.written - reported
+        if assembler.usage.total_tokens:
+            progress.advance(unreported, assembler.usage)
+        elif unreported:
+            progress.advance(unreported)

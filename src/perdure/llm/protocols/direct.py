@@ -3,7 +3,7 @@
 import base64
 import logging
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import httpx2
 from pydantic_ai import exceptions, models
@@ -48,7 +48,7 @@ _STATUS_OF = {
 
 @dataclass(frozen=True)
 class Direct:
-    """A protocol subclasses this, and adds its own settings."""
+    """A model that is called through pydantic-ai. A protocol subclasses this, and adds its own settings."""
 
     model: ModelChoice
     endpoint: Endpoint
@@ -61,8 +61,10 @@ class Direct:
             settings["max_tokens"] = model.max_output_tokens
         if model.temperature is not None:
             settings["temperature"] = model.temperature
-        if model.reasoning_effort:
-            settings["thinking"] = False if model.reasoning_effort == "none" else model.reasoning_effort
+        if model.reasoning_effort == "none":
+            settings["thinking"] = False
+        elif model.reasoning_effort:
+            settings["thinking"] = model.reasoning_effort
         if model.extra_body:
             settings["extra_body"] = model.extra_body
         return settings
@@ -85,8 +87,11 @@ class Direct:
             raise self._translated(error) from error
 
     def _parameters(self, request: Request) -> models.ModelRequestParameters:
+        instructions = []
+        if request.system:
+            instructions.append(theirs.InstructionPart(request.system))
         parameters = models.ModelRequestParameters(
-            instruction_parts=[theirs.InstructionPart(request.system)] if request.system else [],
+            instruction_parts=instructions,
             function_tools=[
                 # Strict mode would make every optional argument required.
                 ToolDefinition(
@@ -102,8 +107,9 @@ class Direct:
 
     def _messages(self, request: Request) -> list[theirs.ModelMessage]:
         """Results and user messages that follow each other make one request."""
-        uses_marks = self.model.protocol == "messages" and caching.takes_marks(self.model, request)
-        marked = caching.marked_messages(request) if uses_marks else set()
+        marked: set[int] = set()
+        if self.model.protocol == "messages" and caching.takes_marks(self.model, request):
+            marked = caching.marked_messages(request)
         converted: list[theirs.ModelMessage] = []
         asked: list[theirs.ModelRequestPart] = []
         for index, message in enumerate(request.messages):
@@ -126,8 +132,10 @@ class Direct:
 
     def _translated(self, error: Exception) -> ModelError:
         if isinstance(error, exceptions.ModelHTTPError):
-            status = None if error.status_code < 300 else error.status_code
-            return classify(status or _status_of(error), error.body or error.message, error.headers or {})
+            status: int | None = error.status_code
+            if error.status_code < 300:  # the stream began well
+                status = _status_of(error)
+            return classify(status, error.body or error.message, error.headers or {})
         if isinstance(error, exceptions.ModelConnectionError | httpx2.HTTPError | httpx2.InvalidURL):
             return connection_error(self.endpoint.base_url, error)
         if isinstance(error, exceptions.UserError):
@@ -149,34 +157,50 @@ def _request_part(message: Message) -> theirs.ModelRequestPart:
     if isinstance(message, ToolResult):
         return theirs.ToolReturnPart(message.name, message.text or "(empty)", message.call_id)
     assert isinstance(message, UserMessage)
-    text = [message.text] if message.text.strip() else []
+    if not message.images:
+        return theirs.UserPromptPart(message.text)
     try:
         images = [
             theirs.BinaryContent(base64.b64decode(image.data), media_type=image.media_type) for image in message.images
         ]
     except ValueError as error:
         raise RefusedError("An image is not valid Base64.") from error
-    return theirs.UserPromptPart([*text, *images] if images else message.text)
+    if not message.text.strip():
+        return theirs.UserPromptPart(images)
+    return theirs.UserPromptPart([message.text, *images])
+
+
+class _Origin(TypedDict):
+    """What pydantic-ai needs to hand a part back to the provider that made it."""
+
+    id: str | None
+    provider_name: str | None
+    provider_details: Opaque | None
 
 
 def _response_part(part: Part, system: str) -> theirs.ModelResponsePart | None:
-    kept: dict[str, Any] = {"id": part.opaque.get("id"), "provider_details": part.opaque.get("details")}
-    kept["provider_name"] = system if part.opaque else None
-    if isinstance(part, ToolCall):
-        return theirs.ToolCallPart(part.name, part.arguments, part.id, **kept)
-    if isinstance(part, Text):
-        return theirs.TextPart(part.text, **kept) if part.text.strip() or part.opaque else None
-    signature = part.opaque.get("signature")
-    # Unsigned, it would be sent as if the model had said it.
-    return (
-        theirs.ThinkingPart(part.text, signature=signature, **kept) if signature or kept["provider_details"] else None
+    origin = _Origin(
+        id=part.opaque.get("id"),
+        provider_name=system if part.opaque else None,
+        provider_details=part.opaque.get("details"),
     )
+    if isinstance(part, ToolCall):
+        return theirs.ToolCallPart(part.name, part.arguments, part.id, **origin)
+    if isinstance(part, Text):
+        if not part.text.strip() and not part.opaque:
+            return None
+        return theirs.TextPart(part.text, **origin)
+    signature = part.opaque.get("signature")
+    if not signature and not part.opaque.get("details"):
+        return None  # unsigned, it would be sent as if the model had said it
+    return theirs.ThinkingPart(part.text, signature=signature, **origin)
 
 
 async def _relay(response: models.StreamedResponse, progress: Progress) -> None:
+    """Report each event of a stream as progress."""
     thinking = LiveThinking()
-    if response.usage.input_tokens:
-        progress.advance(0, _usage(response.usage))
+    if usage := _usage_so_far(response):
+        progress.advance(0, usage)
     async for event in response:
         if isinstance(event, theirs.PartStartEvent):
             change: object = event.part
@@ -186,12 +210,18 @@ async def _relay(response: models.StreamedResponse, progress: Progress) -> None:
             continue
         text = _text_of(change)
         if text or isinstance(event, theirs.PartStartEvent):
-            progress.advance(len(text), _usage(response.usage) if response.usage.input_tokens else None)
+            progress.advance(len(text), _usage_so_far(response))
         if isinstance(change, theirs.TextPart | theirs.TextPartDelta):
             for piece in thinking.feed(text):
                 await progress.piece(*piece)
         elif isinstance(change, theirs.ThinkingPart | theirs.ThinkingPartDelta):
             await progress.piece("reasoning", text)
+
+
+def _usage_so_far(response: models.StreamedResponse) -> Usage | None:
+    if not response.usage.input_tokens:
+        return None
+    return _usage(response.usage)
 
 
 def _text_of(change: object) -> str:
@@ -230,7 +260,9 @@ def _part(part: theirs.ModelResponsePart) -> Part | None:
         return Reasoning(storable(part.content), opaque)
     if isinstance(part, theirs.ToolCallPart):
         opaque = _opaque(id=part.id, details=part.provider_details)
-        arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
+        arguments = part.args
+        if not isinstance(arguments, str):
+            arguments = part.args_as_json_str()
         return ToolCall(part.tool_call_id, part.tool_name, arguments, opaque)
     return None
 

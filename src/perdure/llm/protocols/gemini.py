@@ -42,5 +42,6 @@ def _inner(name: str, endpoint: Endpoint, extra_body: str) -> GoogleModel:
         extra_body=json.loads(extra_body) or None,
     )
     provider = GoogleProvider(client=Client(vertexai=False, api_key=endpoint.key, http_options=options))
-    profile = merge_profile(provider.model_profile(name), None if name.startswith("gem") else _REASONS)
+    assumed = None if name.startswith("gem") else _REASONS
+    profile = merge_profile(provider.model_profile(name), assumed)
     return GoogleModel(name, provider=provider, profile=profile)

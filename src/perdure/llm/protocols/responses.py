@@ -35,5 +35,6 @@ def connect(model: ModelChoice, endpoint: Endpoint) -> Model:
 @lru_cache(maxsize=64)
 def _inner(name: str, endpoint: Endpoint) -> OpenAIResponsesModel:
     provider = OpenAIProvider(openai_client=openai_client(endpoint))
-    profile = merge_profile(provider.model_profile(name), None if name.startswith(_KNOWN_FAMILIES) else _REASONS)
+    assumed = None if name.startswith(_KNOWN_FAMILIES) else _REASONS
+    profile = merge_profile(provider.model_profile(name), assumed)
     return OpenAIResponsesModel(name, provider=provider, profile=profile)
