@@ -13,10 +13,10 @@ import tarfile
 import tempfile
 import time
 import zlib
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 from urllib.parse import unquote, urlsplit
 
 from perdure import __version__
@@ -34,14 +34,25 @@ _SCRATCH = ("run", "logs")
 _LEFT_OUT = {*_SCRATCH, "stack/postgres", "stack/postgres-id", "stack/temporal", "stack/ports.json"}
 
 
+class Manifest(TypedDict):
+    """What a backup says of itself."""
+
+    format: int
+    version: str
+    home: str
+    created_at: str
+
+
 def save(home: Home, target: Path, force: bool = False) -> None:
+    """Write a backup to `target`, which appears only once it is complete."""
     if target.exists() and not force:
         raise ConflictError(f"{target} exists. Choose another name, or add --force.")
     if not target.parent.is_dir():
         raise UsageError(f"There is no folder {target.parent}.")
     stack.up(home)
-    manifest = {"format": FORMAT, "version": __version__, "home": str(home.path)}
-    described = json.dumps(manifest | {"created_at": datetime.now(UTC).isoformat(timespec="seconds")}).encode()
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    manifest = Manifest(format=FORMAT, version=__version__, home=str(home.path), created_at=now)
+    described = json.dumps(manifest).encode()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".perdure-backup-") as scratch:
         dump = Path(scratch, "database.dump")
         staged = Path(scratch, "backup")
@@ -71,12 +82,11 @@ def _add(tar: tarfile.TarFile, path: Path, name: str, skipped: set[Path]) -> Non
                 _add(tar, child, f"{name}/{child.name}", skipped)
 
 
-def restore(home: Home, source: Path, force: bool = False) -> tuple[dict[str, Any], Path | None]:
-    """All or nothing. Returns the backup's manifest, and where the home's earlier content went."""
+def restore(home: Home, source: Path, force: bool = False) -> tuple[Manifest, Path | None]:
+    """Restore a backup, wholly or not at all. Returns its manifest, and where the home's earlier content went."""
     if not source.is_file():
         raise UsageError(f"There is no file {source}.")
-    earlier = [path for path in _content(home) if path != source.resolve()]
-    if not force and any(path.is_file() or any(path.rglob("*")) for path in earlier):
+    if not force and any(path.is_file() or any(path.rglob("*")) for path in _content(home, source)):
         raise ConflictError(f"{home.path} is in use. Set PERDURE_HOME to a new folder, or add --force.")
     # The database that this home names outranks the one in the backup's .env. Empty means the embedded one.
     database = Secrets(home).get(_DATABASE) or os.environ.get(_DATABASE)
@@ -85,8 +95,7 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[dict[str, An
         stack.down(home)
         with programs.locked(home.run / "start.lock"):
             aside = Path(tempfile.mkdtemp(dir=home.path, prefix=time.strftime(f"{_ASIDE}%Y%m%d-")))
-            earlier = [path for path in _content(home) if path != source.resolve()]
-            _move(earlier, aside)
+            _move(_content(home, source), aside)
             try:
                 _move(list(Path(scratch, "home").glob("*")), home.path)
                 if database is not None:
@@ -94,20 +103,26 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[dict[str, An
                 _load(home, Path(scratch, "database.dump"))
             except BaseException:
                 shutil.rmtree(Postgres(home).folder, ignore_errors=True)
-                _move(
-                    [path for path in _content(home) if path != source.resolve()], Path(tempfile.mkdtemp(dir=scratch))
-                )
+                discarded = Path(tempfile.mkdtemp(dir=scratch))
+                _move(_content(home, source), discarded)
                 _move(list(aside.iterdir()), home.path)
                 raise
             finally:
                 with suppress(OSError):
                     aside.rmdir()  # only if it is empty
             (home.run / "keys.json").unlink(missing_ok=True)
-    return manifest, aside if aside.exists() else None
+    if aside.exists():
+        return manifest, aside
+    return manifest, None
 
 
-def _content(home: Home) -> list[Path]:
-    return [p for p in home.folder(".").iterdir() if p.name not in _SCRATCH and not p.name.startswith(_ASIDE)]
+def _content(home: Home, backup: Path) -> list[Path]:
+    """What a restore replaces. The backup itself may lie in the home, and stays there."""
+    return [
+        path
+        for path in home.folder(".").iterdir()
+        if path.name not in _SCRATCH and not path.name.startswith(_ASIDE) and path != backup.resolve()
+    ]
 
 
 def _move(paths: list[Path], folder: Path) -> None:
@@ -115,17 +130,17 @@ def _move(paths: list[Path], folder: Path) -> None:
         path.rename(folder / path.name)
 
 
-def _unpack(source: Path, folder: Path) -> dict[str, Any]:
+def _unpack(source: Path, folder: Path) -> Manifest:
     # tarfile's own filters came with Python 3.11.4, which Debian 12 lacks.
     def inside(name: str) -> bool:
         """A workspace's symbolic links may lead anywhere, as a virtual environment's do. None is written through."""
+        if name.startswith("/"):
+            return False
         return os.path.realpath(folder / name) == os.path.join(os.path.realpath(folder), name)
 
     def checked(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        top, _, name = member.name.partition("/")
-        expected = member.isfile() if top in ("manifest.json", "database.dump") else top == "home" and bool(name)
-        contained = all(inside(each) and each[:1] != "/" for each in (member.name, *[member.linkname] * member.islnk()))
-        if not expected or not contained or name in _LEFT_OUT or member.isdev():
+        links_outside = member.islnk() and not inside(member.linkname)
+        if not _is_expected(member) or not inside(member.name) or links_outside:
             raise tarfile.TarError(f"it holds {member.name!r}")
         if member.size > shutil.disk_usage(folder).free:
             raise PerdureError(f"The disk has no room for {member.name}. Free some space.")
@@ -149,11 +164,21 @@ def _unpack(source: Path, folder: Path) -> dict[str, Any]:
         raise UsageError(f"{source} is not a Perdure backup. Nothing was changed.")
     if manifest["format"] != FORMAT:
         raise UsageError(f"Perdure {manifest.get('version')} made this backup. Upgrade Perdure to restore it.")
-    return manifest
+    return cast(Manifest, manifest)
+
+
+def _is_expected(member: tarfile.TarInfo) -> bool:
+    """Whether `save` could have written an entry of this name and kind."""
+    top, _, name = member.name.partition("/")
+    if name in _LEFT_OUT or member.isdev():
+        return False
+    if top in ("manifest.json", "database.dump"):
+        return member.isfile()
+    return top == "home" and bool(name)
 
 
 def _load(home: Home, dump: Path) -> None:
-    """An external database must be empty: the restore adds tables, and drops none."""
+    """Load a dump into the home's database. An external one must be empty: this adds tables, and drops none."""
     script = dump.with_suffix(".sql")
     _run(home, "pg_restore", "--no-owner", "--no-privileges", f"--file={script}", str(dump))
     dump.unlink()
@@ -161,7 +186,9 @@ def _load(home: Home, dump: Path) -> None:
         head = file.read(4096).replace(_TOO_NEW, b" " * len(_TOO_NEW), 1)
         file.seek(0)
         file.write(head)
-    with nullcontext() if Secrets(home).get(_DATABASE) else Postgres(home).alone():
+    with ExitStack() as running:
+        if not Secrets(home).get(_DATABASE):
+            running.enter_context(Postgres(home).alone())
         _client(home, "psql", "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=on", f"--file={script}")
 
 
@@ -178,5 +205,7 @@ def _run(home: Home, program: str, *arguments: str, environment: dict[str, str] 
     command = [str(Postgres(home).program(program)), *arguments]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
     if done.returncode:
-        hint = " Restore into an empty database." if "already exists" in done.stderr else ""
-        raise PerdureError(f"{program} failed: {redact(done.stderr.strip()[:600])}{hint}")
+        message = f"{program} failed: {redact(done.stderr.strip()[:600])}"
+        if "already exists" in done.stderr:
+            message += " Restore into an empty database."
+        raise PerdureError(message)

@@ -14,7 +14,7 @@ from perdure.core.errors import PerdureError, UsageError
 from perdure.core.home import Home, read_json, write_private
 from perdure.core.local_model import state_file
 from perdure.infra import kernels, programs, weights
-from perdure.infra.temporal import free_port, is_free
+from perdure.infra.temporal import reused_or_free_port
 
 _IDLE_SECONDS = 900  # after this the model leaves memory until it is next asked
 _INHERITED = ("PATH", "HOME", "LD_", "CUDA_", "OMP_", "GGML_", "LLAMA_")
@@ -55,6 +55,7 @@ def _built_in_server() -> Server:
 
 
 def serve(home: Home, name: str, window: int) -> None:
+    """Become a llama-server for this model, and leave its address or the error in the state file."""
     wanted = {"name": name, "window": window}
     try:
         server, model = prepare(home, name)
@@ -67,7 +68,7 @@ def serve(home: Home, name: str, window: int) -> None:
         return
     local = config.load(home).local
     before = read_json(state_file(home))
-    port = before["port"] if "port" in before and is_free(before["port"]) else free_port()
+    port = reused_or_free_port(before.get("port"))
     key = before.get("key") or secrets.token_hex(16)
     found = {"address": f"http://127.0.0.1:{port}/v1", "port": port, "key": key}
     write_private(state_file(home), json.dumps(wanted | found))

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from urllib.parse import quote
 
 import psutil
@@ -22,13 +22,38 @@ from perdure.core.ids import token
 from perdure.infra import programs
 
 _ACCOUNT = "perdure"
-_SETTINGS = {"listen_addresses": "", "shared_buffers": "128MB", "max_wal_size": "512MB", "io_method": "sync",
-             # Statements and their parameters hold what users said.
-             "log_min_error_statement": "panic", "log_error_verbosity": "terse", "log_checkpoints": "off"}  # fmt: skip
+_SETTINGS = {
+    "listen_addresses": "",
+    "shared_buffers": "128MB",
+    "max_wal_size": "512MB",
+    "io_method": "sync",
+    # Statements and their parameters hold what users said.
+    "log_min_error_statement": "panic",
+    "log_error_verbosity": "terse",
+    "log_checkpoints": "off",
+}
+_INITDB_OPTIONS = (
+    "--username=perdure",
+    "--auth=trust",
+    "--encoding=UTF8",
+    "--locale=C",
+    "--locale-provider=builtin",
+    "--builtin-locale=C.UTF-8",
+)
+
+
+class Identity(TypedDict, total=False):
+    """The arguments that make a subprocess run under another account. Empty for the user's own."""
+
+    user: int
+    group: int
+    extra_groups: list[int]
 
 
 @dataclass
 class Postgres:
+    """A home's embedded Postgres server."""
+
     home: Home
 
     @cached_property
@@ -47,7 +72,9 @@ class Postgres:
 
     @property
     def sockets(self) -> Path:
-        return self.folder if os.geteuid() == 0 else self.home.sockets
+        if os.geteuid() == 0:
+            return self.folder
+        return self.home.sockets
 
     @property
     def url(self) -> str:
@@ -57,16 +84,18 @@ class Postgres:
         return programs.program("postgres-18", name)
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        """The arguments that make a subprocess run under Postgres's account."""
+    def identity(self) -> Identity:
+        """The account under which Postgres runs."""
         if os.geteuid() != 0:
             return {}
         account = _system_account()
         return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
 
     def command(self) -> list[str]:
-        options = [part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}")]
-        return [str(self.program("postgres")), "-D", str(self.data), "-k", f'"{self.sockets}"', *options]
+        command = [str(self.program("postgres")), "-D", str(self.data), "-k", f'"{self.sockets}"']
+        for name, value in _SETTINGS.items():
+            command += ["-c", f"{name}={value}"]
+        return command
 
     def initialise(self) -> None:
         initdb = self.program("initdb")
@@ -79,12 +108,9 @@ class Postgres:
             os.chown(self.folder, self.identity["user"], self.identity["group"])
         staged = self.folder / "initialising"
         shutil.rmtree(staged, ignore_errors=True)
-        options = ["--username=perdure", "--auth=trust", "--encoding=UTF8", "--locale=C"]
-        options += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
+        command = [str(initdb), "-D", str(staged), *_INITDB_OPTIONS]
         try:
-            done = subprocess.run(
-                [initdb, "-D", staged, *options], capture_output=True, text=True, cwd="/", env={}, **self.identity
-            )
+            done = subprocess.run(command, capture_output=True, text=True, cwd="/", env={}, **self.identity)
         except PermissionError as error:
             raise PerdureError(
                 f"Postgres's account cannot run {initdb}. As root, keep PERDURE_CACHE outside private folders."
@@ -110,7 +136,7 @@ class Postgres:
             server.wait()
 
     def clear_remains(self) -> None:
-        """After a kill, Postgres will not start while its old children live or its lock names any living process."""
+        """Clean up after a killed Postgres, whose children and lock file would keep a new one from starting."""
         lock = self.data / "postmaster.pid"
         if not lock.exists():
             return

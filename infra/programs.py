@@ -10,11 +10,14 @@ from pathlib import Path
 
 from perdure.core.errors import PerdureError, UsageError
 
+_LLAMA = "llama.cpp >=9000"
+if sys.platform == "linux":
+    _LLAMA += " cpu*"
 # A folder's name carries the version, since Postgres cannot open the data of another major version.
 SETS = {
     "postgres-18": ["postgresql 18.*"],
     "temporal-1": ["temporalio-cli >=1.7,<2"],
-    "llama": ["llama.cpp >=9000" + (" cpu*" if sys.platform == "linux" else "")],
+    "llama": [_LLAMA],
     # For its ggml libraries, whose place and contents are no part of Ollama's interface.
     "ollama-0.24": ["ollama 0.24.* cpu*"],
 }
@@ -26,11 +29,14 @@ def system_folder() -> Path:
 
 
 def cache() -> Path:
+    """The folder that holds downloaded programs and converted models."""
     if chosen := os.environ.get("PERDURE_CACHE"):
         return Path(chosen).expanduser().resolve()
     if os.geteuid() == 0:
         return system_folder() / "cache"
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "perdure"
+    from platformdirs.unix import Unix
+
+    return Unix("perdure").user_cache_path  # on macOS too, where existing caches are not in ~/Library
 
 
 @contextmanager
@@ -57,16 +63,18 @@ def program(name: str, executable: str) -> Path:
 def prefix(name: str) -> Path:
     """The folder that holds a set of packages, installed on first use."""
     folder = cache() / name
-    if not (folder / ".installed").exists():
-        with world_readable():
-            try:
-                cache().mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise UsageError(f"Cannot create {cache()}: {error.strerror}. Set PERDURE_CACHE.") from error
-            with locked(cache() / f"{name}.lock"):
-                if not (folder / ".installed").exists():
-                    asyncio.run(_install(SETS[name], folder))
-                    (folder / ".installed").touch()
+    marker = folder / ".installed"
+    if marker.exists():
+        return folder
+    with world_readable():
+        try:
+            cache().mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot create {cache()}: {error.strerror}. Set PERDURE_CACHE.") from error
+        with locked(cache() / f"{name}.lock"):
+            if not marker.exists():  # another process may have installed it meanwhile
+                asyncio.run(_install(SETS[name], folder))
+                marker.touch()
     return folder
 
 

@@ -7,9 +7,14 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
+
+import psutil
 
 from perdure.core import settings as config
 from perdure.core.disk import require_room
@@ -19,26 +24,48 @@ from perdure.core.secrets import Secrets, redact
 from perdure.core.text import printable
 from perdure.infra import programs
 from perdure.infra.postgres import Postgres
-from perdure.infra.supervisor import Supervisor, end_remains, living
+from perdure.infra.supervisor import Plan, Supervisor, end_remains, living
 
 _START_SECONDS = 120
 _QUIET_SECONDS = 10
 
 
-def prepare(home: Home) -> dict[str, Any]:
+class ServiceStatus(TypedDict):
+    """One service, as `perdure status --json` shows it."""
+
+    pid: int | None
+    address: NotRequired[str | None]
+    ui: NotRequired[str | None]
+    data: NotRequired[str]
+    url: NotRequired[str]
+    external: NotRequired[bool]
+
+
+class Status(TypedDict):
+    """What `perdure status --json` prints."""
+
+    home: str
+    running: bool
+    supervisor: int | None
+    services: Mapping[str, Mapping[str, Any]]  # each a ServiceStatus, whose fields the command line picks by name
+
+
+def prepare(home: Home) -> Plan:
     """Install and initialise whatever is embedded, and return the supervisor's plan."""
     require_room(home)
     secrets = Secrets(home)
     temporal = config.load(home).temporal
-    plan = {
-        "postgres": not secrets.get("PERDURE_DATABASE_URL"),
-        "temporal": not (secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address),
-        "ui_port": temporal.ui_port,
-    }
-    if plan["postgres"]:
-        require_room(home, next(filter(Path.exists, Postgres(home).data.parents)))
-        Postgres(home).initialise()
-    if plan["temporal"]:
+    plan = Plan(
+        postgres=not secrets.get("PERDURE_DATABASE_URL"),
+        temporal=not (secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address),
+        ui_port=temporal.ui_port,
+    )
+    if plan.postgres:
+        postgres = Postgres(home)
+        nearest_folder = next(filter(Path.exists, postgres.data.parents))
+        require_room(home, nearest_folder)
+        postgres.initialise()
+    if plan.temporal:
         programs.program("temporal-1", "temporal")
     home.host()
     home.stopped_marker.unlink(missing_ok=True)
@@ -49,26 +76,36 @@ def up(home: Home) -> None:
     """Return once the stack takes work. Of several callers at once, one starts it and the rest wait."""
     with programs.locked(home.run / "start.lock"):
         if home.is_supervised():
-            return _wait_until_ready(home, None)
+            _wait_until_ready(home, None)
+            return
         if _readiness_error(home) is None and not living(home.service("worker")):
-            return None  # a `perdure worker` serves this home
-        command = [sys.executable, "-P", "-m", "perdure.infra.supervisor", json.dumps(prepare(home))]
+            return  # a `perdure worker` serves this home
+        plan = prepare(home)
         end_remains(home)
-        with (home.logs / "supervisor.log").open("ab") as log:
-            supervisor = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", start_new_session=True,
-                env=os.environ | {"PERDURE_HOME": str(home.path)},
-            )  # fmt: skip
+        supervisor = _start_supervisor(home, plan)
         try:
-            return _wait_until_ready(home, supervisor)
+            _wait_until_ready(home, supervisor)
         except PerdureError:
             supervisor.terminate()
             supervisor.wait()
             raise
 
 
+def _start_supervisor(home: Home, plan: Plan) -> "subprocess.Popen[bytes]":
+    with (home.logs / "supervisor.log").open("ab") as log:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "perdure.infra.supervisor", json.dumps(asdict(plan))],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            start_new_session=True,
+            env=os.environ | {"PERDURE_HOME": str(home.path)},
+        )
+
+
 def run_in_foreground(home: Home) -> None:
-    """For a service manager. Returns when the supervisor is told to stop."""
+    """Supervise the stack from this process, for a service manager. Returns when it is told to stop."""
     down(home)
     with programs.locked(home.run / "start.lock"):
         plan = prepare(home)
@@ -79,7 +116,7 @@ def down(home: Home) -> None:
     """Stop the stack. Commands in sandboxes run on, and unfinished turns resume at the next start."""
     with programs.locked(home.run / "start.lock"):
         home.stopped_marker.touch()
-        if supervisor := living(_state(home).get("supervisor", {})):
+        if supervisor := _supervisor(home):
             supervisor.send_signal(signal.SIGTERM)
         deadline = time.monotonic() + _START_SECONDS
         while home.is_supervised():
@@ -89,30 +126,46 @@ def down(home: Home) -> None:
         end_remains(home)
 
 
-def status(home: Home) -> dict[str, Any]:
-    state = _state(home)
-    services: dict[str, Any] = {"postgres": {"pid": None}, "temporal": {"pid": None, "address": None, "ui": None}}
-    services["worker"] = {"pid": None}
-    for name, entry in state.get("services", {}).items():
-        facts = {key: entry[key] for key in ("address", "ui", "data", "url") if key in entry}
-        services[name] = {"pid": entry["pid"] if living(entry) else None} | facts
-    try:
-        secrets = Secrets(home)
-        temporal = config.load(home).temporal
-        if address := secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address:
-            services["temporal"] = {"pid": None, "address": address, "ui": temporal.ui or None, "external": True}
-        if url := secrets.get("PERDURE_DATABASE_URL"):
-            services["postgres"] = {"pid": None, "url": redact(url.partition("?")[0]), "external": True}
-    except SettingsError:
-        pass  # the stack's state is most needed when something is wrong
-    supervisor = living(state.get("supervisor", {}))
-    running = _readiness_error(home) is None
-    return {
-        "home": str(home.path),
-        "running": running,
-        "supervisor": supervisor and supervisor.pid,
-        "services": services,
+def status(home: Home) -> Status:
+    """What is running, and where."""
+    services = _embedded_services(home)
+    with suppress(SettingsError):  # the stack's state is most needed when something is wrong
+        services |= _external_services(home)
+    supervisor = _supervisor(home)
+    return Status(
+        home=str(home.path),
+        running=_readiness_error(home) is None,
+        supervisor=supervisor.pid if supervisor else None,
+        services=services,
+    )
+
+
+def _embedded_services(home: Home) -> dict[str, ServiceStatus]:
+    services = {
+        "postgres": ServiceStatus(pid=None),
+        "temporal": ServiceStatus(pid=None, address=None, ui=None),
+        "worker": ServiceStatus(pid=None),
     }
+    for name, entry in home.services().items():
+        service = ServiceStatus(pid=None)
+        if process := living(entry):
+            service["pid"] = process.pid
+        for key in ("address", "ui", "data", "url"):
+            if key in entry:
+                service[key] = entry[key]
+        services[name] = service
+    return services
+
+
+def _external_services(home: Home) -> dict[str, ServiceStatus]:
+    secrets = Secrets(home)
+    temporal = config.load(home).temporal
+    services = {}
+    if address := secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address:
+        services["temporal"] = ServiceStatus(pid=None, address=address, ui=temporal.ui or None, external=True)
+    if url := secrets.get("PERDURE_DATABASE_URL"):
+        services["postgres"] = ServiceStatus(pid=None, url=redact(url.partition("?")[0]), external=True)
+    return services
 
 
 def database_url(home: Home) -> str:
@@ -122,14 +175,15 @@ def database_url(home: Home) -> str:
 def log_tail(home: Home, service: str, lines: int) -> str:
     try:
         with (home.logs / f"{service}.log").open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 1000 * lines))
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - 1000 * lines))
             return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
     except FileNotFoundError:
         return ""
 
 
-def _state(home: Home) -> dict[str, Any]:
-    return read_json(home.stack_state)
+def _supervisor(home: Home) -> psutil.Process | None:
+    return living(read_json(home.stack_state).get("supervisor", {}))
 
 
 def _readiness_error(home: Home) -> str | None:
@@ -145,7 +199,9 @@ def _readiness_error(home: Home) -> str | None:
         return "The worker is not answering. It may be waiting for Postgres."
     finally:
         connection.close()
-    return str(answer["error"]["message"]) if "error" in answer else None
+    if "error" in answer:
+        return str(answer["error"]["message"])
+    return None
 
 
 def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") -> None:
@@ -154,25 +210,25 @@ def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") 
     while readiness_error := _readiness_error(home):
         require_room(home)
         waited = time.monotonic() - began
-        # The worker waits for an external server without end, and only the user can tell a slip from an outage.
-        if (
-            waited > _QUIET_SECONDS
-            and not told
-            and readiness_error.startswith("Temporal")
-            and not home.service("temporal")
-        ):
+        # The worker waits for an external server without end, and only the user can tell a typo from an outage.
+        awaits_external = readiness_error.startswith("Temporal") and not home.service("temporal")
+        if awaits_external and waited > _QUIET_SECONDS and not told:
             print(f"Still waiting. {printable(readiness_error)}", file=sys.stderr)
             told = True
         if supervisor and supervisor.poll() is not None and not home.is_supervised():
             raise PerdureError(f"The stack did not start: {log_tail(home, 'supervisor', 3)}")
-        for name, entry in _state(home).get("services", {}).items():
-            if name in ("postgres", "temporal", "worker") and entry["failures"]:
-                if name == "worker" and entry["exit_code"] == SettingsError.exit_code:
-                    raise SettingsError(log_tail(home, name, 1))
-                if entry["failures"] >= 4 and (entry["exit_code"] or 0) > 0:
-                    raise PerdureError(
-                        f"{name} keeps failing. The end of `perdure logs {name}`:\n{log_tail(home, name, 8)}"
-                    )
+        for name in ("postgres", "temporal", "worker"):
+            _raise_if_failing(home, name)
         if waited > _START_SECONDS:
             raise UnavailableError(f"The stack was not ready after {_START_SECONDS} s. {readiness_error}")
         time.sleep(0.05)
+
+
+def _raise_if_failing(home: Home, name: str) -> None:
+    service = home.service(name)
+    failures = service.get("failures", 0)
+    exit_code = service.get("exit_code") or 0
+    if failures and name == "worker" and exit_code == SettingsError.exit_code:
+        raise SettingsError(log_tail(home, name, 1))
+    if failures >= 4 and exit_code > 0:
+        raise PerdureError(f"{name} keeps failing. The end of `perdure logs {name}`:\n{log_tail(home, name, 8)}")

@@ -37,8 +37,16 @@ def free_port() -> int:
     return next(port for port in random.sample(range(20_000, 32_000), 500) if is_free(port))
 
 
+def reused_or_free_port(earlier: int | None) -> int:
+    if earlier is not None and is_free(earlier):
+        return earlier
+    return free_port()
+
+
 @dataclass(frozen=True)
 class Temporal:
+    """A home's embedded Temporal server."""
+
     home: Home
     port: int
     ui_port: int
@@ -50,11 +58,10 @@ class Temporal:
         saved = read_json(record)
         if ui_port and not is_free(ui_port):
             raise SettingsError(f"Port {ui_port}, set as temporal.ui_port, is in use.")
-        ports = {
-            name: saved[name] if name in saved and is_free(saved[name]) else free_port() for name in ("port", "ui_port")
-        }
-        write_private(record, json.dumps(ports))
-        return cls(home, ports["port"], ui_port or ports["ui_port"])
+        port = reused_or_free_port(saved.get("port"))
+        default_ui_port = reused_or_free_port(saved.get("ui_port"))
+        write_private(record, json.dumps({"port": port, "ui_port": default_ui_port}))
+        return cls(home, port, ui_port or default_ui_port)
 
     @property
     def address(self) -> str:
@@ -73,10 +80,17 @@ class Temporal:
             for leftover in self.database.parent.glob("temporal.db*"):
                 leftover.unlink()
         return [
-            *(str(programs.program("temporal-1", "temporal")), "server", "start-dev", "--log-level=error"),
-            *("--ip=127.0.0.1", f"--port={self.port}", f"--ui-port={self.ui_port}", f"--db-filename={self.database}"),
+            str(programs.program("temporal-1", "temporal")),
+            "server",
+            "start-dev",
+            "--log-level=error",
+            "--ip=127.0.0.1",
+            f"--port={self.port}",
+            f"--ui-port={self.ui_port}",
+            f"--db-filename={self.database}",
             # A power cut may then lose the last commits, which the reconciler makes up for from Postgres.
-            *("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL"),
+            "--sqlite-pragma=journal_mode=WAL",
+            "--sqlite-pragma=synchronous=NORMAL",
             *(f"--search-attribute={name}=Keyword" for name in (SESSION_ATTRIBUTE, KIND_ATTRIBUTE)),
             *(f"--dynamic-config-value={name}={value}" for name, value in _DYNAMIC.items()),
         ]

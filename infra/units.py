@@ -15,10 +15,32 @@ from perdure.core.home import Home
 
 # Not keys: those stay in the home's .env.
 _KEPT = ("PATH", "LANG", "PYTHONPATH", "PERDURE_CACHE", "PERDURE_SYSTEM_DIR", "PERDURE_HOST", "DOCKER_HOST")
+_SYSTEMD_UNIT = """\
+[Unit]
+Description=Perdure
+After=network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=simple
+ExecStart={command}
+{environment}
+# Only the supervisor is signalled, so that commands outlive a restart.
+KillMode=process
+OOMPolicy=continue
+Restart=on-failure
+RestartSec=3
+TimeoutStopSec=120
+
+[Install]
+WantedBy={target}.target
+"""
 
 
 @dataclass(frozen=True)
 class Unit:
+    """A service manager's file, and the commands that switch it on and off."""
+
     name: str
     path: Path
     text: str
@@ -28,9 +50,10 @@ class Unit:
     linger: list[str] | None = None
 
     def install(self) -> str:
-        """Returns what the user must still do, if anything."""
-        if not shutil.which(self.enable[0][0]):
-            raise UsageError(f"This machine has no {self.enable[0][0]}. Have it run `perdure up --foreground` at boot.")
+        """Write the unit and start it. Returns what the user must still do, if anything."""
+        manager = self.enable[0][0]
+        if not shutil.which(manager):
+            raise UsageError(f"This machine has no {manager}. Have it run `perdure up --foreground` at boot.")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if self.path.exists():
             _failure(self.disable)
@@ -51,37 +74,45 @@ class Unit:
 
 
 def unit_for(home: Home, platform: str = sys.platform) -> Unit:
-    usual = home.path == Path("~/.perdure").expanduser().resolve()
-    name = "perdure" if usual else f"perdure-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:8]}"
+    name = "perdure"
+    if home.path != Path("~/.perdure").expanduser().resolve():
+        name += f"-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:8]}"
     command = [sys.executable, "-P", "-m", "perdure", "up", "--foreground"]
-    environment = {name: os.environ[name] for name in _KEPT if name in os.environ} | {"PERDURE_HOME": str(home.path)}
-    return _launchd(name, command, environment, home) if platform == "darwin" else _systemd(name, command, environment)
+    environment = {variable: os.environ[variable] for variable in _KEPT if variable in os.environ}
+    environment["PERDURE_HOME"] = str(home.path)
+    if platform == "darwin":
+        return _launchd(name, command, environment, home)
+    return _systemd(name, command, environment)
 
 
 def _systemd(name: str, command: list[str], environment: dict[str, str]) -> Unit:
-    def quoted(text: str) -> str:
-        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%") + '"'
+    from platformdirs.unix import Unix
 
-    root = os.geteuid() == 0
-    lines = [
-        *("[Unit]", "Description=Perdure", "After=network-online.target", "StartLimitIntervalSec=0", ""),
-        *("[Service]", "Type=simple", f"ExecStart={' '.join(map(quoted, command))}"),
-        *(f"Environment={quoted(f'{key}={value}')}" for key, value in environment.items()),
-        "# Only the supervisor is signalled, so that commands outlive a restart.",
-        *("KillMode=process", "OOMPolicy=continue", "Restart=on-failure", "RestartSec=3", "TimeoutStopSec=120", ""),
-        *("[Install]", f"WantedBy={'multi-user' if root else 'default'}.target", ""),
-    ]
-    own = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "systemd/user"
-    systemctl = ["systemctl"] if root else ["systemctl", "--user"]
-    unit = f"{name}.service"
-    return Unit(
-        unit,
-        (Path("/etc/systemd/system") if root else own) / unit,
-        "\n".join(lines),
-        [[*systemctl, "daemon-reload"], [*systemctl, "enable", "--now", unit]],
-        [[*systemctl, "disable", "--now", unit]],
-        None if root else ["loginctl", "enable-linger", getpass.getuser()],
+    if os.geteuid() == 0:
+        folder = Path("/etc/systemd/system")
+        systemctl = ["systemctl"]
+        target = "multi-user"
+        linger = None
+    else:
+        folder = Unix().user_config_path / "systemd/user"
+        systemctl = ["systemctl", "--user"]
+        target = "default"
+        linger = ["loginctl", "enable-linger", getpass.getuser()]
+    text = _SYSTEMD_UNIT.format(
+        command=" ".join(map(_quoted, command)),
+        environment="\n".join("Environment=" + _quoted(f"{key}={value}") for key, value in environment.items()),
+        target=target,
     )
+    unit = f"{name}.service"
+    enable = [[*systemctl, "daemon-reload"], [*systemctl, "enable", "--now", unit]]
+    disable = [[*systemctl, "disable", "--now", unit]]
+    return Unit(unit, folder / unit, text, enable, disable, linger)
+
+
+def _quoted(text: str) -> str:
+    """One word of a systemd unit."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
+    return f'"{escaped}"'
 
 
 def _launchd(name: str, command: list[str], environment: dict[str, str], home: Home) -> Unit:
@@ -104,6 +135,7 @@ def _launchd(name: str, command: list[str], environment: dict[str, str], home: H
 
 
 def _failure(commands: list[list[str]]) -> str:
+    """Run commands until one fails. Returns why it did, or nothing."""
     for command in commands:
         try:
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=150)

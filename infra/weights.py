@@ -19,15 +19,21 @@ def converted_folder() -> Path:
 
 
 def gguf_for(name: str) -> Path:
-    """`name` is the path of a GGUF file, OWNER/REPO/FILE.gguf on the hub, or OWNER/REPO of a checkpoint to convert."""
+    """A model's GGUF file.
+
+    `name` is the path of a GGUF file, OWNER/REPO/FILE.gguf on the hub, or OWNER/REPO of a checkpoint to convert.
+    """
     if name.startswith(("/", "~")):
-        if not (path := Path(name).expanduser()).is_file():
+        path = Path(name).expanduser()
+        if not path.is_file():
             raise UsageError(f"There is no model file {path}.")
         return path
-    if not (parts := _HUB_NAME.fullmatch(name)):
+    parts = _HUB_NAME.fullmatch(name)
+    if not parts:
         raise UsageError(f"{name!r} is not a local model. Give a GGUF file's absolute path, or OWNER/REPO/FILE.gguf.")
-    if parts[2]:
-        return _download(parts[1], parts[2])
+    repository, file = parts.groups()
+    if file:
+        return _download(repository, file)
     target = converted_folder() / f"{name.replace('/', '--')}-Q4_0.gguf"
     if not target.exists():
         with programs.world_readable():
@@ -41,7 +47,8 @@ def gguf_for(name: str) -> Path:
 def _download(repository: str, file: str, *, announce: bool = True) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     hub = require_extra("huggingface_hub", "local")
-    if isinstance(cached := hub.try_to_load_from_cache(repository, file), str):
+    cached = hub.try_to_load_from_cache(repository, file)
+    if isinstance(cached, str):
         return Path(cached)
     if announce:
         print(f"Downloading {repository}/{file} from huggingface.co. This happens once.", file=sys.stderr)

@@ -13,7 +13,7 @@ import pytest
 from perdure.core import settings
 from perdure.core.errors import SettingsError
 from perdure.core.home import Home
-from perdure.infra import stack
+from perdure.infra import programs, stack
 from perdure.infra.units import unit_for
 from tests.support.model import echo_results, sh
 from tests.support.stack import Agent, Stack, until
@@ -127,6 +127,22 @@ def ordinary_user(tmp_path, monkeypatch):
         (tmp_path / name).write_text(f'#!/bin/sh\necho "{name} $*" >> "{tmp_path}/calls"\n')
         (tmp_path / name).chmod(0o755)
     return Home.find(tmp_path / '100% "my" home')
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_the_cache_is_in_the_xdg_folder_on_every_system(ordinary_user, tmp_path, monkeypatch, platform):
+    monkeypatch.setattr("sys.platform", platform)
+    monkeypatch.delenv("PERDURE_CACHE", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    assert programs.cache() == tmp_path / ".cache/perdure"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
+    assert programs.cache() == tmp_path / "other/perdure"
+
+
+def test_the_systemd_unit_goes_to_the_xdg_folder(ordinary_user, tmp_path, monkeypatch):
+    assert unit_for(ordinary_user, "linux").path.parent == tmp_path / ".config/systemd/user"
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "other"))
+    assert unit_for(ordinary_user, "linux").path.parent == tmp_path / "other/systemd/user"
 
 
 def test_the_systemd_unit_is_installed_and_removed(ordinary_user, tmp_path):
