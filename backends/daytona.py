@@ -46,7 +46,8 @@ class DaytonaSandbox(Sandbox):
 
     async def start(self) -> SandboxHandle:
         with _errors():
-            box = self._box = await self._find() or await self._create()
+            box = await self._find() or await self._create()
+            self._box = box
             if box.state in ("stopping", "pausing"):
                 await box.wait(until=["stopped", "paused"], timeout=_CHANGE_SECONDS)
             if box.state == "stopped":
@@ -55,7 +56,8 @@ class DaytonaSandbox(Sandbox):
                 await box.resume(timeout=_CHANGE_SECONDS)
             elif box.state != "started":
                 await box.wait(timeout=_CHANGE_SECONDS)
-        return replace(await self.settle(self.spec.settings.workspace, STATE), saved=box.id)
+        handle = await self.settle(self.spec.settings.workspace, STATE)
+        return replace(handle, saved=box.id)
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         with _errors():
@@ -97,21 +99,24 @@ class DaytonaSandbox(Sandbox):
         if any(page.truncated_head for page in pages):
             raise SandboxError("Daytona kept only the end of the output. Work on a smaller part.")
         frames = [frame for page in pages for frame in page.items]
-        texts = ["".join(frame.data for frame in frames if frame.channel == name) for name in ("stdout", "stderr")]
-        return decoded(ended.exit_code, *texts)
+        stdout = "".join(frame.data for frame in frames if frame.channel == "stdout")
+        stderr = "".join(frame.data for frame in frames if frame.channel == "stderr")
+        return decoded(ended.exit_code, stdout, stderr)
 
     async def _find(self) -> v2.AsyncSandbox | None:
-        """By its id or, since a crash may have kept that from being stored, by its label. Search lags a little."""
+        """Find the sandbox by its id or, since a crash may have lost that, by its label. Search lags a little."""
         if self.spec.saved and (box := await self._get(self.spec.saved)):
             return box
-        for listed in (await self._daytona.v2.search(labels=self._labels)).items:
+        labelled = await self._daytona.v2.search(labels=self._labels)
+        for listed in labelled.items:
             if box := await self._get(listed.id):
                 return box
         return None
 
     async def _get(self, sandbox_id: str) -> v2.AsyncSandbox | None:
         with suppress(v2.NotFoundError):
-            if (box := await self._daytona.v2.get(sandbox_id)).state not in ("destroying", "destroyed"):
+            box = await self._daytona.v2.get(sandbox_id)
+            if box.state not in ("destroying", "destroyed"):
                 return box
         return None
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -33,12 +34,40 @@ def _errors() -> Iterator[None]:
     try:
         yield
     except APIError as error:
-        # The container went, or is going, between two requests.
-        kind = SandboxUnavailableError if error.status_code in (404, 409) else SandboxError
-        raise kind(f"Docker refused: {error.explanation}") from error
+        message = f"Docker refused: {error.explanation}"
+        if error.status_code in (404, 409):  # the container went, or is going, between two requests
+            raise SandboxUnavailableError(message) from error
+        raise SandboxError(message) from error
     except (DockerException, OSError, SocketError) as error:
-        hint = "Add your user to the docker group." if "Permission denied" in str(error) else "Is it running?"
-        raise SandboxUnavailableError(f"Cannot reach Docker. {hint}") from error
+        if "Permission denied" in str(error):
+            raise SandboxUnavailableError("Cannot reach Docker. Add your user to the docker group.") from error
+        raise SandboxUnavailableError("Cannot reach Docker. Is it running?") from error
+
+
+@dataclass(frozen=True)
+class _Inspected:
+    """What is needed of Docker's description of a container."""
+
+    id: str
+    user: str
+    is_running: bool
+    is_paused: bool
+
+
+def _inspect(name: str) -> _Inspected:
+    found = _client().api.inspect_container(name)
+    state = found["State"]
+    return _Inspected(found["Id"], found["Config"]["User"], state["Running"], state["Paused"])
+
+
+def _pull_if_missing(image: str) -> None:
+    with suppress(ImageNotFound):
+        _client().images.get(image)
+        return
+    try:
+        _client().images.pull(image)
+    except APIError as error:
+        raise SandboxError(f"Cannot pull the image {image}: {error.explanation}") from error
 
 
 class DockerSandbox(Container):
@@ -73,33 +102,34 @@ class DockerSandbox(Container):
         with _errors():
             api = _client().api
             try:
-                found = api.inspect_container(self._name)
+                found = _inspect(self._name)
             except NotFound:
                 found = self._create()
-            if found["State"]["Paused"]:
+            if found.is_paused:
                 api.unpause(self._name)
-            elif not found["State"]["Running"]:
+            elif not found.is_running:
                 if self.spec.settings.mount_directory:
                     make_directory(self.spec)
                 api.start(self._name)
-                if found["Config"]["User"] and not self.spec.settings.mount_directory:
+                if found.user and not self.spec.settings.mount_directory:
                     self._run(["chmod", "1777", WORKSPACE], b"", 60, user="0")  # a new volume is root's
-            return str(found["Id"])
+            return found.id
 
-    def _create(self) -> dict[str, Any]:
+    def _create(self) -> _Inspected:
         settings = self.spec.settings
         client = _client()
         mounts = [Mount(inside, outside, "bind", read_only) for outside, inside, read_only in host_mounts(self.spec)]
         labels = {"perdure.sandbox": self.spec.name, "perdure.owner": self.spec.owner}
-        try:
-            client.images.get(settings.image)
-        except ImageNotFound:
-            try:
-                client.images.pull(settings.image)
-            except APIError as error:
-                raise SandboxError(f"Cannot pull the image {settings.image}: {error.explanation}") from error
-        if not settings.mount_directory:
+        _pull_if_missing(settings.image)
+        user = settings.user or None
+        if settings.mount_directory:
+            # Without capabilities even root cannot write to the user's directory.
+            user = user or f"{os.getuid()}:{os.getgid()}"
+        else:
             mounts.append(Mount(WORKSPACE, self._name, labels=labels))
+        devices = None
+        if settings.gpus:
+            devices = [DeviceRequest(count=-1, capabilities=[["gpu"]])]
         try:
             client.containers.create(
                 settings.image,
@@ -108,8 +138,7 @@ class DockerSandbox(Container):
                 labels=labels,
                 mounts=mounts,
                 working_dir=WORKSPACE,
-                # Without capabilities even root cannot write to the user's directory.
-                user=settings.user or (f"{os.getuid()}:{os.getgid()}" if settings.mount_directory else None),
+                user=user,
                 cap_drop=["ALL"],
                 cap_add=settings.capabilities,
                 security_opt=["no-new-privileges"],
@@ -117,7 +146,7 @@ class DockerSandbox(Container):
                 mem_limit=f"{settings.memory_mb}m",
                 pids_limit=settings.processes,
                 network_mode=None if settings.network else "none",
-                device_requests=[DeviceRequest(count=-1, capabilities=[["gpu"]])] if settings.gpus else None,
+                device_requests=devices,
                 use_config_proxy=False,  # its addresses may hold passwords
             )
         except APIError as error:
@@ -126,27 +155,28 @@ class DockerSandbox(Container):
         # A sub-agent may be creating it too, and the name is taken before the container can be found.
         for _ in range(300):
             with suppress(NotFound):
-                return dict(client.api.inspect_container(self._name))
+                return _inspect(self._name)
             time.sleep(0.1)
         raise SandboxUnavailableError("Docker is still creating the container.")
 
     def _run(self, argv: list[str], stdin: bytes, timeout: float, user: str = "") -> Completed:
-        # The input is counted, since not every connection to Docker can be closed one way.
-        command = ["sh", "-c", f'head -c {len(stdin)} | "$@"', "sh", *argv] if stdin else argv
+        if stdin:  # it is counted, since not every connection to Docker can be closed one way
+            argv = ["sh", "-c", f'head -c {len(stdin)} | "$@"', "sh", *argv]
         with _errors():
             api = _client().api
-            started = api.exec_create(self._name, command, stdin=bool(stdin), user=user, workdir="/")["Id"]
+            started = api.exec_create(self._name, argv, stdin=bool(stdin), user=user, workdir="/")["Id"]
             with closing(api.exec_start(started, socket=True)) as stream:
-                output = _exchange(stream, stdin, timeout)
+                stdout, stderr = _exchange(stream, stdin, timeout)
             while (found := api.exec_inspect(started))["Running"]:
                 time.sleep(0.01)
-            if found["ExitCode"] in (None, 126, 137) and not api.inspect_container(self._name)["State"]["Running"]:
+            code = found["ExitCode"]
+            if code in (None, 126, 137) and not _inspect(self._name).is_running:
                 raise SandboxUnavailableError("The container stopped.")
-            return Completed(found["ExitCode"], *output)
+            return Completed(code, stdout, stderr)
 
 
 def _exchange(stream: Any, stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
-    """Docker's exec has no timeout, so the connection is cut when time is up."""
+    """Send a command's input and read its output. Docker has no timeout, so the connection is cut when time is up."""
     raw = getattr(stream, "_sock", stream)
     expired = threading.Event()
 
@@ -163,13 +193,17 @@ def _exchange(stream: Any, stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
     timer.start()
     if stdin:
         threading.Thread(target=send, daemon=True).start()
-    output = {1: bytearray(), 2: bytearray()}
+    stdout = bytearray()
+    stderr = bytearray()
     try:
         for channel, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
-            output[1 if channel == 1 else 2] += data
+            if channel == 1:
+                stdout += data
+            else:
+                stderr += data
     finally:
         timer.cancel()
         stream._response.close()
     if expired.is_set():
         raise SandboxError(f"A command in the container did not finish within {timeout:g} s.")
-    return bytes(output[1]), bytes(output[2])
+    return bytes(stdout), bytes(stderr)

@@ -9,6 +9,8 @@ from perdure.backends.sandbox import Completed, SandboxError
 MAX_FILE_BYTES = 20_000_000
 MAX_ARGUMENT_BYTES = 130_000  # Linux starts no program with one of 128 KB
 
+# Exit codes of the scripts below.
+_NO_FILE = 44
 _NO_WORKSPACE = 45
 
 # Enters the shell's directory, as a command would. $here is where relative paths start, even if that folder is gone.
@@ -38,9 +40,9 @@ cd -P "${path:-/}" && if [ -n "$rest" ]; then printf '%s' "${PWD%/}$rest"; else 
 """
 # Prints the real workspace, then the real path of a folder that exists.
 _FOLDER = _RESOLVE + """[ -z "$rest" ] || { echo "there is no such folder" >&2; exit 1; }\n"""
-_READ = """
-[ -e "$1" ] || exit 44
-[ -f "$1" ] || { echo "it is a folder or a device, not a file" >&2; exit 1; }
+_READ = f"""
+[ -e "$1" ] || exit {_NO_FILE}
+[ -f "$1" ] || {{ echo "it is a folder or a device, not a file" >&2; exit 1; }}
 head -c "$2" <"$1"
 """
 # Arguments: path, size, receipt. The copy keeps the file's mode; the rename leaves no half-written file.
@@ -64,6 +66,8 @@ class Located:
 
 @dataclass(frozen=True)
 class Files:
+    """Finds, reads and writes files, as seen from a runner's shell."""
+
     runner: Runner
 
     async def sh(self, script: str, *arguments: str, stdin: bytes = b"", timeout: float = 60) -> Completed:
@@ -106,7 +110,7 @@ class Files:
     async def read(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
         """A located file's content, or None if there is no such file."""
         done = await self.sh_anywhere(_READ, path, str(limit + 1))
-        if done.code == 44:
+        if done.code == _NO_FILE:
             return None
         if len(done.stdout) > limit:
             raise SandboxError(f"{path} is larger than {limit:,} bytes. Use the terminal to work on parts of it.")
@@ -114,8 +118,11 @@ class Files:
 
     async def write(self, path: str, content: bytes, once: str = "") -> None:
         """Replace a located file in one step. A second write with the same `once` does nothing."""
-        receipt = once and self._receipt(once)
-        _checked(await self.sh_anywhere(_WRITE, path, str(len(content)), receipt, stdin=content), "write", path)
+        receipt = ""
+        if once:
+            receipt = self._receipt(once)
+        done = await self.sh_anywhere(_WRITE, path, str(len(content)), receipt, stdin=content)
+        _checked(done, "write", path)
 
     async def has_written(self, once: str) -> bool:
         return await self.read(self._receipt(once)) is not None

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,10 +52,8 @@ def instance_of(folder: Path) -> str:
     marker = folder / "instance"
     if not marker.is_symlink():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
+        with suppress(FileExistsError):
             marker.symlink_to(token(12))
-        except FileExistsError:
-            return os.readlink(marker)
     return os.readlink(marker)
 
 

@@ -17,7 +17,6 @@ from perdure.core.ids import token
 
 _LINGER_SECONDS = 0.3
 _SETSID = shutil.which("setsid")
-_STREAMS: dict[str, Any] = {"stdin": DEVNULL, "stdout": PIPE, "stderr": DEVNULL}
 
 
 class LocalRunner(Runner):
@@ -25,12 +24,21 @@ class LocalRunner(Runner):
         claim = self._claim(name)
         if not _SETSID or os.path.exists(claim):
             return await super()._launch(name, where, staged)
+        script = f"{claim}.{token(8)}"
         try:
-            with open(script := f"{claim}.{token(8)}", "wb") as file:
+            with open(script, "wb") as file:
                 file.write(staged)
             argv = [_SETSID, "sh", "-c", DETACHED, "perdure", claim, *where, INNER, script]
             # As a session's leader, setsid forks and ends, so the command is no child of the worker's.
-            launcher = Popen(argv, env=host_environment(), cwd="/", start_new_session=True, **_STREAMS)
+            launcher = Popen(
+                argv,
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=DEVNULL,
+                env=host_environment(),
+                cwd="/",
+                start_new_session=True,
+            )
         except OSError:  # nothing was launched, and the runner makes the folder or names the trouble
             return await super()._launch(name, where, staged)
         with launcher:
@@ -39,14 +47,21 @@ class LocalRunner(Runner):
 
 
 def _ended(claim: str) -> Progress | None:
-    with suppress(OSError, ValueError), open(f"{claim}/exit", "rb") as code, open(f"{claim}/output", "rb") as output:
-        ended = Progress("exited", int(code.read()), len(text := output.read(CHUNK_BYTES)), text)
-        return None if os.path.exists(f"{claim}/ended") else ended
-    return None
+    """The result of a command that has exited by itself. None leaves it to the runner to say what happened."""
+    try:
+        with open(f"{claim}/exit", "rb") as file:
+            code = int(file.read())
+        with open(f"{claim}/output", "rb") as file:
+            output = file.read(CHUNK_BYTES)
+    except (OSError, ValueError):
+        return None
+    if os.path.exists(f"{claim}/ended"):
+        return None
+    return Progress("exited", code, len(output), output)
 
 
 async def _linger(pipe: Any) -> None:
-    """The detached process holds the pipe until it ends, and never writes to it."""
+    """Wait a moment for the detached process to end. It holds the pipe until then, and never writes to it."""
     loop = asyncio.get_running_loop()
     closed = asyncio.Event()
     loop.add_reader(pipe, closed.set)

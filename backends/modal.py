@@ -45,9 +45,9 @@ class ModalSandbox(Sandbox):
     async def start(self) -> SandboxHandle:
         with _errors():
             self._box = await self._find() or await self._create()
-        place = await self.settle(self.spec.settings.workspace, STATE)
+        handle = await self.settle(self.spec.settings.workspace, STATE)
         # A sandbox made from an old snapshot lacks the claims of later commands.
-        return replace(place, instance=self._box.object_id, disk=place.instance)
+        return replace(handle, instance=self._box.object_id, disk=handle.instance)
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         with _errors():
@@ -79,11 +79,13 @@ class ModalSandbox(Sandbox):
 
     async def save(self) -> str:
         with _errors():
-            if not (box := await self._find()):
+            box = await self._find()
+            if not box:
                 return self.spec.saved
             # It expires by itself a day after Perdure would have removed it.
             lifetime = math.ceil(self.spec.settings.keep_days + 1) * 86_400
-            return (await box.snapshot_filesystem.aio(_SNAPSHOT_SECONDS, ttl=lifetime)).object_id
+            snapshot = await box.snapshot_filesystem.aio(_SNAPSHOT_SECONDS, ttl=lifetime)
+            return snapshot.object_id
 
     async def discard(self, saved: str) -> None:
         with _errors(), suppress(failures.NotFoundError):
@@ -115,7 +117,8 @@ class ModalSandbox(Sandbox):
         except failures.NotFoundError:
             await self._let_go()
             return None
-        if _HANDLES.setdefault(self._name, found).object_id != found.object_id:
+        known = _HANDLES.get(self._name)
+        if known and known.object_id != found.object_id:
             await self._let_go()
         return _HANDLES.setdefault(self._name, found)
 
@@ -145,6 +148,7 @@ class ModalSandbox(Sandbox):
                 client=client,
             )
             return _HANDLES.setdefault(self._name, created)
-        if not (found := await self._find()):
+        found = await self._find()
+        if not found:
             raise SandboxUnavailableError("The Modal sandbox is still starting.")
         return found

@@ -9,6 +9,8 @@ WORKSPACE = "/workspace"
 
 
 class Container(Sandbox):
+    """A sandbox on the worker's own machine, which is isolated unless the user mounts a writable folder in it."""
+
     def __init__(self, spec: SandboxSpec) -> None:
         super().__init__(spec)
         self.isolated = all(mount.endswith(":ro") for mount in spec.settings.mounts)
@@ -30,10 +32,14 @@ def make_directory(spec: SandboxSpec) -> None:
 
 
 def host_mounts(spec: SandboxSpec) -> list[HostMount]:
-    wanted = [(*mount.split(":")[:2], mount.endswith(":ro")) for mount in spec.settings.mounts]
+    """The folders to mount. One that is missing, or that holds Perdure's keys, is an error."""
+    wanted = []
+    for mount in spec.settings.mounts:
+        outside, inside = mount.split(":")[:2]
+        wanted.append(HostMount(outside, inside, read_only=mount.endswith(":ro")))
     if spec.settings.mount_directory:
         make_directory(spec)
-        wanted.append((spec.directory, WORKSPACE, False))
+        wanted.append(HostMount(spec.directory, WORKSPACE, read_only=False))
     mounts = []
     for outside, inside, read_only in wanted:
         path = Path(outside).expanduser().resolve()

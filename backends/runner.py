@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from importlib.resources import files
 
-from perdure.backends.sandbox import Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
+from perdure.backends.sandbox import Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
 
 
 def _script(*names: str) -> str:
@@ -26,6 +26,8 @@ A_WHILE = ("0.25",) * 4
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a command has got."""
+
     state: str  # absent, starting, running, exited, lost, or the reason given to `cancel`
     exit_code: int | None
     size: int  # of all the output so far
@@ -38,6 +40,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Runner:
+    """Runs the commands of one shell in a started sandbox."""
+
     sandbox: Sandbox
     place: SandboxHandle
     shell: str  # whose directory and exports commands inherit
@@ -62,7 +66,9 @@ class Runner:
         staged = "".join(f"__perdure_{part}={shlex.quote(text)}\n" for part, text in parts.items())
         where = (self.shell_state, self.place.workspace, "1" if background else "")
         progress = await self._launch(name, where, staged.encode())
-        return progress if len(progress.output) < CHUNK_BYTES else await self.poll(name)
+        if len(progress.output) < CHUNK_BYTES:
+            return progress
+        return await self.poll(name)  # for the size of the whole output
 
     async def poll(self, name: str, offset: int = 0, most: int = CHUNK_BYTES, wait: tuple[str, ...] = ()) -> Progress:
         return await self._ask("poll", name, str(offset), str(most), *wait)
@@ -72,7 +78,8 @@ class Runner:
 
     async def write(self, name: str, data: bytes) -> None:
         """Send input to a background command."""
-        if (await self.sandbox.run(self._argv("write", name), data, timeout=10)).code:
+        done = await self.sandbox.run(self._argv("write", name), data, timeout=10)
+        if done.code:
             raise SandboxError("That process is not running, or takes no input.")
 
     async def _launch(self, name: str, where: tuple[str, ...], staged: bytes) -> Progress:
@@ -86,12 +93,19 @@ class Runner:
 
     async def _ask(self, verb: str, name: str, *arguments: str, stdin: bytes = b"") -> Progress:
         done = await self.sandbox.run(self._argv(verb, name, *arguments), stdin)
-        # A login script on a remote machine may print first.
-        found = re.search(rb"^([a-z_]+) (-|\d+) (-|\d+)\n", done.stdout, re.M)
-        if not found:
-            complaint = done.stderr.decode(errors="replace").strip()[-500:]
-            error = SandboxError if complaint else SandboxUnavailableError
-            raise error(f"The command runner failed in the sandbox: {complaint or f'exit code {done.code}'}")
-        code = None if found[2] == b"-" else int(found[2])
-        output = done.stdout[found.end() :]
-        return Progress(found[1].decode(), code, len(output) if found[3] == b"-" else int(found[3]), output)
+        return _progress_in(done)
+
+
+def _progress_in(done: Completed) -> Progress:
+    """Read the runner's answer: a line with the state, the exit code and the size, and then the output."""
+    # A login script on a remote machine may print first.
+    found = re.search(rb"^([a-z_]+) (?:-|(\d+)) (?:-|(\d+))\n", done.stdout, re.M)
+    if not found:
+        failed = "The command runner failed in the sandbox"
+        if complaint := done.stderr.decode(errors="replace").strip()[-500:]:
+            raise SandboxError(f"{failed}: {complaint}")
+        raise SandboxUnavailableError(f"{failed}: exit code {done.code}")
+    state, code, size = found.groups()
+    output = done.stdout[found.end() :]
+    exit_code = int(code) if code else None
+    return Progress(state.decode(), exit_code, int(size or len(output)), output)

@@ -40,6 +40,8 @@ class SandboxUnavailableError(SandboxError):
 
 @dataclass(frozen=True)
 class SandboxSpec:
+    """All that a backend needs to make or find one sandbox."""
+
     name: str  # unique to the sandbox, and safe in a file or container name
     owner: str
     backend: str
@@ -50,7 +52,9 @@ class SandboxSpec:
     saved: str = ""  # what `save` last returned
 
     def key(self, name: str) -> str:
-        if not (value := self.secrets.get(name)):
+        """A secret that the backend cannot do without."""
+        value = self.secrets.get(name)
+        if not value:
             raise SandboxError(f"The backend {self.backend} needs {name}. Put it in {self.home.dotenv}.")
         return value
 
@@ -68,6 +72,8 @@ class SandboxHandle:
 
 @dataclass(frozen=True)
 class Completed:
+    """The result of a short command."""
+
     code: int
     stdout: bytes
     stderr: bytes
@@ -78,6 +84,8 @@ class Completed:
 
 
 class Sandbox(ABC):
+    """Where a session's commands run. A backend subclasses this, and gets a line in `registry.KINDS`."""
+
     # Whether writes outside the workspace can harm nothing of the user's.
     isolated = True
     # What the model is told when the sandbox had to be made again.
@@ -119,6 +127,7 @@ class Sandbox(ABC):
     async def settle(self, workspace: str, state: str) -> SandboxHandle:
         """Make the two folders, which may begin with ~, and read the mark that lasts as long as they do."""
         done = await self.run(["sh", "-c", _SETTLE, "sh", workspace, state, token(12)])
-        if done.code or not (found := re.fullmatch(r"(\w+)\n(.+)\n(.+)\n", done.stdout.decode(errors="replace"))):
+        found = re.fullmatch(r"(\w+)\n(.+)\n(.+)\n", done.stdout.decode(errors="replace"))
+        if done.code or not found:
             raise SandboxError(f"Cannot set up the workspace {workspace}: {done.complaint}")
-        return SandboxHandle(found[1], found[2], found[3])
+        return SandboxHandle(instance=found[1], workspace=found[2], state=found[3])

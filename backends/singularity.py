@@ -37,17 +37,8 @@ class SingularitySandbox(Container):
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         # Without --no-eval the arguments would pass through a shell once more.
-        done = await self._call(
-            "exec",
-            "--cleanenv",
-            "--no-eval",
-            "--pwd",
-            "/",
-            f"instance://{self._name}",
-            *argv,
-            stdin=stdin,
-            timeout=timeout,
-        )
+        options = ["--cleanenv", "--no-eval", "--pwd", "/"]
+        done = await self._call("exec", *options, f"instance://{self._name}", *argv, stdin=stdin, timeout=timeout)
         if done.code and b"FATAL" in done.stderr and not await self._running():
             raise SandboxUnavailableError("The container stopped.")
         return done
@@ -72,33 +63,49 @@ class SingularitySandbox(Container):
         folder = self._folder
         for name in ("state", "workspace", "scratch"):
             (folder / name).mkdir(exist_ok=True)
-        binds = [f"{each.outside}:{each.inside}:{'ro' if each.read_only else 'rw'}" for each in host_mounts(self.spec)]
-        binds += [
-            f"{folder}/state:{_STATE}",
-            *([] if settings.mount_directory else [f"{folder}/workspace:{WORKSPACE}"]),
-        ]
-        options = ["--containall", "--workdir", str(folder / "scratch"), *(f"--bind={bind}" for bind in binds)]
-        if settings.overlay_mb and settings.userns:  # where an image cannot be mounted without fuse2fs
-            (folder / "overlay").mkdir(exist_ok=True)
-            options += ["--overlay", str(folder / "overlay")]
-        elif settings.overlay_mb:
-            overlay = folder / "overlay.img"
-            staged = folder / "overlay.new"
-            if not overlay.exists():
-                staged.unlink(missing_ok=True)
-                await self._require("overlay", "create", "--sparse", "--size", str(settings.overlay_mb), str(staged))
-                staged.rename(overlay)
-            options += ["--overlay", str(overlay)]
-        options += (
-            ["--nv"] * settings.nv
-            + ["--userns"] * settings.userns
-            + ["--net", "--network=none"] * (not settings.network)
-        )
-        image = settings.image if "://" in settings.image else str(self.spec.home.locate(settings.image))
+        options = ["--containall", "--workdir", str(folder / "scratch")]
+        options += [f"--bind={bind}" for bind in self._binds()]
+        if settings.overlay_mb:
+            options += ["--overlay", str(await self._overlay())]
+        if settings.nv:
+            options.append("--nv")
+        if settings.userns:
+            options.append("--userns")
+        if not settings.network:
+            options += ["--net", "--network=none"]
+        image = settings.image
+        if "://" not in image:
+            image = str(self.spec.home.locate(image))
         await self._require("instance", "start", *options, image, self._name)
 
+    def _binds(self) -> list[str]:
+        binds = []
+        for mount in host_mounts(self.spec):
+            mode = "ro" if mount.read_only else "rw"
+            binds.append(f"{mount.outside}:{mount.inside}:{mode}")
+        binds.append(f"{self._folder}/state:{_STATE}")
+        if not self.spec.settings.mount_directory:
+            binds.append(f"{self._folder}/workspace:{WORKSPACE}")
+        return binds
+
+    async def _overlay(self) -> Path:
+        """The writable layer over the image, made on first use."""
+        settings = self.spec.settings
+        if settings.userns:  # where an image cannot be mounted without fuse2fs
+            folder = self._folder / "overlay"
+            folder.mkdir(exist_ok=True)
+            return folder
+        image = self._folder / "overlay.img"
+        if not image.exists():
+            staged = self._folder / "overlay.new"
+            staged.unlink(missing_ok=True)
+            await self._require("overlay", "create", "--sparse", "--size", str(settings.overlay_mb), str(staged))
+            staged.rename(image)
+        return image
+
     async def _running(self) -> bool:
-        return bool(json.loads(await self._require("instance", "list", "--json", self._name))["instances"])
+        listed = await self._require("instance", "list", "--json", self._name)
+        return bool(json.loads(listed)["instances"])
 
     async def _require(self, *arguments: str) -> bytes:
         done = await self._call(*arguments, timeout=_START_SECONDS)
@@ -107,16 +114,19 @@ class SingularitySandbox(Container):
         return done.stdout
 
     async def _call(self, *arguments: str, stdin: bytes = b"", timeout: float) -> Completed:
-        names = (
-            [os.path.expanduser(self.spec.settings.program)]
-            if self.spec.settings.program
-            else ["apptainer", "singularity"]
-        )
-        if not (program := next(filter(None, map(shutil.which, names)), None)):
-            raise SandboxError(
-                f"{names[0]} is not installed. Install it, or set `program` in [backends.{self.spec.backend}]."
-            )
+        program = self._program()
         passed = [f"{name}={value}" for name in _PASSED if (value := self.spec.secrets.get(name))]
         # Installed from conda-forge, it has its FUSE programs beside it.
         passed.append(f"PATH={os.path.dirname(program)}:{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
         return await run_on_host(["env", *passed, program, "--quiet", *arguments], stdin, timeout)
+
+    def _program(self) -> str:
+        names = ["apptainer", "singularity"]
+        if self.spec.settings.program:
+            names = [os.path.expanduser(self.spec.settings.program)]
+        for name in names:
+            if path := shutil.which(name):
+                return path
+        raise SandboxError(
+            f"{names[0]} is not installed. Install it, or set `program` in [backends.{self.spec.backend}]."
+        )

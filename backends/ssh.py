@@ -20,7 +20,7 @@ from perdure.backends.sandbox import (
     SandboxSpec,
     SandboxUnavailableError,
 )
-from perdure.backends.ssh_route import CONNECT_SECONDS, Hop, connect, route
+from perdure.backends.ssh_route import CONNECT_SECONDS, Hop, connect, last_transport, route
 
 logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it logs a traceback for each failure that it also raises
 
@@ -31,6 +31,8 @@ _CHANNELS = 8  # sshd allows 10 by default
 
 
 class _Connection:
+    """The shared connection to one host, through its jump hosts."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._clients: list[paramiko.SSHClient] = []
@@ -38,13 +40,13 @@ class _Connection:
 
     def transport(self, hops: tuple[Hop, ...], spec: SandboxSpec) -> paramiko.Transport:
         with self._lock:
-            transport = self._clients[-1].get_transport() if self._clients else None
+            transport = last_transport(self._clients)
             if not (transport and transport.is_active()):
                 for client in reversed(self._clients):
                     with suppress(OSError, EOFError):
                         client.close()
                 self._clients = connect(hops, spec)
-                transport = self._clients[-1].get_transport()
+                transport = last_transport(self._clients)
                 assert transport
                 transport.set_keepalive(15)
             return transport
@@ -72,15 +74,16 @@ class SshSandbox(Sandbox):
         words = shlex.join(argv).replace("\n", "'\"$n\"'")
         mark = "printf '\\1perdure\\1'"
         line = f"n=$(printf '\\nx'); n=${{n%x}}; {mark}; {mark} >&2; exec {words}\n"
-        done = await in_thread(
-            self._run, _CONNECTIONS[self._hops], line.encode(errors="surrogateescape") + stdin, timeout
-        )
+        sent = line.encode(errors="surrogateescape") + stdin
+        done = await in_thread(self._run, _CONNECTIONS[self._hops], sent, timeout)
         if _BEGIN not in done.stdout:
             raise SandboxError(f"{self._hops[-1].label} did not run sh: {done.complaint}")
-        return Completed(done.code, done.stdout.partition(_BEGIN)[2], done.stderr.partition(_BEGIN)[2])
+        _, _, stdout = done.stdout.partition(_BEGIN)
+        _, _, stderr = done.stderr.partition(_BEGIN)
+        return Completed(done.code, stdout, stderr)
 
     async def destroy(self) -> None:
-        """The workspace is the user's, and stays."""
+        """Remove the runner's state. The workspace is the user's, and stays."""
         await self.run(["sh", "-c", 'rm -rf "${HOME:?}/$1"', "sh", self._state])
 
     def _run(self, connection: _Connection, stdin: bytes, timeout: float) -> Completed:
@@ -116,7 +119,8 @@ def _exchange(channel: paramiko.Channel, stdin: bytes, timeout: float) -> Comple
     while time.monotonic() < deadline:
         while unsent and channel.send_ready() and not channel.closed:
             with suppress(OSError):  # the command ended without reading it all
-                unsent = unsent[channel.send(bytes(unsent[:32768])) :]
+                sent = channel.send(bytes(unsent[:32768]))
+                unsent = unsent[sent:]
                 if not unsent:
                     channel.shutdown_write()
         ended = channel.eof_received or channel.closed

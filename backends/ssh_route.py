@@ -1,9 +1,7 @@
 """The way to an SSH host: ssh_config, jump hosts and host keys."""
 
-import base64
 import getpass
 import glob
-import hashlib
 import os
 import re
 import shlex
@@ -20,17 +18,21 @@ from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from perdure.backends.sandbox import SandboxError, SandboxSpec, SandboxUnavailableError
 from perdure.core.home import Home
+from perdure.core.settings.backends import SshBackend
 from perdure.core.text import read_text
 
 CONNECT_SECONDS = 15
 _DEEPEST = 8  # of includes and of jumps
+_ADDRESS = re.compile(
+    r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<bracketed>.+)\]|(?P<host>[^:]+|.*:.*:.*))(?::(?P<port>\d+))?"
+)
 
 
 class UnknownHostError(SandboxError):
     def __init__(self, hop: "Hop", key: paramiko.PKey, backend: str) -> None:
         self.hop = hop
         self.key = key
-        self.fingerprint = "SHA256:" + base64.b64encode(hashlib.sha256(key.asbytes()).digest()).decode().rstrip("=")
+        self.fingerprint = key.fingerprint
         super().__init__(
             f"The host key of {hop.label} ({self.fingerprint}) is not in {hop.known_hosts[0]}. "
             f"The user can check and trust it with `perdure backends trust {backend}`."
@@ -39,13 +41,16 @@ class UnknownHostError(SandboxError):
     def trust(self) -> None:
         path = Path(self.hop.known_hosts[0])
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        gap = "\n" if path.exists() and path.read_bytes()[-1:] not in (b"", b"\n") else ""
         with path.open("a") as file:
-            file.write(f"{gap}{self.hop.label} {self.key.get_name()} {self.key.get_base64()}\n")
+            if path.read_bytes()[-1:] not in (b"", b"\n"):
+                file.write("\n")
+            file.write(f"{self.hop.label} {self.key.get_name()} {self.key.get_base64()}\n")
 
 
 @dataclass(frozen=True)
 class Hop:
+    """One machine on the way, and how to log in to it."""
+
     host: str
     port: int
     user: str
@@ -56,9 +61,9 @@ class Hop:
     proxy_command: str
 
 
-def route(settings: Any, home: Home) -> tuple[Hop, ...]:
+def route(settings: SshBackend, home: Home) -> tuple[Hop, ...]:
     """Every jump host in order, and then the host itself."""
-    named = {name: getattr(settings, name) for name in ("key_file", "known_hosts")}
+    named = {"key_file": settings.key_file, "known_hosts": settings.known_hosts}
     settings = settings.model_copy(update={name: str(home.locate(file)) for name, file in named.items() if file})
     path = home.locate(settings.ssh_config)
     try:
@@ -68,73 +73,92 @@ def route(settings: Any, home: Home) -> tuple[Hop, ...]:
         raise SandboxError(f"Cannot use {path}: {error}") from error
 
 
+def _lines_of(path: Path) -> list[str]:
+    if not path.is_file():
+        return []
+    return read_text(path).splitlines()
+
+
 def _with_includes(path: Path, base: Path, depth: int) -> str:
+    """An ssh_config with each Include replaced by its files, since paramiko does not follow them."""
     if depth > _DEEPEST:
         raise ValueError("it includes itself")
     lines = []
     block = "Host *"
-    for line in read_text(path).splitlines() if path.is_file() else []:
+    for line in _lines_of(path):
         if found := re.match(r"\s*include[\s=]+(.*)", line, re.I):
             for pattern in shlex.split(found[1], comments=True):
                 for included in sorted(glob.glob(str(base / os.path.expanduser(pattern)))):
                     lines += [_with_includes(Path(included), base, depth + 1), block]
         else:
-            block = line if re.match(r"\s*(host|match)[\s=]", line, re.I) else block
+            if re.match(r"\s*(host|match)[\s=]", line, re.I):
+                block = line
             lines.append(line)
     return "\n".join(lines)
 
 
 def _hops(
-    config: paramiko.SSHConfig, settings: Any, address: str, user: str, port: int, depth: int, jump: bool = True
+    config: paramiko.SSHConfig, settings: SshBackend, address: str, user: str, port: int, depth: int, jump: bool = True
 ) -> Iterator[Hop]:
     if depth > _DEEPEST:
         raise ValueError("its jump hosts go round in a circle")
-    given = re.fullmatch(r"(?:ssh://)?(?:(.+)@)?(?:\[(.+)\]|([^:]+|.*:.*:.*))(?::(\d+))?", address)
+    given = _ADDRESS.fullmatch(address)
     if not given:
         raise ValueError(f"{address!r} is not of the form USER@HOST:PORT")
-    found: dict[str, Any] = config.lookup(given[2] or given[3])
+    found: dict[str, Any] = config.lookup(given["bracketed"] or given["host"])
     if jump and found.get("proxyjump", "none") != "none":
         for number, each in enumerate(found["proxyjump"].split(",")):
             yield from _hops(config, settings, each.strip(), "", 0, depth + 1, jump=number == 0)
     host = found["hostname"]
-    port = port or int(given[4] or found.get("port", 22))
+    port = port or int(given["port"] or found.get("port", 22))
     if not 0 < port < 65536:
         raise ValueError(f"{port} is not a port")
-    keys = [*filter(None, [settings.key_file]), *found.get("identityfile", [])]
-    known = (
-        [settings.known_hosts]
-        if settings.known_hosts
-        else [*shlex.split(found.get("userknownhostsfile", "~/.ssh/known_hosts")), "/etc/ssh/ssh_known_hosts"]
-    )
-    if not known:
-        raise ValueError("UserKnownHostsFile names no file")
+    key_files = found.get("identityfile", [])
+    if settings.key_file:
+        key_files = [settings.key_file, *key_files]
+    if settings.known_hosts:
+        known_hosts = [settings.known_hosts]
+    else:
+        known_hosts = shlex.split(found.get("userknownhostsfile", "~/.ssh/known_hosts"))
+        known_hosts.append("/etc/ssh/ssh_known_hosts")
+    label = host.lower()
+    if port != 22:
+        label = f"[{label}]:{port}"
     yield Hop(
-        host,
-        port,
-        user or given[1] or found.get("user") or getpass.getuser(),
-        found.get("hostkeyalias") or (host if port == 22 else f"[{host}]:{port}").lower(),
-        tuple(map(os.path.expanduser, keys)),
-        tuple(map(os.path.expanduser, known)),
-        found.get("identitiesonly", "no").lower() == "yes",
-        found.get("proxycommand") or "",
+        host=host,
+        port=port,
+        user=user or given["user"] or found.get("user") or getpass.getuser(),
+        label=found.get("hostkeyalias") or label,
+        key_files=tuple(map(os.path.expanduser, key_files)),
+        known_hosts=tuple(map(os.path.expanduser, known_hosts)),
+        identities_only=found.get("identitiesonly", "no").lower() == "yes",
+        proxy_command=found.get("proxycommand") or "",
     )
 
 
 def _known_keys(hop: Hop) -> list[paramiko.PKey]:
-    """paramiko's own reader stops at a marker such as @revoked, and knows no wildcards."""
-    listed: dict[str, list[paramiko.PKey]] = {"": [], "@revoked": [], "@cert-authority": []}
-    for line in (
-        line for path in map(Path, hop.known_hosts) if path.is_file() for line in read_text(path).splitlines()
-    ):
-        words = line.split()
-        marker = words.pop(0) if words and words[0] in listed else ""
-        with suppress(paramiko.SSHException, InvalidHostKey, ValueError, AssertionError):
-            if len(words) >= 3 and _names(words[0], hop.label) and (entry := HostKeyEntry.from_line(" ".join(words))):
-                listed[marker].append(entry.key)
-    trusted = [key for key in listed[""] if key not in listed["@revoked"]]
-    if listed[""] and not trusted:
+    """A host's trusted keys. paramiko's own reader stops at a marker such as @revoked, and knows no wildcards."""
+    listed = []
+    revoked = []
+    for path in hop.known_hosts:
+        for line in _lines_of(Path(path)):
+            words = line.split()
+            if words[:1] == ["@revoked"]:
+                revoked.append(_key_for(hop.label, words[1:]))
+            elif words[:1] != ["@cert-authority"] and (key := _key_for(hop.label, words)):
+                listed.append(key)
+    trusted = [key for key in listed if key not in revoked]
+    if listed and not trusted:
         raise SandboxError(f"The host key of {hop.label} is marked as revoked in {hop.known_hosts[0]}.")
     return trusted
+
+
+def _key_for(label: str, words: list[str]) -> paramiko.PKey | None:
+    """The key in a line of known_hosts, if the line can be read and is about this host."""
+    with suppress(paramiko.SSHException, InvalidHostKey, ValueError, AssertionError):
+        if len(words) >= 3 and _names(words[0], label) and (entry := HostKeyEntry.from_line(" ".join(words))):
+            return entry.key
+    return None
 
 
 def _names(patterns: str, label: str) -> bool:
@@ -149,7 +173,7 @@ def connect(hops: tuple[Hop, ...], spec: SandboxSpec) -> list[paramiko.SSHClient
     clients: list[paramiko.SSHClient] = []
     try:
         for hop in hops:
-            through = clients[-1].get_transport() if clients else None
+            through = last_transport(clients)
             clients.append(paramiko.SSHClient())
             _log_in(clients[-1], hop, through, spec)
     except BaseException:
@@ -157,6 +181,13 @@ def connect(hops: tuple[Hop, ...], spec: SandboxSpec) -> list[paramiko.SSHClient
             client.close()
         raise
     return clients
+
+
+def last_transport(clients: list[paramiko.SSHClient]) -> paramiko.Transport | None:
+    """The connection to the farthest hop that has been reached."""
+    if not clients:
+        return None
+    return clients[-1].get_transport()
 
 
 def _log_in(client: paramiko.SSHClient, hop: Hop, through: paramiko.Transport | None, spec: SandboxSpec) -> None:

@@ -52,7 +52,8 @@ class Entry:
 
 
 async def entries(files: Files, path: str, deep: bool) -> list[Entry]:
-    done = await files.sh(_LIST, path, str(_LISTING_BYTES), "1" * deep, timeout=300)
+    """List a path and, with `deep`, everything under it."""
+    done = await files.sh(_LIST, path, str(_LISTING_BYTES), _flag(deep), timeout=300)
     if done.code:
         raise SandboxError(f"Cannot list {path}: {done.complaint}")
     if len(done.stdout) >= _LISTING_BYTES:
@@ -69,6 +70,13 @@ async def read_piece(files: Files, path: str, offset: int) -> bytes:
 
 
 async def write_piece(files: Files, path: str, kind: Kind, offset: int, data: bytes, last: bool) -> None:
-    done = await files.sh(_WRITE, path, kind, str(offset), str(offset + len(data)), "1" * last, stdin=data, timeout=300)
+    """Add a piece to a staged copy, which replaces the file with the last piece."""
+    size = offset + len(data)
+    done = await files.sh(_WRITE, path, kind, str(offset), str(size), _flag(last), stdin=data, timeout=300)
     if done.code:
         raise SandboxError(f"Cannot write {path}: {done.complaint}")
+
+
+def _flag(value: bool) -> str:
+    """A truth value as the scripts test it."""
+    return "1" if value else ""

@@ -34,8 +34,9 @@ def _errors() -> Iterator[None]:
     try:
         yield
     except sdk.SandboxApiError as error:
-        changing = error.code in ("sandbox_stopping", "sandbox_snapshotting")
-        raise refusal("Vercel", None if changing else error.status_code, error) from error
+        if error.code in ("sandbox_stopping", "sandbox_snapshotting"):  # these pass, whatever their status
+            raise refusal("Vercel", None, error) from error
+        raise refusal("Vercel", error.status_code, error) from error
     except (sdk.SandboxError, httpx2.TransportError) as error:
         raise refusal("Vercel", None, error) from error
 
@@ -45,7 +46,8 @@ class VercelSandbox(Sandbox):
 
     @property
     def _vercel(self) -> sdk.SandboxClient:
-        return _client(sdk.SandboxCredentials(*map(self.spec.key, _KEYS)), self.spec.secrets.get("PERDURE_VERCEL_URL"))
+        credentials = sdk.SandboxCredentials(*map(self.spec.key, _KEYS))
+        return _client(credentials, self.spec.secrets.get("PERDURE_VERCEL_URL"))
 
     async def start(self) -> SandboxHandle:
         settings = self.spec.settings
@@ -62,8 +64,8 @@ class VercelSandbox(Sandbox):
             )
             # Unlike the sandbox's own handle, a session never resumes unnoticed from an older snapshot.
             self._session = box.current_session or await box.session()
-        place = await self.settle(settings.workspace, STATE)
-        return replace(place, instance=self._session.id, disk=place.instance)
+        handle = await self.settle(settings.workspace, STATE)
+        return replace(handle, instance=self._session.id, disk=handle.instance)
 
     async def run(self, argv: list[str], stdin: bytes = b"", timeout: float = 60) -> Completed:
         program, *arguments = text_only(argv)
@@ -86,7 +88,8 @@ class VercelSandbox(Sandbox):
             if not (session and session.status == "running" and session.started_at and session.execution_time_limit):
                 return
             left = session.execution_time_limit - timedelta(seconds=time.time() - session.started_at / 1000)
-            if (short := timedelta(minutes=self.spec.settings.unattended_minutes) - left) > _SMALLEST_EXTENSION:
+            short = timedelta(minutes=self.spec.settings.unattended_minutes) - left
+            if short > _SMALLEST_EXTENSION:
                 try:
                     await session.extend_execution_time_limit(timedelta(seconds=int(short.total_seconds())))
                 except sdk.SandboxApiError as error:
