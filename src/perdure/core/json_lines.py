@@ -65,7 +65,11 @@ def _syntax_problem(error: Exception, text: str) -> str:
     first_line = text.partition("\n")[0]
     if typos := typos_in(first_line):
         _, advice = typos[0]
-        problem += f": it {advice}"
+        return f"{problem}: it {advice}"
+    if first_line.startswith(("#", "//")):
+        return f"{problem}: it is a comment, which JSON does not allow; remove it"
+    if re.search(r",\s*[}\]]", first_line):
+        return f"{problem}: check for a comma before a closing bracket"
     return problem
 
 
