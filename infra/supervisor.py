@@ -13,12 +13,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from perdure.core.errors import DiskFullError, PerdureError
-from perdure.core.home import Home, ServiceState, read_json, write_private
+from perdure.core.home import Home, ServiceRequest, ServiceState, write_private
 from perdure.infra.postgres import Identity, Postgres
 from perdure.infra.temporal import Temporal
 
@@ -143,7 +142,7 @@ class Supervisor:
         self._plan = plan
         self._environment = os.environ | {"PERDURE_HOME": str(home.path)}
         self._services: dict[str, Service] = {}
-        self._requested: dict[str, dict[str, Any]] = {}
+        self._requested: dict[str, ServiceRequest] = {}
         self._published = ""
 
     def run(self) -> None:
@@ -217,12 +216,13 @@ class Supervisor:
 
     def _follow_requests(self) -> None:
         """Add and remove services as the files of `Home.request_service` come, change and go."""
-        wanted = {path.stem: read_json(path) for path in self._home.folder("stack/services").glob("*.json")}
-        for name in [name for name, request in self._requested.items() if wanted.get(name) != request]:
-            self._services.pop(name).stop()
-            del self._requested[name]
+        wanted = self._home.requested_services()
+        for name, request in list(self._requested.items()):
+            if wanted.get(name) != request:
+                self._services.pop(name).stop()
+                del self._requested[name]
         for name, request in wanted.items():
-            if request and name not in self._services:
+            if name not in self._services:
                 self._add_module(name, request["module"], request["arguments"])
                 self._requested[name] = request
 

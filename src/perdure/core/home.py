@@ -31,6 +31,13 @@ class ServiceState(TypedDict, total=False):
     url: str
 
 
+class ServiceRequest(TypedDict):
+    """A Python module that the supervisor is asked to keep running."""
+
+    module: str
+    arguments: list[str]
+
+
 @dataclass(frozen=True)
 class Home:
     """The folder that holds one agent's settings, keys and data."""
@@ -142,9 +149,17 @@ class Home:
 
     def request_service(self, name: str, module: str, *arguments: str) -> None:
         """Have the supervisor keep `python -m module arguments` running, until the request file is removed."""
-        wanted = {"module": module, "arguments": list(arguments)}
+        wanted = ServiceRequest(module=module, arguments=list(arguments))
         if read_json(self.service_request(name)) != wanted:
             write_private(self.service_request(name), json.dumps(wanted))
+
+    def requested_services(self) -> dict[str, ServiceRequest]:
+        """The requests that stand, by the service's name. A damaged file asks for nothing."""
+        requests = {}
+        for path in self.folder("stack/services").glob("*.json"):
+            if request := read_json(path):
+                requests[path.stem] = cast(ServiceRequest, request)
+        return requests
 
 
 def write_private(path: Path, content: str | bytes) -> None:
