@@ -1,6 +1,7 @@
 """`Client` and `SyncClient`: turns, and the way to every other resource."""
 
 import asyncio
+import math
 import os
 import time
 import uuid
@@ -44,7 +45,9 @@ class Client(Connection, Resources[Awaited]):
 
     async def wait(self, turn: str, timeout: float | None = None) -> Turn:
         """The turn once it has ended, or as it stands after `timeout` seconds."""
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        deadline = math.inf
+        if timeout is not None:
+            deadline = time.monotonic() + timeout
         while True:
             left = max(0, min(_LONGEST_POLL_SECONDS, deadline - time.monotonic()))
             found = Turn.of(await self.get(f"/v1/turns/{segment(turn)}", wait=left))

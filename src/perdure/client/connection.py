@@ -46,11 +46,14 @@ class Connection:
         self._starting = asyncio.Lock()
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=2)
         socket = None if url else str(self.home.control_socket)
+        headers = {}
+        if token:
+            headers["authorization"] = f"Bearer {token}"
         self._http = httpx2.AsyncClient(
             # Loading the certificates takes longer than a whole turn, and a socket needs none.
             transport=httpx2.AsyncHTTPTransport(uds=socket, verify=bool(url), limits=limits),
             base_url=url or "http://perdure",
-            headers={"authorization": f"Bearer {token}"} if token else {},
+            headers=headers,
             timeout=httpx2.Timeout(None, connect=10),
         )
 
@@ -72,7 +75,8 @@ class Connection:
     def impatient(self) -> Self:
         """The same connection, but failing at once when the stack is away, and never starting it."""
         twin = self.acting_for(self.owner)
-        twin._autostart, twin._patience = False, 0
+        twin._autostart = False
+        twin._patience = 0
         return twin
 
     def hand_over_keys(self) -> None:
@@ -180,5 +184,7 @@ def _error_in(response: httpx2.Response) -> PerdureError:
         error = response.json()["error"]
         return error_for(error["code"], error["message"])
     except (ValueError, KeyError, TypeError):
-        kind = UnavailableError if response.status_code in (502, 503, 504) else PerdureError
-        return kind(f"{response.url} answered HTTP {response.status_code}.")
+        message = f"{response.url} answered HTTP {response.status_code}."
+        if response.status_code in (502, 503, 504):
+            return UnavailableError(message)
+        return PerdureError(message)

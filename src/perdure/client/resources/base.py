@@ -5,10 +5,11 @@ from functools import cache, wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from perdure.client.modes import Awaited, Blocking, Link, Mode
+from perdure.core.errors import PerdureError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,7 +35,13 @@ class Resource(Generic[Mode]):
     ) -> T:
         """The service checks the body, so bad input is always a UsageError."""
         found = await self._connection.request(method, path, _plain(body), query=query, repeatable=repeatable)
-        parsed: T = _adapter(answer).validate_python(found)  # type: ignore[arg-type]
+        try:
+            parsed: T = _adapter(answer).validate_python(found)  # type: ignore[arg-type]
+        except ValidationError as error:
+            raise PerdureError(
+                f"The answer to {method} {path} has a form that this version does not know. "
+                "If Perdure was upgraded, restart it: perdure down && perdure up"
+            ) from error
         return parsed
 
 
@@ -46,7 +53,9 @@ def _plain(body: object) -> Any:
         return {name: _plain(value) for name, value in body.items()}
     if isinstance(body, list | tuple):
         return [_plain(value) for value in body]
-    return body if isinstance(body, str) else to_jsonable_python(body)
+    if isinstance(body, str):
+        return body
+    return to_jsonable_python(body)
 
 
 @cache

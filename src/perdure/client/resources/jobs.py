@@ -52,8 +52,9 @@ class Jobs(Resource[Mode]):
     @operation
     async def runs(self, job: str | None = None, *, limit: int = 20) -> list[JobRun]:
         """The runs and misses of one job or of all, the latest first."""
-        path = f"/v1/jobs/{segment(job)}/runs" if job else "/v1/job-runs"
-        return await self._get(list[JobRun], path, limit=limit)
+        if job:
+            return await self._get(list[JobRun], f"/v1/jobs/{segment(job)}/runs", limit=limit)
+        return await self._get(list[JobRun], "/v1/job-runs", limit=limit)
 
     @operation
     async def list(self) -> list[Job]:

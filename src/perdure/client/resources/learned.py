@@ -19,7 +19,9 @@ class Learned(Resource[Mode]):
     async def review(self, turn: str, *, wait: float = 0) -> Review | NoReview:
         """A turn's review, after waiting up to `wait` seconds for that to end."""
         found = await self._connection.get(f"/v1/turns/{segment(turn)}/review", wait=wait)
-        return Review.model_validate(found) if found["turn"] else NoReview.model_validate(found)
+        if found["turn"]:
+            return Review.model_validate(found)
+        return NoReview.model_validate(found)
 
     @operation
     async def list(self, *, limit: int = 50, state: ChangeState | None = None) -> list[Change]:

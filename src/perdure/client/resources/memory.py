@@ -18,7 +18,7 @@ class Memory(Resource[Mode]):
         topic: str = "",
         source: str = "",
         confidence: float | None = None,
-        time: datetime | None = None,
+        time: datetime | str | None = None,
     ) -> AddedFact:
         """`project` is a directory. An importer gives a `source`, which adds a text only once."""
         fact = {"text": text, "kind": kind, "project": project, "topic": topic}

@@ -44,7 +44,9 @@ class Skills(Resource[Mode]):
         self, text: str, *, name: str = "", files: Mapping[str, bytes] | None = None, source: str = ""
     ) -> WrittenSkill:
         """Add a skill or a new version of one, from the whole of SKILL.md. With no `files`, it keeps its own."""
-        encoded = None if files is None else {path: base64.b64encode(data).decode() for path, data in files.items()}
+        encoded = None
+        if files is not None:
+            encoded = {path: base64.b64encode(data).decode() for path, data in files.items()}
         body = {"text": text, "name": name, "files": encoded, "source": source}
         return await self._send(WrittenSkill, "POST", "/v1/skills", body, repeatable=True)
 
