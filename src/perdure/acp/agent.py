@@ -8,12 +8,16 @@ from typing import Any
 
 import acp
 from acp import schema as s
+from pydantic_core import to_jsonable_python
 
 from perdure import __version__
 from perdure.acp.content import agent_says, message_of, replay, user_says
 from perdure.acp.following import follow
 from perdure.client import Client, Turn
+from perdure.client.options import MessageOptions
 from perdure.core.errors import PerdureError, UsageError
+from perdure.schemas.sessions import Session, SessionTurn
+from perdure.schemas.submission import Risky
 from perdure.slash import Chat, Reply, commands, dispatch, parse
 
 _INVALID_PARAMS = -32602
@@ -26,19 +30,19 @@ _LEFT_TO_EDITOR = ("new", "resume", "branch")
 def _reported() -> Iterator[None]:
     try:
         yield
+    except UsageError as error:
+        raise acp.RequestError(_INVALID_PARAMS, str(error)) from error
     except PerdureError as error:
-        raise acp.RequestError(
-            _INVALID_PARAMS if isinstance(error, UsageError) else _INTERNAL_ERROR, str(error)
-        ) from error
+        raise acp.RequestError(_INTERNAL_ERROR, str(error)) from error
 
 
 class EditorAgent:
     _editor: acp.Client
 
-    def __init__(self, client: Client, risky: str) -> None:
+    def __init__(self, client: Client, risky: Risky) -> None:
         self._client = client
         # The protocol has no settled way to ask a question, so the model asks in its reply.
-        self._options = {"source": "acp", "profile": {"risky": risky, "attended": False}}
+        self._options: MessageOptions = {"source": "acp", "profile": {"risky": risky, "attended": False}}
         self._cancelled: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -58,39 +62,35 @@ class EditorAgent:
 
     async def new_session(self, cwd: str, **_: Any) -> s.NewSessionResponse:
         with _reported():
-            opened = await self._client.request("POST", "/v1/sessions", {"directory": cwd, "source": "acp"})
-        self._afterwards(opened["id"], [])
-        return s.NewSessionResponse(session_id=opened["id"])
+            session = await self._client.sessions.open(directory=cwd, source="acp")
+        self._afterwards(session.id, [])
+        return s.NewSessionResponse(session_id=session.id)
 
     async def load_session(self, cwd: str, session_id: str, **_: Any) -> s.LoadSessionResponse:
         with _reported():
-            found = await self._client.session(session_id)
-        running = [turn for turn in found["turns"] if not turn["finished_at"]]
-        ahead = {turn["turn"] for turn in running}
-        for update in replay([message for message in found["messages"] if message["turn_id"] not in ahead]):
+            session = await self._client.sessions.get(session_id)
+        running = [turn for turn in session.turns if not turn.finished_at]
+        running_ids = {turn.turn for turn in running}
+        past = [message for message in session.messages if message.turn_id not in running_ids]
+        for update in replay(past):
             await self._editor.session_update(session_id, update)
         self._afterwards(session_id, running)
         return s.LoadSessionResponse()
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> s.ListSessionsResponse:
         with _reported():
-            rows = await self._client.sessions()
-        return s.ListSessionsResponse(
-            sessions=[
-                s.SessionInfo(
-                    session_id=row["id"], cwd=row["directory"], title=row["title"], updated_at=row["updated_at"]
-                )
-                for row in rows
-                if row["directory"] and (not cwd or row["directory"] == os.path.realpath(cwd))
-            ]
-        )
+            sessions = await self._client.sessions.list()
+        if cwd:
+            sessions = [session for session in sessions if session.directory == os.path.realpath(cwd)]
+        return s.ListSessionsResponse(sessions=[_info(session) for session in sessions if session.directory])
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> s.PromptResponse:
         self._cancelled.discard(session_id)
         chat = Chat(self._client, session_id, self._options)
         with _reported():
             text, images = message_of(prompt)
-            if (parse(text) or [""])[0] in _LEFT_TO_EDITOR:
+            command = parse(text)
+            if command and command[0] in _LEFT_TO_EDITOR:
                 raise UsageError("Use the editor to start or switch sessions.")
             reply = await dispatch(chat, text) or Reply(turn=await chat.send(text, images=images))
             if reply.text:
@@ -106,29 +106,41 @@ class EditorAgent:
         with _reported():
             await dispatch(Chat(self._client, session_id), "/stop")
 
-    def _afterwards(self, session: str, running: list[dict[str, Any]]) -> None:
+    def _afterwards(self, session: str, running: list[SessionTurn]) -> None:
         """Once the editor knows the session: offer the commands, and pick up what still runs."""
 
         async def go_on() -> None:
             await asyncio.sleep(0.05)  # lets the response go out first
-            offered = [
-                s.AvailableCommand.model_validate(
-                    {"name": name, "description": each.summary, "input": {"hint": each.usage} if each.usage else None}
-                )
-                for name, each in commands().items()
-                if name not in _LEFT_TO_EDITOR
-            ]
             with suppress(PerdureError, ConnectionError):
-                await self._editor.session_update(session, s.AvailableCommandsUpdate(available_commands=offered))
+                await self._editor.session_update(session, _offered_commands())
                 for turn in running:
-                    await self._editor.session_update(session, user_says(turn["text"]))
-                    await follow(self._client, self._editor, session, turn["turn"])
+                    await self._editor.session_update(session, user_says(turn.text))
+                    await follow(self._client, self._editor, session, turn.turn)
 
-        self._tasks.add(task := asyncio.create_task(go_on()))
+        task = asyncio.create_task(go_on())
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+def _info(session: Session) -> s.SessionInfo:
+    updated_at = to_jsonable_python(session.updated_at)
+    return s.SessionInfo(session_id=session.id, cwd=session.directory, title=session.title, updated_at=updated_at)
+
+
+def _offered_commands() -> s.AvailableCommandsUpdate:
+    offered = []
+    for name, command in commands().items():
+        if name not in _LEFT_TO_EDITOR:
+            hint = {"hint": command.usage} if command.usage else None
+            offered.append(
+                s.AvailableCommand.model_validate({"name": name, "description": command.summary, "input": hint})
+            )
+    return s.AvailableCommandsUpdate(available_commands=offered)
 
 
 def _response(turn: Turn) -> s.PromptResponse:
     if turn.status == "failed":
         raise PerdureError(turn.error or "The turn failed.")
-    return s.PromptResponse(stop_reason="cancelled" if turn.status == "cancelled" else "end_turn")
+    if turn.status == "cancelled":
+        return s.PromptResponse(stop_reason="cancelled")
+    return s.PromptResponse(stop_reason="end_turn")

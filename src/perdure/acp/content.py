@@ -5,11 +5,21 @@ from typing import Any
 
 from acp import schema as s
 
-from perdure.client import Event
+from perdure.client.events import ToolCall, ToolResult
 from perdure.core.errors import UsageError
 from perdure.core.text import one_line
+from perdure.schemas.sessions import Message
 
-_KINDS: dict[str, Any] = {
+Update = (
+    s.UserMessageChunk
+    | s.AgentMessageChunk
+    | s.AgentThoughtChunk
+    | s.ToolCallStart
+    | s.ToolCallProgress
+    | s.UsageUpdate
+)
+
+_KINDS: dict[str, s.ToolKind] = {
     "read_file": "read",
     "write_file": "edit",
     "patch": "edit",
@@ -50,7 +60,11 @@ def user_says(text: str) -> s.UserMessageChunk:
     return s.UserMessageChunk(content=s.TextContentBlock(text=text))
 
 
-def shown(text: str, language: str = "") -> list[Any]:
+def agent_thinks(text: str) -> s.AgentThoughtChunk:
+    return s.AgentThoughtChunk(content=s.TextContentBlock(text=text))
+
+
+def fenced(text: str, language: str = "") -> list[Any]:
     """Editors render a tool's content as Markdown, so it goes inside a fence that it cannot close."""
     fence = "```"
     while fence in text:
@@ -58,36 +72,41 @@ def shown(text: str, language: str = "") -> list[Any]:
     return [s.ContentToolCallContent(content=s.TextContentBlock(text=f"{fence}{language}\n{text.rstrip()}\n{fence}"))]
 
 
-def update_for(event: Event) -> Any:
-    """The update for an event other than the reply's text, or None."""
-    data = event.data
-    if event.kind in ("reasoning", "notice"):
-        return s.AgentThoughtChunk(content=s.TextContentBlock(text=data["text"]))
-    if event.kind == "call":
-        kind = _KINDS.get(data["name"], "other")
-        return s.ToolCallStart(
-            tool_call_id=data["call"], title=data["summary"], kind=kind, status="in_progress", raw_input=data["input"]
-        )
-    if event.kind == "result":
-        diff = data["details"].get("diff")
-        path = data["details"].get("path")
-        return s.ToolCallProgress(
-            tool_call_id=data["call"],
-            status="completed" if data["ok"] else "failed",
-            content=shown(diff, "diff") if diff else shown(data["text"]),
-            locations=[s.ToolCallLocation(path=path)] if path else None,
-        )
-    return None
+def call_started(call: ToolCall) -> s.ToolCallStart:
+    return s.ToolCallStart(
+        tool_call_id=call.call,
+        title=call.summary,
+        kind=_KINDS.get(call.name, "other"),
+        status="in_progress",
+        raw_input=call.input,
+    )
 
 
-def replay(messages: list[dict[str, Any]]) -> Iterator[Any]:
+def call_ended(result: ToolResult) -> s.ToolCallProgress:
+    content = fenced(result.text)
+    if result.diff:
+        content = fenced(result.diff, "diff")
+    locations = None
+    if result.path:
+        locations = [s.ToolCallLocation(path=result.path)]
+    return s.ToolCallProgress(
+        tool_call_id=result.call,
+        status="completed" if result.ok else "failed",
+        content=content,
+        locations=locations,
+    )
+
+
+def replay(messages: list[Message]) -> Iterator[Update]:
     """A stored transcript, as the updates that would have shown it."""
     for message in messages:
-        if message["role"] in ("user", "assistant") and message["content"]:
-            yield (user_says if message["role"] == "user" else agent_says)(message["content"])
-        for call in message["tool_calls"]:
+        if message.role == "user" and message.content:
+            yield user_says(message.content)
+        elif message.role == "assistant" and message.content:
+            yield agent_says(message.content)
+        for call in message.tool_calls:
             title = f"{call['name']} {one_line(call['arguments'])}"
             kind = _KINDS.get(call["name"], "other")
             yield s.ToolCallStart(tool_call_id=call["id"], title=title, kind=kind, status="completed")
-        if message["role"] == "tool" and message["tool_call_id"]:
-            yield s.ToolCallProgress(tool_call_id=message["tool_call_id"], content=shown(message["content"]))
+        if message.role == "tool" and message.tool_call_id:
+            yield s.ToolCallProgress(tool_call_id=message.tool_call_id, content=fenced(message.content))

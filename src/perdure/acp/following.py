@@ -1,15 +1,26 @@
 """Shows a turn in the editor, and puts its approvals to the user there."""
 
 import asyncio
-from collections import defaultdict
 from contextlib import aclosing, suppress
-from typing import Any
 
 import acp
 from acp import schema as s
 
-from perdure.acp.content import agent_says, shown, update_for
+from perdure.acp.content import Update, agent_says, agent_thinks, call_ended, call_started, fenced
 from perdure.client import Client, Turn
+from perdure.client.events import (
+    ApprovalDecision,
+    ApprovalRequest,
+    AssistantMessage,
+    Notice,
+    OutputDelta,
+    Payload,
+    ReasoningDelta,
+    ToolCall,
+    ToolResult,
+    TurnStart,
+    payload_of,
+)
 from perdure.core.errors import ConflictError
 from perdure.streaming import GrowingText
 
@@ -20,56 +31,77 @@ _OPTIONS = [
 ]
 
 
+class _Updates:
+    """Turns one turn's events into updates, except for the reply's text."""
+
+    def __init__(self) -> None:
+        self._context_window = 0
+        self._outputs: dict[str, str] = {}  # of the calls that are running
+
+    def add(self, payload: Payload | None) -> Update | None:
+        match payload:
+            case TurnStart():
+                self._context_window = payload.context_window
+            case ReasoningDelta() | Notice():
+                return agent_thinks(payload.text)
+            case AssistantMessage() if self._context_window:
+                return s.UsageUpdate(used=payload.context_tokens, size=self._context_window)
+            case ToolCall():
+                self._outputs[payload.call] = ""
+                return call_started(payload)
+            case OutputDelta() if payload.call in self._outputs:
+                output = self._outputs[payload.call] + payload.text
+                tail = output[-_OUTPUT_CHARACTERS:]
+                self._outputs[payload.call] = tail
+                return s.ToolCallProgress(tool_call_id=payload.call, content=fenced(tail))
+            case ToolResult():
+                self._outputs.pop(payload.call, None)
+                return call_ended(payload)
+        return None
+
+
 async def follow(client: Client, editor: acp.Client, session: str, turn: str) -> Turn:
     text = GrowingText()
-    window = 0
-    output: defaultdict[str, str] = defaultdict(str)
+    updates = _Updates()
     asking: dict[str, asyncio.Task[None]] = {}
     try:
         async with aclosing(client.follow(turn)) as events:
             async for event in events:
-                data = event.data
-                update = update_for(event)
+                payload = payload_of(event)
                 if piece := text.add(event):
                     await editor.session_update(session, agent_says(piece))
-                if event.kind == "start":
-                    window = data["context_window"]
-                elif event.kind == "message" and window:
-                    update = s.UsageUpdate(used=data["context_tokens"], size=window)
-                elif event.kind == "call":
-                    output[data["call"]] = ""
-                elif event.kind == "result":
-                    output.pop(data["call"], None)
-                elif event.kind == "output" and data["call"] in output:
-                    output[data["call"]] = tail = (output[data["call"]] + data["text"])[-_OUTPUT_CHARACTERS:]
-                    update = s.ToolCallProgress(tool_call_id=data["call"], content=shown(tail))
-                elif event.kind == "approval":
-                    asking[data["id"]] = asyncio.create_task(_ask(client, editor, session, data))
-                elif event.kind == "decision" and data["id"] in asking:
-                    asking.pop(data["id"]).cancel()
-                if update:
+                if update := updates.add(payload):
                     await editor.session_update(session, update)
+                if isinstance(payload, ApprovalRequest):
+                    asking[payload.id] = asyncio.create_task(_ask(client, editor, session, payload))
+                elif isinstance(payload, ApprovalDecision) and payload.id in asking:
+                    asking.pop(payload.id).cancel()
     finally:
         for task in asking.values():
             task.cancel()
     return await client.turn(turn)
 
 
-async def _ask(client: Client, editor: acp.Client, session: str, approval: dict[str, Any]) -> None:
-    if not any(each["id"] == approval["id"] for each in await client.approvals()):
+async def _ask(client: Client, editor: acp.Client, session: str, approval: ApprovalRequest) -> None:
+    waiting = await client.approvals.list()
+    if not any(each.id == approval.id for each in waiting):
         return  # it is being replayed, and was decided long ago
     call = s.ToolCallUpdate(
-        tool_call_id=approval["call"] or approval["id"],
-        title=f"This {approval['reason']}",
-        content=shown(approval["subject"]),
+        tool_call_id=approval.call or approval.id,
+        title=f"This {approval.reason}",
+        content=fenced(approval.subject),
     )
     try:
-        outcome = (await editor.request_permission(session_id=session, tool_call=call, options=_OPTIONS)).outcome
-        allowed = isinstance(outcome, s.AllowedOutcome) and outcome.option_id == "allow"
+        response = await editor.request_permission(session_id=session, tool_call=call, options=_OPTIONS)
+        allowed = isinstance(response.outcome, s.AllowedOutcome) and response.outcome.option_id == "allow"
     except acp.RequestError:
-        if approval["kind"] == "budget":
-            text = f"This {approval['reason']}. Go on with `perdure approve {approval['id']}`.\n\n"
-            return await editor.session_update(session, agent_says(text))
+        if approval.kind == "budget":
+            text = f"This {approval.reason}. Go on with `perdure approve {approval.id}`.\n\n"
+            await editor.session_update(session, agent_says(text))
+            return
         allowed = False  # an editor that cannot ask has not agreed
     with suppress(ConflictError):
-        await (client.approve if allowed else client.deny)(approval["id"])
+        if allowed:
+            await client.approvals.approve(approval.id)
+        else:
+            await client.approvals.deny(approval.id)

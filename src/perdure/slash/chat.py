@@ -1,10 +1,12 @@
 """One conversation, as a command sees it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Unpack
 
-from perdure.client import Client, Turn, segment
+from perdure.client import Client, Turn
+from perdure.client.options import MessageOptions, ProfileOptions
 from perdure.core.errors import UsageError
+from perdure.schemas.sessions import Session
 
 
 @dataclass(frozen=True)
@@ -17,40 +19,52 @@ class Reply:
 
 @dataclass
 class Chat:
-    """`options` go with every message: fields of `Submission`, such as source, profile, directory and key."""
+    """`options` go with every message."""
 
     client: Client
     session: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
+    options: MessageOptions = field(default_factory=MessageOptions)
     home_owner: bool = True
+
+    @property
+    def profile(self) -> ProfileOptions:
+        return self.options.get("profile", {})
 
     @property
     def private(self) -> bool:
         """Whether the user's memory and history may be shown here. In a group they may not."""
-        return bool(self.options.get("profile", {}).get("recall", True))
+        return self.profile.get("recall", True)
 
-    @property
-    def path(self) -> str:
+    def require_session(self) -> str:
         if not self.session:
             raise UsageError("There is no session yet. Send a message first.")
-        return f"/v1/sessions/{segment(self.session)}"
+        return self.session
 
-    async def send(self, text: str, **options: Any) -> Turn:
-        turn = await self.client.submit(text, session=self.session, **self.options | options)
+    async def send(self, text: str, **options: Unpack[MessageOptions]) -> Turn:
+        turn = await self.client.submit(text, session=self.session, **(self.options | options))
         self.session = turn.session
         return turn
 
-    async def change(self, **columns: str) -> dict[str, Any]:
-        """Set the session's model, backend or title. With no session yet, one is opened to keep them."""
+    async def change(
+        self, *, title: str | None = None, model: str | None = None, backend: str | None = None
+    ) -> Session:
+        """Set the session's title, model or backend. With no session yet, one is opened to keep them."""
         self.client.hand_over_keys()
         if self.session:
-            return dict(await self.client.request("PATCH", self.path, columns, repeatable=True))
-        place = {name: self.options[name] for name in ("directory", "source") if name in self.options}
-        opened = await self.client.request("POST", "/v1/sessions", place | columns)
-        self.session = opened["id"]
-        return dict(opened)
+            return await self.client.sessions.change(self.session, title=title, model=model, backend=backend)
+        opened = await self.client.sessions.open(
+            title=title,
+            model=model,
+            backend=backend,
+            directory=self.options.get("directory"),
+            source=self.options.get("source", "api"),
+        )
+        self.session = opened.id
+        return opened
 
     async def unfinished(self) -> list[str]:
         """The session's running turn, then those that wait."""
-        turns = (await self.client.session(self.session, transcript=False))["turns"] if self.session else []
-        return [turn["turn"] for turn in turns if not turn["finished_at"]]
+        if not self.session:
+            return []
+        session = await self.client.sessions.get(self.session, transcript=False)
+        return [turn.turn for turn in session.turns if not turn.finished_at]

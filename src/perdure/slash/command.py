@@ -24,6 +24,10 @@ class Command:
     owner_only: bool = False  # it spends the home's keys or reaches its machines in a new way
     private: bool = False  # it shows memory or history, so not in a group
 
+    @property
+    def synopsis(self) -> str:
+        return f"/{self.name} {self.usage}".strip()
+
     def refusal(self, chat: Chat) -> str | None:
         if self.owner_only and not chat.home_owner:
             return f"Only the owner of this Perdure may use /{self.name}."
@@ -47,7 +51,9 @@ def commands() -> dict[str, Command]:
 def parse(line: str) -> tuple[str, str] | None:
     """A command's name and argument, or None for an ordinary message."""
     found = _LINE.fullmatch(line.strip())
-    return (found[1].lower(), found[2] or "") if found else None
+    if not found:
+        return None
+    return found[1].lower(), found[2] or ""
 
 
 async def dispatch(chat: Chat, line: str) -> Reply | None:
@@ -60,31 +66,38 @@ async def dispatch(chat: Chat, line: str) -> Reply | None:
     if refusal := found.refusal(chat):
         raise UsageError(refusal)
     if not argument and found.usage[:1].isalpha():
-        raise UsageError(f"Usage: /{name} {found.usage}")
+        raise UsageError(f"Usage: {found.synopsis}")
     reply = await found.run(chat, argument)
-    return Reply(reply) if isinstance(reply, str) else reply
+    if isinstance(reply, str):
+        return Reply(reply)
+    return reply
 
 
 async def skills_of(chat: Chat) -> dict[str, str]:
     """The descriptions of the skills that can be called by name."""
-    rows = await chat.client.get("/v1/skills", directory=chat.options.get("directory")) if chat.private else []
-    return {row["name"]: row["description"] for row in rows if row["state"] not in ("archived", "invalid")}
+    if not chat.private:
+        return {}
+    skills = await chat.client.skills.list(directory=chat.options.get("directory"))
+    return {skill.name: skill.description for skill in skills if skill.state != "archived"}
 
 
 async def _use_skill(chat: Chat, name: str, argument: str) -> Reply:
     skills = await skills_of(chat)
     skill = name.replace("_", "-")  # some platforms allow no hyphen in a command
     if skill not in skills:
-        near = nearest(name, [*commands(), *skills])
-        raise NotFoundError(f"There is no /{name}. " + (f"Did you mean /{near}?" if near else "/help lists them."))
-    profile = chat.options.get("profile", {})
-    extra = {**profile.get("extra", {}), "skills": [skill]}
-    return Reply(turn=await chat.send(argument or f"Use the skill {skill}.", profile=profile | {"extra": extra}))
+        if near := nearest(name, [*commands(), *skills]):
+            raise NotFoundError(f"There is no /{name}. Did you mean /{near}?")
+        raise NotFoundError(f"There is no /{name}. /help lists them.")
+    profile = chat.profile.copy()
+    profile["extra"] = profile.get("extra", {}) | {"skills": [skill]}
+    turn = await chat.send(argument or f"Use the skill {skill}.", profile=profile)
+    return Reply(turn=turn)
 
 
 @command("help")
 async def show_help(chat: Chat, _: str) -> str:
     """List the commands."""
-    usable = [each for each in commands().values() if not each.refusal(chat)]
-    lines = [f"- `{f'/{each.name} {each.usage}'.strip()}` {each.summary}" for each in usable]
-    return "\n".join(lines + ["- `/SKILL [TEXT]` Send a message with that skill at hand."] * chat.private)
+    lines = [f"- `{each.synopsis}` {each.summary}" for each in commands().values() if not each.refusal(chat)]
+    if chat.private:
+        lines.append("- `/SKILL [TEXT]` Send a message with that skill at hand.")
+    return "\n".join(lines)

@@ -18,5 +18,7 @@ def code(text: object) -> str:
 
 
 def bullets(items: Sequence[str], empty: str) -> str:
-    more = [f"… and {len(items) - MOST_ITEMS} more"] if len(items) > MOST_ITEMS else []
-    return "\n".join(f"- {item}" for item in [*items[:MOST_ITEMS], *more]) or empty
+    lines = [f"- {item}" for item in items[:MOST_ITEMS]]
+    if len(items) > MOST_ITEMS:
+        lines.append(f"- … and {len(items) - MOST_ITEMS} more")
+    return "\n".join(lines) or empty

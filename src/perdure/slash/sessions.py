@@ -1,9 +1,7 @@
 """Commands that move between sessions, or change one's transcript."""
 
-import uuid
-
-from perdure.client import Turn
 from perdure.core.errors import NotFoundError, UsageError
+from perdure.schemas.sessions import Session
 from perdure.slash.chat import Chat, Reply
 from perdure.slash.command import command
 from perdure.slash.markdown import bullets, code, plain
@@ -13,70 +11,93 @@ from perdure.slash.markdown import bullets, code, plain
 async def new(chat: Chat, text: str) -> Reply:
     """Start a new session."""
     chat.session = None
-    return Reply("New session.", await chat.send(text) if text else None)
+    if not text:
+        return Reply("New session.")
+    return Reply("New session.", await chat.send(text))
 
 
 @command("sessions", private=True)
 async def sessions(chat: Chat, _: str) -> str:
     """List the latest sessions."""
-    lines = [
-        f"{code(row['id'])} {plain(row['title'], 60)}" + " (this one)" * (row["id"] == chat.session)
-        for row in await chat.client.sessions(15)
-    ]
+    lines = []
+    for session in await chat.client.sessions.list(limit=15):
+        line = _label(session)
+        if session.id == chat.session:
+            line += " (this one)"
+        lines.append(line)
     return bullets(lines, "No sessions yet.")
 
 
 @command("resume", "[SESSION]", private=True)
 async def resume(chat: Chat, wanted: str) -> str:
     """Go back to a session, by a part of its id or title; by default the latest other one."""
-    rows = await chat.client.sessions()
     if wanted:
-        found = [row for row in rows if row["id"] == wanted] or [
-            row for row in rows if wanted.casefold() in f"{row['id']}\n{row['title']}".casefold()
-        ]
+        session = await _matching(chat, wanted)
     else:
-        found = [row for row in rows if row["id"] != chat.session][:1]
+        session = await _latest_other(chat)
+    chat.session = session.id
+    return f"Resumed {_label(session)}"
+
+
+async def _matching(chat: Chat, wanted: str) -> Session:
+    recent = await chat.client.sessions.list()
+    found = [session for session in recent if session.id == wanted]
+    if not found:
+        found = [session for session in recent if wanted.casefold() in f"{session.id}\n{session.title}".casefold()]
     if len(found) > 1:
-        raise UsageError(f"{len(found)} sessions match. Name one: {', '.join(row['id'] for row in found[:5])}")
-    if not found and not wanted:
-        raise NotFoundError("There is no other session.")
-    chosen = found[0] if found else await chat.client.session(wanted, transcript=False)
-    chat.session = chosen["id"]
-    return f"Resumed {code(chosen['id'])} {plain(chosen['title'], 60)}"
+        some = ", ".join(session.id for session in found[:5])
+        raise UsageError(f"{len(found)} sessions match. Name one: {some}")
+    if found:
+        return found[0]
+    return await chat.client.sessions.get(wanted, transcript=False)  # the list leaves out old ones and sub-agents'
+
+
+async def _latest_other(chat: Chat) -> Session:
+    for session in await chat.client.sessions.list():
+        if session.id != chat.session:
+            return session
+    raise NotFoundError("There is no other session.")
+
+
+def _label(session: Session) -> str:
+    return f"{code(session.id)} {plain(session.title, 60)}"
 
 
 @command("title", "TEXT")
 async def title(chat: Chat, text: str) -> str:
     """Name this session."""
-    return f"This session is now called {plain((await chat.change(title=text))['title'])}."
+    session = await chat.change(title=text)
+    return f"This session is now called {plain(session.title)}."
 
 
 @command("undo")
 async def undo(chat: Chat, _: str) -> str:
     """Take back your last message and its answer."""
-    undone = await chat.client.request("POST", f"{chat.path}/undo")
-    return f"Took back “{plain(undone['text'], 80)}”. What it did to files stays as it is."
+    undone = await chat.client.sessions.undo(chat.require_session())
+    return f"Took back “{plain(undone.text, 80)}”. What it did to files stays as it is."
 
 
 @command("retry")
 async def retry(chat: Chat, _: str) -> Reply:
     """Answer your last message afresh."""
-    chat.client.hand_over_keys()
-    body = {"key": uuid.uuid4().hex} | chat.options | {"text": ""}
-    return Reply(turn=Turn.of(await chat.client.request("POST", f"{chat.path}/retry", body, repeatable=True)))
+    turn = await chat.client.retry(chat.require_session(), **chat.options)
+    return Reply(turn=turn)
 
 
 @command("branch", "[TITLE]")
 async def branch(chat: Chat, name: str) -> str:
     """Go on in a copy of this session."""
-    copy = await chat.client.request("POST", f"{chat.path}/branch", {"title": name})
-    chat.session = copy["id"]
-    return f"Now in the branch {code(copy['id'])}. To go back: {code('/resume ' + copy['parent_id'])}"
+    parent = chat.require_session()
+    copy = await chat.client.sessions.branch(parent, name)
+    chat.session = copy.id
+    return f"Now in the branch {code(copy.id)}. To go back: {code('/resume ' + parent)}"
 
 
 @command("compress")
 async def compress(chat: Chat, _: str) -> str:
     """Summarise older messages to make room."""
     chat.client.hand_over_keys()
-    count = (await chat.client.request("POST", f"{chat.path}/compress", repeatable=True))["summarised"]
-    return f"Summarised {count} older messages. They stay stored." if count else "There is too little to summarise."
+    compaction = await chat.client.sessions.compress(chat.require_session())
+    if not compaction.summarised:
+        return "There is too little to summarise."
+    return f"Summarised {compaction.summarised} older messages. They stay stored."

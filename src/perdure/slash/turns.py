@@ -8,14 +8,18 @@ from perdure.slash.markdown import code
 @command("steer", "TEXT")
 async def steer(chat: Chat, text: str) -> Reply:
     """Tell the running turn something, without stopping it."""
-    note = "The turn gets this at its next step." if await chat.unfinished() else ""
+    note = ""
+    if await chat.unfinished():
+        note = "The turn gets this at its next step."
     return Reply(note, await chat.send(text, mode="steer"))
 
 
 @command("queue", "TEXT")
 async def queue(chat: Chat, text: str) -> Reply:
     """Send a message once the running turn has ended."""
-    note = "Queued." if await chat.unfinished() else ""
+    note = ""
+    if await chat.unfinished():
+        note = "Queued."
     return Reply(note, await chat.send(text, mode="queue"))
 
 
@@ -23,9 +27,13 @@ async def queue(chat: Chat, text: str) -> Reply:
 async def stop(chat: Chat, _: str) -> str:
     """Stop the running turn, and drop the queued ones."""
     turns = await chat.unfinished()
-    for turn in reversed(turns):  # the last first, or each would start as the one before it ends
-        await chat.client.stop(turn, timeout=30 if turn == turns[0] else 0)
-    return "Stopped." if turns else "Nothing is running."
+    if not turns:
+        return "Nothing is running."
+    running, *queued = turns
+    for turn in reversed(queued):  # the last first, or each would start as the one before it ends
+        await chat.client.stop(turn, timeout=0)
+    await chat.client.stop(running)
+    return "Stopped."
 
 
 @command("model", "[PROVIDER/NAME]", owner_only=True)
@@ -33,8 +41,10 @@ async def model(chat: Chat, choice: str) -> str:
     """Show or switch this session's model."""
     if choice:
         await chat.change(model=choice)
-    setup = await chat.client.get("/v1/setup", session=chat.session)
-    return f"This session uses {code(setup['model'])}." if setup["model"] else str(setup["problem"])
+    setup = await chat.client.sessions.setup(chat.session)
+    if not setup.model:
+        return str(setup.problem)
+    return f"This session uses {code(setup.model)}."
 
 
 @command("backend", "[NAME]", owner_only=True)
@@ -42,5 +52,6 @@ async def backend(chat: Chat, name: str) -> str:
     """Show or switch where this session's commands run."""
     if name:
         await chat.change(backend=name)
-    setup = await chat.client.get("/v1/setup", session=chat.session)
-    return f"Commands run on {code(setup['backend'])}. The choices: {', '.join(map(code, setup['backends']))}."
+    setup = await chat.client.sessions.setup(chat.session)
+    choices = ", ".join(code(each) for each in setup.backends)
+    return f"Commands run on {code(setup.backend)}. The choices: {choices}."
