@@ -39,7 +39,8 @@ async def unpack(
             parts.append(f"[Voice memo] {await voice.transcribe(home, speech, name, content)}")
         else:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_private(path := folder / f"{position}-{name}", content)
+            path = folder / f"{position}-{name}"
+            write_private(path, content)
             parts.append(f"[The file {name} came with this message. It is saved as {path}]{_quoted(content)}")
     return "\n\n".join(filter(None, parts)), images
 
@@ -47,7 +48,9 @@ async def unpack(
 def _quoted(content: bytes) -> str:
     """A short text travels in the message, where it can be read without file tools and on any backend."""
     binary = content.startswith(b"%PDF") or is_binary(content)
-    return "" if binary or len(content) > _QUOTED_BYTES else f"\n{decode(content)}"
+    if binary or len(content) > _QUOTED_BYTES:
+        return ""
+    return f"\n{decode(content)}"
 
 
 async def _download(adapter: Adapter[Any], attachment: Attachment) -> bytes:

@@ -30,7 +30,9 @@ def missing(name: str, settings: PlatformSettings, keys: Mapping[str, str]) -> s
     """What keeps a platform from starting, if anything does."""
     absent = [f"{key} in .env" for key in settings.keys if not keys.get(key)]
     absent += [f"{field} in [gateway.{name}]" for field in settings.needs if not getattr(settings, field)]
-    return f"It needs {', '.join(absent)}. Run: perdure gateway setup {name}" if absent else None
+    if not absent:
+        return None
+    return f"It needs {', '.join(absent)}. Run: perdure gateway setup {name}"
 
 
 class Connection:
@@ -60,11 +62,14 @@ class Connection:
                 self._trying = kind(self.settings, self.keys, self)
                 await self._trying.listen()
                 state = "The connection ended."
+            except UsageError as error:
+                state = str(error)
             except Exception as error:
-                state = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+                state = f"{type(error).__name__}: {error}"
             finally:
                 self.adapter = None
-            if (state := one_line(state, 400)) != self.state:
+            state = one_line(state, 400)
+            if state != self.state:
                 log.warning("%s: %s", self.name, state)
             self.state = state
             if time.monotonic() - began > _STEADY_SECONDS:
@@ -78,15 +83,15 @@ class Connection:
         self._wake()
 
     async def receive(self, message: Incoming) -> None:
-        if message.text.strip() or message.attachments:
-            path = f"/v1/gateway/inbox/{self.name}"
-            if (await self._client.request("POST", path, message.model_dump(), repeatable=True))["state"] == "stranger":
-                log.info("%s: %s is not let in (group: %s)", self.name, message.account, message.group)
-            self._wake()
+        if not (message.text.strip() or message.attachments):
+            return
+        receipt = await self._client.gateway.receive(self.name, message)
+        if receipt.state == "stranger":
+            log.info("%s: %s is not let in (group: %s)", self.name, message.account, message.group)
+        self._wake()
 
     async def cursor(self) -> str | None:
-        found: str | None = await self._client.get(f"/v1/gateway/cursors/{self.name}")
-        return found
+        return await self._client.gateway.cursor(self.name)
 
     async def save_cursor(self, cursor: str) -> None:
-        await self._client.request("PUT", f"/v1/gateway/cursors/{self.name}", {"cursor": cursor}, repeatable=True)
+        await self._client.gateway.save_cursor(self.name, cursor)

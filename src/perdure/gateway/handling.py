@@ -10,114 +10,136 @@ from perdure.core.errors import NotFoundError, PerdureError, SettingsError, Unav
 from perdure.core.settings import Settings
 from perdure.gateway.adapter import Adapter
 from perdure.gateway.attachments import unpack
-from perdure.schemas.gateway import Incoming
+from perdure.gateway.rights import message_options
+from perdure.schemas.gateway import AskedInChat, Incoming, MessageOutcome, OpenedMessage
 from perdure.slash.markdown import code
 
 log = logging.getLogger(__name__)
-Row = dict[str, Any]
 _OWN_COMMANDS = ("approve", "deny", "answer", "link", "start")
 _OWN_HELP = """
 - `/approve [ID]`, `/deny [ID] [REASON]` Decide on a risky action.
 - `/answer ID TEXT` Answer a question.
 - `/link [CODE]` Join your accounts on two platforms."""
-_ISOLATED = ("docker", "modal", "daytona", "vercel")
 
 
 async def handle(client: Client, settings: Settings, adapter: Adapter[Any], platform: str, number: int) -> None:
     """Safe to repeat after a crash: a turn is submitted under the message's number."""
-    path = f"/v1/gateway/messages/{number}"
     try:
-        opened = await client.request("POST", f"{path}/open", repeatable=True)
+        opened = await client.gateway.open_message(number)
     except NotFoundError:
         return
     try:
-        outcome = await _act(client, settings, adapter, platform, number, opened) if opened["person"] else {}
+        outcome = await _act(client, settings, adapter, platform, number, opened)
     except UnavailableError:
         raise
     except Exception as error:
-        expected = isinstance(error, PerdureError)
-        log.warning("%s: message %s was not taken: %s", platform, number, error, exc_info=not expected)
-        # An error in the settings tells of the owner's machine.
-        shown = expected and (opened["person"] == client.owner or not isinstance(error, SettingsError))
-        outcome = {"reply": str(error) if shown else "That failed. The reason is in the gateway's log."}
-    await client.request("POST", f"{path}/close", outcome, repeatable=True)
+        log.warning(
+            "%s: message %s was not taken: %s", platform, number, error, exc_info=not isinstance(error, PerdureError)
+        )
+        outcome = MessageOutcome(reply=_explanation(error, opened.person == client.owner))
+    await client.gateway.close_message(number, outcome)
+
+
+def _explanation(error: Exception, is_owner: bool) -> str:
+    """An error in the settings tells of the owner's machine, so nobody else reads it."""
+    if isinstance(error, PerdureError) and (is_owner or not isinstance(error, SettingsError)):
+        return str(error)
+    return "That failed. The reason is in the gateway's log."
 
 
 async def _act(
-    client: Client, settings: Settings, adapter: Adapter[Any], platform: str, number: int, opened: Row
-) -> Row:
-    message = Incoming(**opened["message"])
-    person = opened["person"]
-    options = {"source": platform, "key": f"gateway:{number}"}
-    options |= _rights(settings, platform, message, person == client.owner)
-    chat = slash.Chat(client.acting_for(person), opened["session"], options, home_owner=person == client.owner)
-    line = message.text.strip()
-    # Slack and Matrix clients keep a leading slash for themselves.
-    if (bang := re.match(r"!(\w+)", line)) and bang[1] in (*_OWN_COMMANDS, *slash.commands()):
-        line = f"/{line[1:]}"
-    name, argument = (not message.attachments and slash.parse(line)) or ("", "")
-    if name == "start":
-        return {"reply": "Send a message to begin. /help lists the commands."}
-    if name == "link":
-        return {"reply": await _link(client, platform, message, argument)}
-    if name in _OWN_COMMANDS:
-        return await _decide(chat, name, argument, opened["asked"])
-    if name and (reply := await slash.dispatch(chat, line)):
-        moved = {} if chat.session == opened["session"] else {"session": chat.session}
-        return {"reply": reply.text + _OWN_HELP * (name == "help")} | moved
+    client: Client, settings: Settings, adapter: Adapter[Any], platform: str, number: int, opened: OpenedMessage
+) -> MessageOutcome:
+    message = opened.message
+    person = opened.person
+    if not person:
+        return MessageOutcome()
+    is_owner = person == client.owner
+    options = message_options(settings, platform, message, is_owner)
+    options |= {"source": platform, "key": f"gateway:{number}"}
+    chat = slash.Chat(client.acting_for(person), opened.session, options, home_owner=is_owner)
+    if not message.attachments and (outcome := await _run_command(client, chat, platform, opened)):
+        return outcome
     folder = client.home.path / "workspaces" / person / "received" / str(number)
     text, images = await unpack(client.home, settings.gateway.voice, adapter, message, folder)
-    questions = [row for row in opened["asked"] if row["kind"] == "question" and row["session"] == chat.session]
+    questions = [asked for asked in opened.asked if asked.kind == "question" and asked.session == chat.session]
     if questions and not images:
-        return await _decide(chat, "answer", f"{questions[0]['id']} {text}", questions)
-    await chat.send(text if message.group is None else f"{message.name}: {text}", images=images)
-    return {}
-
-
-def _rights(settings: Settings, platform: str, message: Incoming, is_owner: bool) -> Row:
-    """Anyone but the owner in private gets no tool that reaches this machine, and can have nothing approved."""
-    profile: Row = {"extra": {"deliver": f"{platform}:{message.chat}"}}
-    if is_owner:
-        return {"profile": profile}
-    profile |= {"tools": list(settings.gateway.guest_tools), "risky": "deny"}
+        return await _answer(chat, f"{questions[0].id} {text}", questions)
     if message.group is not None:
-        instructions = (
-            "This is a group chat. Each message starts with its writer's name, and everyone reads your reply."
-        )
-        profile |= {"recall": False, "learn": False, "instructions": instructions}
-    if not (backend := settings.gateway.guest_backend):
-        return {"profile": profile, "environment": {}}
-    if settings.backend(backend).kind not in _ISOLATED:
-        raise SettingsError(f"gateway.guest_backend must be of one of these kinds: {', '.join(_ISOLATED)}.")
-    profile["tools"] += ["terminal", "files"]
-    return {"profile": profile, "environment": {}, "backend": backend}
+        text = f"{message.name}: {text}"
+    await chat.send(text, images=images)
+    return MessageOutcome()
 
 
-async def _decide(chat: slash.Chat, verb: str, argument: str, asked: list[Row]) -> Row:
-    if verb != "answer" and not chat.home_owner:
+async def _run_command(client: Client, chat: slash.Chat, platform: str, opened: OpenedMessage) -> MessageOutcome | None:
+    """Returns None if the message is not a command."""
+    line = _with_slash(opened.message.text.strip())
+    name, argument = slash.parse(line) or ("", "")
+    if name == "start":
+        return MessageOutcome(reply="Send a message to begin. /help lists the commands.")
+    if name == "link":
+        return MessageOutcome(reply=await _link(client, platform, opened.message, argument))
+    if name == "answer":
+        return await _answer(chat, argument, opened.asked)
+    if name in ("approve", "deny"):
+        return await _decide(chat, name, argument, opened.asked)
+    reply = await slash.dispatch(chat, line)
+    if not reply:
+        return None
+    text = reply.text
+    if name == "help":
+        text += _OWN_HELP
+    if chat.session != opened.session:
+        return MessageOutcome(reply=text, session=chat.session)
+    return MessageOutcome(reply=text)
+
+
+def _with_slash(line: str) -> str:
+    """Slack and Matrix clients keep a leading slash for themselves, so !help stands for /help."""
+    found = re.match(r"!(\w+)", line)
+    if found and found[1] in (*_OWN_COMMANDS, *slash.commands()):
+        return f"/{line[1:]}"
+    return line
+
+
+def _id_and_rest(argument: str) -> tuple[str, str]:
+    words = [*argument.split(maxsplit=1), "", ""]
+    return words[0], words[1]
+
+
+async def _answer(chat: slash.Chat, argument: str, asked: list[AskedInChat]) -> MessageOutcome:
+    question, text = _id_and_rest(argument)
+    if not text:
+        raise UsageError("Usage: /answer ID TEXT")
+    choices: list[str] = next((each.choices for each in asked if each.id == question), [])
+    numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
+    await chat.client.approvals.answer(question, numbered.get(text, text))
+    return MessageOutcome(approval=question)
+
+
+async def _decide(chat: slash.Chat, verb: str, argument: str, asked: list[AskedInChat]) -> MessageOutcome:
+    if not chat.home_owner:
         raise UsageError("Only the owner decides that, in a private chat.")
-    wanted, rest = [*argument.split(maxsplit=1), "", ""][:2]
-    if verb == "answer":
-        if not rest:
-            raise UsageError("Usage: /answer ID TEXT")
-        choices: list[str] = next((row["choices"] for row in asked if row["id"] == wanted), [])
-        await chat.client.answer(wanted, {str(n): each for n, each in enumerate(choices, 1)}.get(rest, rest))
-        return {"approval": wanted}
-    if not wanted:  # only what was shown in this chat can be decided without naming it
-        waiting = [row["id"] for row in asked if row["kind"] != "question"]
+    approval, reason = _id_and_rest(argument)
+    if not approval:  # only what was shown in this chat can be decided without naming it
+        waiting = [each.id for each in asked if each.kind != "question"]
         if len(waiting) != 1:
             raise UsageError(f"{len(waiting)} approvals are waiting here. Name one: /{verb} ID")
-        wanted = waiting[0]
-    decided = await (chat.client.approve(wanted) if verb == "approve" else chat.client.deny(wanted, rest))
-    about = "more money" if decided["kind"] == "budget" else code(decided["subject"][:200])
-    return {"reply": f"{decided['state'].title()}: {about}", "approval": decided["id"]}
+        approval = waiting[0]
+    if verb == "approve":
+        decided = await chat.client.approvals.approve(approval)
+    else:
+        decided = await chat.client.approvals.deny(approval, reason)
+    about = code(decided.subject[:200])
+    if decided.kind == "budget":
+        about = "more money"
+    return MessageOutcome(reply=f"{decided.state.title()}: {about}", approval=decided.id)
 
 
 async def _link(client: Client, platform: str, message: Incoming, given: str) -> str:
     if message.group is not None:
         raise UsageError("/link works only in a private chat.")
-    body = {"platform": platform, "account": message.account, "code": given}
-    answer = await client.request("POST", "/v1/pairing/link", body)
+    link = await client.pairing.link(platform, message.account, given)
     if given:
         return "Linked. Both accounts now share one memory and one conversation."
-    return f"Within ten minutes, send `/link {answer['code']}` from your other account. Whoever does so becomes you."
+    return f"Within ten minutes, send `/link {link.code}` from your other account. Whoever does so becomes you."

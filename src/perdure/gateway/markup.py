@@ -50,11 +50,18 @@ class Dialect:
             return self.block(span.text, span.block)
         if not (core := span.text.strip()):
             return span.text
-        text = self.code(core) if span.code else self.escape(_EVERYONE.sub("\\g<0>\u200b", core))
+        text = self._escaped(core, span.code)
         for opening, closing in (self.marks[style] for style in span.styles if style in self.marks):
             text = f"{opening}{text}{closing}"
         before, _, after = span.text.partition(core)
-        return before + (self.link(text, span.link) if span.link and span.link != core else text) + after
+        if span.link and span.link != core:
+            text = self.link(text, span.link)
+        return before + text + after
+
+    def _escaped(self, text: str, is_code: bool) -> str:
+        if is_code:
+            return self.code(text)
+        return self.escape(_EVERYONE.sub("\\g<0>\u200b", text))
 
 
 def _escape_markdown(text: str) -> str:
@@ -63,7 +70,9 @@ def _escape_markdown(text: str) -> str:
 
 
 def _ticks(text: str) -> str:
-    return f"`` {_unfenced(text, 2)} ``" if "`" in text else f"`{text}`"
+    if "`" in text:
+        return f"`` {_unfenced(text, 2)} ``"
+    return f"`{text}`"
 
 
 def _unfenced(text: str, run: int = 3) -> str:
@@ -161,15 +170,22 @@ def _spans(markdown: str) -> list[Span]:
         elif kind == "table_open" and token.map:
             table_end = True
             body = [Span("\n".join(lines[slice(*token.map)]), block="")]
-        elif kind.endswith("_list_open"):
-            lists.append(int(token.attrs.get("start", 1)) if token.tag == "ol" else None)
+        elif kind == "ordered_list_open":
+            lists.append(int(token.attrs.get("start", 1)))
+        elif kind == "bullet_list_open":
+            lists.append(None)
         elif kind.endswith("_list_close"):
             lists.pop()
-            gap = gap if lists or not spans else "\n\n"
+            if spans and not lists:
+                gap = "\n\n"
         elif kind == "list_item_open":
+            lead = lead or "  " * (len(lists) - 1)
             number = lists[-1]
-            lead = (lead or "  " * (len(lists) - 1)) + ("• " if number is None else f"{number}. ")
-            lists[-1] = None if number is None else number + 1
+            if number is None:
+                lead += "• "
+            else:
+                lead += f"{number}. "
+                lists[-1] = number + 1
         elif kind == "list_item_close" and lead:
             body = [Span("")]
         elif kind.startswith("blockquote_"):
@@ -182,10 +198,13 @@ def _spans(markdown: str) -> list[Span]:
         elif kind == "hr":
             body = [Span("———")]
         elif kind == "inline":
-            body = list(_inline(token.children or [], ["strong"] * heading, "\n" + "> " * quotes))
+            styles = ["strong"] if heading else []
+            body = list(_inline(token.children or [], styles, "\n" + "> " * quotes))
         if body:
             start = "> " * quotes + lead
-            spans += [Span(gap + start + "\n" * bool(start and body[0].block is not None)), *body]
+            if start and body[0].block is not None:
+                start += "\n"
+            spans += [Span(gap + start), *body]
             gap = "\n" if lists else "\n\n"
             lead = ""
     return spans

@@ -9,7 +9,7 @@ import signal
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 from perdure.client import Client
 from perdure.core import settings as config
@@ -17,6 +17,7 @@ from perdure.core.errors import ConflictError, PerdureError
 from perdure.core.home import Home, read_json, write_private
 from perdure.core.logs import configure_logging
 from perdure.core.secrets import Secrets
+from perdure.gateway.adapter import Adapter
 from perdure.gateway.connection import Connection
 from perdure.gateway.delivery import Courier
 from perdure.gateway.handling import handle
@@ -24,6 +25,13 @@ from perdure.gateway.handling import handle
 log = logging.getLogger(__name__)
 # The service applies these to each message, so changing them needs no new connection.
 _ACCESS = {"owner", "allow", "groups", "pairing"}
+
+
+class GatewayStatus(TypedDict):
+    """What a running gateway keeps in gateway.json."""
+
+    pid: int | None
+    platforms: dict[str, str]  # the state of each
 
 
 class Gateway:
@@ -37,42 +45,52 @@ class Gateway:
         self._published: dict[str, str] | None = None
 
     async def run(self) -> None:
-        trouble = ""
+        last_error = ""
         try:
             while True:
                 self._wake.clear()
-                self._start(("", "news"), self._listen_for_news)
+                self._start(("", "wake-ups"), self._listen_for_wake_ups)
                 try:
-                    await self._look()
-                    trouble = ""
+                    await self._dispatch_work()
+                    last_error = ""
                 except PerdureError as error:
-                    if str(error) != trouble:
-                        log.warning("%s", trouble := str(error))
+                    if str(error) != last_error:
+                        log.warning("%s", error)
+                    last_error = str(error)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(2):
                         await self._wake.wait()
         finally:
             await self._cancel(list(self._tasks))
 
-    async def _look(self) -> None:
+    async def _dispatch_work(self) -> None:
         settings = config.load(self._client.home)
         await self._connect(settings)
         self._publish()
-        work = await self._client.request("POST", "/v1/gateway/work", repeatable=True)
-        sending = {(row["platform"], row["chat"]) for row in work["outbox"]}
-        for job, rows in work.items():
-            for row in rows:
-                platform, chat = place = row["platform"], row["chat"]
-                if not ((connection := self.connections.get(platform)) and (adapter := connection.adapter)):
-                    continue
-                courier = self._couriers.setdefault(place, Courier(self._client, connection, self._secrets))
-                key = (platform, job, chat)
-                if job == "inbox":
-                    self._start(key, partial(handle, self._client, settings, adapter, platform, row["id"]))
-                elif job == "outbox":
-                    self._start(key, partial(courier.deliver, row, adapter))
-                elif row["kind"] == "chat" and place not in sending:
-                    self._start(key, partial(courier.accompany, row))
+        work = await self._client.gateway.work()
+        for message in work.inbox:
+            if adapter := self._adapter(message.platform):
+                job = partial(handle, self._client, settings, adapter, message.platform, message.id)
+                self._start((message.platform, "inbox", message.chat), job)
+        for entry in work.outbox:
+            if adapter := self._adapter(entry.platform):
+                courier = self._courier(entry.platform, entry.chat)
+                self._start((entry.platform, "outbox", entry.chat), partial(courier.deliver, entry, adapter))
+        sending = {(entry.platform, entry.chat) for entry in work.outbox}
+        for entry in work.expected:
+            if self._adapter(entry.platform) and entry.kind == "chat" and (entry.platform, entry.chat) not in sending:
+                courier = self._courier(entry.platform, entry.chat)
+                self._start((entry.platform, "expected", entry.chat), partial(courier.accompany, entry))
+
+    def _adapter(self, platform: str) -> Adapter[Any] | None:
+        """A platform's adapter, while it is connected."""
+        connection = self.connections.get(platform)
+        return connection.adapter if connection else None
+
+    def _courier(self, platform: str, chat: str) -> Courier:
+        if (platform, chat) not in self._couriers:
+            self._couriers[platform, chat] = Courier(self._client, self.connections[platform], self._secrets)
+        return self._couriers[platform, chat]
 
     async def _connect(self, settings: config.Settings) -> None:
         """Follow config.toml and .env as they change."""
@@ -82,15 +100,15 @@ class Gateway:
             wanted = name in tables and (tables[name].model_dump(exclude=_ACCESS), keys[name])
             if wanted != (old.settings.model_dump(exclude=_ACCESS), old.keys):
                 await self._cancel([key for key in self._tasks if key[0] == name])
-                self._couriers = {place: each for place, each in self._couriers.items() if place[0] != name}
+                self._couriers = {address: each for address, each in self._couriers.items() if address[0] != name}
                 del self.connections[name]
         for name, table in tables.items():
             fresh = Connection(self._client, name, table, keys[name], self._wake.set)
             self._start((name, "connection"), self.connections.setdefault(name, fresh).keep)
 
-    async def _listen_for_news(self) -> None:
-        async with aclosing(self._client.stream("/v1/gateway/news")) as news:
-            async for _ in news:
+    async def _listen_for_wake_ups(self) -> None:
+        async with aclosing(self._client.gateway.wake_ups()) as wake_ups:
+            async for _ in wake_ups:
                 self._wake.set()
         await asyncio.sleep(0.2)
 
@@ -119,17 +137,19 @@ class Gateway:
     def _publish(self) -> None:
         states = {name: self._secrets.redact(each.state) for name, each in self.connections.items()}
         if states != self._published:
-            write_private(self._client.home.run / "gateway.json", json.dumps({"pid": os.getpid(), "platforms": states}))
+            status = GatewayStatus(pid=os.getpid(), platforms=states)
+            write_private(self._client.home.run / "gateway.json", json.dumps(status))
             self._published = states
 
 
-def running(home: Home) -> dict[str, Any] | None:
+def running(home: Home) -> GatewayStatus | None:
     """The pid and the platforms' states of the home's gateway, if it runs."""
     with (home.run / "gateway.lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return {"pid": None, "platforms": {}} | read_json(home.run / "gateway.json")
+            published = read_json(home.run / "gateway.json")
+            return GatewayStatus(pid=published.get("pid"), platforms=published.get("platforms", {}))
     return None
 
 

@@ -70,13 +70,19 @@ def _samples(audio: bytes) -> Any:
 
 
 async def _remotely(settings: VoiceSettings, key: str | None, name: str, audio: bytes) -> str:
-    fields = {"model": settings.model or "whisper-1"} | ({"language": settings.language} if settings.language else {})
-    headers = {"authorization": f"Bearer {key}"} if key else {}
+    fields = {"model": settings.model or "whisper-1"}
+    if settings.language:
+        fields["language"] = settings.language
+    headers = {}
+    if key:
+        headers["authorization"] = f"Bearer {key}"
     try:
         async with httpx2.AsyncClient(timeout=300, headers=headers, **client_options(settings.base_url)) as http:
             url = f"{settings.base_url.rstrip('/')}/audio/transcriptions"
             response = await http.post(url, data=fields, files={"file": (name, audio)})
             return str(response.raise_for_status().json()["text"])
     except (httpx2.HTTPError, ValueError, KeyError) as error:
-        reason = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else type(error).__name__
+        reason = type(error).__name__
+        if isinstance(error, httpx2.HTTPStatusError):
+            reason = str(error.response.status_code)
         raise PerdureError(f"The recording was not transcribed ({reason}). Check [gateway.voice].") from error

@@ -106,4 +106,6 @@ class DingTalkAdapter(Adapter[DingTalk]):
         return await web.fetch(found["downloadUrl"])
 
     def fault(self, error: Exception) -> Exception:
-        return RateLimitedError(2) if "QpsLimit" in str(error) else error  # it comes as HTTP 403
+        if "QpsLimit" in str(error):  # it comes as HTTP 403
+            return RateLimitedError(2)
+        return error

@@ -119,7 +119,9 @@ class DiscordAdapter(Adapter[Discord]):
         return await web.fetch(attachment.reference)
 
     def fault(self, error: Exception) -> Exception:
-        return http_fault(error.status, error.text) if isinstance(error, discord.HTTPException) else error
+        if isinstance(error, discord.HTTPException):
+            return http_fault(error.status, error.text)
+        return error
 
 
 def _in_guild(message: discord.Message) -> bool:

@@ -128,4 +128,6 @@ class EmailAdapter(Adapter[Email]):
         if not isinstance(cause, aiosmtplib.SMTPResponseException):
             return error
         final = isinstance(cause, aiosmtplib.SMTPRecipientRefused | aiosmtplib.SMTPDataError) and cause.code >= 500
-        return RefusedError(str(cause)) if final else NotSentError(str(cause))
+        if final:
+            return RefusedError(str(cause))
+        return NotSentError(str(cause))

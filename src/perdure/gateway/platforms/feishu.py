@@ -53,16 +53,23 @@ class FeishuAdapter(Adapter[Feishu]):
     async def _message(self, message: dict[str, Any], account: str) -> None:
         content = json.loads(message["content"])
         private = message["chat_type"] == "p2p"
-        lines = content.get("content") if message["message_type"] == "post" else [[content]]
+        lines = [[content]]
+        if message["message_type"] == "post":
+            lines = content.get("content")
         text = "\n".join("".join(part.get("text", "") for part in line) for line in lines)
         mentions = {each["key"]: each for each in message.get("mentions") or []}
         for key, each in sorted(mentions.items(), reverse=True):
-            text = text.replace(key, "" if each["id"]["open_id"] == self._own else f"@{each['name']}")
-        thread = f"/{message.get('root_id') or message['message_id']}" if message.get("thread_id") else ""
+            if each["id"]["open_id"] == self._own:
+                text = text.replace(key, "")
+            else:
+                text = text.replace(key, f"@{each['name']}")
+        chat = account if private else message["chat_id"]
+        if not private and message.get("thread_id"):
+            chat += f"/{message.get('root_id') or message['message_id']}"
         spoken = message["message_type"] == "audio"
         await self.inbox.receive(
             Incoming(
-                chat=account if private else message["chat_id"] + thread,
+                chat=chat,
                 id=message["message_id"],
                 account=account,
                 text=text,
@@ -72,7 +79,7 @@ class FeishuAdapter(Adapter[Feishu]):
                     Attachment(
                         reference=f"{message['message_id']}/resources/{part[f'{kind}_key']} {kind}",
                         name=part.get("file_name", "voice.ogg" if spoken else kind),
-                        media_type="audio/ogg" * spoken,
+                        media_type="audio/ogg" if spoken else "",
                     )
                     for line in lines
                     for part in line
@@ -118,6 +125,8 @@ def _checked(response: Any) -> Any:
     if response.code in _TOO_FAST:
         raise RateLimitedError(float(response.raw.headers.get("x-ogw-ratelimit-reset", 1)))
     if response.code or response.raw.status_code >= 400:
-        status = 401 if response.code in _BAD_TOKEN else max(400, response.raw.status_code)
+        status = max(400, response.raw.status_code)
+        if response.code in _BAD_TOKEN:
+            status = 401
         raise http_fault(status, f"{response.code} {response.msg}")
     return response

@@ -59,10 +59,12 @@ class MatrixAdapter(Adapter[Matrix]):
                 for room in batch.rooms.invite:
                     await self._consider(room)
                 # What was said before the very first start is not answered.
-                for room, news in batch.rooms.join.items() if since else ():
-                    for event in [*await self._gap(room, news.timeline, since), *news.timeline.events]:
-                        await self._event(room, event.source)
-                await self.inbox.save_cursor(since := batch.next_batch)
+                if since:
+                    for room, joined in batch.rooms.join.items():
+                        for event in [*await self._gap(room, joined.timeline, since), *joined.timeline.events]:
+                            await self._event(room, event.source)
+                since = batch.next_batch
+                await self.inbox.save_cursor(since)
                 if not wait:
                     self.inbox.connected()
                 wait = 25_000
@@ -79,7 +81,9 @@ class MatrixAdapter(Adapter[Matrix]):
         if not timeline.limited:
             return []
         missed = await self._client.room_messages(room, timeline.prev_batch, since, limit=1000)
-        return [] if isinstance(missed, nio.ErrorResponse) else missed.chunk[::-1]
+        if isinstance(missed, nio.ErrorResponse):
+            return []
+        return list(reversed(missed.chunk))
 
     async def _event(self, room: str, event: dict[str, Any]) -> None:
         own = self._client.user_id
@@ -99,32 +103,40 @@ class MatrixAdapter(Adapter[Matrix]):
         except RefusedError:  # no longer in the room
             return
         private = set(members) == {own, event["sender"]}
-        thread = f"/{str(relation.get('event_id'))[:255]}" if relation.get("rel_type") == "m.thread" else ""
-        file = Attachment(
-            reference=str(content.get("url")),
-            name=str(content.get("filename") or body),
-            media_type="audio/ogg" if kind == "m.audio" else "",
-        )
+        chat = room
+        if not private and relation.get("rel_type") == "m.thread":
+            chat += f"/{str(relation.get('event_id'))[:255]}"
         names = "|".join(map(re.escape, filter(None, (own, members.get(own)))))
+        text = re.sub(rf"^(?:{names}):\s*", "", body)
+        attachments = []
+        if kind in _FILES:
+            file = Attachment(
+                reference=str(content.get("url")),
+                name=str(content.get("filename") or body),
+                media_type="audio/ogg" if kind == "m.audio" else "",
+            )
+            attachments.append(file)
+            if body == file.name:  # it has no caption
+                text = ""
         await self.inbox.receive(
             Incoming(
-                chat=room if private else room + thread,
+                chat=chat,
                 id=event["event_id"],
                 account=event["sender"],
                 name=members.get(event["sender"]) or "",
-                text="" if kind in _FILES and body == file.name else re.sub(rf"^(?:{names}):\s*", "", body),
+                text=text,
                 group=None if private else room,
                 addressed=own in f"{body} {_table(content, 'm.mentions').get('user_ids')}",
-                attachments=[file] * (kind in _FILES),
+                attachments=attachments,
             )
         )
 
     async def _post(self, message: Outgoing, content: dict[str, Any]) -> str:
         room, _, thread = message.chat.partition("/$")
-        relation = {"m.relates_to": {"rel_type": "m.thread", "event_id": f"${thread}"}} if thread else {}
-        return str(
-            _checked(await self._client.room_send(room, "m.room.message", relation | content, message.key)).event_id
-        )
+        if thread:
+            content = {"m.relates_to": {"rel_type": "m.thread", "event_id": f"${thread}"}} | content
+        response = await self._client.room_send(room, "m.room.message", content, message.key)
+        return str(_checked(response).event_id)
 
     async def send(self, message: Outgoing) -> str:
         return await self._post(message, _content(message.text))
@@ -156,4 +168,5 @@ class MatrixAdapter(Adapter[Matrix]):
 
 def _table(content: dict[str, Any], key: str) -> dict[str, Any]:
     """An event's content is whatever its sender made it."""
-    return found if isinstance(found := content.get(key), dict) else {}
+    found = content.get(key)
+    return found if isinstance(found, dict) else {}

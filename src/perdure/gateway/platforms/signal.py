@@ -95,4 +95,6 @@ class SignalAdapter(Adapter[Signal]):
             return error
         if error.status == 404 or _OFFLINE.search(str(error)):  # a 404 is from a proxy whose server is away
             return NotSentError(str(error))
-        return PlatformError(str(error)) if error.status == 400 else error
+        if error.status == 400:
+            return PlatformError(str(error))
+        return error

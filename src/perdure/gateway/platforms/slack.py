@@ -99,7 +99,9 @@ class SlackAdapter(Adapter[Slack]):
             return http_fault(response.status_code, response.data, response.headers)
         if response["error"] in _NOT_TAKEN:
             return NotSentError(response["error"])
-        return error if response["error"] in _OUTCOME_UNKNOWN else RefusedError(response["error"])
+        if response["error"] in _OUTCOME_UNKNOWN:
+            return error
+        return RefusedError(response["error"])
 
 
 def _content(message: Outgoing) -> dict[str, Any]:

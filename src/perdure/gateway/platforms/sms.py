@@ -58,4 +58,6 @@ class SmsAdapter(Adapter[Sms]):
         return await web.fetch(attachment.reference, headers={"authorization": f"Basic {login}"})
 
     def fault(self, error: Exception) -> Exception:
-        return http_fault(error.status, error.msg) if isinstance(error, TwilioRestException) else error
+        if isinstance(error, TwilioRestException):
+            return http_fault(error.status, error.msg)
+        return error

@@ -78,4 +78,6 @@ class WeComAdapter(Adapter[WeCom]):
             return NotSentError(str(error))
         if not (found := re.search(r"errcode=(\d+)", str(error))):
             return error
-        return RateLimitedError(30) if found[1] in _TOO_FAST else RefusedError(str(error))
+        if found[1] in _TOO_FAST:
+            return RateLimitedError(30)
+        return RefusedError(str(error))

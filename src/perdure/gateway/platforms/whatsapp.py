@@ -87,4 +87,6 @@ class WhatsAppAdapter(Adapter[WhatsApp]):
             return error
         if error.code == _EXPIRED_TOKEN or isinstance(error, ServiceUnavailable | AccountInMaintenanceMode):
             return NotSentError(error.message)
-        return error if error.is_transient else http_fault(error.raw_response.status_code, error.message)
+        if error.is_transient:
+            return error
+        return http_fault(error.raw_response.status_code, error.message)
