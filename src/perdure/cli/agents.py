@@ -3,13 +3,12 @@
 import sys
 import time
 from collections import Counter
-from typing import Any
 
 from perdure.cli.output import Flag, Json, console, print_json, say, tell
 from perdure.client import SyncClient
 from perdure.core.text import one_line
-
-_AT_WORK = ("queued", "running", "waiting")
+from perdure.schemas.sessions import AgentTurn
+from perdure.schemas.turns import ENDED
 
 
 def agents(turn: str | None = None, *, once: Flag = False, json: Json = False) -> None:
@@ -21,31 +20,44 @@ def agents(turn: str | None = None, *, once: Flag = False, json: Json = False) -
         Print the tree as it stands, and return.
     """
     with SyncClient() as client:
-        rows = client.get("/v1/agents", turn=turn)
+        turns = client.sessions.agents(turn=turn)
         if json:
-            return print_json(rows)
-        if not rows:
-            return tell("No sub-agents have run.")
-        if sys.stdout.isatty() and not once:
-            from rich.live import Live
-            from rich.text import Text
-
-            with Live(console=console(), transient=True) as live:
-                while any(row["status"] in _AT_WORK for row in rows):
-                    busy = [row for row in rows if row["status"] in _AT_WORK[1:] or not row["depth"]]
-                    shown = rows if len(rows) < live.console.height - 2 else busy[: live.console.height - 2]
-                    live.update(Text(_tree(shown, rows), no_wrap=True, overflow="ellipsis"))
-                    time.sleep(0.5)
-                    rows = client.get("/v1/agents", turn=turn)
-        return say(_tree(rows, rows))
+            print_json(turns)
+        elif not turns:
+            tell("No sub-agents have run.")
+        else:
+            if sys.stdout.isatty() and not once:
+                turns = _watch(client, turn, turns)
+            say(_tree(turns, turns))
 
 
-def _tree(shown: list[dict[str, Any]], rows: list[dict[str, Any]]) -> str:
-    lines = [
-        f"{row['status']:<9} {row['steps']:>4} steps {row['tokens']:>9,} tokens  {row['turn']}  "
-        f"{'  ' * (row['depth'] - 1)}{'└ ' * bool(row['depth'])}{one_line(row['goal'], 50)}"
-        for row in shown
-    ]
-    counts = Counter(row["status"] for row in rows if row["depth"])
-    total = f"{sum(row['tokens'] for row in rows):,} tokens"
-    return "\n".join([*lines, ", ".join([*(f"{count} {status}" for status, count in counts.items()), total])])
+def _watch(client: SyncClient, root: str | None, turns: list[AgentTurn]) -> list[AgentTurn]:
+    """Show the tree live, and return it once all its turns have ended."""
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(console=console(), transient=True) as live:
+        while any(turn.status not in ENDED for turn in turns):
+            room = live.console.height - 2
+            shown = turns
+            if len(turns) >= room:
+                shown = [turn for turn in turns if turn.status in ("running", "waiting") or not turn.depth][:room]
+            live.update(Text(_tree(shown, turns), no_wrap=True, overflow="ellipsis"))
+            time.sleep(0.5)
+            turns = client.sessions.agents(turn=root)
+    return turns
+
+
+def _tree(shown: list[AgentTurn], every: list[AgentTurn]) -> str:
+    counts = Counter(turn.status for turn in every if turn.depth)
+    totals = [f"{count} {status}" for status, count in counts.items()]
+    totals.append(f"{sum(turn.tokens for turn in every):,} tokens")
+    return "\n".join([*map(_line, shown), ", ".join(totals)])
+
+
+def _line(turn: AgentTurn) -> str:
+    branch = ""
+    if turn.depth:
+        branch = "  " * (turn.depth - 1) + "└ "
+    figures = f"{turn.status:<9} {turn.steps:>4} steps {turn.tokens:>9,} tokens"
+    return f"{figures}  {turn.turn}  {branch}{one_line(turn.goal, 50)}"

@@ -21,20 +21,23 @@ def attach(subject: str | None = None, *, json: Json = False) -> int:
     if subject and re.search(r"-t\d+$", subject):
         return wait(subject, json=json)
     with SyncClient() as client:
-        turn = _turn_to_follow(
-            client, [subject] if subject else [row["id"] for row in client.sessions(_SESSIONS_SEARCHED)]
-        )
+        if subject:
+            turn = _turn_to_follow(client, [subject])
+        else:
+            recent = client.sessions.list(limit=_SESSIONS_SEARCHED)
+            turn = _turn_to_follow(client, [session.id for session in recent])
     return wait(turn, json=json)
 
 
 def _turn_to_follow(client: SyncClient, sessions: list[str]) -> str:
     latest = ""
     for session in sessions:
-        turns = client.session(session, transcript=False)["turns"]
+        turns = client.sessions.get(session, transcript=False).turns
         for turn in turns:
-            if not turn["finished_at"]:
-                return str(turn["turn"])
-        latest = latest or (turns[-1]["turn"] if turns else "")
+            if not turn.finished_at:
+                return turn.turn
+        if turns and not latest:
+            latest = turns[-1].turn
     if not latest:
         raise NotFoundError("There is no turn to follow. Start one with `perdure run TEXT --detach`.")
     tell(f"Nothing is running. The latest turn was {latest}.")

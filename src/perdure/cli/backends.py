@@ -2,8 +2,16 @@
 
 from cyclopts import App
 
-from perdure.cli.output import Json, interactive, print_json, print_rows, say, tell
-from perdure.client import SyncClient, segment
+from perdure.cli.output import (
+    Json,
+    interactive,
+    print_json,
+    print_list,
+    print_result,
+    say,
+    tell,
+)
+from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 
 app = App(name="backends")
@@ -13,24 +21,30 @@ app = App(name="backends")
 def list_backends(*, json: Json = False) -> None:
     """List the places where commands can run. Add one as [backends.NAME] in config.toml."""
     with SyncClient() as client:
-        rows = client.get("/v1/backends")
-    shown = rows if json else [row | {"default": "default" * row["default"]} for row in rows]
-    print_rows(shown, ["name", "kind", "place", "default"], json, "")
+        backends = client.backends.list()
+    rows = [
+        {"name": each.name, "kind": each.kind, "place": each.place, "default": "default" if each.default else ""}
+        for each in backends
+    ]
+    print_list(backends, rows, json)
 
 
 @app.command
 def test(name: str | None = None, *, json: Json = False) -> int:
     """Make a sandbox, try a command and a file in it, and remove it. With no name, try every backend."""
-    results = []
+    trials = []
     with SyncClient() as client:
         client.hand_over_keys()
-        for each in [name] if name else [row["name"] for row in client.get("/v1/backends")]:
-            results.append(result := client.request("POST", f"/v1/backends/{segment(each)}/test"))
+        names = [name] if name else [backend.name for backend in client.backends.list()]
+        for each in names:
+            trial = client.backends.test(each)
+            trials.append(trial)
             if not json:
-                say(f"{each}: {'ok' if result['ok'] else 'failed'} after {result['seconds']} s. {result['detail']}")
+                outcome = "ok" if trial.ok else "failed"
+                say(f"{each}: {outcome} after {trial.seconds} s. {trial.detail}")
     if json:
-        print_json(results[0] if name else results)
-    return int(not all(result["ok"] for result in results))
+        print_json(trials[0] if name else trials)
+    return int(not all(trial.ok for trial in trials))
 
 
 @app.command
@@ -42,19 +56,16 @@ def trust(name: str, *, fingerprint: str = "", json: Json = False) -> None:
     fingerprint
         Trust the key without asking if it has this fingerprint, such as SHA256:abc.
     """
-    path = f"/v1/backends/{segment(name)}/trust"
     with SyncClient() as client:
         client.hand_over_keys()
-        found = client.request("POST", path, {"fingerprint": fingerprint})
-        while not found["trusted"]:
-            tell(f"{found['host']} presents the key {found['fingerprint']}.")
+        key = client.backends.trust(name, fingerprint)
+        while not key.trusted:
+            tell(f"{key.host} presents the key {key.fingerprint}.")
             tell("Compare it with what `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints on that machine.")
             if json or not interactive():
-                raise UsageError(f"If it matches, run this again with --fingerprint {found['fingerprint']}")
+                raise UsageError(f"If it matches, run this again with --fingerprint {key.fingerprint}")
             if input("Trust it? [y/N] ").strip().lower() not in ("y", "yes"):
                 raise UsageError("Nothing was trusted.")
-            client.request("POST", path, {"fingerprint": found["fingerprint"]})
-            found = client.request("POST", path, {})  # it may have been a jump host
-    if json:
-        return print_json(found)
-    return say(f"{found['host']} is trusted.")
+            client.backends.trust(name, key.fingerprint or "")
+            key = client.backends.trust(name)  # it may have been a jump host
+    print_result(key, f"{key.host} is trusted.", json)

@@ -25,9 +25,10 @@ def backup(file: Path | None = None, *, force: Flag = False, json: Json = False)
         target /= time.strftime("perdure-%Y%m%d-%H%M%S.tar.gz")
     archive.save(Home.find(), target, force)
     if json:
-        return print_json({"file": str(target), "bytes": target.stat().st_size})
+        print_json({"file": str(target), "bytes": target.stat().st_size})
+        return
     say(str(target))
-    return tell("It holds your keys and conversations, unencrypted. Keep it somewhere private.")
+    tell("It holds your keys and conversations, unencrypted. Keep it somewhere private.")
 
 
 def restore(file: Path, *, force: Flag = False, json: Json = False) -> None:
@@ -41,10 +42,11 @@ def restore(file: Path, *, force: Flag = False, json: Json = False) -> None:
     home = Home.find()
     manifest, aside = archive.restore(home, file.expanduser(), force)
     if json:
-        return print_json({"home": str(home.path), "backup": manifest, "set_aside": aside and str(aside)})
+        print_json({"home": str(home.path), "backup": manifest, "set_aside": aside and str(aside)})
+        return
     say(f"Restored the backup of {manifest['created_at']} into {home.path}.")
     if aside:
         say(f"What was there is in {aside}, which works as a PERDURE_HOME of its own.")
     if manifest["home"] != str(home.path):
         say(f"Old sessions keep their directories, even those inside {manifest['home']}.")
-    return say("Unfinished turns, jobs and chat platforms resume at the next start, so stop the original first.")
+    say("Unfinished turns, jobs and chat platforms resume at the next start, so stop the original first.")

@@ -2,24 +2,24 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from cyclopts import App
 from pydantic import ValidationError
 
 from perdure.cli.model import prepare_model
-from perdure.cli.output import Flag, Json, console, print_json, print_rows, say, tell
-from perdure.client import SyncClient, segment
+from perdure.cli.output import Flag, Json, console, print_list, print_result, tell
+from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.ids import token
 from perdure.core.settings import describe
 from perdure.research import batches
 from perdure.research import trajectories as forms
-from perdure.schemas.batches import Batch, Item
+from perdure.schemas.batches import Batch, BatchProgress, Item, Trajectory
 
 app = App(name="batch")
 
@@ -56,9 +56,11 @@ def run(
     """
     items = _items(prompts, check)
     _check_writable(out, prompts)
+    if toolsets:
+        items = batches.with_sampled_toolsets(items, toolsets, seed)
     try:
         batch = Batch(
-            items=batches.with_sampled_toolsets(items, toolsets, seed) if toolsets else items,
+            items=items,
             key=token(12) if fresh else str(out.resolve()),
             model=prepare_model(Home.find(), model),
             concurrency=concurrency,
@@ -70,34 +72,40 @@ def run(
         raise UsageError(describe(error)) from None
     with SyncClient() as client:
         started = batches.start(client, batch)
-        tell(f"{started['id']} goes on if this command ends. Stop it with `perdure batch stop {started['id']}`.")
+        tell(f"{started.id} goes on if this command ends. Stop it with `perdure batch stop {started.id}`.")
         with _progress(len(items)) as show:
-            state = batches.wait(client, started["id"], show)
-        forms.write(out, batches.trajectories(client, started["id"]), format)
-    result = {"batch": state["id"], "out": str(out), "total": state["total"], "completed": state["completed"]}
-    if json:
-        print_json(result)
-    else:
-        say(f"{state['completed']} of {state['total']} completed. All are in {out}.")
-    return int(not state["completed"])
+            ended = batches.wait(client, started.id, show)
+        forms.write(out, batches.trajectories(client, started.id), format)
+    result = {"batch": ended.id, "out": str(out), "total": ended.total, "completed": ended.completed}
+    print_result(result, f"{ended.completed} of {ended.total} completed. All are in {out}.", json)
+    return int(not ended.completed)
 
 
 @app.command(name="list")
 def list_batches(*, json: Json = False) -> None:
     """List batches, the latest first."""
     with SyncClient() as client:
-        print_rows(client.get("/v1/batches"), ["id", "created_at", "total", "ended", "completed"], json, "No batches.")
+        found = client.batches.list()
+    rows = [
+        {
+            "id": batch.id,
+            "created": batch.created_at,
+            "total": batch.total,
+            "ended": batch.ended,
+            "completed": batch.completed,
+        }
+        for batch in found
+    ]
+    print_list(found, rows, json, "No batches.")
 
 
 @app.command
 def stop(batch: str, *, json: Json = False) -> None:
     """Cancel the items that have not ended."""
     with SyncClient() as client:
-        client.request("POST", f"/v1/batches/{segment(batch)}/stop", repeatable=True)
-        state = batches.wait(client, batch)
-    if json:
-        return print_json(state)
-    return say(f"Stopped, with {state['completed']} of {state['total']} completed.")
+        client.batches.stop(batch)
+        ended = batches.wait(client, batch)
+    print_result(ended, f"Stopped, with {ended.completed} of {ended.total} completed.", json)
 
 
 def trajectories(
@@ -122,31 +130,48 @@ def trajectories(
     if bool(max_tokens) != bool(tokenizer):
         raise UsageError("--max-tokens and --tokenizer go together.")
     _check_writable(out)
-    found: list[forms.Trajectory] = []
-    with SyncClient() as client:
-        known = {batch["id"] for batch in client.get("/v1/batches")}
-        for source in sources or [session["id"] for session in reversed(client.sessions(100_000))]:
-            found += (
-                batches.trajectories(client, source)
-                if source in known
-                else [client.get(f"/v1/sessions/{segment(source)}/trajectory")]
-            )
-    wanted = [t for t in found if outcome in ("any", "completed" if t["completed"] else "failed")]
-    kept = wanted = [t for t in wanted if min_reward is None or (t["reward"] is not None and t["reward"] >= min_reward)]
+    found = _fetch_trajectories(sources)
+    wanted = found
+    if outcome != "any":
+        wanted = [each for each in wanted if each.completed == (outcome == "completed")]
+    if min_reward is not None:
+        wanted = [each for each in wanted if each.reward is not None and each.reward >= min_reward]
+    kept = wanted
     if tokenizer and max_tokens:
-        encode = forms.load_tokenizer(tokenizer).encode
-        cut = (
-            forms.compressed(t, max_tokens, lambda text: len(encode(text, add_special_tokens=False))) for t in wanted
-        )
-        kept = [each for each in cut if each]
-    result = {
-        "written": forms.write(out, kept, format),
-        "filtered": len(found) - len(wanted),
-        "too_long": len(wanted) - len(kept),
-    }
-    if json:
-        return print_json(result)
-    return say("Wrote {written}; {filtered} filtered out, {too_long} too long even when cut.".format(**result))
+        kept = _cut_down(wanted, tokenizer, max_tokens)
+    written = forms.write(out, kept, format)
+    filtered = len(found) - len(wanted)
+    too_long = len(wanted) - len(kept)
+    text = f"Wrote {written}; {filtered} filtered out, {too_long} too long even when cut."
+    print_result({"written": written, "filtered": filtered, "too_long": too_long}, text, json)
+
+
+def _fetch_trajectories(sources: Sequence[str]) -> list[Trajectory]:
+    found: list[Trajectory] = []
+    with SyncClient() as client:
+        batch_ids = {batch.id for batch in client.batches.list()}
+        if not sources:
+            sources = [session.id for session in reversed(client.sessions.list(limit=100_000))]
+        for source in sources:
+            if source in batch_ids:
+                found += batches.trajectories(client, source)
+            else:
+                found.append(client.sessions.trajectory(source))
+    return found
+
+
+def _cut_down(whole: list[Trajectory], tokenizer: str, max_tokens: int) -> list[Trajectory]:
+    """Those that cannot be made to fit are left out."""
+    encode = forms.load_tokenizer(tokenizer).encode
+
+    def count(text: str) -> int:
+        return len(encode(text, add_special_tokens=False))
+
+    kept = []
+    for trajectory in whole:
+        if cut := forms.compressed(forms.transcript_of(trajectory), max_tokens, count):
+            kept.append(trajectory.model_copy(update=cut))
+    return kept
 
 
 def atropos(
@@ -174,18 +199,16 @@ def atropos(
     groups
         How many to roll out; by default one a prompt.
     """
-    from perdure.research.atropos import Environment
+    from perdure.research.atropos import Environment, RolloutOptions
 
     items = _items(prompts, check)
     if not all(item.check for item in items) or not 1 <= group_size <= 500:
         raise UsageError("Every prompt needs a `check`, or give --check. A group has 1 to 500 rollouts.")
-    options = {"model": prepare_model(Home.find(), model), "backend": backend, "yes": yes}
+    options = RolloutOptions(model=prepare_model(Home.find(), model), backend=backend, yes=yes)
     with SyncClient() as client:
         environment = Environment(client, url, forms.load_tokenizer(tokenizer), options, tell, group_size, max_tokens)
         posted = environment.run(items, groups or len(items))
-    if json:
-        return print_json({"posted": posted})
-    return say(f"Posted {posted} groups.")
+    print_result({"posted": posted}, f"Posted {posted} groups.", json)
 
 
 def _items(prompts: Path, check: str) -> list[Item]:
@@ -198,10 +221,10 @@ def _check_writable(out: Path, source: Path | None = None) -> None:
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[dict[str, Any]], None]]:
+def _progress(total: int) -> Iterator[Callable[[BatchProgress], None]]:
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console(stderr=True), disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Prompts", total=total)
-        yield lambda state: bar.update(task, completed=state["ended"])
+        yield lambda progress: bar.update(task, completed=progress.ended)

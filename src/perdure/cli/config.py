@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from perdure.cli.editing import open_editor
-from perdure.cli.output import Json, interactive, print_json, say, tell
+from perdure.cli.output import Json, interactive, print_json, print_result, say, tell
 from perdure.core import settings
 from perdure.core.errors import NotFoundError, SettingsError, UsageError
 from perdure.core.home import Home, write_private
@@ -32,16 +32,18 @@ def get(key: str = "", *, json: Json = False) -> None:
     if _VARIABLE.fullmatch(key):
         if not Secrets(home).get(key):
             raise NotFoundError(f"{key} is not set. Set it with `perdure config set {key}`.")
-        if json:
-            return print_json(REDACTED)
-        return say(REDACTED)
+        print_result(REDACTED, REDACTED, json)
+        return
     loaded = settings.load(home)
     value = _find(loaded.model_dump(mode="json"), key)
     if json:
-        return print_json(value)
-    if isinstance(value, dict):
-        return say(redact(tomlkit.dumps(_find(settings.snapshot(loaded), key))).rstrip())
-    return say(value if isinstance(value, str) else dumps(value, ensure_ascii=False))
+        print_json(value)
+    elif isinstance(value, dict):
+        say(redact(tomlkit.dumps(_find(settings.snapshot(loaded), key))).rstrip())
+    elif isinstance(value, str):
+        say(value)
+    else:
+        say(dumps(value, ensure_ascii=False))
 
 
 @app.command(name="set")
@@ -51,13 +53,12 @@ def set_value(
     """Change a setting. A NAME_IN_CAPITALS goes to .env; leave its value out to be asked, or to pipe it in."""
     home = Home.find()
     if _VARIABLE.fullmatch(key):
-        from getpass import getpass
-
-        secret = value or (getpass(f"{key} (not shown): ") if interactive() else sys.stdin.readline(100_000))
+        secret = value or _read_secret(key)
         if not secret.strip():
             raise UsageError(f"No value was given. To remove it, run `perdure config unset {key}`.")
         save_key(home, key, secret.strip())
-        return _done(key, home.dotenv, json)
+        _done(key, home.dotenv, json)
+        return
     if value is None:
         raise UsageError(f"Give a value: perdure config set {key} VALUE")
     problems = []
@@ -67,7 +68,8 @@ def set_value(
         except SettingsError as error:
             problems.append(error)
         else:
-            return _done(key, home.config, json)
+            _done(key, home.config, json)
+            return
     raise problems[0]
 
 
@@ -77,11 +79,13 @@ def unset(key: str, *, json: Json = False) -> None:
     home = Home.find()
     if _VARIABLE.fullmatch(key):
         save_key(home, key, None)
-        return _done(key, home.dotenv, json)
+        _done(key, home.dotenv, json)
+        return
     with suppress(SettingsError):  # removing a key is one way to mend the file
         _find(settings.load(home).model_dump(), key)
     settings.update(home, {_path(key): None})
-    return _done(key, home.config, json)
+    _done(key, home.config, json)
+    return
 
 
 @app.command
@@ -106,7 +110,16 @@ def edit(*, json: Json = False) -> None:
 @app.command
 def path(*, json: Json = False) -> None:
     """Show where config.toml is."""
-    (print_json if json else say)(str(Home.find().config))
+    file = str(Home.find().config)
+    print_result(file, file, json)
+
+
+def _read_secret(name: str) -> str:
+    from getpass import getpass
+
+    if interactive():
+        return getpass(f"{name} (not shown): ")
+    return sys.stdin.readline(100_000)
 
 
 def _path(key: str) -> tuple[str, ...]:
@@ -116,23 +129,31 @@ def _path(key: str) -> tuple[str, ...]:
 
 
 def _find(value: Any, key: str) -> Any:
-    for part in _path(key) if key else ():
+    if not key:
+        return value
+    for part in _path(key):
         if not isinstance(value, dict) or part not in value:
-            hint = f"; {suggest(part, list(value))}" if isinstance(value, dict) and value else "."
-            raise NotFoundError(f"There is no setting {key}{hint}")
+            if isinstance(value, dict) and value:
+                raise NotFoundError(f"There is no setting {key}; {suggest(part, list(value))}")
+            raise NotFoundError(f"There is no setting {key}.")
         value = value[part]
     return value
 
 
 def _readings(typed: str) -> list[Any]:
     """What a value may mean, the likeliest first: TOML, plain text, or a list of one."""
+    readings = []
     with suppress(tomllib.TOMLDecodeError, RecursionError):
         if "#" not in typed or typed[0] in "\"'[{":
-            return [tomllib.loads(f"value = {typed}")["value"], typed, *([[typed]] * (typed[0] not in "[{"))]
-    return [typed] if typed.startswith(("[", "{")) else [typed, [typed]]
+            readings.append(tomllib.loads(f"value = {typed}")["value"])
+    readings.append(typed)
+    if not typed.startswith(("[", "{")):
+        readings.append([typed])
+    return readings
 
 
 def _done(key: str, file: object, as_json: bool) -> None:
     if as_json:
-        return print_json({"changed": key, "file": str(file)})
-    return tell(f"Changed {key} in {file}.")
+        print_json({"changed": key, "file": str(file)})
+    else:
+        tell(f"Changed {key} in {file}.")

@@ -1,23 +1,32 @@
 """cron."""
 
 import os
-import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, cast
 
 from cyclopts import App, Parameter
 
-from perdure.cli.output import Flag, Json, print_json, print_markdown, print_rows, say, tell
-from perdure.client import SyncClient, segment
+from perdure.cli.output import (
+    Flag,
+    Json,
+    Row,
+    print_json,
+    print_list,
+    print_markdown,
+    print_result,
+    tell,
+)
+from perdure.client import SyncClient
+from perdure.client.events import ApprovalRequest, payload_of
 from perdure.core import settings as config
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.schedules import Schedule, moment, zone_named
 from perdure.core.secrets import shareable_environment
-from perdure.schemas.jobs import Overlap
+from perdure.schemas.jobs import Job, JobChange, JobOptions, JobRun, Overlap
 
 app = App(name="cron")
 _MOST_TIMES = 10_000
@@ -66,10 +75,13 @@ class Options:
     budget: float | None = None
     risky: Literal["ask", "allow", "deny"] | None = None
 
-    def given(self) -> dict[str, Any]:
-        place = {"directory": str(self.directory.expanduser().resolve())} if self.directory else {}
-        given = {name: value for name, value in vars(self).items() if value is not None} | place
-        return given | {"budget": None} if self.budget == 0 else given
+    def given(self) -> JobOptions:
+        given = cast(JobOptions, {name: value for name, value in vars(self).items() if value is not None})
+        if self.directory:
+            given["directory"] = str(self.directory.expanduser().resolve())
+        if self.budget == 0:
+            given["budget"] = None
+        return given
 
 
 @app.command
@@ -77,26 +89,36 @@ def add(
     schedule: str, prompt: str, *, options: Options | None = None, paused: Flag = False, json: Json = False
 ) -> None:
     """Schedule a job. SCHEDULE is a cron line, "every 30m", "in 2h" or an ISO time."""
-    given = options.given() if options else {}
-    given["timezone"] = _zone(given.get("timezone"))
-    Schedule.parse(schedule, given["timezone"], datetime.now(UTC))
-    environment = shareable_environment()
-    body = {"schedule": schedule, "prompt": prompt, "paused": paused, "directory": os.getcwd()} | given
+    options = options or Options()
+    zone = _zone(options.timezone)
+    Schedule.parse(schedule, zone, datetime.now(UTC))
+    given = options.given()
+    given.setdefault("directory", os.getcwd())
+    given.update({"timezone": zone, "paused": paused})
     with SyncClient() as client:
         client.hand_over_keys()
-        body |= {"key": uuid.uuid4().hex, "environment": environment}
-        _report(client.request("POST", "/v1/jobs", body, repeatable=True), json)
+        _report(client.jobs.add(schedule, prompt, environment=shareable_environment(), **given), json)
 
 
 @app.command(name="list")
 def list_jobs(*, json: Json = False) -> None:
     """List the jobs."""
     with SyncClient() as client:
-        jobs = client.get("/v1/jobs")
-    # The time stands beside the job's zone, so it stays in that zone.
-    rows = jobs if json else [job | {"next": (job["next_at"] or "")[:16].replace("T", " ")} for job in jobs]
-    columns = ["id", "name", "schedule", "timezone", "state", "next", "last_status"]
-    print_rows(rows, columns, json, "No jobs yet. Add one with `perdure cron add`.")
+        jobs = client.jobs.list()
+    print_list(jobs, [_job_row(job) for job in jobs], json, "No jobs yet. Add one with `perdure cron add`.")
+
+
+def _job_row(job: Job) -> Row:
+    return {
+        "id": job.id,
+        "name": job.name,
+        "schedule": job.schedule,
+        "timezone": job.timezone,
+        "state": job.state,
+        # The time stands beside the job's zone, so it stays in that zone.
+        "next": job.next_at and job.next_at.strftime("%Y-%m-%d %H:%M"),
+        "last status": job.last_status,
+    }
 
 
 @app.command
@@ -109,8 +131,14 @@ def edit(
     json: Json = False,
 ) -> None:
     """Change a job, named by its id or name."""
-    changes = {name: value for name, value in (("schedule", schedule), ("prompt", prompt)) if value is not None}
-    if not (changes := changes | (options.given() if options else {})):
+    changes = JobChange()
+    if options:
+        changes = cast(JobChange, options.given())
+    if schedule is not None:
+        changes["schedule"] = schedule
+    if prompt is not None:
+        changes["prompt"] = prompt
+    if not changes:
         raise UsageError("Nothing to change. `perdure cron edit --help` lists the options.")
     _change(job, changes, json)
 
@@ -132,15 +160,16 @@ def run(job: str, *, detach: Flag = False, json: Json = False) -> int:
     """Run a job now, and wait for its reply."""
     with SyncClient() as client:
         client.hand_over_keys()
-        path = f"/v1/jobs/{segment(job)}/run"
-        turn = client.turn(client.request("POST", path, query={"key": uuid.uuid4().hex}, repeatable=True)["turn"])
+        turn = client.jobs.run(job)
         tell(f"Started {turn.turn}.")
-        for event in () if detach else client.follow(turn.turn):
-            if event.kind == "approval":
-                tell(f"Waiting for `perdure approve {event.data['id']}`: {event.data['subject']}")
+        if not detach:
+            for event in client.follow(turn.turn):
+                payload = payload_of(event)
+                if isinstance(payload, ApprovalRequest):
+                    tell(f"Waiting for `perdure approve {payload.id}`: {payload.subject}")
         turn = client.turn(turn.turn)
     if json:
-        print_json(vars(turn))
+        print_json(turn)
     elif turn.reply:
         print_markdown(turn.reply)
     elif turn.ended:
@@ -152,18 +181,23 @@ def run(job: str, *, detach: Flag = False, json: Json = False) -> int:
 def rm(job: str, *, json: Json = False) -> None:
     """Remove a job. The sessions of its runs stay."""
     with SyncClient() as client:
-        _report(client.request("DELETE", f"/v1/jobs/{segment(job)}"), json)
+        _report(client.jobs.remove(job), json)
 
 
 @app.command
 def history(job: str | None = None, *, limit: int = 20, json: Json = False) -> None:
     """Show the runs and misses of one job, or of all."""
     with SyncClient() as client:
-        runs = client.get(f"/v1/jobs/{segment(job)}/runs" if job else "/v1/job-runs", limit=limit)
-    for each in [] if json else runs:
-        each["result"] = each["error"] or each["reply"] or each["note"]
-        each["status"] += ", late" if each["late"] and each["turn"] else ""
-    print_rows(runs, ["job", "due_at", "status", "session", "result"], json, "No runs yet.")
+        runs = client.jobs.runs(job, limit=limit)
+    print_list(runs, [_run_row(each) for each in runs], json, "No runs yet.")
+
+
+def _run_row(run: JobRun) -> Row:
+    status: str = run.status
+    if run.late and run.turn:
+        status += ", late"
+    result = run.error or run.reply or run.note
+    return {"job": run.job, "due": run.due_at, "status": status, "session": run.session, "result": result}
 
 
 @app.command(name="next")
@@ -182,27 +216,28 @@ def next_times(
     if not 1 <= count <= _MOST_TIMES:
         raise UsageError(f"--count is between 1 and {_MOST_TIMES:,}.")
     zone = _zone(tz)
-    start = moment(after, zone_named(zone)) if after else datetime.now(UTC)
+    start = datetime.now(UTC)
+    if after:
+        start = moment(after, zone_named(zone))
     parsed = Schedule.parse(schedule, zone, start)
     times = [parsed.shown(time) for time in islice(parsed.after(start), count)]
-    if json:
-        return print_json(times)
-    if times:
-        return say("\n".join(times))
-    return tell("It never comes due.")
+    if times or json:
+        print_result(times, "\n".join(times), json)
+    else:
+        tell("It never comes due.")
 
 
 def _zone(given: str | None) -> str:
     return zone_named(given or config.load(Home.find()).jobs.timezone).key
 
 
-def _change(job: str, changes: dict[str, Any], as_json: bool) -> None:
+def _change(job: str, changes: JobChange, as_json: bool) -> None:
     with SyncClient() as client:
-        _report(client.request("PATCH", f"/v1/jobs/{segment(job)}", changes, repeatable=True), as_json)
+        _report(client.jobs.edit(job, **changes), as_json)
 
 
-def _report(job: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        return print_json(job)
-    state = f"next runs at {job['next_at']}" if job["next_at"] else f"is {job['state']}"
-    return say(f"Job {job['id']} ({job['name']}) {state}.")
+def _report(job: Job, as_json: bool) -> None:
+    state = f"is {job.state}"
+    if job.next_at:
+        state = f"next runs at {job.next_at.isoformat()}"
+    print_result(job, f"Job {job.id} ({job.name}) {state}.", as_json)

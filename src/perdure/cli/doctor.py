@@ -4,10 +4,11 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from perdure import __version__
-from perdure.cli.output import Flag, Json, print_json, say
+from perdure.cli.output import Flag, Json, print_result
 from perdure.cli.probe import facts_of, probe
 from perdure.client import SyncClient
 from perdure.core import pricing, settings
@@ -20,6 +21,14 @@ from perdure.core.text import read_text
 from perdure.infra import stack
 
 _LEAST_FREE_BYTES = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    ok: bool
+    detail: str
+    fix: str | None = None
 
 
 def doctor(*, offline: Flag = False, json: Json = False) -> int:
@@ -41,21 +50,22 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
         ("model", partial(_model, offline=offline), "perdure setup"),
         ("stack", _stack, "perdure down && perdure up; `perdure logs` shows the cause"),
     ]
-    found: list[dict[str, object]] = []
+    findings: list[Finding] = []
     for name, check, fix in checks:
         try:
-            found.append({"check": name, "ok": True, "detail": check(home), "fix": None})
+            findings.append(Finding(name, True, check(home)))
         except (PerdureError, OSError) as error:
-            if any(each["detail"] == str(error) for each in found):
+            if any(finding.detail == str(error) for finding in findings):
                 continue  # it follows from a problem that is listed already
-            found.append({"check": name, "ok": False, "detail": str(error), "fix": fix})
-    if json:
-        print_json(found)
-    for each in [] if json else found:
-        say(f"{'ok ' if each['ok'] else 'BAD'} {each['check']:<9} {each['detail']}")
-        if each["fix"]:
-            say(f"    {'':<9} Fix: {each['fix']}")
-    return int(not all(each["ok"] for each in found))
+            findings.append(Finding(name, False, str(error), fix))
+    print_result(findings, "\n".join(map(_described, findings)), json)
+    return int(not all(finding.ok for finding in findings))
+
+
+def _described(finding: Finding) -> str:
+    if finding.ok:
+        return f"ok  {finding.check:<9} {finding.detail}"
+    return f"BAD {finding.check:<9} {finding.detail}\n    {'':<9} Fix: {finding.fix}"
 
 
 def _home(home: Home) -> str:
@@ -76,18 +86,24 @@ def _disk(home: Home) -> str:
 def _settings(home: Home) -> str:
     loaded = settings.load(home)
     loaded.backend(loaded.agent.backend)
-    return str(home.config) if home.config.exists() else "the defaults"
+    if not home.config.exists():
+        return "the defaults"
+    return str(home.config)
 
 
 def _keys(home: Home) -> str:
     Secrets(home).get("PERDURE_API_KEY")  # reading .env also makes it private
-    if home.dotenv.exists() and home.dotenv.stat().st_mode & 0o077:
+    if not home.dotenv.exists():
+        return "no .env"
+    if home.dotenv.stat().st_mode & 0o077:
         raise PerdureError(f"Other users can read {home.dotenv}. Make it yours, then `chmod 600` it.")
-    return f"{home.dotenv} is private" if home.dotenv.exists() else "no .env"
+    return f"{home.dotenv} is private"
 
 
 def _persona(home: Home) -> str:
-    return f"{len(read_text(home.soul)):,} characters" if home.soul.exists() else "the default"
+    if not home.soul.exists():
+        return "the default"
+    return f"{len(read_text(home.soul)):,} characters"
 
 
 def _model(home: Home, offline: bool) -> str:
@@ -119,8 +135,10 @@ def _stack(home: Home) -> str:
     if dead and status["supervisor"]:
         raise PerdureError(f"{dead[0]} is not running. Its log ends: {stack.log_tail(home, dead[0], 2)}")
     with SyncClient(autostart=False, patience=0) as client:
-        version = client.get("/v1/health")["version"]
-        waiting = len(client.approvals())
+        version = client.stack.health().version
+        waiting = len(client.approvals.list())
     if version != __version__:
         raise PerdureError(f"The worker runs version {version}, but {__version__} is installed.")
-    return "running" + (f"; {waiting} waiting for you in `perdure approvals`" if waiting else "")
+    if waiting:
+        return f"running; {waiting} waiting for you in `perdure approvals`"
+    return "running"

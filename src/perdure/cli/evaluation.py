@@ -1,15 +1,18 @@
 """eval learning, eval tasks, and skills evolve."""
 
 import hashlib
+from dataclasses import asdict
+from functools import partial
 from json import dumps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
 from perdure.cli.model import prepare_model
-from perdure.cli.output import Flag, Json, print_json, say, tell
-from perdure.client import SyncClient, segment
+from perdure.cli.output import Flag, Json, print_result, tell
+from perdure.client import SyncClient
+from perdure.client.options import MessageOptions
 from perdure.core import settings
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
@@ -64,21 +67,23 @@ def learning(
         raise UsageError('The arm "full" needs reviews. Run: perdure config set learning.review auto')
     given = batches.read_lines(tasks, Task) if tasks else generate(seed, rounds, unseen, unrelated)
     plan = experiment.Plan.of(given, rounds)
-    options = {"model": prepare_model(Home.find(), model), "backend": backend}
+    options = MessageOptions(model=prepare_model(Home.find(), model), backend=backend)
     run = _run_id(fresh, given, rounds, max_steps, options)
     results = {}
     for name in chosen:
+        owner = f"eval-{run}-{name}"
+        with SyncClient(owner=owner) as client:
+            bench = Bench(client, owner, options, max_steps)
+            results[name] = experiment.run_arm(name, bench, plan, partial(_tell_outcome, name))
+    summaries = report.summarise(results)
+    print_result({"run": run, "seed": seed, "arms": summaries}, report.render(summaries), json)
+    if not json:
+        tell(f"To look at an arm: PERDURE_OWNER=eval-{run}-{chosen[-1]} perdure skills list")
 
-        def show(label: str, outcome: Outcome, arm: str = name) -> None:
-            tell(f"{arm}: {label}: {'passed' if outcome.success else 'failed'} ({outcome.session})")
 
-        with SyncClient(owner=(owner := f"eval-{run}-{name}")) as client:
-            results[name] = experiment.run_arm(name, Bench(client, owner, options, max_steps), plan, show)
-    summary = report.summarise(results)
-    if json:
-        return print_json({"run": run, "seed": seed, "arms": summary})
-    say(report.render(summary))
-    return tell(f"To look at an arm: PERDURE_OWNER=eval-{run}-{chosen[-1]} perdure skills list")
+def _tell_outcome(arm: str, label: str, outcome: Outcome) -> None:
+    verdict = "passed" if outcome.success else "failed"
+    tell(f"{arm}: {label}: {verdict} ({outcome.session})")
 
 
 @app.command(name="tasks")
@@ -87,9 +92,7 @@ def show_tasks(
 ) -> None:
     """Print the generated tasks as JSON Lines, to start a file of your own from."""
     lines = [task.model_dump(exclude_defaults=True) for task in generate(seed, rounds, unseen, unrelated)]
-    if json:
-        return print_json(lines)
-    return say("\n".join(map(dumps, lines)))
+    print_result(lines, "\n".join(map(dumps, lines)), json)
 
 
 def evolve(
@@ -123,20 +126,18 @@ def evolve(
 
     _require_confinement(backend, unconfined)
     given = [task for task in batches.read_lines(tasks, Task) if family in (None, task.family)]
-    options = {"model": prepare_model(Home.find(), model), "backend": backend}
+    options = MessageOptions(model=prepare_model(Home.find(), model), backend=backend)
     with SyncClient() as client:
-        skill = client.get(f"/v1/skills/{segment(name)}", contents=True)
-        owner = f"eval-{_run_id(fresh, skill['text'], max_steps, options)}-evolve"
+        skill = client.skills.get(name, contents=True)
+        owner = f"eval-{_run_id(fresh, skill.text, max_steps, options)}-evolve"
         with SyncClient(owner=owner) as scratch:
             result = evolution.evolve(Bench(scratch, owner, options, max_steps), skill, given, budget, seed, tell)
-        score = f"{result['after']} of {result['held_out']} held-out tasks, against {result['before']} before"
-        if result["text"]:
-            version = {"name": name, "text": result["text"]}
-            client.request("POST", "/v1/skills", version, repeatable=True)
-    if json:
-        return print_json(result | {"kept": bool(result["text"])})
-    return say(
-        f"The best candidate passed {score}. {name} {'has a new version' if result['text'] else 'is unchanged'}."
+        if result.text:
+            client.skills.write(result.text, name=name)
+    score = f"{result.after} of {result.held_out} held-out tasks, against {result.before} before"
+    outcome = "has a new version" if result.text else "is unchanged"
+    print_result(
+        asdict(result) | {"kept": bool(result.text)}, f"The best candidate passed {score}. {name} {outcome}.", json
     )
 
 
@@ -151,8 +152,10 @@ def _require_confinement(backend: str | None, unconfined: bool) -> None:
         )
 
 
-def _run_id(fresh: bool, *identity: Any) -> str:
+def _run_id(fresh: bool, *identity: object) -> str:
     """The same work on the same model has the same owners, and so finds its turns again."""
+    if fresh:
+        return token(8)
     current = settings.load(Home.find())
     text = repr([current.model.label, current.model.base_url, current.learning, *identity])
-    return token(8) if fresh else hashlib.sha256(text.encode()).hexdigest()[:8]
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

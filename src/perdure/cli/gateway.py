@@ -3,22 +3,42 @@
 import getpass
 import re
 import sys
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from perdure.cli.output import Flag, Json, interactive, print_json, print_rows, say, tell
+from perdure.cli.output import (
+    Flag,
+    Json,
+    Row,
+    interactive,
+    print_json,
+    print_result,
+    print_table,
+    tell,
+)
 from perdure.client import SyncClient
 from perdure.core import settings as config
 from perdure.core.errors import SettingsError, UsageError
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets, save_key
-from perdure.core.settings.gateway import PLATFORMS, GatewaySettings
+from perdure.core.settings.gateway import PLATFORMS, GatewaySettings, PlatformSettings
 from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
+from perdure.schemas.gateway import Backlog, UndeliveredMessage
 
 app = App(name="gateway", help="Connect chat platforms. With no command, run them in the foreground.")
 MessageId = Annotated[str, Parameter(help="As `perdure gateway status` shows it.")]
+
+
+@dataclass
+class _PlatformStatus:
+    platform: str
+    state: str = "not configured"
+    pending: int = 0
+    failed: int = 0
+    last_error: str | None = None
 
 
 @app.default
@@ -39,22 +59,18 @@ def start(*, json: Json = False) -> None:
     home = Home.find()
     _check(home)
     with SyncClient() as client:
-        client.get("/v1/gateway/backlog")
+        client.gateway.backlog()  # starts the stack
     if not home.is_supervised():
         raise UsageError("No supervisor runs this home's stack. Run `perdure gateway` as a service of its own.")
     home.request_service("gateway", "perdure.gateway")
-    if json:
-        return print_json({"supervised": True})
-    return say("Started. See `perdure gateway status`.")
+    print_result({"supervised": True}, "Started. See `perdure gateway status`.", json)
 
 
 @app.command
 def stop(*, json: Json = False) -> None:
     """Undo `start`. Replies wait in the outbox."""
     Home.find().service_request("gateway").unlink(missing_ok=True)
-    if json:
-        return print_json({"supervised": False})
-    return say("The stack no longer runs the gateway.")
+    print_result({"supervised": False}, "The stack no longer runs the gateway.", json)
 
 
 @app.command
@@ -63,51 +79,85 @@ def status(*, json: Json = False) -> None:
     from perdure.gateway import process
 
     home = Home.find()
-    found = process.running(home)
+    running = process.running(home)
     settings = config.load(home).gateway
     with SyncClient() as client:
-        backlog = {row["platform"]: row for row in client.get("/v1/gateway/backlog")}
-        messages = client.get("/v1/gateway/outbox")
-    states = dict.fromkeys(backlog, "not configured") | dict.fromkeys(settings.platforms(), "stopped")
-    states |= _problems(home, settings) | (found["platforms"] if found else {})
-    idle = {"pending": 0, "failed": 0, "last_error": None}
-    rows = [{"platform": name, "state": state} | idle | backlog.get(name, {}) for name, state in states.items()]
+        backlog = client.gateway.backlog()
+        messages = client.gateway.undelivered()
+    states = dict.fromkeys(settings.platforms(), "stopped") | _problems(home, settings)
+    pid = None
+    if running:
+        states |= running["platforms"]
+        pid = running["pid"]
+    platforms = _platform_statuses(backlog, states)
     if json:
-        return print_json(
-            {"running": bool(found), "pid": found and found["pid"], "platforms": rows, "messages": messages}
-        )
-    tell(f"The gateway is running (pid {found['pid']})." if found else "The gateway is not running.")
-    print_rows(rows, ["platform", "state", *idle], False, "No platform is set up. Run `perdure gateway setup`.")
+        print_json({"running": bool(running), "pid": pid, "platforms": platforms, "messages": messages})
+        return
+    if running:
+        tell(f"The gateway is running (pid {pid}).")
+    else:
+        tell("The gateway is not running.")
+    print_table([_platform_row(each) for each in platforms], "No platform is set up. Run `perdure gateway setup`.")
     if messages:
         tell("Not delivered. `perdure gateway retry ID` sends one again, and `perdure gateway drop ID` gives it up:")
-        shown = [each | {"id": each["id"][:8], "text": one_line(each["text"], 40)} for each in messages]
-        print_rows(shown, ["id", "platform", "chat", "state", "text", "error"], False, "")
-    return None
+        print_table([_message_row(message) for message in messages])
+
+
+def _platform_statuses(backlog: list[Backlog], states: dict[str, str]) -> list[_PlatformStatus]:
+    """Those that have a backlog come first, whether or not they are still configured."""
+    statuses = {
+        each.platform: _PlatformStatus(
+            each.platform, pending=each.pending, failed=each.failed, last_error=each.last_error
+        )
+        for each in backlog
+    }
+    for platform, state in states.items():
+        statuses.setdefault(platform, _PlatformStatus(platform)).state = state
+    return list(statuses.values())
+
+
+def _platform_row(status: _PlatformStatus) -> Row:
+    return {
+        "platform": status.platform,
+        "state": status.state,
+        "pending": status.pending,
+        "failed": status.failed,
+        "last error": status.last_error,
+    }
+
+
+def _message_row(message: UndeliveredMessage) -> Row:
+    return {
+        "id": str(message.id)[:8],
+        "platform": message.platform,
+        "chat": message.chat,
+        "state": message.state,
+        "text": one_line(message.text, 40),
+        "error": message.error,
+    }
 
 
 @app.command
 def retry(id: MessageId, *, json: Json = False) -> None:
     """Send a message again that waits, was refused or may not have arrived."""
-    message = _act_on(id, "retry")
-    if json:
-        return print_json(message)
-    return say("It is queued for {platform}:{chat}.".format(**message))
+    _check_id(id)
+    with SyncClient() as client:
+        message = client.gateway.retry(id)
+    print_result(message, f"It is queued for {message.platform}:{message.chat}.", json)
 
 
 @app.command
 def drop(id: MessageId, *, json: Json = False) -> None:
     """Give up a message for good, so that those behind it are sent."""
-    message = _act_on(id, "drop")
-    if json:
-        return print_json(message)
-    return say("Dropped the message to {platform}:{chat}.".format(**message))
+    _check_id(id)
+    with SyncClient() as client:
+        message = client.gateway.drop(id)
+    print_result(message, f"Dropped the message to {message.platform}:{message.chat}.", json)
 
 
-def _act_on(message_id: str, action: str) -> dict[str, Any]:
+def _check_id(message_id: str) -> None:
     if not re.fullmatch(r"[0-9a-fA-F-]+", message_id):
         raise UsageError(f"{message_id!r} is not a message's id. `perdure gateway status` lists them.")
-    with SyncClient() as client:
-        return dict(client.request("POST", f"/v1/gateway/outbox/{message_id}/{action}"))
 
 
 @app.command
@@ -122,24 +172,24 @@ def setup(
     """Add a platform. Keys are asked for, or taken from the environment, and saved in .env."""
     home = Home.find()
     asking = interactive()
-    platform = (platform or (_ask(f"Platform ({', '.join(PLATFORMS)})") if asking else "")).lower()
+    if asking and not platform:
+        platform = _ask(f"Platform ({', '.join(PLATFORMS)})")
+    platform = (platform or "").lower()
     if platform not in PLATFORMS:
         raise UsageError(f"Name a platform; {suggest(platform, list(PLATFORMS))}")
     kind = PLATFORMS[platform]
     secrets = Secrets(home)
     table = getattr(config.load(home).gateway, platform) or kind()
-    changes: dict[str, Any] = {"enabled": True}
-    for name, sign, value in (each.partition("=") for each in values or []):
-        if not sign:
-            raise UsageError("--set takes NAME=VALUE.")
-        current = getattr(table, name, None)
-        changes[name] = value.split(",") if isinstance(current, list) else value
+    changes = {"enabled": True} | _assignments(values or [], table)
     for name in kind.needs:
         if asking and not (changes.get(name) or getattr(table, name)):
             changes[name] = _ask(f"{name} {kind.model_fields[name].description or ''}".strip())
-    keys = {
-        name: (None if ask else secrets.get(name)) or (asking and getpass.getpass(f"{name}: ")) for name in kind.keys
-    }
+    keys = {}
+    for name in kind.keys:
+        if not ask and (saved := secrets.get(name)):
+            keys[name] = saved
+        elif asking:
+            keys[name] = getpass.getpass(f"{name}: ")
     if asking and not (owner or table.owner):
         owner = _ask("Your own account's id (or nothing, to pair it later)")
     if owner:
@@ -150,9 +200,25 @@ def setup(
             save_key(home, name, key.strip())
     if problem := _problems(home, settings).get(platform):
         raise SettingsError(f"[gateway.{platform}] is saved, but cannot start yet. {problem}")
-    if json:
-        return print_json({"platform": platform, "settings": getattr(settings, platform).model_dump()})
-    return say(f"{platform} is set up. Run `perdure gateway`, or `perdure gateway start` to keep it running.")
+    print_result(
+        {"platform": platform, "settings": getattr(settings, platform).model_dump()},
+        f"{platform} is set up. Run `perdure gateway`, or `perdure gateway start` to keep it running.",
+        json,
+    )
+
+
+def _assignments(given: list[str], table: PlatformSettings) -> dict[str, Any]:
+    """The settings that --set names. One that holds a list takes values with commas between them."""
+    changes: dict[str, Any] = {}
+    for assignment in given:
+        name, sign, value = assignment.partition("=")
+        if not sign:
+            raise UsageError("--set takes NAME=VALUE.")
+        if isinstance(getattr(table, name, None), list):
+            changes[name] = value.split(",")
+        else:
+            changes[name] = value
+    return changes
 
 
 def _ask(prompt: str) -> str:

@@ -8,23 +8,26 @@ from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from perdure.core.errors import UsageError
 from perdure.core.json_lines import read_objects
 from perdure.core.settings import describe
 from perdure.schemas.history import PastMessage, number_repeats
+from perdure.schemas.sessions import SessionDetail
 
+Line = dict[str, Any]  # a PastMessage as JSON
 _PART_MESSAGES = 2000
 _PART_BYTES = 8_000_000
 
 
-def parts_to_import(path: Path) -> Iterator[list[dict[str, Any]]]:
+def parts_to_import(path: Path) -> Iterator[list[Line]]:
     """A file's messages in parts that fit a request. The whole file is checked before the first is given."""
     with SpooledTemporaryFile(10 * _PART_BYTES, "w+") as checked:
         for message in _messages(path):
             checked.write(json.dumps(message) + "\n")
         checked.seek(0)
-        part: list[dict[str, Any]] = []
+        part: list[Line] = []
         size = 0
         for line in checked:
             if part and (len(part) >= _PART_MESSAGES or size + len(line) > _PART_BYTES):
@@ -37,7 +40,7 @@ def parts_to_import(path: Path) -> Iterator[list[dict[str, Any]]]:
             yield part
 
 
-def _messages(path: Path) -> Iterator[dict[str, Any]]:
+def _messages(path: Path) -> Iterator[Line]:
     seen = Counter[int]()
     named = dict[tuple[str, str], tuple[int, int]]()
     for line, given in read_objects(path):
@@ -55,17 +58,19 @@ def _messages(path: Path) -> Iterator[dict[str, Any]]:
         }
 
 
-def exported(session: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for number, message in enumerate(session["messages"]):
-        optional = {name: message[name] for name in ("name", "tool_call_id")} | {
-            "id": message["external_id"],
-            "tool_calls": [{key: call[key] for key in ("id", "name", "arguments")} for call in message["tool_calls"]],
-            "title": "" if number else session["title"],
+def exported(session: SessionDetail) -> Iterator[Line]:
+    for number, message in enumerate(session.messages):
+        required = {
+            "session": session.id,
+            "role": message.role,
+            "content": message.content,
+            "time": to_jsonable_python(message.created_at),
         }
-        line = {
-            "session": session["id"],
-            "role": message["role"],
-            "content": message["content"],
-            "time": message["created_at"],
+        optional = {
+            "name": message.name,
+            "tool_call_id": message.tool_call_id,
+            "id": message.external_id,
+            "tool_calls": message.tool_calls,
+            "title": "" if number else session.title,
         }
-        yield line | {name: value for name, value in optional.items() if value}
+        yield required | {name: value for name, value in optional.items() if value}

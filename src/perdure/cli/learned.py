@@ -1,25 +1,27 @@
 """learned."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from cyclopts import App
 
-from perdure.cli.output import Flag, Json, print_json, say, tell
+from perdure.cli.output import Flag, Json, print_result, say, tell
 from perdure.client import SyncClient
 from perdure.core.text import one_line
+from perdure.schemas.changes import Change, ChangeVerb, PlannedChange
 
 app = App(name="learned")
 
 
-def say_change(change: Mapping[str, Any]) -> None:
-    who = f" ({change['author']}, {change['created_at'][:10]}, {change['state']})" if "id" in change else ""
-    say(f"{change.get('id', '-')}  {change['action']}: {one_line(change['subject'], 200)}{who}")
-    say(f"    Why: {one_line(change['reason'], 300)}")
-    if change.get("state") == "pending":
-        say(f"    It waits for you. {change['held']}\n    Approve: {change['command']}")
-    elif change.get("command"):
-        say(f"    Undo: {change['command']}")
+def described(change: PlannedChange) -> str:
+    """What changed and why, and the command that approves or undoes it."""
+    what = f"{change.action}: {one_line(change.subject, 200)}"
+    why = f"    Why: {one_line(change.reason, 300)}"
+    if not isinstance(change, Change):
+        return f"-  {what}\n{why}"
+    lines = [f"{change.id}  {what} ({change.author}, {change.created_at.date()}, {change.state})", why]
+    if change.state == "pending":
+        lines += [f"    It waits for you. {change.held}", f"    Approve: {change.command}"]
+    elif change.command:
+        lines.append(f"    Undo: {change.command}")
+    return "\n".join(lines)
 
 
 @app.default
@@ -33,34 +35,29 @@ def list_changes(*, limit: int = 20, pending: Flag = False, json: Json = False) 
         Only those that wait for your approval.
     """
     with SyncClient() as client:
-        changes = client.get("/v1/learned", limit=limit, state="pending" if pending else None)
-    if json:
-        return print_json(changes)
-    for change in changes:
-        say_change(change)
-    return None if changes else tell("Nothing waits for you." if pending else "Nothing has been learned yet.")
+        changes = client.learned.list(limit=limit, state="pending" if pending else None)
+    if changes or json:
+        print_result(changes, "\n".join(map(described, changes)), json)
+    elif pending:
+        tell("Nothing waits for you.")
+    else:
+        tell("Nothing has been learned yet.")
 
 
 @app.command
 def show(id: int, *, json: Json = False) -> None:
     """Show a change, with the lines that it alters in a skill."""
     with SyncClient() as client:
-        change = client.get(f"/v1/learned/{id}")
-    if json:
-        print_json(change)
-    else:
-        say_change(change)
-    if change["diff"] and not json:
-        say(change["diff"])
+        change = client.learned.get(id)
+    print_result(change, described(change), json)
+    if change.diff and not json:
+        say(change.diff)
 
 
-def _decide(id: int, verb: str, json: bool) -> None:
+def _decide(id: int, verb: ChangeVerb, as_json: bool) -> None:
     with SyncClient() as client:
-        change = client.request("POST", f"/v1/learned/{id}/{verb}", repeatable=True)
-    if json:
-        print_json(change)
-    else:
-        say_change(change)
+        change = client.learned.decide(id, verb)
+    print_result(change, described(change), as_json)
 
 
 @app.command

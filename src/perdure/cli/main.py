@@ -92,9 +92,14 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except OSError as error:
-        problem = PerdureError(f"{error.filename or 'Error'}: {error.strerror or error}")
-        code = _report(DiskFullError.at(error.filename or "the output") if is_disk_full(error) else problem, arguments)
+        code = _report(_explained(error), arguments)
     sys.exit(code if isinstance(code, int) else 0)
+
+
+def _explained(error: OSError) -> PerdureError:
+    if is_disk_full(error):
+        return DiskFullError.at(error.filename or "the output")
+    return PerdureError(f"{error.filename or 'Error'}: {error.strerror or error}")
 
 
 def _report(error: PerdureError, arguments: list[str]) -> int:

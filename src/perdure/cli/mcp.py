@@ -9,8 +9,17 @@ from typing import Any, Literal
 from cyclopts import App
 from pydantic import ValidationError
 
-from perdure.cli.output import Flag, Json, Repeated, print_json, print_rows, say, tell
-from perdure.client import SyncClient, segment
+from perdure.cli.output import (
+    Flag,
+    Json,
+    Repeated,
+    print_json,
+    print_list,
+    print_result,
+    print_table,
+    tell,
+)
+from perdure.client import SyncClient
 from perdure.core import settings as config
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
 from perdure.core.home import Home
@@ -68,22 +77,21 @@ def add(
     for key, value in keys.items():
         save_key(home, key, value)
     config.update(home, {("mcp", name): table})
-    if json:
-        return print_json(_view(name, server))
-    return say(f"Added. Try it with `perdure mcp test {name}`.")
+    print_result(_view(name, server), f"Added. Try it with `perdure mcp test {name}`.", json)
 
 
 def _target(words: tuple[str, ...]) -> dict[str, Any]:
     if len(words) == 1 and "://" in words[0]:
         return {"url": words[0]}
     try:
-        program, *arguments = shlex.split(words[0]) if len(words) == 1 and not os.path.exists(words[0]) else words
+        if len(words) == 1 and not os.path.exists(words[0]):
+            words = tuple(shlex.split(words[0]))
+        program, *arguments = words
     except ValueError:
         raise UsageError("Give a URL, or a command after --.") from None
-    return {
-        "command": os.path.abspath(program) if "/" in program and program[0] not in "~$" else program,
-        "args": arguments,
-    }
+    if "/" in program and program[0] not in "~$":
+        program = os.path.abspath(program)
+    return {"command": program, "args": arguments}
 
 
 def _pairs(server: str, given: list[str] | None, mark: str, keys: dict[str, str]) -> dict[str, str]:
@@ -102,15 +110,24 @@ def _pairs(server: str, given: list[str] | None, mark: str, keys: dict[str, str]
     return pairs
 
 
-def _view(name: str, server: McpServer) -> dict[str, Any]:
-    return {"name": name, "target": server.url or shlex.join([server.command, *server.args])} | server.model_dump()
+def _address(server: McpServer) -> str:
+    return server.url or shlex.join([server.command, *server.args])
+
+
+def _view(name: str, server: McpServer) -> dict[str, object]:
+    return {"name": name, "target": _address(server), **server.model_dump()}
 
 
 @app.command(name="list")
 def list_servers(*, json: Json = False) -> None:
     """List the servers in config.toml."""
-    rows = [_view(name, server) for name, server in config.load(Home.find()).mcp.items()]
-    print_rows(rows, ["name", "target", "enabled", "approve"], json, "No servers yet. Add one with `perdure mcp add`.")
+    servers = config.load(Home.find()).mcp
+    views = [_view(name, server) for name, server in servers.items()]
+    rows = [
+        {"name": name, "target": _address(server), "enabled": server.enabled, "approve": server.approve}
+        for name, server in servers.items()
+    ]
+    print_list(views, rows, json, "No servers yet. Add one with `perdure mcp add`.")
 
 
 @app.command
@@ -118,15 +135,15 @@ def test(name: str, *, json: Json = False) -> int:
     """Connect to a server, and list the tools that the model would get."""
     with SyncClient() as client:
         client.hand_over_keys()
-        found = client.request("POST", f"/v1/mcp/{segment(name)}/test", repeatable=True)
+        trial = client.tools.test_mcp_server(name)
     if json:
-        print_json(found)
-    elif found["ok"]:
-        rows = [{"name": each["name"], "description": one_line(each["description"], 70)} for each in found["tools"]]
-        print_rows(rows, ["name", "description"], False, "The server answers, and offers no tools.")
+        print_json(trial)
+    elif trial.ok:
+        rows = [{"name": tool.name, "description": one_line(tool.description, 70)} for tool in trial.tools]
+        print_table(rows, "The server answers, and offers no tools.")
     else:
-        tell(found["error"])
-    return int(not found["ok"])
+        tell(trial.error or "")
+    return int(not trial.ok)
 
 
 @app.command
@@ -135,9 +152,7 @@ def rm(name: str, *, json: Json = False) -> None:
     if name not in config.load(Home.find()).mcp:
         raise NotFoundError(f"No MCP server {name!r}. `perdure mcp list` shows them.")
     config.update(Home.find(), {("mcp", name): None})
-    if json:
-        return print_json({"removed": name})
-    return say(f"Removed {name}.")
+    print_result({"removed": name}, f"Removed {name}.", json)
 
 
 @app.command

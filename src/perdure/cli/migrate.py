@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from cyclopts import App
 
-from perdure.cli.output import Flag, Json, interactive, print_json, say, tell
+from perdure.cli.output import Flag, Json, interactive, print_result, tell
 from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.migrate import hermes, openclaw
 from perdure.migrate.import_plan import ImportPlan
 from perdure.migrate.importer import Importer
+from perdure.migrate.report import render
 
 app = App(name="migrate")
 
@@ -42,14 +42,14 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
         yes
             Do not preview and ask first.
         """
-        places = [each.expanduser().resolve() for each in ([path] if path else map(Path, homes))]
-        if not (source := next((each for each in places if each.is_dir()), None)):
-            raise UsageError(f"There is no folder {places[0]}. Give the path of your {product} home.")
+        source = _source_folder(path, homes, product)
         home = Home.find()
         if home.path.is_relative_to(source):
             raise UsageError(f"Perdure's home is inside {source}, which must stay untouched. Change PERDURE_HOME.")
         if interactive() and not (dry_run or yes):
-            tell(_described(Importer(found := read(source), home, None, with_keys, overwrite).run()))
+            found = read(source)
+            preview = Importer(found, home, None, with_keys, overwrite).run()
+            tell(render(preview))
             if not _agrees("Bring these over?"):
                 tell("Nothing was changed.")
                 return 1
@@ -61,10 +61,7 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
         else:
             with SyncClient() as client:
                 report = Importer(found, home, client, with_keys, overwrite).run()
-        if json:
-            print_json(report)
-        else:
-            say(_described(report))
+        print_result(report, render(report), json)
         return int(found.unreadable)
 
     app.command(migrate, name=name)
@@ -82,15 +79,12 @@ def _agrees(question: str) -> bool:
         return False
 
 
-def _described(report: dict[str, Any]) -> str:
-    lines = [f"{'Would bring' if report['dry_run'] else 'Brought'} from {report['path']}:"]
-    for kind, count in report["imported"].items():
-        if (there := report["unchanged"].get(kind)) or count:
-            lines.append(f"  {kind}: {count:,}" + (f", and {there:,} already here" if there else ""))
-            lines += [f"    {item['name']}" for item in report["items"] if item["kind"] == kind]
-    if report["skipped"]:
-        lines += ["Left behind:", *(f"  {each['what']}\n    {each['reason']}" for each in report["skipped"])]
-    lines += [f"What was replaced is in {path}." for path in report["earlier_versions"]]
-    if report["imported"]["jobs"] and not report["dry_run"]:
-        lines.append("Jobs arrive paused, so that none runs twice. Start one with `perdure cron resume NAME`.")
-    return "\n".join(lines)
+def _source_folder(path: Path | None, homes: tuple[str, ...], product: str) -> Path:
+    candidates = [Path(home) for home in homes]
+    if path:
+        candidates = [path]
+    folders = [candidate.expanduser().resolve() for candidate in candidates]
+    for folder in folders:
+        if folder.is_dir():
+            return folder
+    raise UsageError(f"There is no folder {folders[0]}. Give the path of your {product} home.")

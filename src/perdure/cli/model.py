@@ -3,10 +3,11 @@
 import os
 import tomllib
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from perdure.cli import new_home
-from perdure.cli.output import Json, print_json, print_rows, say, tell
+from perdure.cli.output import Json, print_json, print_table, say, tell
 from perdure.core.errors import NoModelError, SettingsError, UsageError
 from perdure.core.home import Home
 from perdure.core.providers import CUSTOM_KEY, PROVIDERS, Api
@@ -15,6 +16,13 @@ from perdure.core.text import read_text
 
 if TYPE_CHECKING:
     from perdure.core.settings.model import ModelChoice
+
+
+@dataclass(frozen=True)
+class _ProviderListing:
+    provider: str
+    default_model: str
+    key: str
 
 
 def model(
@@ -38,17 +46,41 @@ def model(
     api
         The wire protocol, if not the provider's usual one.
     """
-    from perdure.cli.probe import describe, facts_of
-    from perdure.core import catalogue, pricing, settings
+    from perdure.cli.probe import facts_of
 
     home = Home.find()
     if choice or base_url or context_window or api:
         switch(home, choice, base_url=base_url, context_window=context_window, api=api)
     secrets = Secrets(home)
+    current, problem = _current(home, secrets)
+    providers = [
+        _ProviderListing(name, preset.model, _key_state(preset.keys, secrets)) for name, preset in PROVIDERS.items()
+    ]
+    if json:
+        shown = None
+        if current:
+            shown = current.model_dump(include={"provider", "name", "base_url", "context_window"})
+            shown["api"] = current.protocol
+        print_json({"current": shown, "problem": problem, "providers": providers})
+        return
+    if not choice:
+        print_table(
+            [{"provider": each.provider, "default model": each.default_model, "key": each.key} for each in providers]
+        )
+    if current:
+        say(f"Using {current.label}. It has {facts_of(current)}.")
+    if problem:
+        say(problem)
+
+
+def _current(home: Home, secrets: Secrets) -> tuple["ModelChoice | None", str | None]:
+    """The model that is set up, if one is, and what keeps it from being used, if anything does."""
+    from perdure.cli.probe import describe
+    from perdure.core import catalogue, pricing, settings
+
+    loaded = settings.load(home)
     current: ModelChoice | None = None
-    problem = None
     try:
-        loaded = settings.load(home)
         current = loaded.model.resolved(secrets)
         entry = catalogue.find(current.provider, current.base_url, current.name)
         if not entry or current.base_url != PROVIDERS[current.provider].base_url:
@@ -56,27 +88,17 @@ def model(
         if loaded.budget.is_set:
             pricing.require_price(current)
     except NoModelError:
-        problem = "No model is set up. Choose one with `perdure model PROVIDER[/NAME]`."
+        return current, "No model is set up. Choose one with `perdure model PROVIDER[/NAME]`."
     except SettingsError as error:
-        settings.load(home)
-        problem = str(error)
-    rows = [
-        {
-            "provider": name,
-            "default_model": preset.model,
-            "key": next((f"{key} (found)" for key in preset.keys if secrets.keys(key)), next(iter(preset.keys), "")),
-        }
-        for name, preset in PROVIDERS.items()
-    ]
-    if json:
-        shown = current and current.model_dump(include={"provider", "name", "base_url", "context_window"})
-        if current and shown:
-            shown["api"] = current.protocol
-        return print_json({"current": shown, "problem": problem, "providers": rows})
-    if not choice:
-        print_rows(rows, ["provider", "default_model", "key"], False, "")
-    using = [f"Using {current.label}.", f"It has {facts_of(current)}."] if current else []
-    return say("\n".join(filter(None, [" ".join(using), problem])))
+        return current, str(error)
+    return current, None
+
+
+def _key_state(variables: tuple[str, ...], secrets: Secrets) -> str:
+    for variable in variables:
+        if secrets.keys(variable):
+            return f"{variable} (found)"
+    return next(iter(variables), "")
 
 
 def switch(home: Home, choice: str | None, provider_meant: bool = False, **given: Any) -> None:
@@ -85,10 +107,14 @@ def switch(home: Home, choice: str | None, provider_meant: bool = False, **given
 
     is_new = new_home.is_new(home)
     before = settings.load(home).model
-    after = before.switched(prepare_model(home, choice) or "", Secrets(home), provider_meant) if choice else before
+    after = before
+    if choice:
+        after = before.switched(prepare_model(home, choice) or "", Secrets(home), provider_meant)
     after = after.at_address(given.get("base_url"))
     wanted = after.as_choice().model_dump() | {key: value for key, value in given.items() if value}
-    wanted["provider"] = after.provider or ("custom" if given.get("base_url") else "")
+    wanted["provider"] = after.provider
+    if given.get("base_url") and not after.provider:
+        wanted["provider"] = "custom"
     present = before.model_dump()
     blank = type(before)().model_dump()
     changes = {key: value for key, value in wanted.items() if value != present[key]}
@@ -147,15 +173,19 @@ def ask_for_model(home: Home, replace_key: bool = False) -> tuple[str, str | Non
         if provider not in PROVIDERS:
             raise UsageError(f"{typed!r} is not one of the choices.")
         preset = PROVIDERS[provider]
-        base_url = input("Address, usually ending in /v1: ").strip() if provider == "custom" else None
-        name = (
-            "" if provider == "local" else input(f"Model name{f' [{preset.model}]' if preset.model else ''}: ").strip()
-        )
+        base_url = None
+        if provider == "custom":
+            base_url = input("Address, usually ending in /v1: ").strip()
+        name = ""
+        if provider != "local":
+            default = f" [{preset.model}]" if preset.model else ""
+            name = input(f"Model name{default}: ").strip()
         variable = key_name(provider)
         key = ""
         known = bool(Secrets(home).get(variable))
         if variable and (replace_key or not known):
-            key = getpass(f"{variable} ({'Enter keeps the present one' if known else 'not shown'}): ").strip()
+            hint = "Enter keeps the present one" if known else "not shown"
+            key = getpass(f"{variable} ({hint}): ").strip()
     except EOFError:
         raise NoModelError("No model was chosen.") from None
     return f"{provider}/{name}".rstrip("/"), base_url, key

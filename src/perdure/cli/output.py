@@ -3,6 +3,8 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, is_dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
@@ -15,10 +17,29 @@ if TYPE_CHECKING:
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
 Json = Annotated[bool, Parameter(name="--json", negative="", show_default=False, help="Print one JSON value.")]
+Row = Mapping[str, object]  # a table's cells, by their headings
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None, default=str), flush=True)
+def json_form(value: Any) -> Any:
+    """A schema or a dataclass as plain JSON, for the `default` of `json.dumps`."""
+    if hasattr(value, "model_dump"):  # not isinstance, which would have every command import pydantic
+        return value.model_dump(mode="json")
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    return str(value)
+
+
+def print_json(value: object) -> None:
+    indent = 2 if sys.stdout.isatty() else None
+    print(json.dumps(value, indent=indent, default=json_form), flush=True)
+
+
+def print_result(value: object, text: str, as_json: bool) -> None:
+    """A command's result: `value` with --json, and otherwise `text`."""
+    if as_json:
+        print_json(value)
+    else:
+        say(text)
 
 
 def say(text: str) -> None:
@@ -44,36 +65,45 @@ def console(stderr: bool = False) -> "Console":
 def print_markdown(text: str) -> None:
     """Rendered in a terminal, and as written in a pipe."""
     if not sys.stdout.isatty():
-        return say(text)
+        say(text)
+        return
     from perdure.cli.markdown import SafeMarkdown
 
-    return console().print(SafeMarkdown(text))
+    console().print(SafeMarkdown(text))
 
 
-def print_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], as_json: bool, empty: str) -> None:
-    """A list as JSON, whole, or as a table of some of its columns. The first column is never cut."""
+def print_list(value: object, rows: Sequence[Row], as_json: bool, empty: str = "") -> None:
+    """A command's list: `value` with --json, and otherwise a table of `rows`."""
     if as_json:
-        return print_json(rows)
+        print_json(value)
+    else:
+        print_table(rows, empty)
+
+
+def print_table(rows: Sequence[Row], empty: str = "") -> None:
+    """A table in a terminal, and tab-separated lines in a pipe. The first column is never cut."""
     if not rows:
-        return tell(empty)
-    cells = [[_cell(column, row.get(column)) for column in columns] for row in rows]
+        tell(empty)
+        return
+    lines = [[_cell(value) for value in row.values()] for row in rows]
     if not sys.stdout.isatty():
-        return say("\n".join("\t".join(line) for line in cells))
+        say("\n".join("\t".join(line) for line in lines))
+        return
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False, header_style="dim")
-    for column in columns:
-        table.add_column(column.removesuffix("_at").replace("_", " "), no_wrap=column == columns[0], overflow="fold")
-    for line in cells:
+    for position, heading in enumerate(rows[0]):
+        table.add_column(heading, no_wrap=position == 0, overflow="fold")
+    for line in lines:
         table.add_row(*line)
-    return console().print(table)
+    console().print(table)
 
 
-def _cell(column: str, value: Any) -> str:
-    if column.endswith("_at") and value:
-        from datetime import datetime
-
-        return datetime.fromisoformat(str(value)).astimezone().strftime("%Y-%m-%d %H:%M")
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, datetime):
+        return value.astimezone().strftime("%Y-%m-%d %H:%M")
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "" if value is None else one_line(str(value), 200)
+    return one_line(str(value), 200)

@@ -2,7 +2,7 @@
 
 from cyclopts import App
 
-from perdure.cli.output import Flag, Json, print_json, print_rows, say, tell
+from perdure.cli.output import Flag, Json, print_list, print_result, tell
 from perdure.client import SyncClient
 
 app = App(name="pairing", help="Let people in from chat platforms.")
@@ -12,8 +12,20 @@ app = App(name="pairing", help="Let people in from chat platforms.")
 def everyone(*, json: Json = False) -> None:
     """List who waits with a code, and who is let in."""
     with SyncClient() as client:
-        columns = ["platform", "account", "name", "state", "role", "code", "expires_at"]
-        print_rows(client.get("/v1/pairing"), columns, json, "Nobody is let in, and nobody is waiting.")
+        accounts = client.pairing.list()
+    rows = [
+        {
+            "platform": each.platform,
+            "account": each.account,
+            "name": each.name,
+            "state": each.state,
+            "role": each.role,
+            "code": each.code,
+            "expires": each.expires_at,
+        }
+        for each in accounts
+    ]
+    print_list(accounts, rows, json, "Nobody is let in, and nobody is waiting.")
 
 
 app.default(everyone)
@@ -23,20 +35,18 @@ app.default(everyone)
 def approve(code: str, *, owner: Flag = False, json: Json = False) -> None:
     """Let in whoever was given this code: as a guest or, with --owner, as yourself."""
     with SyncClient() as client:
-        done = client.request("POST", "/v1/pairing/approve", {"code": code, "as_owner": owner})
-    if demoted := done.get("demoted"):
+        admitted = client.pairing.approve(code, as_owner=owner)
+    if demoted := admitted.demoted:
         tell(f"{demoted} counted as yours and is now a guest. If it is yours, name it under `owner` in config.toml.")
-    if json:
-        return print_json(done)
-    return say("Let in {name} ({platform} {account}) as {role}.".format(**done))
+    print_result(admitted, f"Let in {admitted.name} ({admitted.platform} {admitted.account}) as {admitted.role}.", json)
 
 
 @app.command
 def revoke(platform: str, account: str, *, json: Json = False) -> None:
     """Shut out an account that was paired, and undo its link."""
     with SyncClient() as client:
-        done = client.request("POST", "/v1/pairing/revoke", {"platform": platform, "account": account})
-    outcome = "is unlinked, but config.toml still lets it in" if done["still_allowed"] else "is shut out"
-    if json:
-        return print_json(done)
-    return say(f"{done['account']} on {platform} {outcome}.")
+        revoked = client.pairing.revoke(platform, account)
+    outcome = "is shut out"
+    if revoked.still_allowed:
+        outcome = "is unlinked, but config.toml still lets it in"
+    print_result(revoked, f"{revoked.account} on {platform} {outcome}.", json)

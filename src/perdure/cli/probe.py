@@ -37,10 +37,12 @@ class Probed:
 
     @property
     def warnings(self) -> list[str]:
-        no_call = (
-            "" if self.called_tool else "It did not call the tool that it was asked to, so it may make a poor agent."
-        )
-        return list(filter(None, [no_call, window_advice(self.model)]))
+        found = []
+        if not self.called_tool:
+            found.append("It did not call the tool that it was asked to, so it may make a poor agent.")
+        if advice := window_advice(self.model):
+            found.append(advice)
+        return found
 
 
 def probe(home: Home, secrets: Secrets, model: ModelChoice) -> Probed:
@@ -79,7 +81,9 @@ def facts_of(model: ModelChoice) -> str:
     reading = cost_of(model, Usage(prompt_tokens=1000))
     writing = cost_of(model, Usage(completion_tokens=1000))
     if reading is None or writing is None:
-        return f"{window}; " + ("priced by the call" if has_price(model) else "price unknown (see model.price)")
+        if has_price(model):
+            return f"{window}; priced by the call"
+        return f"{window}; price unknown (see model.price)"
     if not reading and not writing:
         return f"{window}; free"
     return f"{window}; {dollars(reading * 1000)} in and {dollars(writing * 1000)} out a million tokens"

@@ -1,13 +1,26 @@
-"""Shows a running turn on standard error, and puts its approvals to whoever sits at the terminal."""
+"""Shows a running turn on standard error."""
 
 import asyncio
 import sys
-from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import aclosing
+from typing import TYPE_CHECKING
 
-from perdure.cli.output import console, interactive, tell
-from perdure.client import Client, Event, Turn
-from perdure.core.errors import ConflictError
+from perdure.cli.asking import ask, outcome_of
+from perdure.cli.output import console, tell
+from perdure.client import Client, Turn
+from perdure.client.events import (
+    ApprovalDecision,
+    ApprovalRequest,
+    AssistantMessage,
+    Delta,
+    Notice,
+    OutputDelta,
+    Payload,
+    TextDelta,
+    ToolCall,
+    ToolResult,
+    payload_of,
+)
 from perdure.core.text import one_line, printable
 
 if TYPE_CHECKING:
@@ -15,8 +28,26 @@ if TYPE_CHECKING:
 
 _RESULT_LINES = 6
 _PREVIEW_CHARACTERS = 4000
-_YES = ("y", "yes")
-_NO = ("n", "no")
+
+
+class Preview:
+    """The end of what is streaming. It starts anew when a piece of something else comes."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.is_reply = False
+        self._source: tuple[type[Delta], str] | None = None
+
+    def add(self, delta: Delta) -> None:
+        source = (type(delta), delta.attempt or delta.call)
+        if source != self._source:
+            self.clear()
+        self._source = source
+        self.is_reply = isinstance(delta, TextDelta)
+        self.text = (self.text + delta.text)[-_PREVIEW_CHARACTERS:]
+
+    def clear(self) -> None:
+        self.text = ""
 
 
 class Progress:
@@ -24,36 +55,32 @@ class Progress:
 
     def __init__(self) -> None:
         self._live: Live | None = None
-        self._streaming = ""
-        self._source: object = None
+        self._preview = Preview()
 
-    def show(self, event: Event) -> None:
-        data = event.data
-        if event.id is None and event.kind != "end":
-            return self._preview(event)
+    def show(self, payload: Payload | None) -> None:
+        if isinstance(payload, Delta):
+            self._stream(payload)
+            return
         self.clear()
-        if event.kind == "message" and not data["final"] and data["text"].strip():
-            tell(data["text"].strip())
-        elif event.kind == "call":
-            self._line(f"▸ {data['summary']}", "cyan")
-        elif event.kind == "result":
-            lines = (data["details"].get("diff") or data["text"]).strip().splitlines()
-            if len(lines) > _RESULT_LINES:
-                lines[3:-2] = [f"… {len(lines) - 5} more lines"]
-            self._line("\n".join(f"  {line[:200]}" for line in lines), "dim" if data["ok"] else "red")
-        elif event.kind == "notice":
-            self._line(data["text"], "yellow")
-        elif event.kind == "decision":
-            about = "the budget" if data["kind"] == "budget" else one_line(data["answer"] or data["subject"])
-            self._line(f"  {outcome_of(data)}: {about}", "yellow")
-        return None
+        match payload:
+            case AssistantMessage(final=False) if payload.text.strip():
+                tell(payload.text.strip())
+            case ToolCall():
+                self._line(f"▸ {payload.summary}", "cyan")
+            case ToolResult():
+                self._result(payload)
+            case Notice():
+                self._line(payload.text, "yellow")
+            case ApprovalDecision(kind="budget"):
+                self._line(f"  {outcome_of(payload)}: the budget", "yellow")
+            case ApprovalDecision():
+                self._line(f"  {outcome_of(payload)}: {one_line(payload.answer or payload.subject)}", "yellow")
 
     def clear(self) -> None:
         if self._live:
             self._live.stop()
         self._live = None
-        self._streaming = ""
-        self._source = None
+        self._preview.clear()
 
     def _line(self, text: str, style: str) -> None:
         if sys.stderr.isatty():
@@ -61,27 +88,31 @@ class Progress:
         else:
             tell(text)
 
-    def _preview(self, event: Event) -> None:
+    def _result(self, result: ToolResult) -> None:
+        lines = (result.diff or result.text).strip().splitlines()
+        if len(lines) > _RESULT_LINES:
+            lines[3:-2] = [f"… {len(lines) - 5} more lines"]
+        style = "dim" if result.ok else "red"
+        self._line("\n".join(f"  {line[:200]}" for line in lines), style)
+
+    def _stream(self, delta: Delta) -> None:
         if not sys.stderr.isatty():
-            if event.kind == "output":
-                tell("\n".join(f"  │ {line}" for line in event.data["text"].splitlines()))
+            if isinstance(delta, OutputDelta):
+                tell("\n".join(f"  │ {line}" for line in delta.text.splitlines()))
             return
         from rich.live import Live
         from rich.text import Text
 
         from perdure.cli.markdown import SafeMarkdown
 
-        source = (event.kind, event.data.get("attempt") or event.data.get("call"))
-        before = self._streaming if source == self._source else ""
-        self._source = source
-        self._streaming = (before + event.data["text"])[-_PREVIEW_CHARACTERS:]
+        self._preview.add(delta)
         if not self._live:
             self._live = Live(
                 console=console(stderr=True), transient=True, refresh_per_second=12, redirect_stdout=False
             )
             self._live.start()
-        lines = printable(self._streaming).splitlines()
-        if event.kind == "text":
+        lines = printable(self._preview.text).splitlines()
+        if self._preview.is_reply:
             self._live.update(SafeMarkdown("\n".join(lines[-self._live.console.height // 2 :])))
         else:
             self._live.update(Text("\n".join(f"  {line}" for line in lines[-_RESULT_LINES:]), "dim"))
@@ -95,91 +126,17 @@ async def watch(client: Client, turn: str) -> Turn:
     try:
         async with aclosing(client.follow(turn)) as events:
             async for event in events:
-                if event.kind == "decision" and event.data["id"] in asking:
-                    asking.pop(event.data["id"]).cancel()
+                payload = payload_of(event)
+                if isinstance(payload, ApprovalDecision) and payload.id in asking:
+                    asking.pop(payload.id).cancel()
                 if event.id or not one_at_a_time.locked():
-                    progress.show(event)
-                if event.kind == "approval":
-                    asking[event.data["id"]] = asyncio.create_task(_ask(client, event.data, one_at_a_time))
-                elif event.kind == "end":
-                    return Turn.of(event.data)
+                    progress.show(payload)
+                if isinstance(payload, ApprovalRequest):
+                    asking[payload.id] = asyncio.create_task(ask(client, payload, one_at_a_time))
+                elif isinstance(payload, Turn):
+                    return payload
         return await client.turn(turn)
     finally:
         progress.clear()
         for task in asking.values():
             task.cancel()
-
-
-async def _ask(client: Client, approval: dict[str, Any], one_at_a_time: asyncio.Lock) -> None:
-    async with one_at_a_time:
-        await asyncio.sleep(0.05)  # a replayed approval is followed at once by its decision
-        question = approval["kind"] == "question"
-        choices = approval["choices"]
-        if question:
-            tell("\n".join([approval["subject"], *(f"  {n}. {choice}" for n, choice in enumerate(choices, 1))]))
-        else:
-            tell(request_for(approval))
-        if not interactive():
-            how = (
-                f"answer {approval['id']} TEXT`"
-                if question
-                else f"approve {approval['id']}` or `perdure deny {approval['id']}`"
-            )
-            return tell(f"Waiting for `perdure {how}.")
-        while True:
-            print("> " if question else prompt_for(approval), end="", file=sys.stderr, flush=True)
-            typed = await _read_line()
-            if decides(approval, typed.strip()):
-                break
-            if not typed:  # the input has ended
-                return None
-        with suppress(ConflictError):
-            await decide(client, approval, typed.strip())
-        return None
-
-
-def request_for(approval: dict[str, Any]) -> str:
-    subject = approval["subject"].replace("\n", "\n  ") if approval["kind"] == "budget" else approval["subject"]
-    return f"Approval needed, since this {approval['reason']}:\n  {subject}"
-
-
-def outcome_of(approval: dict[str, Any]) -> str:
-    return (
-        "no longer needed" if (approval["kind"], approval["state"]) == ("budget", "expired") else str(approval["state"])
-    )
-
-
-def prompt_for(approval: dict[str, Any]) -> str:
-    return "Spend more? [y/n] " if approval["kind"] == "budget" else "Allow? [y/N] "
-
-
-def decides(approval: dict[str, Any], typed: str) -> bool:
-    """A no at a budget ends the turn and a yes costs money, so a stray Enter or a remark counts as neither."""
-    return approval["kind"] != "budget" or _plain(typed) in (*_YES, *_NO)
-
-
-def _plain(typed: str) -> str:
-    return typed.lower().rstrip(".!")
-
-
-async def decide(client: Client, approval: dict[str, Any], typed: str) -> None:
-    """Only y or yes approves. Anything but n or no goes to the model as the reason."""
-    if approval["kind"] == "question":
-        numbered = {str(n): choice for n, choice in enumerate(approval["choices"], 1)}
-        await client.answer(approval["id"], numbered.get(typed, typed))
-    elif _plain(typed) in _YES:
-        await client.approve(approval["id"])
-    else:
-        await client.deny(approval["id"], "" if _plain(typed) in _NO else typed)
-
-
-async def _read_line() -> str:
-    """Wait without a thread, so that a decision from another client can end the wait."""
-    loop = asyncio.get_running_loop()
-    ready = asyncio.Event()
-    loop.add_reader(sys.stdin, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(sys.stdin)
-    return sys.stdin.readline()

@@ -1,18 +1,17 @@
 """sandboxes."""
 
-import base64
-import os
 import re
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path
 
 from cyclopts import App
 
-from perdure.cli.output import Flag, Json, print_json, print_rows, say, tell
-from perdure.client import SyncClient, segment
-from perdure.core.errors import NotFoundError, PerdureError, UsageError
+from perdure.cli.copying import copy_in, copy_out
+from perdure.cli.output import Flag, Json, print_list, print_result
+from perdure.client import SyncClient
+from perdure.core.errors import UsageError
+from perdure.schemas.sandboxes import Sandbox
 
 app = App(name="sandboxes")
-_PIECE_BYTES = 4 << 20
 _IN_SANDBOX = re.compile(r"(\w[\w-]*):(.*)", re.S)
 
 
@@ -26,9 +25,19 @@ def list_sandboxes(*, all: Flag = False, json: Json = False) -> None:
         Include those of the local backend, which are only a shell's state.
     """
     with SyncClient() as client:
-        rows = [row for row in client.get("/v1/sandboxes") if all or row["kind"] != "local"]
-    shown = rows if json else [row | {"state": "busy"} if row["busy"] else row for row in rows]
-    print_rows(shown, ["id", "kind", "state", "host", "used_at", "error"], json, "No sandboxes.")
+        sandboxes = [each for each in client.sandboxes.list() if all or each.kind != "local"]
+    rows = [
+        {
+            "id": each.id,
+            "kind": each.kind,
+            "state": "busy" if each.busy else each.state,
+            "host": each.host,
+            "used": each.used_at,
+            "error": each.error,
+        }
+        for each in sandboxes
+    ]
+    print_list(sandboxes, rows, json, "No sandboxes.")
 
 
 @app.command
@@ -40,7 +49,9 @@ def stop(sandbox: str, *, force: Flag = False, json: Json = False) -> None:
     force
         Kill the commands that are running in it.
     """
-    _change("POST", f"/v1/sandboxes/{segment(sandbox)}/stop", {"force": force}, json)
+    with SyncClient() as client:
+        client.hand_over_keys()
+        _report(client.sandboxes.stop(sandbox, force=force), json)
 
 
 @app.command
@@ -54,16 +65,13 @@ def rm(sandbox: str, *, force: Flag = False, forget: Flag = False, json: Json = 
     forget
         Drop only Perdure's record, for a sandbox that can no longer be reached.
     """
-    _change("DELETE", f"/v1/sandboxes/{segment(sandbox)}", {"force": force, "forget": forget}, json)
-
-
-def _change(method: str, path: str, query: dict[str, bool], as_json: bool) -> None:
     with SyncClient() as client:
         client.hand_over_keys()
-        row = client.request(method, path, query=query)
-    if as_json:
-        return print_json(row)
-    return say(f"{row['id']} is {row['state']}.")
+        _report(client.sandboxes.remove(sandbox, force=force, forget=forget), json)
+
+
+def _report(sandbox: Sandbox, as_json: bool) -> None:
+    print_result(sandbox, f"{sandbox.id} is {sandbox.state}.", as_json)
 
 
 @app.command(name=["cp", "copy"])
@@ -74,81 +82,14 @@ def copy(source: str, target: str, *, json: Json = False) -> None:
     remote = outward or inward
     if not remote or (outward and inward):
         raise UsageError("Exactly one side must be SANDBOX:PATH. Put ./ before a local name that holds a colon.")
-    base = f"/v1/sandboxes/{segment(remote[1])}"
+    sandbox = remote[1]
     path = remote[2] or "."
     with SyncClient() as client:
         client.hand_over_keys()
-        sizes = _copy_out(client, base, path, target) if outward else _copy_in(client, base, Path(source), path)
-    summary = f"Copied {len(sizes):,} file{'s' * (len(sizes) != 1)}, {sum(sizes):,} bytes."
-    if json:
-        return print_json({"files": len(sizes), "bytes": sum(sizes)})
-    return say(summary)
-
-
-def _name(path: PurePath) -> str:
-    return "" if path.name == ".." else path.name
-
-
-def _copy_out(client: SyncClient, base: str, source: str, target: str) -> list[int]:
-    root = Path(target)
-    sizes = []
-    if root.is_dir() or target.endswith("/"):
-        root /= _name(PurePosixPath(source))
-    if not (entries := client.get(f"{base}/tree", path=source)):
-        raise NotFoundError(f"There is no {source} in the sandbox.")
-    for entry in entries:
-        local = root / entry["path"]
-        remote = str(PurePosixPath(source, entry["path"]))
-        # The names come from the sandbox, which is not trusted.
-        if not local.resolve().is_relative_to(root.resolve()):
-            raise PerdureError(f"{entry['path']} leads out of {root}, so the copy was stopped.")
-        if entry["kind"] == "other":
-            tell(f"Skipped {remote}: it is a link or a device.")
-        elif entry["kind"] == "folder":
-            local.mkdir(parents=True, exist_ok=True)
+        if outward:
+            sizes = copy_out(client, sandbox, source=path, target=target)
         else:
-            sizes.append(_fetch(client, base, remote, local, 0o777 if entry["kind"] == "program" else 0o666))
-    return sizes
-
-
-def _fetch(client: SyncClient, base: str, remote: str, local: Path, mode: int) -> int:
-    local.parent.mkdir(parents=True, exist_ok=True)
-    staged = local.with_name(f".perdure-copy-{os.getpid()}")
-    last = False
-    try:
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            while not last:
-                piece = client.get(f"{base}/file", path=remote, offset=file.tell())
-                file.write(base64.b64decode(piece["data"]))
-                last = piece["last"]
-        return staged.replace(local).stat().st_size
-    finally:
-        staged.unlink(missing_ok=True)
-
-
-def _copy_in(client: SyncClient, base: str, source: Path, target: str) -> list[int]:
-    if not source.exists():
-        raise NotFoundError(f"There is no {source}.")
-    into = target.endswith("/") or client.get(f"{base}/tree", path=target, deep=False)[:1] == [
-        {"path": "", "kind": "folder"}
-    ]
-    root = PurePosixPath(target, _name(source) if into else "")
-    sizes = []
-    for local in [source, *sorted(source.rglob("*"))]:
-        piece = {"path": str(root / local.relative_to(source))}
-        if (local.is_symlink() and local != source) or not (local.is_dir() or local.is_file()):
-            tell(f"Skipped {local}: it is a link or a device.")
-        elif local.is_dir():
-            client.request("PUT", f"{base}/file", piece | {"kind": "folder"})
-        else:
-            piece["kind"] = "program" if local.stat().st_mode & 0o100 else "file"
-            last = False
-            with local.open("rb") as file:
-                while not last:
-                    offset = file.tell()
-                    data = file.read(_PIECE_BYTES)
-                    last = len(data) < _PIECE_BYTES
-                    more = {"offset": offset, "data": base64.b64encode(data).decode(), "last": last}
-                    client.request("PUT", f"{base}/file", piece | more)
-                sizes.append(file.tell())
-    return sizes
+            sizes = copy_in(client, sandbox, source=Path(source), target=path)
+    noun = "file" if len(sizes) == 1 else "files"
+    summary = f"Copied {len(sizes):,} {noun}, {sum(sizes):,} bytes."
+    print_result({"files": len(sizes), "bytes": sum(sizes)}, summary, json)

@@ -3,14 +3,16 @@
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from perdure.cli.output import Flag, Json, print_json, print_markdown, say, tell
 from perdure.client import SyncClient
+from perdure.client.resources.search import SearchOptions
 from perdure.core.errors import UsageError
 from perdure.core.text import one_line, read_text
+from perdure.schemas.search import SearchHit
 
 _QUERIES_A_REQUEST = 200
 
@@ -45,31 +47,43 @@ def search(
     """
     if (query is None) == (queries is None) or (queries and summarize):
         raise UsageError("Give either a query or --queries FILE. --summarize takes a single query.")
-    lines = _lines_of(queries) if queries else [query or ""]
-    body = {"limit": limit, "after": _moment(after), "before": _moment(before), "role": role, "session": session}
-    body["directory"] = directory and os.path.realpath(directory)
+    lines = [query or ""]
+    if queries:
+        lines = _lines_of(queries)
+    options = SearchOptions(
+        limit=limit,
+        after=_moment(after),
+        before=_moment(before),
+        role=role,
+        directory=directory and os.path.realpath(directory),
+        session=session,
+    )
+    if summarize:
+        _answer(lines[0], options, json)
+        return
+    results: list[list[SearchHit]] = []
     with SyncClient() as client:
-        if summarize:
-            client.hand_over_keys()
-            found = client.request("POST", "/v1/search/answer", body | {"queries": lines})
-            if json:
-                return print_json(found)
-            if found["answer"]:
-                print_markdown(f"{found['answer']}\n")
-            return _show(found["hits"])
-        parts = [lines[start : start + _QUERIES_A_REQUEST] for start in range(0, len(lines), _QUERIES_A_REQUEST)]
-        results = [
-            hits
-            for part in parts
-            for hits in client.request("POST", "/v1/search", body | {"queries": part}, repeatable=True)
-        ]
+        for start in range(0, len(lines), _QUERIES_A_REQUEST):
+            results += client.search.find_many(lines[start : start + _QUERIES_A_REQUEST], **options)
     if json:
-        return print_json(results if queries else results[0])
+        print_json(results if queries else results[0])
+        return
     for line, hits in zip(lines, results, strict=True):
         if queries:
             say(f"# {line}")
         _show(hits)
-    return None
+
+
+def _answer(question: str, options: SearchOptions, as_json: bool) -> None:
+    with SyncClient() as client:
+        client.hand_over_keys()
+        found = client.search.answer(question, **options)
+    if as_json:
+        print_json(found)
+        return
+    if found.answer:
+        print_markdown(f"{found.answer}\n")
+    _show(found.hits)
 
 
 def _lines_of(file: Path) -> list[str]:
@@ -78,19 +92,26 @@ def _lines_of(file: Path) -> list[str]:
     return text.split("\n") if text else []
 
 
-def _moment(text: str | None) -> str | None:
+def _moment(text: str | None) -> datetime | None:
+    if text is None:
+        return None
     try:
-        return text and datetime.fromisoformat(text).astimezone().isoformat()
+        return datetime.fromisoformat(text).astimezone()
     except ValueError:
         raise UsageError(f"{text!r} is not an ISO date or time, such as 2026-03-01 or 2026-03-01T14:00.") from None
 
 
-def _show(hits: list[dict[str, Any]]) -> None:
+def _show(hits: list[SearchHit]) -> None:
     if not hits:
         tell("Nothing was found.")
     for number, hit in enumerate(hits, 1):
-        say(f"[{number}] {hit['time'][:10]}  {hit['session']}  {hit['title']}")
-        for near in hit["window"]:
-            own = near["message"] == hit["message"]
-            if text := one_line(hit["text"], 400) if own else one_line(near["text"], 100):
-                say(f"  {'>' if own else ' '} {near['name'] or near['role']}: {text}")
+        say(f"[{number}] {hit.time.date()}  {hit.session}  {hit.title}")
+        for nearby in hit.window:
+            if nearby.message == hit.message:
+                mark = ">"
+                text = one_line(hit.text, 400)
+            else:
+                mark = " "
+                text = one_line(nearby.text, 100)
+            if text:
+                say(f"  {mark} {nearby.name or nearby.role}: {text}")

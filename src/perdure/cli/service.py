@@ -4,7 +4,7 @@ import os
 
 from cyclopts import App
 
-from perdure.cli.output import Flag, Json, print_json, say, tell
+from perdure.cli.output import Flag, Json, print_result, tell
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets, save_key
 from perdure.infra import stack
@@ -34,9 +34,11 @@ def install(*, dry_run: Flag = False, json: Json = False) -> None:
         stack.prepare(home)
         if advice := unit.install():
             tell(advice)
-    if json:
-        return print_json({"name": unit.name, "path": unit.path, "installed": not dry_run, "text": unit.text})
-    return say(unit.text if dry_run else f"Installed and started {unit.path}.")
+    result = {"name": unit.name, "path": unit.path, "installed": not dry_run, "text": unit.text}
+    if dry_run:
+        print_result(result, unit.text, json)
+    else:
+        print_result(result, f"Installed and started {unit.path}.", json)
 
 
 @app.command
@@ -44,6 +46,7 @@ def uninstall(*, json: Json = False) -> None:
     """Stop the service and remove its unit. Your data stays."""
     unit = unit_for(Home.find())
     removed = unit.uninstall()
-    if json:
-        return print_json({"name": unit.name, "path": unit.path, "removed": removed})
-    return say(f"Removed {unit.path}." if removed else "No service is installed for this home.")
+    text = "No service is installed for this home."
+    if removed:
+        text = f"Removed {unit.path}."
+    print_result({"name": unit.name, "path": unit.path, "removed": removed}, text, json)

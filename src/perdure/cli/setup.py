@@ -27,7 +27,9 @@ class _WithKey(Secrets):
         return (name == self._name and self._value) or super().get(name)
 
     def keys(self, name: str) -> list[str]:
-        return [self._value] if name == self._name and self._value else super().keys(name)
+        if name == self._name and self._value:
+            return [self._value]
+        return super().keys(name)
 
     def redact(self, text: str) -> str:
         return super().redact(redact(text, filter(None, [self._value])))
@@ -67,21 +69,20 @@ def setup(
     if provider and provider not in PROVIDERS:
         raise UsageError(f"Unknown provider {provider!r}; {suggest(provider, list(PROVIDERS))}")
     asking = interactive() and not (provider or model or base_url or api or ca_file or key_stdin)
-    choice = "/".join(filter(None, [provider or ("custom" if base_url else ""), model]))
-    key = sys.stdin.readline(10_000).strip() if key_stdin else ""
+    provider_meant = bool(provider or asking)
+    if base_url and not provider:
+        provider = "custom"
+    choice = "/".join(filter(None, [provider, model]))
+    key = ""
+    if key_stdin:
+        key = sys.stdin.readline(10_000).strip()
     while True:
         if asking:
             choice, base_url, key = ask_for_model(home, replace_key=True)
         try:
             given = {"base_url": base_url, "api": api, "ca_file": ca_file and str(ca_file.expanduser().resolve())}
-            probed = _try(
-                home,
-                choice,
-                {name: value for name, value in given.items() if value},
-                key,
-                not no_test,
-                bool(provider or asking),
-            )
+            present = {name: value for name, value in given.items() if value}
+            probed = _try(home, choice, present, key, not no_test, provider_meant)
             break
         except NoModelError:
             raise UsageError("Name a provider, as in `perdure setup --provider openrouter`.") from None
@@ -91,15 +92,15 @@ def setup(
             tell(f"{error} Nothing was saved. Try again, or press Ctrl-C.\n")
     chosen = probed.model
     tested = not no_test and chosen.provider != "local"
-    for warning in probed.warnings if tested else []:
-        tell(warning)
+    outcome = "is set up"
+    if tested:
+        outcome = "answers"
+        for warning in probed.warnings:
+            tell(warning)
     if json:
-        return print_json(
-            {"model": chosen.label, "base_url": chosen.base_url, "api": chosen.protocol, "tested": tested}
-        )
-    return say(
-        f"{chosen.label} {'answers' if tested else 'is set up'}. It has {facts_of(chosen)}. Start with `perdure`."
-    )
+        print_json({"model": chosen.label, "base_url": chosen.base_url, "api": chosen.protocol, "tested": tested})
+    else:
+        say(f"{chosen.label} {outcome}. It has {facts_of(chosen)}. Start with `perdure`.")
 
 
 def _try(home: Home, choice: str, given: dict[str, str], key: str, test: bool, provider_meant: bool) -> Probed:
@@ -114,7 +115,9 @@ def _try(home: Home, choice: str, given: dict[str, str], key: str, test: bool, p
     name = wanted.key_env or key_name(wanted.provider_given(Secrets(home))) or CUSTOM_KEY
     secrets = _WithKey(home, name, key or os.environ.get(name, ""))
     chosen = wanted.resolved(secrets)
-    probed = probe(home, secrets, chosen) if test and chosen.provider != "local" else Probed(chosen, False)
+    probed = Probed(chosen, called_tool=False)
+    if test and chosen.provider != "local":
+        probed = probe(home, secrets, chosen)
     if key:
         save_key(home, name, key)
     switch(home, choice or chosen.provider, provider_meant, **given)

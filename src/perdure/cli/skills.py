@@ -3,36 +3,61 @@
 import base64
 import os
 from pathlib import Path
-from typing import Any
 
 from cyclopts import App
 
 from perdure.cli.editing import edited
-from perdure.cli.output import Flag, Json, Repeated, interactive, print_json, print_rows, say, tell
-from perdure.client import SyncClient, segment
+from perdure.cli.output import (
+    Flag,
+    Json,
+    Repeated,
+    Row,
+    interactive,
+    print_json,
+    print_list,
+    print_result,
+    say,
+    tell,
+)
+from perdure.cli.skill_hubs import app as hub
+from perdure.client import SyncClient
+from perdure.client.resources.skills import Folders
 from perdure.core.errors import NotFoundError, UsageError
 from perdure.core.text import one_line, read_text
+from perdure.schemas.skills import (
+    HubSkill,
+    InvalidSkill,
+    Skill,
+    SkillDetail,
+    SkillFigures,
+    SkillPreview,
+    SkillVerb,
+    SkillVersion,
+)
 
 app = App(name="skills")
-hub = App(name="hub", help="Git repositories of skills, to search and install from.")
 app.command(hub)
 app.command("perdure.cli.evaluation:evolve", name="evolve", help="Improve a skill against checked tasks.")
 _TEMPLATE = "---\nname: {name}\ndescription: What it does, and when to use it.\n---\n\nRequest: \nCommand: \n"
 
 
-def _here() -> dict[str, str]:
-    return {"directory": os.getcwd(), "home": str(Path.home())}
+def _here() -> Folders:
+    return Folders(directory=os.getcwd(), home=str(Path.home()))
 
 
-def _get(path: str, **query: Any) -> Any:
-    with SyncClient() as client:
-        return client.get(path, **_here(), **query)
+def _state(skill: Skill) -> str:
+    marks: list[str] = [skill.state]
+    if skill.pinned:
+        marks.append("pinned")
+    if skill.trial:
+        marks.append("trial")
+    return ", ".join(marks)
 
 
-def _rated(row: dict[str, Any]) -> dict[str, Any]:
-    marks = [row.get("state", ""), *(mark for mark in ("current", "pinned", "trial") if row.get(mark))]
-    worked = f"{row['successes']}/{row['judged']}" if row.get("judged") else ""
-    return row | {"state": ", ".join(filter(None, marks)), "worked": worked}
+def _worked(figures: SkillFigures) -> str:
+    if not figures.judged:
+        return ""
+    return f"{figures.successes}/{figures.judged}"
 
 
 @app.default
@@ -45,10 +70,26 @@ def list_skills(*, all: Flag = False, json: Json = False) -> None:
     all
         Include those that were undone or wait for approval.
     """
-    rows = _get("/v1/skills", every_state=all)
-    columns = ["name", "version", "origin", "state", "worked", "description"]
+    with SyncClient() as client:
+        skills = client.skills.list_with_invalid(every_state=all, **_here())
     empty = "No skills yet. Perdure learns them as it works, and `perdure skills install PATH` adds some."
-    print_rows(rows if json else [*map(_rated, rows)], columns, json, empty)
+    print_list(skills, [_skill_row(skill) for skill in skills], json, empty)
+
+
+def _skill_row(skill: Skill | InvalidSkill) -> Row:
+    state: str = skill.state
+    worked = ""
+    if isinstance(skill, Skill):
+        state = _state(skill)
+        worked = _worked(skill)
+    return {
+        "name": skill.name,
+        "version": skill.version,
+        "origin": skill.origin,
+        "state": state,
+        "worked": worked,
+        "description": skill.description,
+    }
 
 
 @app.command
@@ -60,13 +101,11 @@ def show(name: str, *, at: int | None = None, json: Json = False) -> None:
     at
         A version other than the current one.
     """
-    skill = _get(f"/v1/skills/{segment(name)}", version=at)
-    if json:
-        print_json(skill)
-    else:
-        say(skill["text"].rstrip())
-    if skill["files"] and not json:
-        tell(f"Files: {', '.join(skill['files'])}")
+    with SyncClient() as client:
+        skill = client.skills.get(name, version=at, **_here())
+    print_result(skill, skill.text.rstrip(), json)
+    if skill.files and not json:
+        tell(f"Files: {', '.join(skill.files)}")
 
 
 @app.command
@@ -78,26 +117,34 @@ def edit(name: str, *, file: Path | None = None, json: Json = False) -> None:
     file
         Take the new SKILL.md from here instead.
     """
-    try:
-        old = _get(f"/v1/skills/{segment(name)}")
-    except NotFoundError:
-        old = {"text": _TEMPLATE.format(name=name), "origin": "user"}
-    if old["origin"] == "folder":
-        raise UsageError(f"{name} is read in place. Edit it in {old['source']}.")
-    text = read_text(file) if file else edited(old["text"], "SKILL.md", "Give the new text with --file.")
-    if text == _TEMPLATE.format(name=name):
+    template = _TEMPLATE.format(name=name)
+    with SyncClient() as client:
+        old_text = _text_to_edit(client, name) or template
+    text = read_text(file) if file else edited(old_text, "SKILL.md", "Give the new text with --file.")
+    if text == template:
         raise UsageError("Nothing was written, so no skill was added.")
     try:
         with SyncClient() as client:
-            skill = client.request("POST", "/v1/skills", {"name": name, "text": text})
+            skill = client.skills.write(text, name=name)
     except UsageError:
         if not file:
             tell(f"Your text, which was not saved:\n{text}")
         raise
-    if json:
-        print_json(skill)
-    else:
-        (say(f"{name} is at version {skill['version']}." if skill["changed"] else "No change."))
+    outcome = "No change."
+    if skill.changed:
+        outcome = f"{name} is at version {skill.version}."
+    print_result(skill, outcome, json)
+
+
+def _text_to_edit(client: SyncClient, name: str) -> str | None:
+    """None if there is no such skill yet."""
+    try:
+        skill = client.skills.get(name, **_here())
+    except NotFoundError:
+        return None
+    if skill.origin == "folder":
+        raise UsageError(f"{name} is read in place. Edit it in {skill.source}.")
+    return skill.text
 
 
 @app.command
@@ -125,33 +172,42 @@ def install(
     yes
         Do not ask.
     """
-    source = os.path.abspath(source) if os.path.exists(source) else source
-    body: dict[str, Any] = {"source": source, "only": only or [], "replace": replace}
+    if os.path.exists(source):
+        source = os.path.abspath(source)
+    names = only or []
+    digests = None
     with SyncClient() as client:
         if interactive() and not (yes or dry_run or json):
-            preview = client.request("POST", "/v1/skills/install", body | {"dry_run": True})["preview"]
+            preview = client.skills.install(source, only=names, replace=replace, dry_run=True).preview
             _preview(preview)
-            if preview and input("A skill's text and scripts steer the agent. Install? [y/N] ").lower() not in (
-                "y",
-                "yes",
-            ):
-                return tell("Nothing was installed.")
-            body["digests"] = [each["digest"] for each in preview]
-        done = client.request("POST", "/v1/skills/install", body | {"dry_run": dry_run})
+            if preview and not _agrees_to_install():
+                tell("Nothing was installed.")
+                return
+            digests = [skill.digest for skill in preview]
+        report = client.skills.install(source, only=names, digests=digests, replace=replace, dry_run=dry_run)
     if json:
-        return print_json(done)
-    _preview(done["preview"] if dry_run else [])
-    for each in done["skipped"]:
-        say(f"Skipped {each['path']}: {each['reason']}")
-    return say(f"{'Would install' if dry_run else 'Installed'}: {', '.join(done['installed']) or 'nothing'}.")
+        print_json(report)
+        return
+    if dry_run:
+        _preview(report.preview)
+    for skipped in report.skipped:
+        say(f"Skipped {skipped.path}: {skipped.reason}")
+    verb = "Would install" if dry_run else "Installed"
+    say(f"{verb}: {', '.join(report.installed) or 'nothing'}.")
 
 
-def _preview(skills: list[dict[str, Any]]) -> None:
-    for each in skills:
-        replaces = f", replaces version {each['replaces']}" if each["replaces"] else ""
-        say(f"{each['name']} ({each['bytes']:,} bytes{replaces}): {one_line(each['description'], 200)}")
-        if each["files"]:
-            say(f"  with {one_line(', '.join(each['files']), 400)}")
+def _agrees_to_install() -> bool:
+    return input("A skill's text and scripts steer the agent. Install? [y/N] ").lower() in ("y", "yes")
+
+
+def _preview(skills: list[SkillPreview]) -> None:
+    for skill in skills:
+        about = f"{skill.bytes:,} bytes"
+        if skill.replaces:
+            about += f", replaces version {skill.replaces}"
+        say(f"{skill.name} ({about}): {one_line(skill.description, 200)}")
+        if skill.files:
+            say(f"  with {one_line(', '.join(skill.files), 400)}")
 
 
 @app.command
@@ -163,8 +219,13 @@ def search(query: str, *, local: Flag = False, json: Json = False) -> None:
     local
         Leave the hubs out.
     """
-    rows = _get("/v1/skills", query=query or "-") + ([] if local else _get("/v1/skill-hubs/search", query=query))
-    print_rows(rows, ["name", "origin", "description"], json, "No skill matches.")
+    found: list[Skill | InvalidSkill | HubSkill] = []
+    with SyncClient() as client:
+        found += client.skills.list_with_invalid(query=query or "-", **_here())
+        if not local:
+            found += client.skills.search_hubs(query)
+    rows = [{"name": skill.name, "origin": skill.origin, "description": skill.description} for skill in found]
+    print_list(found, rows, json, "No skill matches.")
 
 
 @app.command
@@ -172,48 +233,61 @@ def export(directory: Path, *names: str, json: Json = False) -> None:
     """Write skills, or all that are in use, to DIRECTORY/NAME/SKILL.md."""
     written = []
     with SyncClient() as client:
-        every = client.get("/v1/skills", **_here())
-        for name in names or [row["name"] for row in every if row["state"] in ("active", "stale")]:
-            skill = client.get(f"/v1/skills/{segment(name)}", contents=True, **_here())
-            files = {path: base64.b64decode(data) for path, data in skill["contents"].items()}
-            for path, content in (files | {"SKILL.md": skill["text"].encode()}).items():
-                target = directory / skill["name"] / path
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_bytes(content)
-                if content.startswith(b"#!"):
-                    target.chmod(0o755)
-            written.append({key: skill[key] for key in ("name", "description", "origin", "state", "version")})
-    if json:
-        print_json(written)
-    else:
-        say(f"Wrote {len(written)} skills to {directory}.")
+        in_use = [skill.name for skill in client.skills.list(**_here()) if skill.state in ("active", "stale")]
+        for name in names or in_use:
+            skill = client.skills.get(name, contents=True, **_here())
+            _write_folder(directory / skill.name, skill)
+            written.append(skill.model_dump(include={"name", "description", "origin", "state", "version"}))
+    print_result(written, f"Wrote {len(written)} skills to {directory}.", json)
+
+
+def _write_folder(folder: Path, skill: SkillDetail) -> None:
+    files = {path: base64.b64decode(data) for path, data in (skill.contents or {}).items()}
+    files["SKILL.md"] = skill.text.encode()
+    for path, content in files.items():
+        target = folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content)
+        if content.startswith(b"#!"):
+            target.chmod(0o755)
 
 
 @app.command
 def history(name: str, *, json: Json = False) -> None:
     """List a skill's versions, with their authors, reasons and outcomes."""
-    rows = _get(f"/v1/skills/{segment(name)}/history")
-    columns = ["version", "created_at", "author", "state", "worked", "reason"]
-    print_rows(rows if json else [*map(_rated, rows)], columns, json, "")
+    with SyncClient() as client:
+        versions = client.skills.history(name, **_here())
+    print_list(versions, [_version_row(version) for version in versions], json)
+
+
+def _version_row(version: SkillVersion) -> Row:
+    marks = []
+    if version.current:
+        marks.append("current")
+    if version.trial:
+        marks.append("trial")
+    return {
+        "version": version.version,
+        "created": version.created_at,
+        "author": version.author,
+        "state": ", ".join(marks),
+        "worked": _worked(version),
+        "reason": version.reason,
+    }
 
 
 @app.command
 def diff(name: str, old: int | None = None, new: int | None = None, *, json: Json = False) -> None:
     """Compare two versions; by default, the current one with the one before it."""
-    found = _get(f"/v1/skills/{segment(name)}/diff", old=old, new=new)
-    if json:
-        print_json(found)
-    else:
-        say(found["diff"] or "They are the same.")
-
-
-def _change(name: str, verb: str, json: bool, **query: Any) -> None:
     with SyncClient() as client:
-        skill = client.request("POST", f"/v1/skills/{segment(name)}/{verb}", query=_here() | query)
-    if json:
-        print_json(skill)
-    else:
-        say(f"{skill['name']}: version {skill['version']}, {_rated(skill)['state']}.")
+        found = client.skills.diff(name, old=old, new=new, **_here())
+    print_result(found, found.diff or "They are the same.", json)
+
+
+def _change(name: str, verb: SkillVerb, as_json: bool, version: int = 0) -> None:
+    with SyncClient() as client:
+        skill = client.skills.change(name, verb, version=version, **_here())
+    print_result(skill, f"{skill.name}: version {skill.version}, {_state(skill)}.", as_json)
 
 
 @app.command
@@ -250,38 +324,5 @@ def rollback(name: str, to: int = 0, /, *, json: Json = False) -> None:
 def merge(name: str, into: str, *, json: Json = False) -> None:
     """Fold one skill into another. Jobs that use it follow."""
     with SyncClient() as client:
-        change = client.request("POST", "/v1/skills/merge", {"skill": name, "into": into})
-    if json:
-        print_json(change)
-    else:
-        say(f"Merged. To take it back: {change['command']}")
-
-
-@hub.default
-@hub.command(name="list")
-def list_hubs(*, json: Json = False) -> None:
-    """List your hubs."""
-    print_rows(_get("/v1/skill-hubs"), ["name", "url"], json, "No hubs. Add one: `perdure skills hub add NAME URL`.")
-
-
-@hub.command(name="add")
-def add_hub(name: str, url: str, *, json: Json = False) -> None:
-    """Add a git repository as a hub."""
-    with SyncClient() as client:
-        address = f"file://{os.path.abspath(url)}" if os.path.isdir(url) else url
-        added = client.request("PUT", f"/v1/skill-hubs/{segment(name)}", {"url": address})
-    if json:
-        print_json(added)
-    else:
-        say(f"Added. Install from it with `perdure skills install {name}/SKILL`.")
-
-
-@hub.command(name="remove")
-def remove_hub(name: str, *, json: Json = False) -> None:
-    """Remove a hub. The skills from it stay."""
-    with SyncClient() as client:
-        removed = client.request("DELETE", f"/v1/skill-hubs/{segment(name)}")
-    if json:
-        print_json(removed)
-    else:
-        say("Removed.")
+        change = client.skills.merge(name, into)
+    print_result(change, f"Merged. To take it back: {change.command}", json)

@@ -5,7 +5,7 @@ import sys
 import webbrowser
 
 from perdure.cli.links import ui_link
-from perdure.cli.output import Flag, Json, print_json, say, tell
+from perdure.cli.output import Flag, Json, print_json, print_result, say, tell
 from perdure.core import settings
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
@@ -24,9 +24,11 @@ def up(*, foreground: Flag = False, quiet: Flag = False, json: Json = False) -> 
         Print nothing but downloads and errors.
     """
     if foreground:
-        return stack.run_in_foreground(Home.find())
+        stack.run_in_foreground(Home.find())
+        return
     stack.up(Home.find())
-    return None if quiet else status(json=json)
+    if not quiet:
+        status(json=json)
 
 
 def down(*, json: Json = False) -> None:
@@ -39,13 +41,20 @@ def status(*, json: Json = False) -> None:
     """Show what is running, and where its data is."""
     found = stack.status(Home.find())
     if json:
-        return print_json(found)
+        print_json(found)
+        return
     say(f"{found['home']}: {'running' if found['running'] else 'not running'}")
     for name, service in found["services"].items():
-        state = "external" if service.get("external") else f"pid {service['pid']}" if service["pid"] else "stopped"
-        places = [service.get(key) for key in ("address", "ui", "url" if service.get("external") else "data")]
+        location = service.get("data")
+        if service.get("external"):
+            state = "external"
+            location = service.get("url")
+        elif service["pid"]:
+            state = f"pid {service['pid']}"
+        else:
+            state = "stopped"
+        places = [service.get("address"), service.get("ui"), location]
         say(f"  {name:<9} {state:<12} {'  '.join(filter(None, places))}".rstrip())
-    return None
 
 
 def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json: Json = False) -> None:
@@ -57,9 +66,10 @@ def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json
     if follow:
         os.execvp("tail", ["tail", "-n", str(lines), "-F", str(home.logs / f"{service}.log")])
     text = stack.log_tail(home, service, max(lines, 1))
-    if json:
-        return print_json(text.splitlines())
-    return say(text) if text else tell("The log is empty.")
+    if text or json:
+        print_result(text.splitlines(), text, json)
+    else:
+        tell("The log is empty.")
 
 
 def ui(subject: str = "", *, json: Json = False) -> None:
@@ -71,7 +81,8 @@ def ui(subject: str = "", *, json: Json = False) -> None:
     if not link:
         raise UsageError("Temporal is external. Set temporal.ui in config.toml to the address of its UI.")
     if json:
-        return print_json({"url": link})
+        print_json({"url": link})
+        return
     if sys.stdout.isatty() and (sys.platform == "darwin" or os.environ.get("DISPLAY")):
         webbrowser.open(link)
-    return say(link)
+    say(link)

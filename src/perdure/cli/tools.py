@@ -1,31 +1,30 @@
 """tools."""
 
-from typing import Any
-
 from cyclopts import App
 
-from perdure.cli.output import Json, print_json, print_rows, say, tell
+from perdure.cli.output import Json, print_json, print_list, print_result, say, tell
 from perdure.client import SyncClient
 from perdure.core import settings as config
 from perdure.core.errors import NotFoundError, UsageError
 from perdure.core.home import Home
 from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
+from perdure.schemas.tools import ToolInfo
 
 app = App(name="tools")
 
 
-def _tools() -> list[dict[str, Any]]:
+def _tools() -> list[ToolInfo]:
     with SyncClient() as client:
         client.hand_over_keys()
-        found = client.get("/v1/tools")
-        for problem in client.get("/v1/tools/problems"):
+        found = client.tools.list()
+        for problem in client.tools.problems():
             tell(problem)
-    return list(found)
+    return found
 
 
-def _selectors(tool: dict[str, Any]) -> set[str]:
-    return {tool["name"], tool["toolset"], tool["toolset"].partition(":")[0]}
+def _selectors(tool: ToolInfo) -> set[str]:
+    return {tool.name, tool.toolset, tool.toolset.partition(":")[0]}
 
 
 @app.default
@@ -33,26 +32,35 @@ def _selectors(tool: dict[str, Any]) -> set[str]:
 def list_tools(*, json: Json = False) -> None:
     """List every tool, with its toolset and whether it is on."""
     tools = _tools()
-    for tool in [] if json else tools:
-        tool |= {"state": "on" if tool["enabled"] else "off", "description": one_line(tool["description"], 70)}
-    print_rows(tools, ["name", "toolset", "state", "description"], json, "No tools.")
+    rows = [
+        {
+            "name": tool.name,
+            "toolset": tool.toolset,
+            "state": "on" if tool.enabled else "off",
+            "description": one_line(tool.description, 70),
+        }
+        for tool in tools
+    ]
+    print_list(tools, rows, json, "No tools.")
 
 
 @app.command
 def show(name: str, *, json: Json = False) -> None:
     """Print a tool's description and its arguments."""
-    tools = {tool["name"]: tool for tool in _tools()}
+    tools = {tool.name: tool for tool in _tools()}
     if name not in tools:
         raise NotFoundError(f"No tool {name!r}; {suggest(name, list(tools))}")
+    tool = tools[name]
     if json:
-        return print_json(tools[name])
-    say(tools[name]["description"])
-    schema = tools[name]["parameters"]
+        print_json(tool)
+        return
+    say(tool.description)
+    schema = tool.parameters
     for argument, about in schema.get("properties", {}).items():
         kind = " | ".join(map(str, about.get("enum", []))) or about.get("type", "any")
-        need = ", required" if argument in schema.get("required", []) else ""
-        say(f"  {argument} ({kind}{need}) {about.get('description', '')}".rstrip())
-    return None
+        if argument in schema.get("required", []):
+            kind = f"{kind}, required"
+        say(f"  {argument} ({kind}) {about.get('description', '')}".rstrip())
 
 
 @app.command
@@ -62,17 +70,18 @@ def enable(*names: str, json: Json = False) -> None:
     chosen = [tool for tool in tools if _selectors(tool) & set(names)]
     lifted = off & {name for tool in chosen for name in _selectors(tool)}
     # Switching on one tool of a toolset that is off leaves the rest of it off.
-    rest = {tool["name"] for tool in tools if _selectors(tool) & lifted and tool not in chosen}
+    rest = {tool.name for tool in tools if _selectors(tool) & lifted and tool not in chosen}
     _save(off - lifted - set(names) | rest, json)
 
 
 @app.command
 def disable(*names: str, json: Json = False) -> None:
     """Switch tools or toolsets off, from the next turn."""
-    _save(_known(names)[1] | set(names), json)
+    _, off = _known(names)
+    _save(off | set(names), json)
 
 
-def _known(names: tuple[str, ...]) -> tuple[list[dict[str, Any]], set[str]]:
+def _known(names: tuple[str, ...]) -> tuple[list[ToolInfo], set[str]]:
     if not names:
         raise UsageError("Name a tool or a toolset. `perdure tools` lists them.")
     tools = _tools()
@@ -86,6 +95,7 @@ def _known(names: tuple[str, ...]) -> tuple[list[dict[str, Any]], set[str]]:
 
 def _save(off: set[str], as_json: bool) -> None:
     config.update(Home.find(), {("tools", "disabled"): sorted(off)})
-    if as_json:
-        return print_json({"disabled": sorted(off)})
-    return say(f"Every tool is on except {', '.join(sorted(off))}." if off else "Every tool is on.")
+    text = "Every tool is on."
+    if off:
+        text = f"Every tool is on except {', '.join(sorted(off))}."
+    print_result({"disabled": sorted(off)}, text, as_json)

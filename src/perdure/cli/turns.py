@@ -4,7 +4,6 @@ import asyncio
 import math
 import re
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +15,7 @@ from perdure.cli.model import offer_models, prepare_model
 from perdure.cli.output import Flag, Json, interactive, print_json, print_markdown, say, tell
 from perdure.cli.progress import watch
 from perdure.client import Client, Turn
+from perdure.client.options import MessageOptions
 from perdure.core.errors import NoModelError, UsageError
 from perdure.core.home import Home
 from perdure.core.text import decode
@@ -65,30 +65,25 @@ def run(
     """
     if re.fullmatch(r"--?[A-Za-z][\w-]*(=\S*)?", text) and "--" not in sys.argv:
         raise UsageError(f"Unknown option {text}. To send it as the message, put -- before it.")
-    images = []
+    options = MessageOptions(backend=backend, source="cli")
     if image:
         from perdure.cli.images import read_image
 
-        images = [read_image(path) for path in image]
-    message = decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES)) if text == "-" else text
-    mode = "redirect" if redirect else "steer" if steer else "queue"
-    if budget is not None and not 0 < budget < math.inf:
-        raise UsageError("--budget is an amount of dollars above 0.")
-    capped = {"budget": budget} if budget else {}
+        options["images"] = [read_image(path) for path in image]
+    if text == "-":
+        text = decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES))
+    if redirect:
+        options["mode"] = "redirect"
+    elif steer:
+        options["mode"] = "steer"
+    if budget is not None:
+        if not 0 < budget < math.inf:
+            raise UsageError("--budget is an amount of dollars above 0.")
+        options["budget"] = budget
 
     async def submit_and_watch(model: str | None) -> int:
         async with Client() as client:
-            turn = await client.submit(
-                message,
-                session=session,
-                backend=backend,
-                model=model,
-                yes=yes,
-                mode=mode,
-                source="cli",
-                images=images,
-                **capped,
-            )
+            turn = await client.submit(text, session=session, yes=yes, **(options | {"model": model}))
             if detach:
                 return report(turn, json)
             try:
@@ -121,7 +116,9 @@ def wait(turn: str, *, timeout: float | None = None, json: Json = False) -> int:
 
     async def follow() -> Turn:
         async with Client() as client:
-            return await (watch(client, turn) if timeout is None else client.wait(turn, timeout))
+            if timeout is None:
+                return await watch(client, turn)
+            return await client.wait(turn, timeout)
 
     return report(asyncio.run(follow()), json)
 
@@ -139,7 +136,7 @@ def stop(turn: str, *, json: Json = False) -> None:
 def report(turn: Turn, as_json: bool) -> int:
     """Print a turn's outcome, and return the exit code for it."""
     if as_json:
-        print_json(asdict(turn))
+        print_json(turn)
     elif not turn.ended:
         say(turn.turn)
         tell(f"The turn is {turn.status}. Follow it with `perdure wait {turn.turn}`.")
@@ -155,8 +152,10 @@ def report(turn: Turn, as_json: bool) -> int:
 def _totals(turn: Turn) -> str:
     used = turn.usage
     steps = "1 step" if used["steps"] == 1 else f"{used['steps']} steps"
-    cached = f" ({used['cached_tokens']:,} cached)" if used["cached_tokens"] else ""
-    parts = [f"session {turn.session}", steps, f"{used['total_tokens']:,} tokens{cached}"]
+    tokens = f"{used['total_tokens']:,} tokens"
+    if used["cached_tokens"]:
+        tokens += f" ({used['cached_tokens']:,} cached)"
+    parts = [f"session {turn.session}", steps, tokens]
     if used["total_tokens"]:
         parts.append(f"cost {shown_cost(used['cost'], used.get('unpriced_calls', 0))}")
     return " · ".join(parts)

@@ -1,16 +1,15 @@
 """usage: tokens and cost."""
 
-from typing import Literal
-
-from perdure.cli.output import Json, print_json, print_rows, tell
+from perdure.cli.output import Json, Row, print_json, print_table, tell
 from perdure.client import SyncClient
 from perdure.core.usage import shown_budget, shown_cost
+from perdure.schemas.usage import Grouping, UsageSum
 
 
 def usage(
     *,
     days: int | None = None,
-    by: Literal["model", "purpose", "day"] = "model",
+    by: Grouping = "model",
     session: str | None = None,
     json: Json = False,
 ) -> None:
@@ -25,24 +24,29 @@ def usage(
     session
         Only this session, with its sub-agents and reviews.
     """
+    if days is None and not session:
+        days = 30
     with SyncClient() as client:
-        found = client.get("/v1/usage", days=30 if days is None and not session else days, by=by, session=session)
+        report = client.usage.report(days=days, by=by, session=session)
     if json:
-        return print_json(found)
-    rows = [
-        {
-            by: row.get(by, "total"),
-            "calls": f"{row['calls']:,}",
-            "in": f"{row['prompt_tokens']:,}",
-            "cached": f"{row['cached_tokens']:,}",
-            "out": f"{row['completion_tokens']:,}",
-            "cost": shown_cost(row["cost"], row["unpriced_calls"]),
-        }
-        for row in (found["rows"] and [*found["rows"], found["total"]])
-    ]
-    print_rows(rows, [by, "calls", "in", "cached", "out", "cost"], False, "No model was called in that time.")
-    if abandoned := found["total"]["estimated_calls"]:
-        tell(f"Calls that were broken off, and are counted by an estimate: {abandoned:,}.")
-    for budget in found["budgets"]:
-        tell(shown_budget(**budget))
-    return None
+        print_json(report)
+        return
+    rows = [_row(by, getattr(group, by), group) for group in report.rows]
+    if rows:
+        rows.append(_row(by, "total", report.total))
+    print_table(rows, "No model was called in that time.")
+    if report.total.estimated_calls:
+        tell(f"Calls that were broken off, and are counted by an estimate: {report.total.estimated_calls:,}.")
+    for budget in report.budgets:
+        tell(shown_budget(budget.period, budget.limit, budget.spent))
+
+
+def _row(by: Grouping, label: str, used: UsageSum) -> Row:
+    return {
+        by: label,
+        "calls": f"{used.calls:,}",
+        "in": f"{used.prompt_tokens:,}",
+        "cached": f"{used.cached_tokens:,}",
+        "out": f"{used.completion_tokens:,}",
+        "cost": shown_cost(used.cost, used.unpriced_calls),
+    }

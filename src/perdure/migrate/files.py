@@ -13,7 +13,8 @@ import yaml
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.secrets import is_secret, read_variables
 from perdure.core.text import MAX_NESTING, read_text, typo_advice
-from perdure.migrate.import_plan import ImportPlan, Table
+from perdure.migrate.import_plan import ImportPlan, PlannedFact, Table
+from perdure.schemas.memory import FactKind
 
 MAX_FILE_BYTES = 20_000_000
 # Their parsers are written in Python, and would take many minutes over a file of the full size.
@@ -25,9 +26,11 @@ _FACT_CHARACTERS = 2000  # recall passes over what does not fit its budget
 
 def text_of(path: Path) -> str:
     """Empty if there is no such file."""
-    if path.exists() and not path.is_file():
+    if not path.exists():
+        return ""
+    if not path.is_file():
         raise UsageError(f"{path} is not a file.")
-    return read_text(path, MAX_FILE_BYTES) if path.exists() else ""
+    return read_text(path, MAX_FILE_BYTES)
 
 
 def document(path: Path) -> Any:
@@ -38,7 +41,7 @@ def document(path: Path) -> Any:
     if path.suffix == ".yaml" and len(text) > _LONGEST_YAML:
         raise LimitError(f"{path} has more than {_LONGEST_YAML:,} characters.")
     try:
-        value = yaml.safe_load(text) if path.suffix == ".yaml" else _json(text)
+        value = _parse(text, path.suffix)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UsageError(f"{path}, line {line} is not valid YAML: {error.problem}.{hint}") from None
@@ -48,7 +51,9 @@ def document(path: Path) -> Any:
     return {} if value is None else value
 
 
-def _json(text: str) -> Any:
+def _parse(text: str, suffix: str) -> Any:
+    if suffix == ".yaml":
+        return yaml.safe_load(text)
     try:
         return json.loads(text)
     except ValueError:
@@ -63,8 +68,10 @@ def _check_size(path: Path, value: Any) -> None:
     for item, depth in pending:
         if depth > MAX_NESTING or len(pending) > _MOST_VALUES:
             raise LimitError(f"{path} has more than {_MOST_VALUES:,} values or {MAX_NESTING} levels.")
-        if isinstance(item, dict | list):
-            pending.extend((each, depth + 1) for each in (item.values() if isinstance(item, dict) else item))
+        if isinstance(item, dict):
+            pending.extend((each, depth + 1) for each in item.values())
+        elif isinstance(item, list):
+            pending.extend((each, depth + 1) for each in item)
 
 
 def table(value: Any, *path: str) -> Table:
@@ -72,29 +79,45 @@ def table(value: Any, *path: str) -> Table:
     for key in path:
         value = table(value).get(key)
     if value and not isinstance(value, dict):
-        raise UsageError(f"Expected a table of names and values{' under ' + '.'.join(path) if path else ''}.")
+        if path:
+            raise UsageError(f"Expected a table of names and values under {'.'.join(path)}.")
+        raise UsageError("Expected a table of names and values.")
     return value or {}
 
 
 def listed(value: Any) -> list[Any]:
     """People write one item where a list belongs."""
-    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+    if isinstance(value, list):
+        return value
+    if value in (None, ""):
+        return []
+    return [value]
 
 
 def variables(found: ImportPlan) -> dict[str, str]:
     """The source's .env. Its secrets are noted as keys."""
-    with found.reading(path := found.path / ".env"):
-        every = {name: value for name, value in read_variables(path).items() if value} if path.is_file() else {}
-        found.keys |= {k: v for k, v in every.items() if is_secret(k, v) and not k.startswith("PERDURE_")}
-        return every
+    path = found.path / ".env"
+    with found.reading(path):
+        if path.is_file():
+            every = {name: value for name, value in read_variables(path).items() if value}
+            add_keys(found, every)
+            return every
     return {}
 
 
-def add_facts(found: ImportPlan, path: Path, entries: list[str], kind: str, **more: str) -> None:
+def add_keys(found: ImportPlan, variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        if is_secret(name, value) and not name.startswith("PERDURE_"):
+            found.keys[name] = value
+
+
+def add_facts(found: ImportPlan, path: Path, entries: list[str], kind: FactKind, time: str | None = None) -> None:
     for entry in entries:
         entry = "\n".join(line.rstrip() for line in entry.replace("\u00a0", " ").split("\n"))
         for piece in re.findall(rf"\S.{{0,{_FACT_CHARACTERS - 1}}}(?=\s|\Z)|\S{{1,{_FACT_CHARACTERS}}}", entry, re.S):
-            found.facts.append({"text": piece.strip(), "kind": kind, "source": f"{found.source}:{path.name}"} | more)
+            found.facts.append(
+                PlannedFact(text=piece.strip(), kind=kind, source=f"{found.source}:{path.name}", time=time)
+            )
 
 
 def markdown_entries(text: str) -> Iterator[str]:
@@ -106,8 +129,10 @@ def markdown_entries(text: str) -> Iterator[str]:
     for token in MarkdownIt().disable("inline").parse(text):
         if token.map and token.level == (token.type == "list_item_open") and "_list_" not in token.type:
             block = "\n".join(lines[slice(*token.map)]).strip()
-            if token.type == "heading_open":
-                heading = "" if token.tag == "h1" else block.split("\n")[0].strip("# ")
+            if token.type == "heading_open" and token.tag == "h1":
+                heading = ""
+            elif token.type == "heading_open":
+                heading = block.split("\n")[0].strip("# ")
             elif token.type != "hr" and (block := re.sub(r"^[-*+](\s+|$)", "", block)):
                 yield f"{heading}: {block}" if heading else block
 
@@ -122,6 +147,9 @@ def add_skills(found: ImportPlan, root: Path) -> None:
         is_skill = any(name.lower() == "skill.md" for name in names)
         if ".archive" in folders:
             found.skip(path / ".archive", "Archived skills stay behind. `perdure skills install PATH` brings one.")
-        folders[:] = [] if again or is_skill else sorted(name for name in folders if not name.startswith("."))
+        if again or is_skill:
+            folders.clear()
+        else:
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
         if is_skill and not again and found.skills.setdefault(path.name, path) != path:
             found.skip(path, f"It has the same name as {found.skills[path.name]}.")

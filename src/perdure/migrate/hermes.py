@@ -16,8 +16,11 @@ from perdure.core.errors import UsageError
 from perdure.core.settings.gateway import PLATFORMS
 from perdure.core.settings.mcp import REFERENCE
 from perdure.migrate.files import add_facts, add_skills, document, listed, table, text_of, variables
-from perdure.migrate.import_plan import ImportPlan, Table
+from perdure.migrate.import_plan import ImportPlan, PlannedJob, Table
 from perdure.migrate.settings import add_mcp_server, add_model, add_platform
+from perdure.schemas.jobs import JobOptions
+from perdure.schemas.memory import FactKind
+from perdure.schemas.skills import SkillVerb
 
 HOMES = ("~/.hermes",)
 _MARKS = ("config.yaml", "state.db", "memories", "SOUL.md", "skills", "cron")
@@ -35,6 +38,7 @@ _PLATFORM_VARIABLES = {
     "bluebubbles": {"base_url": "BLUEBUBBLES_SERVER_URL"},
     "homeassistant": {"base_url": "HASS_URL"},
 }
+_MEMORY_FILES: dict[str, FactKind] = {"MEMORY.md": "fact", "USER.md": "user"}
 _LEFT = {
     "auth.json": "Sign-ins cannot be moved. Use an API key.",
     "profiles": "Each profile is a home of its own: give its folder as PATH.",
@@ -55,7 +59,7 @@ def read(path: Path) -> ImportPlan:
         config = table(document(path / "config.yaml"))
     with found.reading(path / "SOUL.md"):
         found.persona = text_of(path / "SOUL.md")
-    for name, kind in (("MEMORY.md", "fact"), ("USER.md", "user")):
+    for name, kind in _MEMORY_FILES.items():
         with found.reading(file := path / "memories" / name):
             add_facts(found, file, re.split(r"(?m)^[^\S\n]*§[^\S\n]*$", text_of(file)), kind)
     _skills(found)
@@ -63,7 +67,9 @@ def read(path: Path) -> ImportPlan:
     _platforms(found, environment)
     with found.reading(file := path / "cron/jobs.json"):
         jobs = document(file)
-        for job in jobs if isinstance(jobs, list) else listed(jobs.get("jobs")):
+        if not isinstance(jobs, list):
+            jobs = listed(jobs.get("jobs"))
+        for job in jobs:
             with found.reading(f"job {job.get('name') or job.get('id')}"):
                 _job(found, job, config.get("timezone") or environment.get("HERMES_TIMEZONE", ""))
     if (path / "state.db").exists():
@@ -78,7 +84,7 @@ def _skills(found: ImportPlan) -> None:
     add_skills(found, found.path / "skills")
     with found.reading(file := found.path / "skills/.usage.json"):
         for name, record in table(document(file)).items():
-            marks = {"pin": record.get("pinned"), "archive": record.get("state") == "archived"}
+            marks: dict[SkillVerb, bool] = {"pin": record.get("pinned"), "archive": record.get("state") == "archived"}
             found.skill_marks[name] = [verb for verb, wanted in marks.items() if wanted]
 
 
@@ -86,8 +92,10 @@ def _settings(found: ImportPlan, config: Table, environment: dict[str, str]) -> 
     fallbacks = [*listed(config.get("fallback_providers")), *listed(config.get("fallback_model"))]
     for place, given in enumerate([config.get("model"), *fallbacks]):
         with found.reading("config.yaml: model"):
-            if given:
-                _model(found, not place, {"default": given} if isinstance(given, str) else given, config, environment)
+            if given and isinstance(given, str):
+                _model(found, not place, {"default": given}, config, environment)
+            elif given:
+                _model(found, not place, given, config, environment)
     with found.reading("config.yaml: mcp_servers"):
         for name, server in table(config, "mcp_servers").items():
             with found.reading(f"MCP server {name}"):
@@ -113,11 +121,16 @@ def _model(found: ImportPlan, main: bool, given: Table, config: Table, environme
     if provider in ("auto", "custom") and not url:
         url = environment.get("OPENAI_BASE_URL", "")
     if provider in ("auto", "custom") and "openrouter.ai" not in url:
-        provider, key = ("custom", key or environment.get("OPENAI_API_KEY", "")) if url else ("openrouter", key)
+        if url:
+            provider = "custom"
+            key = key or environment.get("OPENAI_API_KEY", "")
+        else:
+            provider = "openrouter"
     name = filled("default") or filled("model")
     if given.get("api_mode", "chat_completions") != "chat_completions":
-        return found.skip(f"model {name}", f"It speaks {given['api_mode']}. Choose it with `perdure setup --api`.")
-    return add_model(found, main, provider, name, url, key, given.get("context_length"))
+        found.skip(f"model {name}", f"It speaks {given['api_mode']}. Choose it with `perdure setup --api`.")
+    else:
+        add_model(found, main, provider, name, url, key, given.get("context_length"))
 
 
 def _platforms(found: ImportPlan, environment: dict[str, str]) -> None:
@@ -137,34 +150,45 @@ def _job(found: ImportPlan, job: Table, zone: str) -> None:
     name = job.get("name") or job["id"]
     schedule = job["schedule"]
     if job.get("no_agent"):
-        return found.skip(f"job {name}", "It only runs a script, and Perdure's jobs are prompts.")
+        found.skip(f"job {name}", "It only runs a script, and Perdure's jobs are prompts.")
+        return
     repeat = table(job, "repeat")
-    kind = schedule["kind"]
-    left = int(repeat["times"]) - int(repeat.get("completed") or 0) if repeat.get("times") else None
-    if left is not None and left < 1:
-        return found.skip(f"job {name}", "It has had all its runs.")
-    when = f"every {schedule['minutes']}m" if kind == "interval" else schedule["expr" if kind == "cron" else "run_at"]
+    runs_left = 0
+    if repeat.get("times"):
+        runs_left = int(repeat["times"]) - int(repeat.get("completed") or 0)
+        if runs_left < 1:
+            found.skip(f"job {name}", "It has had all its runs.")
+            return
+    when = _when(schedule)
+    deliver, *others = _destinations(job)
+    skills = listed(job.get("skills") or job.get("skill"))
+    prompt = job.get("prompt") or ""
+    if skills and not prompt:
+        prompt = f"Use the skills {', '.join(skills)}."
+    options = JobOptions(
+        timezone=zone, repeat=runs_left, skills=skills, directory=job.get("workdir") or "", deliver=deliver
+    )
+    found.jobs.append(PlannedJob(f"hermes:{job.get('id') or name}", name, when, prompt, options))
+    lost = {key: job.get(key) or None for key in ("script", "context_from", "enabled_toolsets", "model", "provider")}
+    found.skip_rest(f"job {name}", lost | {"further places to deliver to": others or None}, "")
+
+
+def _when(schedule: Table) -> Any:
+    if schedule["kind"] == "interval":
+        return f"every {schedule['minutes']}m"
+    if schedule["kind"] == "cron":
+        return schedule["expr"]
+    return schedule["run_at"]
+
+
+def _destinations(job: Table) -> list[str]:
     deliver = job.get("deliver") or "local"
     origin = table(job, "origin")
-    if deliver == "origin":
-        deliver = f"{origin['platform']}:{origin['chat_id']}" if origin else "local"
-    deliver, *others = str(deliver).split(",")
-    skills = listed(job.get("skills") or job.get("skill"))
-    found.jobs.append(
-        {
-            "key": f"hermes:{job.get('id') or name}",
-            "name": name,
-            "prompt": job.get("prompt") or (f"Use the skills {', '.join(skills)}." if skills else ""),
-            "schedule": when,
-            "timezone": zone,
-            "repeat": left or 0,
-            "skills": skills,
-            "directory": job.get("workdir") or "",
-            "deliver": deliver,
-        }
-    )
-    lost = {key: job.get(key) or None for key in ("script", "context_from", "enabled_toolsets", "model", "provider")}
-    return found.skip_rest(f"job {name}", lost | {"further places to deliver to": others or None}, "")
+    if deliver == "origin" and origin:
+        deliver = f"{origin['platform']}:{origin['chat_id']}"
+    elif deliver == "origin":
+        deliver = "local"
+    return str(deliver).split(",")
 
 
 def _history(found: ImportPlan) -> Iterator[Table]:
@@ -187,11 +211,13 @@ def _history(found: ImportPlan) -> Iterator[Table]:
 
 def _message(row: Table, title: str | None) -> Table:
     content: Any = row["content"] or ""
+    if content.startswith("\x00json:"):
+        content = json.loads(content[6:])
     return {
         "session": row["session_id"],
         "id": str(row["id"]),
         "role": row["role"],
-        "content": json.loads(content[6:]) if content.startswith("\x00json:") else content,
+        "content": content,
         "time": datetime.fromtimestamp(row["timestamp"], UTC),
         "name": row.get("tool_name"),
         "tool_calls": json.loads(row.get("tool_calls") or "[]"),

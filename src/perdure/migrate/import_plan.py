@@ -5,14 +5,40 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import ValidationError
 
 from perdure.core.errors import UsageError
 from perdure.core.settings import describe
+from perdure.schemas.jobs import JobOptions
+from perdure.schemas.memory import FactKind
+from perdure.schemas.skills import SkillVerb
 
-Table = dict[str, Any]
+Table = dict[str, Any]  # as it was read from a file
+
+
+class PlannedFact(TypedDict):
+    text: str
+    kind: FactKind
+    source: str
+    time: str | None
+
+
+class Skipped(TypedDict):
+    what: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class PlannedJob:
+    """Its values are as the source has them. The service checks them."""
+
+    key: str
+    name: str
+    schedule: str
+    prompt: str
+    options: JobOptions
 
 
 @dataclass
@@ -20,22 +46,23 @@ class ImportPlan:
     source: str
     path: Path
     persona: str = ""
-    facts: list[Table] = field(default_factory=list)
+    facts: list[PlannedFact] = field(default_factory=list)
     skills: dict[str, Path] = field(default_factory=dict)
-    skill_marks: dict[str, list[str]] = field(default_factory=dict)  # pin, archive
+    skill_marks: dict[str, list[SkillVerb]] = field(default_factory=dict)
     model: Table = field(default_factory=dict)
     model_key: str = ""  # for the address in `model`, and no other
     fallbacks: list[Table] = field(default_factory=list)
     settings: dict[tuple[str, ...], Any] = field(default_factory=dict)  # each arrives whole or not at all
     allowed: list[str] = field(default_factory=list)
     keys: dict[str, str] = field(default_factory=dict)
-    jobs: list[Table] = field(default_factory=list)
+    jobs: list[PlannedJob] = field(default_factory=list)
     history: Callable[[], Iterator[Table]] = field(default=lambda: iter(()))
-    skipped: list[dict[str, str]] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
     unreadable: bool = False
 
     def skip(self, what: object, reason: str) -> None:
-        if (entry := {"what": str(what), "reason": reason}) not in self.skipped:
+        entry = Skipped(what=str(what), reason=reason)
+        if entry not in self.skipped:
             self.skipped.append(entry)
 
     def skip_rest(self, where: str, table: Table, handled: str) -> None:

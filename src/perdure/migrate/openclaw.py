@@ -9,13 +9,14 @@ from pathlib import Path
 
 from perdure.core.errors import UsageError
 from perdure.core.providers import PROVIDERS
-from perdure.core.secrets import is_secret
 from perdure.core.text import read_blocks
 from perdure.migrate import files
 from perdure.migrate.files import document, listed, table, text_of
-from perdure.migrate.import_plan import ImportPlan, Table
+from perdure.migrate.import_plan import ImportPlan, PlannedJob, Table
 from perdure.migrate.openclaw_config import Config
 from perdure.migrate.settings import add_mcp_server, add_model, add_platform, provider_named
+from perdure.schemas.jobs import JobOptions
+from perdure.schemas.memory import FactKind
 
 HOMES = ("~/.openclaw", "~/.clawdbot", "~/.moltbot")
 _TOKENS = {
@@ -34,7 +35,7 @@ def read(path: Path) -> ImportPlan:
         raise UsageError(f"{path} is not an OpenClaw home: it has no openclaw.json and no workspace.")
     found = ImportPlan("openclaw", path)
     config = Config(found, named[0] if named else path / "openclaw.json", files.variables(found))
-    found.keys |= {k: v for k, v in config.variables.items() if is_secret(k, v) and not k.startswith("PERDURE_")}
+    files.add_keys(found, config.variables)
     for part in (_workspace, _model_keys, _models, _channels, _mcp_servers, _allowlist, _jobs):
         with found.reading(part.__name__.strip("_").replace("_", " ")):
             part(found, config)
@@ -67,12 +68,10 @@ def _workspace(found: ImportPlan, config: Config) -> None:
     for name in ("AGENTS.md", "TOOLS.md", "HEARTBEAT.md"):
         if (workspace / name).exists():
             found.skip(workspace / name, "It tells of OpenClaw's own tools and files. Copy what you want into SOUL.md.")
-    notes = [(file, "note") for file in sorted(workspace.glob("memory/**/*.md"))]
-    for file, kind in [(workspace / "USER.md", "user"), (workspace / "MEMORY.md", "fact"), *notes]:
-        with found.reading(file):
-            day = re.match(r"\d{4}-\d\d-\d\d", file.name)
-            entries_of_file = [f"{day[0]}: {each}" if day else each for each in files.markdown_entries(text_of(file))]
-            files.add_facts(found, file, entries_of_file, kind, **({"time": f"{day[0]}T12:00:00Z"} if day else {}))
+    _memory_file(found, workspace / "USER.md", "user")
+    _memory_file(found, workspace / "MEMORY.md", "fact")
+    for file in sorted(workspace.glob("memory/**/*.md")):
+        _memory_file(found, file, "note")
     extra = map(config.path, listed(table(config.values, "skills", "load").get("extraDirs")))
     for root in (
         workspace / "skills",
@@ -82,6 +81,17 @@ def _workspace(found: ImportPlan, config: Config) -> None:
     ):
         files.add_skills(found, root)
     found.skip_rest("skills", table(config.values, "skills"), "load")
+
+
+def _memory_file(found: ImportPlan, file: Path, kind: FactKind) -> None:
+    """The entries of a daily note carry its day."""
+    with found.reading(file):
+        entries = list(files.markdown_entries(text_of(file)))
+        if day := re.match(r"\d{4}-\d\d-\d\d", file.name):
+            dated = [f"{day[0]}: {entry}" for entry in entries]
+            files.add_facts(found, file, dated, kind, f"{day[0]}T12:00:00Z")
+        else:
+            files.add_facts(found, file, entries, kind)
 
 
 def _model_keys(found: ImportPlan, config: Config) -> None:
@@ -96,7 +106,9 @@ def _model_keys(found: ImportPlan, config: Config) -> None:
 
 def _models(found: ImportPlan, config: Config) -> None:
     given = table(config.values, "agents", "defaults").get("model") or {}
-    names = [given] if isinstance(given, str) else [given.get("primary"), *listed(given.get("fallbacks"))]
+    if isinstance(given, str):
+        given = {"primary": given}
+    names = [given.get("primary"), *listed(given.get("fallbacks"))]
     for place, full in enumerate(names):
         provider, _, name = config.text(full, "the model").partition("/")
         about = table(config.values, "models", "providers", provider)
@@ -104,7 +116,8 @@ def _models(found: ImportPlan, config: Config) -> None:
             found.skip(f"model {full}", f"It speaks {about['api']}. Choose it with `perdure setup --api`.")
         elif provider:
             url = config.text(about.get("baseUrl"), f"the address of {provider}")
-            url = f"{url.rstrip('/').removesuffix('/v1')}/v1" if url and about.get("api") == "ollama" else url
+            if url and about.get("api") == "ollama":
+                url = f"{url.rstrip('/').removesuffix('/v1')}/v1"
             key = config.text(about.get("apiKey"), f"the key for {provider}")
             window = next((each.get("contextWindow") for each in listed(about.get("models")) if each["id"] == name), 0)
             add_model(found, not place, provider, name, url, key, window)
@@ -145,12 +158,15 @@ def _allowlist(found: ImportPlan, _: Config) -> None:
     """An entry there names a program, whatever its arguments."""
     for agent in table(document(found.path / "exec-approvals.json"), "agents").values():
         for entry in listed(agent.get("allowlist")):
-            entry = {"pattern": entry} if isinstance(entry, str) else entry
+            if isinstance(entry, str):
+                entry = {"pattern": entry}
             if entry.get("argPattern"):
                 found.skip(f"allowed command {entry['pattern']}", "It limits the arguments with a regular expression.")
                 continue
-            on_path = re.fullmatch(r"(?:/usr(?:/local)?|/opt/homebrew)?/bin/([\w.+-]+)", entry["pattern"])
-            for program in (entry["pattern"], *(on_path.groups() if on_path else ())):
+            programs = [entry["pattern"]]
+            if on_path := re.fullmatch(r"(?:/usr(?:/local)?|/opt/homebrew)?/bin/([\w.+-]+)", entry["pattern"]):
+                programs.append(on_path[1])
+            for program in programs:
                 found.allowed += [program, f"{program} *"]
 
 
@@ -167,21 +183,15 @@ def _jobs(found: ImportPlan, config: Config) -> None:
             announced = delivery.get("mode", "none") != "none"
             channel = delivery.get("channel")
             chat = re.fullmatch(r"(?:channel:|telegram:)?([\w+-]+)", str(delivery.get("to") or ""))
-            deliver = f"{channel}:{chat[1]}" if announced and chat and channel in _TOKENS else ""
-            if announced and not deliver:
+            deliver = ""
+            if announced and chat and channel in _TOKENS:
+                deliver = f"{channel}:{chat[1]}"
+            elif announced:
                 found.skip(f"where job {name} delivers", "Name a chat with `perdure cron edit`.")
             zone = schedule.get("tz") or found.settings.get(("jobs", "timezone"), "")
             key = f"openclaw:{job.get('id') or name}"
-            found.jobs.append(
-                {
-                    "key": key,
-                    "name": name or "",
-                    "prompt": prompt,
-                    "schedule": _when(schedule),
-                    "timezone": zone,
-                    "deliver": deliver,
-                }
-            )
+            options = JobOptions(timezone=zone, deliver=deliver)
+            found.jobs.append(PlannedJob(key, name or "", _when(schedule), prompt, options))
 
 
 def _when(schedule: Table) -> str:
@@ -210,7 +220,9 @@ def _history(found: ImportPlan) -> Iterator[Table]:
 
 def _message(session: str, name: str, entry: Table) -> Table:
     message = entry["message"]
-    parts = message["content"] if isinstance(message.get("content"), list) else []
+    calls = []
+    if isinstance(message.get("content"), list):
+        calls = [part for part in message["content"] if part.get("type") == "toolCall"]
     return {
         "session": session,
         "id": name,
@@ -218,6 +230,6 @@ def _message(session: str, name: str, entry: Table) -> Table:
         "content": message.get("content"),
         "time": entry.get("timestamp"),
         "name": message.get("toolName"),
-        "tool_calls": [part for part in parts if part.get("type") == "toolCall"],
+        "tool_calls": calls,
         "tool_call_id": message.get("toolCallId"),
     }

@@ -29,7 +29,8 @@ def add_model(found: ImportPlan, main: bool, provider: str, name: str, url: str,
     known = provider_named(provider) or next((n for n, p in PROVIDERS.items() if url and p.base_url == url), None)
     if not known and not url:
         reason = f"Perdure has no address for {provider!r}. Run `perdure setup`."
-        return found.skip(f"model {name}", reason)
+        found.skip(f"model {name}", reason)
+        return
     if known and url and url.rstrip("/") != PROVIDERS[known].base_url:
         key = key or next(filter(None, map(found.keys.get, PROVIDERS[known].keys)), "")
         known = None
@@ -44,13 +45,17 @@ def add_model(found: ImportPlan, main: bool, provider: str, name: str, url: str,
         found.keys[choice["key_env"]] = key
     choice = {setting: value for setting, value in choice.items() if value}
     ModelChoice(**choice)
-    return found.model.update(choice) if main else found.fallbacks.append(choice)
+    if main:
+        found.model.update(choice)
+    else:
+        found.fallbacks.append(choice)
 
 
 def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[str, str]) -> None:
     """Secrets that were written out become references to .env."""
     if given.get("transport") == "sse" or given.get("auth") == "oauth":
-        return found.skip(f"MCP server {name}", "Perdure reaches servers over stdio or streamable HTTP, without OAuth.")
+        found.skip(f"MCP server {name}", "Perdure reaches servers over stdio or streamable HTTP, without OAuth.")
+        return
     keys: dict[str, str] = {}
 
     def safe(label: str, value: Any, secret: bool = False) -> str:
@@ -58,7 +63,8 @@ def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[s
         keys.update({each: variables[each] for each in REFERENCE.findall(text) if each in variables})
         if REFERENCE.search(text) or not (secret or holds_secret(label, text) or redact(text) != text):
             return text
-        keys[variable := variable_name("mcp", name, label, "secret")] = text
+        variable = variable_name("mcp", name, label, "secret")
+        keys[variable] = text
         return f"${{{variable}}}"
 
     server = {
@@ -79,7 +85,7 @@ def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[s
     found.settings["mcp", name] = server
     found.keys |= keys
     handled = "command cwd enabled timeout connect_timeout url args env headers tools transport type"
-    return found.skip_rest(f"MCP server {name}", given, handled)
+    found.skip_rest(f"MCP server {name}", given, handled)
 
 
 def add_platform(found: ImportPlan, platform: str, allow: list[Any], **settings: Any) -> None:

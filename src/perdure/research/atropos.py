@@ -3,8 +3,8 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypedDict
 
 import httpx2
 
@@ -12,20 +12,39 @@ from perdure.client import SyncClient
 from perdure.core.errors import PerdureError, UsageError
 from perdure.core.ids import token
 from perdure.research import batches
-from perdure.research.trajectories import Message, Trajectory, conversations
-from perdure.schemas.batches import Batch, Item
+from perdure.research.trajectories import Message, conversations, transcript_of
+from perdure.schemas.batches import Batch, Item, Trajectory
 
 MASKED = -100
 _BATCHES_AHEAD = 2  # rollouts further ahead of the trainer than this would come from a stale model
+
+
+class RolloutOptions(TypedDict):
+    """The fields of each group's Batch that the user chooses."""
+
+    model: str | None
+    backend: str | None
+    yes: bool
+
+
+@dataclass
+class _ScoredGroup:
+    tokens: list[list[int]] = field(default_factory=list)
+    masks: list[list[int]] = field(default_factory=list)
+    scores: list[float | None] = field(default_factory=list)
 
 
 def tokens_and_mask(trajectory: Trajectory, tokenizer: Any) -> tuple[list[int], list[int]]:
     """The rollout in the model's chat template. The mask repeats the tokens that the model wrote, and no others."""
     if not tokenizer.chat_template:
         raise UsageError("The tokenizer has no chat template. Name that of the instruction-tuned model.")
-    native = "tools" in str(tokenizer.chat_template)
-    messages = _with_parsed_arguments(trajectory["messages"]) if native else _as_plain_text(trajectory)
-    options = {"tokenize": False, "tools": (trajectory["tools"] or None) if native else None}
+    if "tools" in str(tokenizer.chat_template):
+        messages = [_with_parsed_arguments(message) for message in trajectory.messages]
+        tools = trajectory.tools or None
+    else:
+        messages = _as_plain_text(trajectory)
+        tools = None
+    options = {"tokenize": False, "tools": tools}
     tokens: list[int] = []
     mask: list[int] = []
     covered = ""
@@ -34,29 +53,32 @@ def tokens_and_mask(trajectory: Trajectory, tokenizer: Any) -> tuple[list[int], 
         whole = tokenizer.apply_chat_template(messages[: index + 1], **options).rstrip("\n")
         if not (prompt.startswith(covered) and whole.startswith(prompt)):
             raise UsageError("This chat template rewrites earlier messages, so a rollout is not one sequence.")
-        given, written = (
-            tokenizer.encode(t, add_special_tokens=False) for t in (prompt[len(covered) :], whole[len(prompt) :])
-        )
+        given = tokenizer.encode(prompt[len(covered) :], add_special_tokens=False)
+        written = tokenizer.encode(whole[len(prompt) :], add_special_tokens=False)
         tokens += given + written
         mask += [MASKED] * len(given) + written
         covered = whole
     return tokens, mask
 
 
-def _with_parsed_arguments(messages: list[Message]) -> list[Message]:
-    def parsed(call: dict[str, Any]) -> dict[str, Any]:
-        return call | {"function": call["function"] | {"arguments": json.loads(call["function"]["arguments"])}}
-
-    return [m | {"tool_calls": [*map(parsed, m["tool_calls"])]} if "tool_calls" in m else m for m in messages]
+def _with_parsed_arguments(message: Message) -> Message:
+    if "tool_calls" not in message:
+        return message
+    calls = []
+    for call in message["tool_calls"]:
+        function = call["function"]
+        calls.append(call | {"function": function | {"arguments": json.loads(function["arguments"])}})
+    return message | {"tool_calls": calls}
 
 
 def _as_plain_text(trajectory: Trajectory) -> list[Message]:
     """For a template that would drop tools and calls."""
     roles = {"human": "user", "gpt": "assistant", "tool": "user", "system": "system"}
-    turns = conversations(trajectory)
-    return [
-        {"role": roles[t["from"]], "content": t["value"].removeprefix("<think>\n</think>").lstrip("\n")} for t in turns
-    ]
+    messages = []
+    for turn in conversations(transcript_of(trajectory)):
+        content = turn["value"].removeprefix("<think>\n</think>").lstrip("\n")
+        messages.append({"role": roles[turn["from"]], "content": content})
+    return messages
 
 
 @dataclass
@@ -64,55 +86,64 @@ class Environment:
     client: SyncClient
     url: str
     tokenizer: Any
-    options: dict[str, Any]  # further fields of each group's Batch
+    options: RolloutOptions
     report: Callable[[str], None]
     group_size: int = 4
     max_tokens: int = 8192
 
     def run(self, items: list[Item], groups: int) -> int:
         """Roll out `groups` prompts, cycling through `items`. Returns how many groups were posted."""
+        own = {"env_id": self._register()}
+        posted = 0
+        try:
+            trainer = self._call("GET", "/info")
+            for number in range(groups):
+                self._wait_for_room(own, trainer["batch_size"])
+                group = self._group(items[number % len(items)], min(self.max_tokens, trainer["max_token_len"]))
+                if group:
+                    self._call("POST", "/scored_data", asdict(group) | own)
+                    posted += 1
+                    self.report(f"Group {number + 1} of {groups}: {group.scores}")
+                else:
+                    self.report(f"Group {number + 1} of {groups}: too long or unanswered")
+        finally:
+            self._call("POST", "/disconnect-env", own)
+        return posted
+
+    def _register(self) -> int:
+        """Returns this environment's id, once the trainer has started."""
         wanted = {
             "desired_name": "perdure",
             "weight": 1,
             "group_size": self.group_size,
             "max_token_length": self.max_tokens,
         }
-        if "env_id" not in (joined := self._call("POST", "/register-env", wanted)):
+        joined = self._call("POST", "/register-env", wanted)
+        if "env_id" not in joined:
             self.report("Waiting for the trainer to start.")
         while "env_id" not in joined:
             time.sleep(1)
             joined = self._call("POST", "/register-env", wanted)
-        own = {"env_id": joined["env_id"]}
-        posted = 0
-        try:
-            trainer = self._call("GET", "/info")
-            for number in range(groups):
-                while (
-                    self._call("GET", "/status-env", own)["queue_size"] * self.group_size
-                    >= _BATCHES_AHEAD * trainer["batch_size"]
-                ):
-                    time.sleep(1)
-                if group := self._group(items[number % len(items)], min(self.max_tokens, trainer["max_token_len"])):
-                    self._call("POST", "/scored_data", group | own)
-                    posted += 1
-                self.report(f"Group {number + 1} of {groups}: {group['scores'] if group else 'too long or unanswered'}")
-        finally:
-            self._call("POST", "/disconnect-env", own)
-        return posted
+        env_id: int = joined["env_id"]
+        return env_id
 
-    def _group(self, item: Item, longest: int) -> dict[str, Any] | None:
+    def _wait_for_room(self, own: dict[str, int], batch_size: int) -> None:
+        while self._call("GET", "/status-env", own)["queue_size"] * self.group_size >= _BATCHES_AHEAD * batch_size:
+            time.sleep(1)
+
+    def _group(self, item: Item, longest: int) -> _ScoredGroup | None:
         batch = Batch(items=[item] * self.group_size, key=token(12), concurrency=self.group_size, **self.options)
-        started = batches.start(self.client, batch)["id"]
-        batches.wait(self.client, started)
-        rollouts = list(batches.trajectories(self.client, started))
-        pairs = [tokens_and_mask(rollout, self.tokenizer) for rollout in rollouts]
-        if not all(0 < len(tokens) <= longest for tokens, _ in pairs):
+        started = batches.start(self.client, batch)
+        batches.wait(self.client, started.id)
+        group = _ScoredGroup()
+        for rollout in batches.trajectories(self.client, started.id):
+            tokens, mask = tokens_and_mask(rollout, self.tokenizer)
+            group.tokens.append(tokens)
+            group.masks.append(mask)
+            group.scores.append(rollout.reward)
+        if not all(0 < len(tokens) <= longest for tokens in group.tokens):
             return None
-        return {
-            "tokens": [p[0] for p in pairs],
-            "masks": [p[1] for p in pairs],
-            "scores": [r["reward"] for r in rollouts],
-        }
+        return group
 
     def _call(self, method: str, path: str, body: Any = None) -> Any:
         try:

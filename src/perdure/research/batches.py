@@ -4,17 +4,17 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from perdure.client import SyncClient, segment
+from perdure.client import SyncClient
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.json_lines import read_objects
 from perdure.core.secrets import shareable_environment
 from perdure.core.settings import describe
 from perdure.research.budget import BudgetWatch
-from perdure.schemas.batches import MAX_ITEMS, Batch, Item
+from perdure.schemas.batches import MAX_ITEMS, Batch, BatchProgress, Item, Trajectory
 
 Line = TypeVar("Line", bound=BaseModel)
 _PROBLEMS_SHOWN = 20
@@ -32,8 +32,10 @@ def read_lines(path: Path, kind: type[Line]) -> list[Line]:
         if len(lines) + len(problems) > MAX_ITEMS:
             raise LimitError(f"{path} has more than {MAX_ITEMS:,} lines. Split it.")
     if problems:
-        more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
-        raise UsageError("\n  ".join([f"Nothing was started. In {path}:", *problems[:_PROBLEMS_SHOWN], *more]))
+        shown = [f"Nothing was started. In {path}:", *problems[:_PROBLEMS_SHOWN]]
+        if len(problems) > _PROBLEMS_SHOWN:
+            shown.append(f"and {len(problems) - _PROBLEMS_SHOWN} more")
+        raise UsageError("\n  ".join(shown))
     if not lines:
         raise UsageError(f"{path} is empty.")
     return lines
@@ -51,36 +53,33 @@ def with_sampled_toolsets(items: list[Item], chances: str, seed: int) -> list[It
         raise UsageError("Give toolsets with their chances from 0 to 1, such as terminal,files=0.8,web=0.3")
     draw = random.Random(seed)
     likeliest = max(parsed, key=parsed.__getitem__)
-    sampled = [[name for name, chance in parsed.items() if draw.random() < chance] or [likeliest] for _ in items]
-    return [
-        item if item.tools else item.model_copy(update={"tools": tools})
-        for item, tools in zip(items, sampled, strict=True)
-    ]
+    sampled = []
+    for item in items:
+        tools = [name for name, chance in parsed.items() if draw.random() < chance]
+        sampled.append(item.model_copy(update={"tools": item.tools or tools or [likeliest]}))
+    return sampled
 
 
-def start(client: SyncClient, batch: Batch) -> dict[str, Any]:
+def start(client: SyncClient, batch: Batch) -> BatchProgress:
     client.hand_over_keys()
-    environment = shareable_environment()
-    return dict(
-        client.request("POST", "/v1/batches", batch.model_dump() | {"environment": environment}, repeatable=True)
-    )
+    return client.batches.start(batch.model_copy(update={"environment": shareable_environment()}))
 
 
 def wait(
-    client: SyncClient, batch: str, on_progress: Callable[[dict[str, Any]], None] = lambda _: None
-) -> dict[str, Any]:
+    client: SyncClient, batch: str, on_progress: Callable[[BatchProgress], None] = lambda _: None
+) -> BatchProgress:
     budget = BudgetWatch(client)
     while True:
         budget.look()
-        state: dict[str, Any] = client.get(f"/v1/batches/{segment(batch)}")
-        on_progress(state)
-        if state["ended"] == state["total"]:
-            return state
+        progress = client.batches.get(batch)
+        on_progress(progress)
+        if progress.ended == progress.total:
+            return progress
         time.sleep(0.3)
 
 
-def trajectories(client: SyncClient, batch: str) -> Iterator[dict[str, Any]]:
+def trajectories(client: SyncClient, batch: str) -> Iterator[Trajectory]:
     offset = 0
-    while page := client.get(f"/v1/batches/{segment(batch)}/trajectories", offset=offset):
+    while page := client.batches.trajectories(batch, offset):
         yield from page
         offset += len(page)

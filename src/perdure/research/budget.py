@@ -14,13 +14,13 @@ class BudgetWatch:
     _told: set[str] = field(default_factory=set)
 
     def look(self) -> None:
-        waiting = [each for each in self.client.approvals() if each["kind"] == "budget"]
-        ids = {each["id"] for each in waiting}
+        waiting = [each for each in self.client.approvals.list() if each.kind == "budget"]
+        ids = {each.id for each in waiting}
         if waiting and not ids & self._told:
             first = waiting[0]
-            command = f"perdure approve {first['id']}"
+            command = f"perdure approve {first.id}"
             if self.owner:
                 command = f"PERDURE_OWNER={self.owner} {command}"
-            text = f"Waiting for `{command}`, since this {first['reason']}.\n{first['subject']}"
+            text = f"Waiting for `{command}`, since this {first.reason}.\n{first.subject}"
             print(printable(text), file=sys.stderr, flush=True)
         self._told = ids

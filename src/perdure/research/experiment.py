@@ -3,23 +3,32 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
+from perdure.client.options import ProfileOptions
 from perdure.core.errors import UsageError
 from perdure.research.tasks import UNRELATED, Task
 from perdure.research.trials import Bench, Outcome
 
-# What each arm may do while it gains experience, if it has that phase, and in the test. No arm learns from the test.
-_SEARCH_ONLY = {
-    "learn": False,
-    "tools": ["terminal", "read_file", "write_file", "session_search"],
-    "without": ["memory", "skills"],
-}
-ARMS: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]] = {
-    "off": (None, {"recall": False, "learn": False}),
-    "search": (_SEARCH_ONLY, _SEARCH_ONLY),
-    "full": ({}, {"learn": False}),
-    "reference": (None, {"learn": False}),
+
+@dataclass(frozen=True)
+class ArmProfiles:
+    """What an arm may do while it gains experience, if it has that phase, and in the test."""
+
+    experience: ProfileOptions | None
+    test: ProfileOptions
+
+
+_SEARCH_ONLY = ProfileOptions(
+    learn=False,
+    tools=["terminal", "read_file", "write_file", "session_search"],
+    without=["memory", "skills"],
+)
+# No arm learns from the test.
+ARMS = {
+    "off": ArmProfiles(experience=None, test={"recall": False, "learn": False}),
+    "search": ArmProfiles(experience=_SEARCH_ONLY, test=_SEARCH_ONLY),
+    "full": ArmProfiles(experience={}, test={"learn": False}),
+    "reference": ArmProfiles(experience=None, test={"learn": False}),
 }
 
 
@@ -53,25 +62,37 @@ class Arm:
 
 
 def run_arm(name: str, bench: Bench, plan: Plan, report: Callable[[str, Outcome], None]) -> Arm:
-    (learning, testing) = ARMS[name]
+    profiles = ARMS[name]
     arm = Arm()
     if name == "reference":
-        for family, text in {task.family: task.reference for task in plan.unseen if task.reference}.items():
-            bench.client.request("POST", "/v1/skills", {"name": family, "text": text}, repeatable=True)
-    for number, tasks in enumerate(plan.rounds if learning is not None else [], 1):
-        arm.rounds.append(
-            [_experience(bench, f"round {number} {task.family}", task, learning or {}, report) for task in tasks]
-        )
-    for phase, tasks, outcomes in (("unseen", plan.unseen, arm.unseen), ("unrelated", plan.unrelated, arm.unrelated)):
-        for number, task in enumerate(tasks, 1):
-            outcomes.append(bench.clear(bench.attempt(f"{phase} {number}", task, testing)))
-            report(f"{phase} {number} of {len(tasks)}", outcomes[-1])
-    arm.skills = [skill["name"] for skill in bench.client.get("/v1/skills") if skill["origin"] != "folder"]
+        references = {task.family: task.reference for task in plan.unseen if task.reference}
+        for family, text in references.items():
+            bench.client.skills.write(text, name=family)
+    if profiles.experience is not None:
+        for number, tasks in enumerate(plan.rounds, 1):
+            outcomes = [
+                _experience(bench, f"round {number} {task.family}", task, profiles.experience, report) for task in tasks
+            ]
+            arm.rounds.append(outcomes)
+    arm.unseen = _test(bench, "unseen", plan.unseen, profiles.test, report)
+    arm.unrelated = _test(bench, "unrelated", plan.unrelated, profiles.test, report)
+    arm.skills = [skill.name for skill in bench.client.skills.list() if skill.origin != "folder"]
     return arm
 
 
+def _test(
+    bench: Bench, phase: str, tasks: list[Task], profile: ProfileOptions, report: Callable[[str, Outcome], None]
+) -> list[Outcome]:
+    outcomes = []
+    for number, task in enumerate(tasks, 1):
+        outcome = bench.attempt(f"{phase} {number}", task, profile)
+        outcomes.append(bench.clear(outcome))
+        report(f"{phase} {number} of {len(tasks)}", outcome)
+    return outcomes
+
+
 def _experience(
-    bench: Bench, key: str, task: Task, profile: dict[str, Any], report: Callable[[str, Outcome], None]
+    bench: Bench, key: str, task: Task, profile: ProfileOptions, report: Callable[[str, Outcome], None]
 ) -> Outcome:
     first = bench.attempt(key, task, profile)
     report(key, first)

@@ -5,19 +5,32 @@ import os
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from perdure.core.errors import UsageError, require_extra
 from perdure.core.text import clip
+from perdure.schemas.batches import ToolCounts, Trajectory
 
-Trajectory = dict[str, Any]
-Message = dict[str, Any]
+Message = dict[str, Any]  # as OpenAI's chat completions take it
 Form = Literal["sharegpt", "openai"]
-_NO_CALLS = {"count": 0, "success": 0, "failure": 0}
+_NO_CALLS = ToolCounts(count=0, success=0, failure=0)
+# Some readers end a line at these characters too.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 _HOW_TO_CALL = (
     "The functions that you can call are listed below. To call one, write "
     '{"name": ..., "arguments": {...}} as JSON between tool_call tags. Its result comes between tool_response tags.'
 )
+
+
+class Transcript(TypedDict):
+    """The part of a trajectory that a model reads and writes, in OpenAI's form."""
+
+    messages: list[Message]
+    tools: list[dict[str, Any]]
+
+
+def transcript_of(trajectory: Trajectory) -> Transcript:
+    return Transcript(messages=trajectory.messages, tools=trajectory.tools)
 
 
 def _tagged(tag: str, value: Any) -> str:
@@ -28,27 +41,34 @@ def _tagged(tag: str, value: Any) -> str:
 
 def _text(message: Message) -> str:
     content = message["content"]
-    return content if isinstance(content, str) else "\n".join(part.get("text", "[image]") for part in content)
+    if isinstance(content, str):
+        return content
+    return "\n".join(part.get("text", "[image]") for part in content)
 
 
-def conversations(trajectory: Trajectory) -> list[dict[str, str]]:
+def _thought(message: Message) -> str:
+    if reasoning := message.get("reasoning_content", "").strip():
+        return f"<think>\n{reasoning}\n</think>"
+    return "<think>\n</think>"
+
+
+def conversations(transcript: Transcript) -> list[dict[str, str]]:
     """ShareGPT turns, with calls and results as tagged text. The results of one step share a turn."""
     turns: list[dict[str, str]] = []
     names: dict[str, str] = {}
-    for message in trajectory["messages"]:
-        role = message["role"]
+    for message in transcript["messages"]:
+        role: str = message["role"]
         parts = [_text(message)]
-        if role == "system" and trajectory["tools"]:
-            parts += [_HOW_TO_CALL, _tagged("tools", [tool["function"] for tool in trajectory["tools"]])]
+        if role == "system" and transcript["tools"]:
+            parts += [_HOW_TO_CALL, _tagged("tools", [tool["function"] for tool in transcript["tools"]])]
         elif role == "assistant":
-            thought = message.get("reasoning_content", "").strip()
             if not parts[0].lstrip().startswith("<think>"):
-                parts.insert(0, f"<think>\n{thought}\n</think>" if thought else "<think>\n</think>")
+                parts.insert(0, _thought(message))
             for call in message.get("tool_calls", []):
-                names[call["id"]] = name = call["function"]["name"]
-                parts.append(
-                    _tagged("tool_call", {"name": name, "arguments": json.loads(call["function"]["arguments"])})
-                )
+                name = call["function"]["name"]
+                arguments = json.loads(call["function"]["arguments"])
+                names[call["id"]] = name
+                parts.append(_tagged("tool_call", {"name": name, "arguments": arguments}))
         elif role == "tool":
             call_id = message["tool_call_id"]
             parts = [_tagged("tool_response", {"tool_call_id": call_id, "name": names[call_id], "content": parts[0]})]
@@ -62,27 +82,36 @@ def conversations(trajectory: Trajectory) -> list[dict[str, str]]:
 def write(path: Path, trajectories: Iterable[Trajectory], form: Form) -> int:
     """Write the file in one step. Every line has the same fields and types, which column stores need."""
     every = list(trajectories)
-    tools = sorted({name for each in every for name in each["tool_stats"]})
-    rewarded = any(each["reward"] is not None for each in every)
+    tools = sorted({name for trajectory in every for name in trajectory.tool_stats})
+    rewarded = any(trajectory.reward is not None for trajectory in every)
     staged = path.with_name(f".{path.name}.partial")
     with staged.open("w", encoding="utf-8") as file:
-        for each in every:
-            body = (
-                {"conversations": conversations(each)}
-                if form == "sharegpt"
-                else {n: each[n] for n in ("messages", "tools")}
-            )
-            facts = {name: each[name] for name in ("timestamp", "model", "completed", "session", "error")}
-            facts["prompt_index"] = each.get("prompt_index", -1)
-            facts |= {"reward": each["reward"]} if rewarded else {}
-            facts |= {"tool_stats": {name: each["tool_stats"].get(name, _NO_CALLS) for name in tools}} if tools else {}
-            # Some readers end a line at these characters too.
-            line = json.dumps(body | facts, ensure_ascii=False).translate(
-                {c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}
-            )
-            file.write(f"{line}\n")
+        for trajectory in every:
+            line = json.dumps(_record(trajectory, form, tools, rewarded), ensure_ascii=False)
+            file.write(f"{line.translate(_LINE_BREAKS)}\n")
     os.replace(staged, path)
     return len(every)
+
+
+def _record(trajectory: Trajectory, form: Form, tools: list[str], rewarded: bool) -> dict[str, object]:
+    record: dict[str, object] = {}
+    if form == "sharegpt":
+        record["conversations"] = conversations(transcript_of(trajectory))
+    else:
+        record.update(transcript_of(trajectory))
+    record.update(
+        timestamp=trajectory.timestamp.isoformat(),
+        model=trajectory.model,
+        completed=trajectory.completed,
+        session=trajectory.session,
+        error=trajectory.error,
+        prompt_index=-1 if trajectory.prompt_index is None else trajectory.prompt_index,
+    )
+    if rewarded:
+        record["reward"] = trajectory.reward
+    if tools:
+        record["tool_stats"] = {name: trajectory.tool_stats.get(name, _NO_CALLS).model_dump() for name in tools}
+    return record
 
 
 @cache
@@ -97,22 +126,24 @@ def load_tokenizer(name: str) -> Any:
         raise UsageError(f"Cannot load the tokenizer {name!r}: {str(error).splitlines()[0]}") from error
 
 
-def compressed(trajectory: Trajectory, budget: int, count: Callable[[str], int]) -> Trajectory | None:
+def compressed(transcript: Transcript, budget: int, count: Callable[[str], int]) -> Transcript | None:
     """Keep the start and the end, and drop whole steps between them. None if even those cannot be made to fit."""
     steps: list[list[Message]] = []
-    for message in trajectory["messages"]:
+    for message in transcript["messages"]:
         if message["role"] == "tool":
             steps[-1].append(message)
         else:
             steps.append([message])
 
-    def candidate(dropped: int, longest: int | None = None) -> Trajectory:
-        note = [[{"role": "user", "content": f"[{dropped} steps are left out here.]"}]] if dropped else []
-        kept = [message for step in (*steps[:2], *note, *steps[2 + dropped :]) for message in step]
-        cut = [m | {"content": clip(m["content"], longest)} if longest and m["role"] == "tool" else m for m in kept]
-        return trajectory | {"messages": cut}
+    def candidate(dropped: int, longest: int | None) -> Transcript:
+        kept = steps[:2]
+        if dropped:
+            kept.append([{"role": "user", "content": f"[{dropped} steps are left out here.]"}])
+        kept += steps[2 + dropped :]
+        messages = [_clipped(message, longest) for step in kept for message in step]
+        return Transcript(messages=messages, tools=transcript["tools"])
 
-    def fits(tried: Trajectory) -> bool:
+    def fits(tried: Transcript) -> bool:
         return sum(count(turn["value"]) for turn in conversations(tried)) <= budget
 
     for longest in (None, 2000, 200):
@@ -124,6 +155,15 @@ def compressed(trajectory: Trajectory, budget: int, count: Callable[[str], int])
         if fits(candidate(most, longest)):
             while most - fewest > 1:
                 middle = (fewest + most) // 2
-                fewest, most = (fewest, middle) if fits(candidate(middle, longest)) else (middle, most)
+                if fits(candidate(middle, longest)):
+                    most = middle
+                else:
+                    fewest = middle
             return candidate(most, longest)
     return None
+
+
+def _clipped(message: Message, longest: int | None) -> Message:
+    if longest and message["role"] == "tool":
+        return message | {"content": clip(message["content"], longest)}
+    return message

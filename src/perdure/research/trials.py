@@ -3,9 +3,10 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
-from perdure.client import SyncClient, Turn, segment
+from perdure.client import SyncClient, Turn
+from perdure.client.options import MessageOptions, ProfileOptions
 from perdure.core.errors import ConflictError, NotFoundError, PerdureError
 from perdure.research.budget import BudgetWatch
 from perdure.research.tasks import Task
@@ -30,55 +31,59 @@ class Bench:
 
     client: SyncClient
     owner: str
-    options: dict[str, Any]  # model and backend
+    options: MessageOptions  # model and backend
     max_steps: int
 
-    def attempt(self, key: str, task: Task, profile: dict[str, Any]) -> Outcome:
+    def attempt(self, key: str, task: Task, profile: ProfileOptions) -> Outcome:
         """The task in a fresh session and an empty folder."""
         directory = self.client.home.folder(f"workspaces/{self.owner}/{hashlib.sha256(key.encode()).hexdigest()[:8]}")
-        return self._run(key, task, task.prompt, profile | {"setup": task.setup}, directory=str(directory))
+        profile = self._confined(task, profile | {"setup": task.setup})
+        turn = self._answered(task.prompt, key=key, profile=profile, directory=str(directory))
+        return self._judged(task, turn, profile)
 
-    def correct(self, key: str, task: Task, failed: Outcome, profile: dict[str, Any]) -> Outcome:
-        return self._run(key, task, task.feedback, profile, session=failed.session)
+    def correct(self, key: str, task: Task, failed: Outcome, profile: ProfileOptions) -> Outcome:
+        profile = self._confined(task, profile)
+        turn = self._answered(task.feedback, failed.session, key=key, profile=profile)
+        return self._judged(task, turn, profile)
 
     def clear(self, outcome: Outcome) -> Outcome:
         """Remove a finished task's sandbox, which would otherwise be kept like any chat's."""
         with suppress(NotFoundError, ConflictError):
-            self.client.request("DELETE", f"/v1/sandboxes/{segment(outcome.session)}", query={"force": True})
+            self.client.sandboxes.remove(outcome.session, force=True)
         return outcome
 
     def ask(self, key: str, text: str) -> Turn:
         """The model alone, with no tools."""
-        profile = {"tools": [], "recall": False, "learn": False}
+        profile = ProfileOptions(tools=[], recall=False, learn=False)
         return self._answered(text, key=key, directory=None, profile=profile)
 
-    def _answered(self, text: str, **options: Any) -> Turn:
-        turn = self.client.submit(text, source="eval", **self.options, **options)
+    def _answered(self, text: str, session: str | None = None, **options: Unpack[MessageOptions]) -> Turn:
+        turn = self.client.submit(text, session=session, source="eval", **(self.options | options))
         budget = BudgetWatch(self.client, self.owner)
         while not (turn := self.client.wait(turn.turn, timeout=_LOOK_SECONDS)).ended:
             budget.look()
         return turn
 
-    def _run(self, key: str, task: Task, text: str, profile: dict[str, Any], **place: str) -> Outcome:
-        rights = {
-            "attended": False,
-            "risky": "deny",
-            "max_steps": self.max_steps,
-            "check": task.check,
-            "tools": task.tools,
-        }
-        rights["without"] = ["jobs", "messaging", "web", *profile.get("without", [])]
-        whole = rights | {name: value for name, value in profile.items() if name != "without"}
-        turn = self._answered(text, key=key, profile=whole, **place)
-        if turn.status != "completed" and not turn.usage["steps"]:
+    def _confined(self, task: Task, profile: ProfileOptions) -> ProfileOptions:
+        """A profile for an unwatched turn that is checked, and reaches nobody."""
+        defaults = ProfileOptions(
+            attended=False, risky="deny", max_steps=self.max_steps, check=task.check, tools=task.tools
+        )
+        confined = defaults | profile
+        confined["without"] = ["jobs", "messaging", "web", *profile.get("without", [])]
+        return confined
+
+    def _judged(self, task: Task, turn: Turn, profile: ProfileOptions) -> Outcome:
+        steps = turn.usage["steps"]
+        if turn.status != "completed" and not steps:
             raise PerdureError(
                 f"The model was never reached, so this is no trial: {turn.error}. Mend that, then add --fresh."
             )
-        verdict = self.client.get(f"/v1/turns/{segment(turn.turn)}/reward")
-        success = bool(verdict and verdict["reward"] >= 1)
-        if whole.get("learn", True):
-            self.client.request("POST", f"/v1/turns/{segment(turn.turn)}/outcome", {"ok": success}, repeatable=True)
+        verdict = self.client.batches.reward(turn.turn)
+        success = verdict is not None and verdict.reward >= 1
+        if profile.get("learn", True):
+            self.client.skills.report_outcome(turn.turn, success)
             budget = BudgetWatch(self.client, self.owner)
-            while self.client.get(f"/v1/turns/{segment(turn.turn)}/review", wait=_LOOK_SECONDS)["status"] in _UNDER_WAY:
+            while self.client.learned.review(turn.turn, wait=_LOOK_SECONDS).status in _UNDER_WAY:
                 budget.look()
-        return Outcome(task.family, turn.session, turn.turn, success, turn.usage["steps"], turn.usage["total_tokens"])
+        return Outcome(task.family, turn.session, turn.turn, success, steps, turn.usage["total_tokens"])

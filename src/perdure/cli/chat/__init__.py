@@ -12,6 +12,7 @@ from perdure.cli.chat.piped import chat_in_pipe
 from perdure.cli.model import offer_models, prepare_model
 from perdure.cli.output import Flag, Json, interactive, tell
 from perdure.client import Client
+from perdure.client.options import MessageOptions
 from perdure.core import settings
 from perdure.core.errors import NoModelError
 from perdure.core.home import Home
@@ -50,18 +51,20 @@ def chat(
             settings.load(home).model.resolved(Secrets(home))
         except NoModelError:
             offer_models(home)
-    wanted = {"model": prepare_model(home, model), "backend": backend}
+    model = prepare_model(home, model)
     if new_home.is_new(home):
-        new_home.write_defaults(home, wanted["model"])
+        new_home.write_defaults(home, model)
+    options = MessageOptions(source="cli", directory=os.getcwd())
+    if yes:
+        options["profile"] = {"risky": "allow"}
 
     async def talk() -> int:
         async with Client() as client:
-            profile = {"risky": "allow"} if yes else {}
-            state = Chat(client, session, {"source": "cli", "directory": os.getcwd(), "profile": profile})
+            state = Chat(client, session, options)
             if resume and not session:
                 state.session = await _latest(client)
-            if changes := {name: value for name, value in wanted.items() if value}:
-                await state.change(**changes)
+            if model or backend:
+                await state.change(model=model or None, backend=backend or None)
             if not on_screen:
                 return await chat_in_pipe(state, json)
             from perdure.cli.chat.terminal import Terminal
@@ -73,8 +76,9 @@ def chat(
 
 
 async def _latest(client: Client) -> str | None:
-    rows = await client.sessions()
-    here = [row for row in rows if row["directory"] == os.path.realpath(os.getcwd())]
-    if not rows:
+    sessions = await client.sessions.list()
+    if not sessions:
         tell("There is no session to continue, so this is a new one.")
-    return (here or rows)[0]["id"] if rows else None
+        return None
+    here = [session for session in sessions if session.directory == os.path.realpath(os.getcwd())]
+    return (here or sessions)[0].id

@@ -4,8 +4,6 @@ import asyncio
 import sys
 import threading
 from collections.abc import AsyncIterator
-from dataclasses import asdict
-from typing import Any
 
 from perdure.cli.output import print_json, say, tell
 from perdure.cli.progress import watch
@@ -17,7 +15,7 @@ _MOST_LINE_BYTES = 4_000_001
 
 
 async def chat_in_pipe(chat: Chat, as_json: bool) -> int:
-    outcomes: list[dict[str, Any]] = []
+    outcomes: list[object] = []
     code = 0
 
     async def finish(turn_id: str) -> int:
@@ -26,7 +24,7 @@ async def chat_in_pipe(chat: Chat, as_json: bool) -> int:
         except asyncio.CancelledError:
             await chat.client.stop(turn_id)
             raise
-        outcomes.append(asdict(turn))
+        outcomes.append(turn)
         if turn.status != "completed":
             tell(f"perdure: {turn.error or 'The turn was stopped.'}")
         elif not as_json:

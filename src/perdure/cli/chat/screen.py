@@ -2,22 +2,32 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from perdure.cli.asking import outcome_of, request_for
 from perdure.cli.markdown import SafeMarkdown
 from perdure.cli.output import console
-from perdure.cli.progress import outcome_of, request_for
-from perdure.client import Event
+from perdure.cli.progress import Preview
+from perdure.client import Turn
+from perdure.client.events import (
+    ApprovalDecision,
+    ApprovalRequest,
+    AssistantMessage,
+    Delta,
+    Notice,
+    Payload,
+    ToolCall,
+    ToolResult,
+    TurnStart,
+)
 from perdure.core.text import one_line, printable
 from perdure.core.usage import shown_cost
 
 _RESULT_LINES = 6
 _DIFF_LINES = 60
-_PREVIEW_CHARACTERS = 4000
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -32,10 +42,23 @@ class Status:
     unpriced_calls: int = 0
     busy_since: float | None = None
 
+    def count(self, message: AssistantMessage) -> None:
+        self.context_tokens = message.context_tokens
+        self.tokens += message.context_tokens
+        if message.cost is None:
+            self.unpriced_calls += 1
+        else:
+            self.cost = (self.cost or 0) + message.cost
+
     def line(self, width: int) -> str:
         """The model's name gives way first on a narrow screen."""
-        parts = [f"context {self.context_tokens / self.context_window:.0%}"] if self.context_window else []
-        parts.append(f"{self.tokens / 1000:,.1f}k tokens" if self.tokens >= 1000 else f"{self.tokens} tokens")
+        parts = []
+        if self.context_window:
+            parts.append(f"context {self.context_tokens / self.context_window:.0%}")
+        if self.tokens >= 1000:
+            parts.append(f"{self.tokens / 1000:,.1f}k tokens")
+        else:
+            parts.append(f"{self.tokens} tokens")
         if self.cost is not None:
             parts.append(shown_cost(self.cost, self.unpriced_calls))
         elif self.unpriced_calls:
@@ -51,9 +74,9 @@ class Status:
 @dataclass
 class Screen:
     status: Status = field(default_factory=Status)
-    _source: tuple[str, object] = ("", None)
-    _streaming: str = ""
-    _rendered: tuple[object, str] = (None, "")
+    _preview: Preview = field(default_factory=Preview)
+    _rendered: str = ""
+    _rendered_for: tuple[str, int, int] | None = None  # the text, width and height
 
     def line(self, text: str, style: str = "") -> None:
         console().print(Text(printable(text), style))
@@ -64,71 +87,77 @@ class Screen:
     def said(self, text: str) -> None:
         self.line("\n❯ " + text.replace("\n", "\n  "), "bold")
 
-    def show(self, event: Event) -> None:
-        data = event.data
-        if event.kind in ("text", "reasoning", "output"):
-            source = (event.kind, data.get("attempt") or data.get("call"))
-            before = self._streaming if source == self._source else ""
-            self._source = source
-            self._streaming = (before + data["text"])[-_PREVIEW_CHARACTERS:]
-            return
-        if event.kind in ("message", "result", "notice", "end"):
+    def show(self, payload: Payload | None) -> None:
+        if isinstance(payload, AssistantMessage | ToolResult | Notice | Turn):
             self.clear_preview()
-        if event.kind == "start":
-            self.status.model = data["model"]
-            self.status.context_window = data["context_window"]
-        elif event.kind == "message":
-            self.status.context_tokens = data["context_tokens"]
-            self.status.tokens += data["context_tokens"]
-            if data.get("cost") is None:
-                self.status.unpriced_calls += 1
-            else:
-                self.status.cost = (self.status.cost or 0) + data["cost"]
-            if data["text"].strip():
-                self.markdown(data["text"])
-        elif event.kind == "call":
-            self.line(f"▸ {data['summary']}", "cyan")
-        elif event.kind == "result":
-            self._result(data)
-        elif event.kind == "notice":
-            self.line(data["text"], "yellow")
-        elif event.kind == "approval" and data["kind"] == "question":
-            choices = (f"  {number}. {choice}" for number, choice in enumerate(data["choices"], 1))
-            self.line("\n".join([data["subject"], *choices]), "yellow")
-        elif event.kind == "approval":
-            self.line(request_for(data), "yellow")
-        elif event.kind == "decision":
-            self.line(f"  {one_line(data['answer']) if data['kind'] == 'question' else outcome_of(data)}", "yellow")
-        elif event.kind == "end" and data["status"] != "completed":
-            self.line(data["error"] or "Stopped.", "red")
+        match payload:
+            case Delta():
+                self._preview.add(payload)
+            case TurnStart():
+                self.status.model = payload.model
+                self.status.context_window = payload.context_window
+            case AssistantMessage():
+                self.status.count(payload)
+                if payload.text.strip():
+                    self.markdown(payload.text)
+            case ToolCall():
+                self.line(f"▸ {payload.summary}", "cyan")
+            case ToolResult():
+                self._result(payload)
+            case Notice():
+                self.line(payload.text, "yellow")
+            case ApprovalRequest():
+                self.line(request_for(payload), "yellow")
+            case ApprovalDecision(kind="question"):
+                self.line(f"  {one_line(payload.answer)}", "yellow")
+            case ApprovalDecision():
+                self.line(f"  {outcome_of(payload)}", "yellow")
+            case Turn() if payload.status != "completed":
+                self.line(payload.error or "Stopped.", "red")
 
-    def _result(self, data: dict[str, Any]) -> None:
-        diff = data["details"].get("diff")
-        lines = printable(diff or data["text"]).strip().splitlines()
-        most = _DIFF_LINES if diff else _RESULT_LINES
-        if diff and lines[0].startswith("--- "):
-            del lines[:2]
+    def _result(self, result: ToolResult) -> None:
+        lines = printable(result.diff or result.text).strip().splitlines()
+        most = _RESULT_LINES
+        styles = {}  # by a line's first character
+        if result.diff:
+            most = _DIFF_LINES
+            styles = _DIFF_STYLES
+            if lines[0].startswith("--- "):
+                del lines[:2]
         if len(lines) > most:
             lines[most - 3 : -2] = [f"… {len(lines) - most + 1} more lines"]
-        plain = "dim" if data["ok"] else "red"
-        styled = [Text(line[:300], _DIFF_STYLES.get(line[:1], plain) if diff else plain) for line in lines]
+        plain = "dim" if result.ok else "red"
+        styled = [Text(line[:300], styles.get(line[:1], plain)) for line in lines]
         if styled:
-            console().print(Padding(Text("\n").join(styled), (0, 0, 0, 2), expand=False))
+            console().print(_indented(Text("\n").join(styled)))
 
     def clear_preview(self) -> None:
-        self._streaming = ""
+        self._preview.clear()
 
     def preview(self, width: int, height: int) -> str:
         """The end of what is streaming, with ANSI styles."""
-        if self._rendered[0] != (key := (self._streaming, width, height)):
-            is_reply = self._source[0] == "text"
-            shown: RenderableType = (
-                SafeMarkdown(self._streaming)
-                if is_reply
-                else Padding(Text(printable(self._streaming).rstrip(), "dim"), (0, 0, 0, 2), expand=False)
-            )
-            with (target := console()).capture() as captured:
-                target.print(shown, width=width - 1)
-            lines = captured.get().splitlines(keepends=True)[-(max(3, height - 8) if is_reply else _RESULT_LINES) :]
-            self._rendered = (key, "".join(lines) if self._streaming else "")
-        return self._rendered[1]
+        wanted = (self._preview.text, width, height)
+        if self._rendered_for != wanted:
+            self._rendered = self._render_preview(width, height)
+            self._rendered_for = wanted
+        return self._rendered
+
+    def _render_preview(self, width: int, height: int) -> str:
+        text = self._preview.text
+        if not text:
+            return ""
+        shown: RenderableType
+        if self._preview.is_reply:
+            shown = SafeMarkdown(text)
+            most = max(3, height - 8)
+        else:
+            shown = _indented(Text(printable(text).rstrip(), "dim"))
+            most = _RESULT_LINES
+        target = console()
+        with target.capture() as captured:
+            target.print(shown, width=width - 1)
+        return "".join(captured.get().splitlines(keepends=True)[-most:])
+
+
+def _indented(text: Text) -> Padding:
+    return Padding(text, (0, 0, 0, 2), expand=False)
