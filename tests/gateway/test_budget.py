@@ -4,11 +4,13 @@ import re
 
 import pytest
 
+from tests.runtime.test_budgets import paying  # noqa: F401
+
 pytestmark = pytest.mark.parametrize("name", ["telegram"])
 GUEST = "2002"
 
 
-async def test_the_owner_is_asked_in_the_chat_and_a_guest_learns_only_that_it_waits(rig, platform, paying):
+async def test_the_owner_is_asked_in_the_chat_and_a_guest_learns_only_that_it_waits(rig, platform, paying):  # noqa: F811
     rig.agent.configure(budget={"day": 1}, gateway={"telegram": {"allow": [GUEST]}})
     assert await rig.ask(platform, "one") == "Heard one"
     waits = await rig.ask(platform, "two", GUEST)
