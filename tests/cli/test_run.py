@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -72,6 +73,14 @@ def test_the_client_imports_neither_temporal_nor_psycopg():
         "import sys, perdure.cli.main, perdure.cli.turns; print({'temporalio', 'psycopg', 'openai'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_run_answers_without_importing_pydantic_or_fastapi(agent, model):
+    model.script(sh("echo hi"), say("done"))
+    done = agent.cli("run", "hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.M))
+    assert done.stdout == "done\n" and "httpx2" in imported
+    assert not imported & {"pydantic", "pydantic_core", "fastapi", "starlette"}
 
 
 def test_a_rendered_reply_keeps_its_html_and_cannot_reorder_the_terminal():
