@@ -85,7 +85,6 @@ def unset(key: str, *, json: Json = False) -> None:
         _find(settings.load(home).model_dump(), key)
     settings.update(home, {_path(key): None})
     _done(key, home.config, json)
-    return
 
 
 @app.command
