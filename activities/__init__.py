@@ -1,1 +1,1 @@
-"""Thin adapters from a workflow's request to the code that does the work."""
+"""The activities of workflows/contract.py. Each hands its request to the code that has the rules."""

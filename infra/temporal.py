@@ -10,7 +10,7 @@ from pathlib import Path
 
 from perdure.core.errors import SettingsError
 from perdure.core.home import Home, read_json, write_private
-from perdure.core.requests import KIND_ATTRIBUTE, SESSION_ATTRIBUTE
+from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE
 from perdure.infra import programs
 
 _DYNAMIC = {

@@ -1,1 +1,1 @@
-"""Worker processes, their task queues and the reconciler."""
+"""The worker process, the lists of what it runs, and the reconciler."""

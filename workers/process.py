@@ -1,4 +1,4 @@
-"""The worker process: workflows, activities, chores and the control service, on one event loop."""
+"""The worker process: workflows, activities, the reconciler and the control service, on one event loop."""
 
 import asyncio
 import fcntl
@@ -14,53 +14,47 @@ from typing import Any
 import uvicorn
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from perdure.activities.adapter import HEARTBEAT_SECONDS, Adapter
 from perdure.core import settings as config
-from perdure.core.discovery import instances, members
 from perdure.core.errors import SettingsError
 from perdure.core.home import Home, read_json, write_private
 from perdure.core.logs import configure_logging
-from perdure.core.requests import host_queue
 from perdure.core.secrets import Secrets
 from perdure.core.settings.stack import TemporalSettings
+from perdure.core.workflow_names import host_queue
 from perdure.runtime.process import Runtime
 from perdure.service.app import build_app
 from perdure.store import schema
 from perdure.store.database import Database
 from perdure.tools import registry
-from perdure.workers.reconciler import free_from_dead_workers
-from perdure.workers.station import Chore, Station, connect
+from perdure.workers import registered
+from perdure.workers.interceptor import HEARTBEAT_SECONDS, ActivityRules
+from perdure.workers.liveness import show_life
+from perdure.workers.reconciler import Reconciler
+from perdure.workers.temporal import Temporal, connect
 
 log = logging.getLogger(__name__)
 
 
-def workflow_classes() -> list[type]:
-    return members("perdure.workflows", lambda item: hasattr(item, "__temporal_workflow_definition"))
-
-
-def adapters() -> list[Adapter]:
-    return [*instances("perdure.activities", Adapter), *instances("perdure.agent", Adapter)]
-
-
-def _workers(station: Station, drain: float) -> list[Worker]:
+def _workers(runtime: Runtime, temporal: Temporal, drain: float) -> list[Worker]:
     shared: dict[str, Any] = {
-        "activities": [each.bind(station.runtime) for each in adapters()],
+        "activities": registered.activities(runtime),
+        "interceptors": [ActivityRules(runtime.secrets)],
         "max_concurrent_activities": 1000,  # they wait on models and commands, and hold little
         "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS / 2),
         "graceful_shutdown_timeout": timedelta(seconds=drain),
     }
     return [
         Worker(
-            station.temporal,
-            task_queue=station.queue,
-            workflows=workflow_classes(),
+            temporal.client,
+            task_queue=temporal.queue,
+            workflows=registered.WORKFLOWS,
             # Only Perdure's own workflows run here, and the tests replay them in the SDK's sandbox.
             workflow_runner=UnsandboxedWorkflowRunner(),
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_cached_workflows=500,
             **shared,
         ),
-        Worker(station.temporal, task_queue=host_queue(station.queue, station.runtime.host), **shared),
+        Worker(temporal.client, task_queue=host_queue(temporal.queue, runtime.host), **shared),
     ]
 
 
@@ -85,10 +79,11 @@ async def _serve_control(runtime: Runtime) -> None:
 
 
 async def _open_database(home: Home) -> Database:
-    url = Secrets(home).get("PERDURE_DATABASE_URL")
+    secrets = Secrets(home)
+    url = secrets.get("PERDURE_DATABASE_URL")
     if not url:
         raise SettingsError("A worker needs PERDURE_DATABASE_URL. For the embedded stack, run `perdure up`.")
-    db = Database(url)
+    db = Database(url, redact=secrets.redact)
     await db.wait_until_reachable()
     await db.open()
     await schema.migrate(db)
@@ -96,7 +91,7 @@ async def _open_database(home: Home) -> Database:
 
 
 def _temporal_settings(home: Home) -> TemporalSettings:
-    """A slip in config.toml must not stop running turns, so the last valid table serves. Each new turn reports it."""
+    """A typo in config.toml must not stop running turns, so the last valid table serves. Each new turn reports it."""
     last = home.run / "temporal.json"
     try:
         table = config.load(home).temporal
@@ -110,17 +105,17 @@ def _temporal_settings(home: Home) -> TemporalSettings:
 
 async def work(home: Home, drain: float) -> None:
     """Run until SIGTERM or SIGINT, then give activities in flight `drain` seconds to finish."""
-    temporal = _temporal_settings(home)
+    settings = _temporal_settings(home)
     runtime = Runtime(home, await _open_database(home))
-    if not (runtime.secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address):
+    if not (runtime.secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address):
         raise SettingsError("A worker needs PERDURE_TEMPORAL_ADDRESS. For the embedded stack, run `perdure up`.")
-    registry.built_in()
+    registry.built_in()  # so that no turn waits for their imports
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(runtime.notifications.run()), group.create_task(_serve_control(runtime))]
-        station = await connect(runtime, temporal, f"perdure-{await schema.installation_id(runtime.db)}")
-        workers = _workers(station, drain)
-        tasks += [group.create_task(each.repeat(station)) for each in instances("perdure.workers", Chore)]
-        tasks.append(group.create_task(free_from_dead_workers(station)))
+        temporal = await connect(runtime, settings, f"perdure-{await schema.installation_id(runtime.db)}")
+        workers = _workers(runtime, temporal, drain)
+        tasks.append(group.create_task(Reconciler(runtime, temporal).run()))
+        tasks.append(group.create_task(show_life(runtime.db, temporal)))
         for worker in workers:
             group.create_task(worker.run())
         ending = asyncio.Event()
@@ -128,7 +123,7 @@ async def work(home: Home, drain: float) -> None:
             asyncio.get_running_loop().add_signal_handler(number, ending.set)
         gc.freeze()  # the imports' objects would otherwise be walked by every full collection
         runtime.readiness_error = ""
-        log.info("Working on %s as host %s", station.queue, runtime.host)
+        log.info("Working on %s as host %s", temporal.queue, runtime.host)
         await ending.wait()
         await asyncio.gather(*(worker.shutdown() for worker in workers))
         for task in tasks:

@@ -1,108 +1,140 @@
-"""Keeps one Temporal Schedule for each job.
+"""Keeps one Temporal Schedule for each job, one for the curator and one for pruning.
 
 Temporal's own cron skips 02:30 in spring, fires 01:30 twice in autumn, and needs both the day of the month and the
 weekday to match. So a cron line is handed over as its next times, in UTC, and topped up half-way through them.
 """
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Any
 
-from temporalio import client as temporal
+from temporalio.client import (
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleCalendarSpec,
+    ScheduleIntervalSpec,
+    ScheduleOverlapPolicy,
+    SchedulePolicy,
+    ScheduleRange,
+    ScheduleSpec,
+    ScheduleState,
+    ScheduleUpdate,
+)
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.core.jobs import JOB
-from perdure.core.requests import Child, workflow_id
-from perdure.jobs.definitions import schedule_of
+from perdure.core.workflow_names import CURATION, JOB, MAINTENANCE, workflow_id
 from perdure.store import jobs
-from perdure.store.database import Row
-from perdure.workers.station import RPC_TIMEOUT, Station, chore
+from perdure.store.database import Database
+from perdure.store.jobs import JobRecord
+from perdure.workers.temporal import RPC_TIMEOUT, Temporal
 from perdure.workflows.calling import TASK_TIMEOUT
+from perdure.workflows.contract import PRUNE_ROWS, SCHEDULED, Child
 
+# Perdure's own: a workflow, its argument and how often it runs.
+_PERIODIC = [
+    (CURATION, SCHEDULED, timedelta(hours=6)),
+    (MAINTENANCE, PRUNE_ROWS.name, timedelta(hours=1)),
+]
 _TIMES_AHEAD = 40
 _OVERDUE_SECONDS = 5
-# A longer gap is left to `fire_overdue`, so that a laptop that wakes does not start a workflow for each missed time.
+# After a longer gap a job is overdue, so that a laptop that wakes does not start a workflow for each missed time.
 _CATCH_UP = timedelta(seconds=10)
 
 
-def schedule_id(station: Station, job_id: str) -> str:
-    return f"{station.queue}-job-{job_id}"
+class Schedules:
+    def __init__(self, db: Database, temporal: Temporal) -> None:
+        self._db = db
+        self._temporal = temporal
+        self._job_prefix = f"{temporal.queue}-job-"
+
+    async def update(self, removed_jobs: list[str]) -> None:
+        """Follow the jobs that have changed, and start those that Temporal did not, since it was off or lost them."""
+        for job_id in removed_jobs:
+            await self._delete(job_id)
+
+        if overdue := await jobs.overdue(self._db, _OVERDUE_SECONDS):
+            for job_id in overdue:
+                await self._temporal.start(Child(JOB, job_id, "overdue job", kind=JOB))
+            await jobs.resync(self._db, overdue, notify=False)
+
+        for job in await jobs.awaiting_sync(self._db):
+            again_at = None
+            if job.next_at:
+                spec, again_at = _spec(job, await jobs.now(self._db))
+                await self._write(job, spec)
+            else:
+                await self._delete(job.id)
+            await jobs.synced(self._db, job, again_at)
+
+    async def audit(self) -> None:
+        """Compare all that Temporal has with all that it should have."""
+        # Listed before the rows are read, so that a job added in between does not look like a stray.
+        names = {each.id async for each in await self._temporal.client.list_schedules(rpc_timeout=RPC_TIMEOUT)}
+        for workflow, argument, every in _PERIODIC:
+            name = f"{self._temporal.queue}-{workflow}"
+            if name not in names:
+                await self._create_periodic(name, workflow, argument, every)
+
+        found = {name.removeprefix(self._job_prefix) for name in names if name.startswith(self._job_prefix)}
+        wanted = await jobs.scheduled(self._db)
+        for job_id in found - wanted:
+            await self._delete(job_id)
+        if found != wanted:
+            await jobs.resync(self._db, list(found ^ wanted))
+
+    async def _create_periodic(self, name: str, workflow: str, argument: str, every: timedelta) -> None:
+        """A time that passed while the stack was down is made up for when it is next up."""
+        action = ScheduleActionStartWorkflow(workflow, argument, id=name, task_queue=self._temporal.queue)
+        spec = ScheduleSpec(intervals=[ScheduleIntervalSpec(every)])
+        schedule = Schedule(action, spec, SchedulePolicy(catchup_window=every))
+        with suppress(ScheduleAlreadyRunningError):
+            await self._temporal.client.create_schedule(name, schedule, rpc_timeout=RPC_TIMEOUT)
+
+    async def _write(self, job: JobRecord, spec: ScheduleSpec) -> None:
+        action = ScheduleActionStartWorkflow(
+            JOB, job.id, id=workflow_id(JOB, job.id), task_queue=self._temporal.queue, task_timeout=TASK_TIMEOUT
+        )
+        # The workflow only queues turns; the job's own overlap rule is applied to those.
+        policy = SchedulePolicy(overlap=ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=_CATCH_UP)
+        state = ScheduleState(note=f"{job.schedule} ({job.timezone})", paused=job.paused)
+        schedule = Schedule(action, spec, policy, state)
+        name = self._job_prefix + job.id
+        try:
+            await self._temporal.client.create_schedule(name, schedule, rpc_timeout=RPC_TIMEOUT)
+        except ScheduleAlreadyRunningError:
+            handle = self._temporal.client.get_schedule_handle(name)
+            await handle.update(lambda _: ScheduleUpdate(schedule), rpc_timeout=RPC_TIMEOUT)
+
+    async def _delete(self, job_id: str) -> None:
+        try:
+            await self._temporal.client.get_schedule_handle(self._job_prefix + job_id).delete(rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
 
 
-@chore(every=10, topic=jobs.TOPIC)
-async def write_schedules(station: Station, removed: list[Any]) -> None:
-    db = station.runtime.db
-    for job_id in filter(None, removed):
-        await _delete(station, job_id)
-    for job in await jobs.awaiting_sync(db):
-        again_at = None
-        if job["next_at"]:
-            spec, again_at = _spec(job, await jobs.now(db))
-            await _write(station, job, spec)
-        else:
-            await _delete(station, job["id"])
-        await jobs.synced(db, job, again_at)
-
-
-@chore(every=3)
-async def fire_overdue(station: Station, _: list[Any]) -> None:
-    """Covers the times that Temporal did not fire, because it was off or has lost the Schedule."""
-    if overdue := await jobs.overdue(station.runtime.db, _OVERDUE_SECONDS):
-        for job_id in overdue:
-            await station.start(Child(JOB, job_id, "overdue job", kind=JOB))
-        await jobs.resync(station.runtime.db, overdue)
-
-
-@chore(every=300)
-async def audit_schedules(station: Station, _: list[Any]) -> None:
-    prefix = schedule_id(station, "")
-    # Listed before the rows are read, so that a job added in between does not look like a stray.
-    listed = await station.temporal.list_schedules(rpc_timeout=RPC_TIMEOUT)
-    found = {each.id.removeprefix(prefix) async for each in listed if each.id.startswith(prefix)}
-    wanted = await jobs.scheduled(station.runtime.db)
-    for job_id in found - wanted:
-        await _delete(station, job_id)
-    if found != wanted:
-        await jobs.resync(station.runtime.db, list(found ^ wanted))
-
-
-def _spec(job: Row, now: datetime) -> tuple[temporal.ScheduleSpec, datetime | None]:
+def _spec(job: JobRecord, now: datetime) -> tuple[ScheduleSpec, datetime | None]:
     """The job's times as Temporal takes them, and when more must be added."""
-    schedule = schedule_of(job)
+    schedule = job.times
     if schedule.kind == "interval":
         offset = (schedule.start - datetime.fromtimestamp(0, UTC)) % schedule.every
-        interval = temporal.ScheduleIntervalSpec(schedule.every, offset)
-        return temporal.ScheduleSpec(intervals=[interval], start_at=schedule.start + schedule.every), None
+        interval = ScheduleIntervalSpec(schedule.every, offset)
+        return ScheduleSpec(intervals=[interval], start_at=schedule.start + schedule.every), None
+
     times = list(islice(schedule.after(now - _CATCH_UP), _TIMES_AHEAD))
-    parts = ("year", "month", "day", "hour", "minute", "second")
-    calendars = []
-    for time in times:
-        at = {part: [temporal.ScheduleRange(getattr(time, part))] for part in parts}
-        calendars.append(
-            temporal.ScheduleCalendarSpec(at["second"], at["minute"], at["hour"], at["day"], at["month"], at["year"])
-        )
-    return temporal.ScheduleSpec(calendars), times[_TIMES_AHEAD // 2] if len(times) == _TIMES_AHEAD else None
+    spec = ScheduleSpec([_calendar(time) for time in times])
+    if len(times) < _TIMES_AHEAD:
+        return spec, None
+    return spec, times[_TIMES_AHEAD // 2]
 
 
-async def _write(station: Station, job: Row, spec: temporal.ScheduleSpec) -> None:
-    action = temporal.ScheduleActionStartWorkflow(
-        JOB, job["id"], id=workflow_id(JOB, job["id"]), task_queue=station.queue, task_timeout=TASK_TIMEOUT
+def _calendar(time: datetime) -> ScheduleCalendarSpec:
+    return ScheduleCalendarSpec(
+        second=[ScheduleRange(time.second)],
+        minute=[ScheduleRange(time.minute)],
+        hour=[ScheduleRange(time.hour)],
+        day_of_month=[ScheduleRange(time.day)],
+        month=[ScheduleRange(time.month)],
+        year=[ScheduleRange(time.year)],
     )
-    # The workflow only queues turns; the job's own overlap rule is applied to those.
-    policy = temporal.SchedulePolicy(overlap=temporal.ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=_CATCH_UP)
-    state = temporal.ScheduleState(note=f"{job['schedule']} ({job['timezone']})", paused=job["paused"])
-    schedule = temporal.Schedule(action, spec, policy, state)
-    name = schedule_id(station, job["id"])
-    try:
-        await station.temporal.create_schedule(name, schedule, rpc_timeout=RPC_TIMEOUT)
-    except temporal.ScheduleAlreadyRunningError:
-        handle = station.temporal.get_schedule_handle(name)
-        await handle.update(lambda _: temporal.ScheduleUpdate(schedule), rpc_timeout=RPC_TIMEOUT)
-
-
-async def _delete(station: Station, job_id: str) -> None:
-    try:
-        await station.temporal.get_schedule_handle(schedule_id(station, job_id)).delete(rpc_timeout=RPC_TIMEOUT)
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise

@@ -14,16 +14,8 @@ from temporalio.exceptions import (
 )
 from temporalio.exceptions import TimeoutError as TemporalTimeoutError
 
-from perdure.core.requests import (
-    KIND_ATTRIBUTE,
-    SESSION_ATTRIBUTE,
-    Activity,
-    Child,
-    Request,
-    Result,
-    host_queue,
-    workflow_id,
-)
+from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, host_queue, workflow_id
+from perdure.workflows.contract import Activity, Child, Request, Result
 
 # Activities return the failures of models and tools as values, so only a part of the stack being away is retried.
 # If that lasts past these attempts the workflow fails, and the reconciler starts it again from its rows.
@@ -41,7 +33,7 @@ class HostUnavailableError(Exception):
     """No worker on the host took the activity."""
 
 
-async def quick(activity: Activity[Request, Result], request: Request, summary: str) -> Result:
+async def run_local_activity(activity: Activity[Request, Result], request: Request, summary: str) -> Result:
     """Run short, idempotent work as a local activity, which costs a fifth of a regular one."""
     result = await workflow.execute_local_activity(
         activity.name,
@@ -55,7 +47,7 @@ async def quick(activity: Activity[Request, Result], request: Request, summary: 
     return cast(Result, result)
 
 
-async def long(activity: Activity[Request, Result], request: Request, summary: str, host: str = "") -> Result:
+async def run_activity(activity: Activity[Request, Result], request: Request, summary: str, host: str = "") -> Result:
     """Run work of any length, on any worker or on one of `host`. Raises if that host takes none."""
     try:
         result = await workflow.execute_activity(
@@ -92,7 +84,8 @@ def start_options(child: Child, searchable: bool) -> dict[str, Any]:
 
 async def start_child(child: Child) -> "workflow.ChildWorkflowHandle[Any, Any] | None":
     """Start a child that outlives this run. None means that it is running already, from an earlier parent."""
-    options = start_options(child, searchable=workflow.info().typed_search_attributes.get(_KIND) is not None)
+    is_searchable = workflow.info().typed_search_attributes.get(_KIND) is not None
+    options = start_options(child, is_searchable)
     try:
         return await workflow.start_child_workflow(
             child.workflow,

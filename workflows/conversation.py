@@ -2,8 +2,9 @@
 
 from temporalio import workflow
 
-from perdure.core.requests import CONVERSATION, NEXT_TURN, WAKE
-from perdure.workflows.calling import history_is_long, quick, run_child
+from perdure.core.workflow_names import CONVERSATION, WAKE_SIGNAL
+from perdure.workflows.calling import history_is_long, run_child, run_local_activity
+from perdure.workflows.contract import NEXT_TURN
 
 
 @workflow.defn(name=CONVERSATION)
@@ -11,7 +12,7 @@ class Conversation:
     def __init__(self) -> None:
         self._woken = False
 
-    @workflow.signal(name=WAKE)
+    @workflow.signal(name=WAKE_SIGNAL)
     def wake(self) -> None:
         self._woken = True
 
@@ -19,7 +20,7 @@ class Conversation:
     async def run(self, session: str) -> None:
         while not history_is_long():
             self._woken = False
-            waiting = await quick(NEXT_TURN, session, "Read the inbox")
+            waiting = await run_local_activity(NEXT_TURN, session, "Read the inbox")
             if waiting.children:
                 await run_child(waiting.children[0])
             elif not self._woken:

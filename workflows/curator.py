@@ -2,24 +2,29 @@
 
 from temporalio import workflow
 
-from perdure.core import curation as c
-from perdure.workflows.calling import history_is_long, long, run_child
+from perdure.core.workflow_names import CURATION, CURATOR
+from perdure.workflows.calling import history_is_long, run_activity, run_child
+from perdure.workflows.contract import CURATE, DUE_CURATOR_RUNS
 
 
-@workflow.defn(name=c.CURATION)
+@workflow.defn(name=CURATION)
 class Curation:
     @workflow.run
     async def run(self, cause: str) -> None:
-        while due := (await long(c.DUE_CURATOR_RUNS, cause, "Find who is due")).children:
-            cause = due[0].subject
-            for child in due:
+        """Only a scheduled curation adds runs. Any other finishes those that have rows already."""
+        while True:
+            due = await run_activity(DUE_CURATOR_RUNS, cause, "Find who is due")
+            if not due.children:
+                return
+            cause = due.children[0].subject
+            for child in due.children:
                 await run_child(child)
             if history_is_long():
                 workflow.continue_as_new(cause)
 
 
-@workflow.defn(name=c.CURATOR)
+@workflow.defn(name=CURATOR)
 class Curator:
     @workflow.run
     async def run(self, run: str) -> int:
-        return await long(c.CURATE, run, "Tidy skills and facts")
+        return await run_activity(CURATE, run, "Tidy skills and facts")

@@ -4,9 +4,9 @@ import asyncio
 
 from temporalio import workflow
 
-from perdure.core.fanout import FANOUT, HAS_ENDED, NEXT_MEMBERS
-from perdure.core.requests import Child
-from perdure.workflows.calling import history_is_long, quick, run_child
+from perdure.core.workflow_names import FANOUT
+from perdure.workflows.calling import history_is_long, run_child, run_local_activity
+from perdure.workflows.contract import HAS_ENDED, NEXT_MEMBERS, Child
 
 
 @workflow.defn(name=FANOUT)
@@ -18,7 +18,7 @@ class Fanout:
     @workflow.run
     async def run(self, fanout: str) -> None:
         """Each run starts one page of members. The next run adopts those that are still at work."""
-        page = await quick(NEXT_MEMBERS, fanout, "Read the members")
+        page = await run_local_activity(NEXT_MEMBERS, fanout, "Read the members")
         tasks = []
         for member in page.members:
             await workflow.wait_condition(lambda: self._running < page.width or self._outgrown)
@@ -28,13 +28,18 @@ class Fanout:
             tasks.append(asyncio.create_task(self._see_through(member)))
         most = page.width - 1 if page.more else 0
         await workflow.wait_condition(lambda: self._running <= most or self._outgrown)
-        if page.more or self._outgrown or (await quick(NEXT_MEMBERS, fanout, "Close")).members:
+        if page.more or self._outgrown:
+            workflow.continue_as_new(fanout)
+        left = await run_local_activity(NEXT_MEMBERS, fanout, "Close")
+        if left.members:
             workflow.continue_as_new(fanout)
 
     async def _see_through(self, member: Child) -> None:
         try:
             pause = 0.0
-            while not await run_child(member) and not await quick(HAS_ENDED, member.subject, "Look at an adopted turn"):
+            while not await run_child(member):
+                if await run_local_activity(HAS_ENDED, member.subject, "Look at an adopted turn"):
+                    return
                 self._outgrown = history_is_long()
                 pause = min(pause + 0.2, 10)
                 await workflow.sleep(pause)

@@ -2,12 +2,13 @@
 
 from temporalio import workflow
 
-from perdure.core.jobs import FIRE_JOB, JOB
-from perdure.workflows.calling import quick
+from perdure.core.workflow_names import JOB
+from perdure.workflows.calling import run_local_activity
+from perdure.workflows.contract import FIRE_JOB
 
 
 @workflow.defn(name=JOB)
 class Job:
     @workflow.run
     async def run(self, job: str) -> int:
-        return await quick(FIRE_JOB, job, "Queue the runs that are due")
+        return await run_local_activity(FIRE_JOB, job, "Queue the runs that are due")

@@ -12,10 +12,9 @@ import httpx2
 
 from benchmarks.trials import MB, PNG, Trial, limit
 from perdure.core.errors import PerdureError, UsageError
-from perdure.service.app import routes
 from perdure.tools import registry
-from perdure.tools.tool import json_schema
 from tests.support.model import Raw, Request, calls, say
+from tests.support.operations import operations
 from tests.support.stack import Agent
 
 NOISE = random.Random(1).randbytes(100_000).hex()  # Postgres cannot compress it into an index
@@ -252,7 +251,7 @@ def trials(agent: Agent) -> Iterator[Trial]:
             yield Trial(f"huge arguments: {tool.name}", partial(rig.sweep_tool, tool.name, tool.parameters), ("taken",))
     turn = rig.turn()
     known = {"session": turn.session, "turn": turn.turn, "schedule": "@yearly", "platform": "telegram"}
-    for route in sorted(routes(), key=lambda each: each.method == "DELETE"):
+    for route in sorted(operations(rig.agent.client.get("/v1/openapi.json")), key=lambda each: each.method == "DELETE"):
         if not any(part in route.path for part in _ROUTES_LEFT_OUT):
-            attempt = partial(rig.sweep_route, route.method, route.path, json_schema(route.arguments), known)
+            attempt = partial(rig.sweep_route, route.method, route.path, route.arguments, known)
             yield Trial(f"huge fields: {route.method} {route.path}", attempt, ("taken",))

@@ -12,6 +12,7 @@ import pytest
 
 from perdure.core.secrets import Secrets
 from perdure.sandboxes.starting import sandbox_of
+from perdure.store.sandboxes import SandboxRecord
 from tests.backends import hosts
 from tests.backends.clouds.daytona import Daytona
 from tests.backends.clouds.machines import end_processes
@@ -109,7 +110,8 @@ class Traveller(Agent):
     def behind_its_back(self, session):
         """A session's sandbox, to be used without Perdure's knowing."""
         [row] = self.sql("SELECT * FROM sandboxes WHERE session_id = %s", session)
-        return self.loop.run(sandbox_of(SimpleNamespace(home=self.home, secrets=Secrets(self.home)), row))
+        runtime = SimpleNamespace(home=self.home, secrets=Secrets(self.home))
+        return self.loop.run(sandbox_of(runtime, SandboxRecord(**row)))
 
     def sh(self, session, script):
         sandbox = self.behind_its_back(session)
@@ -124,7 +126,7 @@ class Traveller(Agent):
         """As if this much more time had passed."""
         self.sql("UPDATE sandboxes SET used_at = used_at - %s::interval WHERE owner = %s", idle, self.owner)
         self.sql("UPDATE commands SET finished_at = finished_at - %s::interval WHERE owner = %s", idle, self.owner)
-        self.sql("SELECT pg_notify('perdure', E'tidy_sandboxes\\n')")
+        self.stack.reconcile()
 
 
 @pytest.fixture

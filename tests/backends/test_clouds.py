@@ -43,7 +43,6 @@ def test_a_running_command_is_kept_awake_and_the_provider_stops_it_once_perdure_
     deadline = machine.deadline
     cloud.skip(10 * 60)
     agent.tidy("1 day")
-    agent.sql("SELECT pg_notify('perdure', E'chore:keep_awake\\n')")
     until(lambda: machine.deadline > deadline + 9 * 60)
     assert machine.running and agent.sandboxes()[0]["state"] == "awake"
     cloud.skip(31 * 60)

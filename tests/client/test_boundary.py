@@ -7,8 +7,8 @@ import perdure
 
 SOURCE = Path(perdure.__file__).parent
 WAYS_IN = ("cli", "slash", "acp", "gateway", "migrate", "research")
-# The first belongs to the HTTP API, which has routes of its own. The second speaks the platforms' APIs.
-EXEMPT = (SOURCE / "cli/serve.py", SOURCE / "gateway/platforms")
+# These speak the platforms' own APIs.
+EXEMPT = (SOURCE / "gateway/platforms",)
 
 
 def routes_in(file):

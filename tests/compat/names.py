@@ -16,9 +16,9 @@ from perdure.cli.main import build_app
 from perdure.client.resources.base import Resource, operation
 from perdure.core import errors
 from perdure.core.settings import Settings
-from perdure.service.app import routes
+from perdure.service import app as service
 from perdure.tools import custom, registry
-from perdure.workers.process import adapters, workflow_classes
+from perdure.workers import registered
 
 FOLDER = Path(__file__).with_suffix("")
 
@@ -97,10 +97,22 @@ def backend_kind(annotation):
     return [f"({get_args(annotation.model_fields['kind'].annotation)[0]})"] if is_backend else []
 
 
+def arguments(dependant):
+    """The path's, the query's and the body, also those that a dependency takes."""
+    for each in (*dependant.path_params, *dependant.query_params, *dependant.body_params):
+        annotation = each.field_info.annotation
+        yield each.name
+        yield from fields(annotation, (each.name,))
+    for dependency in dependant.dependencies:
+        yield from arguments(dependency)
+
+
 def service_routes():
-    for each in routes():
-        yield f"{each.method} {each.path}"
-        yield from (f"{each.method} {each.path} {name}" for name in fields(each.arguments))
+    for router in service.ROUTERS:
+        for each in router.routes:
+            for method in each.methods:
+                yield f"{method} {each.path}"
+                yield from (f"{method} {each.path} {name}" for name in arguments(each.dependant))
 
 
 def served_routes():
@@ -130,7 +142,7 @@ def tools():
 
 
 def workflows():
-    for each in map(workflow._Definition.must_from_class, workflow_classes()):
+    for each in map(workflow._Definition.must_from_class, registered.WORKFLOWS):
         yield each.name
         yield from (f"{each.name} signal:{name}" for name in each.signals)
 
@@ -146,7 +158,7 @@ def current():
         "tool": tools(),
         "slash": (f"/{name}" for name in slash.commands()),
         "workflow": workflows(),
-        "activity": (each.declared.name for each in adapters()),
+        "activity": (each.__name__ for each in registered.activities(runtime=None)),
     }
     return {f"{kind} {name}" for kind, names in kinds.items() for name in names}
 

@@ -8,7 +8,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
-from perdure.workers.process import workflow_classes
+from perdure.workers.registered import WORKFLOWS
 
 SAVED = sorted(Path(__file__).with_name("histories").glob("*/*.json.gz"))
 
@@ -21,5 +21,5 @@ def test_there_are_histories_to_replay():
 async def test_a_saved_history_replays(path):
     history = WorkflowHistory.from_json(path.name, gzip.decompress(path.read_bytes()).decode())
     # In the SDK's sandbox, which refuses clocks, randomness and I/O.
-    replayer = Replayer(workflows=workflow_classes(), data_converter=pydantic_data_converter)
+    replayer = Replayer(workflows=WORKFLOWS, data_converter=pydantic_data_converter)
     assert (await replayer.replay_workflow(history)).replay_failure is None

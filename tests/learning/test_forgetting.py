@@ -114,7 +114,7 @@ def test_a_review_that_is_under_way_saves_nothing_and_is_erased_when_it_ends(wor
     world.get(f"/v1/turns/{turn.turn}/review", wait=120)
     assert world.facts(past=True) == []
     world.agent.sql("UPDATE turns SET finished_at = now() - interval '1 minute' WHERE owner = %s", world.agent.owner)
-    world.agent.sql("SELECT pg_notify('perdure', 'chore:erase_reviews')")
+    world.agent.stack.reconcile()
     until(lambda: not tables_with(world, "partial to"))
 
 

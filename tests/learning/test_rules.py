@@ -12,6 +12,8 @@ from perdure.core.settings.learning import LearningSettings
 from perdure.learning import curation, gate, wording
 from perdure.learning.skills import examples, format, sources
 from perdure.learning.trace import Step, Trace, UserMessage
+from perdure.store.facts import FactRecord
+from perdure.store.skill_records import SkillRecord
 
 SKILL = "---\nname: trips\ndescription: Trip helper. Use when: booking a café\n---\nBefore, déjà vu\n---\nAfter\n"
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
@@ -78,7 +80,7 @@ def test_a_skill_always_holds_a_step_that_succeeded(trace, data):
     except gate.Refusal:
         assert not lines or not {*lines} <= {step.written for step in good}
     else:
-        assert evidence and {each["call"] for each in evidence} <= {s.id for s in good if s.command in "\n".join(lines)}
+        assert evidence and {each.call for each in evidence} <= {s.id for s in good if s.command in "\n".join(lines)}
 
 
 @given(st.integers(1, 200), st.integers(0, 200))
@@ -160,20 +162,23 @@ fact_rows = st.fixed_dictionaries(
 
 @given(st.lists(skill_rows, max_size=12), st.lists(fact_rows, max_size=8), st.integers(0, 120), st.integers(1, 8))
 def test_the_curators_invariants(skills, facts, days, cap):
-    skills = [row | {"id": n, "name": f"s{n}", "judged": 12, "files": {}, "front": {}} for n, row in enumerate(skills)]
-    facts = [row | {"id": n, "state": "active"} for n, row in enumerate(facts)]
+    skills = [
+        SkillRecord.model_construct(**row, id=n, name=f"s{n}", judged=12, files={}, front={})
+        for n, row in enumerate(skills)
+    ]
+    facts = [FactRecord.model_construct(**row, id=n, state="active") for n, row in enumerate(facts)]
     snapshot = curation.LibrarySnapshot(skills, facts, [(NOW - timedelta(n)).date() for n in range(days)], {"s1", "s4"})
     moves = curation.plan(snapshot, LearningSettings(curator_changes=cap))
     touched = [row for move in moves for row in (move.row, move.into) if row]
     assert len(moves) <= cap and len({id(row) for row in touched}) == len(touched)
-    assert all(row["origin"] == "agent" and not row.get("pinned") for row in touched)
-    assert not {row.get("name") for row in touched} & {"s1", "s4"}
+    assert all(row.origin == "agent" and not getattr(row, "pinned", False) for row in touched)
+    assert not {getattr(row, "name", None) for row in touched} & {"s1", "s4"}
     for move in moves:
         if move.action == "skill archived":
-            assert days >= 30 and NOW - move.row["touched_at"] >= timedelta(30)
+            assert days >= 30 and NOW - move.row.touched_at >= timedelta(30)
         if move.action == "fact merged":
-            assert move.row["project"] == move.into["project"]
-            assert wording.stems(move.row["text"]) == wording.stems(move.into["text"])
+            assert move.row.project == move.into.project
+            assert wording.stems(move.row.text) == wording.stems(move.into.text)
 
 
 @given(st.lists(phrases, min_size=1), st.lists(phrases, min_size=1))

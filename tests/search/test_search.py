@@ -153,7 +153,7 @@ def test_summarize_hands_the_model_numbered_hits(agent, model, history):
 
 def let_rest(agent, session):
     agent.sql("UPDATE turns SET finished_at = now() - interval '1 hour' WHERE session_id = %s", session)
-    agent.sql("SELECT pg_notify('perdure', 'chore:summarise_sessions')")
+    agent.stack.reconcile()
 
 
 def rename(agent, session, title):

@@ -125,7 +125,7 @@ def test_retention_removes_only_old_idle_sessions(agent):
     old, recent = agent.run("old"), agent.run("recent")
     agent.sql("UPDATE sessions SET updated_at = now() - interval '9001 days' WHERE id = %s", old.session)
     agent.configure(retention={"days": 9000})
-    agent.sql("SELECT pg_notify('perdure', E'chore:expire_sessions\\n')")
+    agent.stack.trigger("maintenance")
     until(lambda: [each["id"] for each in agent.client.sessions()] == [recent.session])
     assert agent.client.get("/v1/usage")["total"]["calls"] == 2
 

@@ -1,5 +1,7 @@
 """A real stack in a scratch home, and one test's view of it."""
 
+import asyncio
+import contextlib
 import json
 import os
 import shutil
@@ -82,10 +84,27 @@ class Stack:
             cursor = connection.execute(statement, parameters or None)
             return cursor.fetchall() if cursor.description is not None else []
 
+    def reconcile(self):
+        """Have the reconciler look now."""
+        self.sql("SELECT pg_notify('perdure', 'reconcile')")
+
     async def temporal(self):
         from temporalio.client import Client
 
         return await Client.connect(self.services["temporal"]["address"])
+
+    def trigger(self, name):
+        """Fire one of this home's Schedules now, and return it."""
+
+        async def fire():
+            handle = await self.schedule(name)
+            with contextlib.suppress(RPCError):  # a new stack has yet to make it
+                await handle.trigger()
+                return (await handle.describe()).schedule
+
+        from temporalio.service import RPCError
+
+        return until(lambda: asyncio.run(fire()))
 
     async def schedule(self, name):
         """One of this home's own: other tests' homes leave theirs in the same Temporal."""

@@ -13,7 +13,7 @@ from temporalio.worker import Replayer
 
 from perdure.core.errors import SettingsError
 from perdure.core.settings import parse
-from perdure.workers.process import workflow_classes
+from perdure.workers.registered import WORKFLOWS
 from tests.support.model import Raw, call, echo_results, say
 from tests.support.stack import until
 
@@ -63,7 +63,7 @@ def test_a_worker_restart_during_a_second_turn_with_mcp_tools_replays(agent, mod
         handle = (await agent.stack.temporal()).get_workflow_handle(f"turn-{second.turn}")
         await handle.result()
         history = await handle.fetch_history()
-        await Replayer(workflows=workflow_classes()).replay_workflow(history)
+        await Replayer(workflows=WORKFLOWS).replay_workflow(history)
 
     asyncio.run(replay())
     assert agent.sql("SELECT epoch FROM turns WHERE id = %s", second.turn) == [{"epoch": 1}]

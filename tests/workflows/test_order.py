@@ -1,4 +1,4 @@
-"""Work that begins before the workflow asks for it must still happen once, and be told in order."""
+"""Each step happens once, whichever worker takes it, and is told in order."""
 
 import threading
 
@@ -47,4 +47,4 @@ def test_events_are_taken_from_the_news_only_if_none_is_missing(arrived, last):
     if rows is None:
         assert arrived != list(range(1, len(arrived) + 1))
     else:
-        assert [row["id"] for row in rows] == list(range(last + 1, max([last, *arrived]) + 1))
+        assert [row.id for row in rows] == list(range(last + 1, max([last, *arrived]) + 1))

@@ -11,12 +11,13 @@ from perdure.core.text import clip
 from perdure.llm import tokens
 from perdure.llm.prompt import context_note
 from perdure.llm.stored_replies import Origin
-from perdure.llm.transcript import Refusals, Stored, Transcript, image_bytes, result_limit, units
+from perdure.llm.transcript import Refusals, Transcript, image_bytes, result_limit, units
 from perdure.llm.types import Message, Request, Tool, ToolResult, UserMessage
 from perdure.runtime.process import Runtime
+from perdure.schemas.messages import StoredMessage
 from perdure.store import messages, sessions
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 
 _CACHED_SESSIONS = 64
 
@@ -30,7 +31,7 @@ class View:
     image_bytes: int = 0
     last_id: int = 0
 
-    def plus(self, rows: list[Stored]) -> "View":
+    def plus(self, rows: list[StoredMessage]) -> "View":
         transcript = self.transcript.copy()
         transcript.extend(rows)
         added = transcript.messages[len(self.transcript.messages) :]
@@ -64,7 +65,7 @@ class Views:
         key = (session.id, session.revision, session.prompt_key, speaker, refusals)
         view = self._cache.pop(key, None) or await self._opening(turn, session, model, refusals)
         after = max(view.last_id, session.compacted_through)
-        rows: list[Stored] = [*await messages.visible(self._runtime.db, session.id, after)]
+        rows = await messages.visible(self._runtime.db, session.id, after)
         view = view.plus(rows)
         if all(len(results) == len(first["tool_calls"]) for first, *results in units(rows)[-1:]):
             self._cache[key] = view
@@ -74,7 +75,7 @@ class Views:
         self, turn: TurnRecord, session: SessionRecord, model: ModelChoice, refusals: Refusals | None
     ) -> View:
         source = session
-        borrowed: list[Stored] = []
+        borrowed: list[StoredMessage] = []
         if turn.profile.extends and not session.digest:
             source, borrowed = await extended(self._runtime, turn.profile.extends)
         prefix = hashlib.sha256(json.dumps([session.system_prompt, session.tools, source.digest]).encode())
@@ -96,11 +97,11 @@ def _refusals_in(session: SessionRecord, model: ModelChoice) -> Refusals | None:
     return Refusals(**stored) if stored else None
 
 
-async def extended(runtime: Runtime, turn_id: str) -> tuple[SessionRecord, list[Stored]]:
+async def extended(runtime: Runtime, turn_id: str) -> tuple[SessionRecord, list[StoredMessage]]:
     """The session of a turn that another extends, and its messages up to that turn's end."""
     session = await sessions.get(runtime.db, (await runtime.turn(turn_id)).session_id)
     through = await messages.last_id(runtime.db, turn_id)
-    return session, [*await messages.visible(runtime.db, session.id, session.compacted_through, through)]
+    return session, await messages.visible(runtime.db, session.id, session.compacted_through, through)
 
 
 def window_of(session: SessionRecord, model: ModelChoice) -> int:
@@ -114,6 +115,8 @@ def squeezed(view: View, overflows: int) -> Request:
     limit = result_limit(view.origin.model) >> (2 * overflows - 2)
 
     def shortened(message: Message) -> Message:
-        return replace(message, text=clip(message.text, limit)) if isinstance(message, ToolResult) else message
+        if isinstance(message, ToolResult):
+            return replace(message, text=clip(message.text, limit))
+        return message
 
     return replace(view.request, messages=[shortened(message) for message in view.request.messages])

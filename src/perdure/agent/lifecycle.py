@@ -1,56 +1,73 @@
 """The start and the end of a turn."""
 
 from perdure import sandboxes
-from perdure.activities.adapter import adapter
 from perdure.agent import hooks
+from perdure.agent.hooks.base import TurnHooks
 from perdure.backends.sandbox import SandboxError
-from perdure.core import requests as r
 from perdure.core.text import clip
+from perdure.core.workflow_names import TURN
 from perdure.llm.transcript import result_limit
 from perdure.runtime.process import Runtime
+from perdure.schemas.turns import TurnRef, TurnStatus
 from perdure.store import approvals, calls, commands, events, sessions, turns, usage
-from perdure.store.database import Row, Transaction
-from perdure.tools import shell
+from perdure.store.database import Transaction
+from perdure.store.turn_records import TurnProgress, TurnRecord
+from perdure.tools import invoke, shell
+from perdure.workflows.contract import Child, Children, TurnEnd, TurnState
 
 # Starts without a step in between. A turn that keeps failing for a fault of Perdure's own must end, and say so.
 _MOST_RESTARTS = 20
 
 
-@adapter(r.NEXT_TURN)
-async def next_turn(runtime: Runtime, session_id: str) -> r.Children:
-    waiting = [row for row in await turns.unfinished(runtime.db, session_id) if not row["fanout"]]
-    return r.Children(
-        [
-            r.Child(r.TURN, row["id"], f"{row['kind']} turn {row['number']}", session_id, row["kind"])
-            for row in waiting[:1]
-        ]
+async def next_turn(runtime: Runtime, session_id: str) -> Children:
+    for turn in await turns.unfinished(runtime.db, session_id):
+        if not turn.fanout:
+            return Children([Child(TURN, turn.id, f"{turn.kind} turn {turn.number}", session_id, turn.kind)])
+    return Children()
+
+
+async def begin(runtime: Runtime, turn_id: str) -> TurnState:
+    turn = await runtime.turn(turn_id)
+    progress = await turns.begin(runtime.db, turn_id)
+    is_stuck = progress.restarts > _MOST_RESTARTS and not progress.finished_at
+    if is_stuck:
+        await turns.change(runtime.db, turn_id, error="The turn keeps failing to start. See `perdure logs worker`.")
+    return TurnState(
+        TurnRef(turn_id, progress.epoch),
+        steps=progress.steps,
+        stopping=bool(is_stuck or progress.stopping or progress.finished_at),
+        host=await _host_of(runtime, turn),
+        setup=bool(turn.profile.setup),
+        check=bool(turn.profile.check),
     )
 
 
-@adapter(r.BEGIN_TURN)
-async def begin_turn(runtime: Runtime, turn_id: str) -> r.TurnState:
-    turn = await runtime.turn(turn_id)
-    row = await turns.begin(runtime.db, turn_id)
-    if stuck := row["restarts"] > _MOST_RESTARTS and not row["finished_at"]:
-        await turns.change(runtime.db, turn_id, error="The turn keeps failing to start. See `perdure logs worker`.")
-    host = (await sessions.get(runtime.db, turn.session_id)).host if sandboxes.host_bound(turn) else ""
-    over = bool(stuck or row["stopping"] or row["finished_at"])
-    scripts = bool(turn.profile.setup), bool(turn.profile.check)
-    return r.TurnState(r.TurnRef(turn_id, row["epoch"]), row["steps"], over, host, *scripts)
+async def host_of(runtime: Runtime, turn_id: str) -> str:
+    """The only host that can reach the turn's sandbox, or nothing if any can."""
+    return await _host_of(runtime, await runtime.turn(turn_id))
 
 
-@adapter(r.CHECK_STOP)
-async def check_stop(runtime: Runtime, ref: r.TurnRef) -> bool:
-    row = await turns.progress(runtime.db, ref.turn)
-    return bool(row["stopping"] or row["finished_at"])
+async def _host_of(runtime: Runtime, turn: TurnRecord) -> str:
+    if not sandboxes.host_bound(turn):
+        return ""
+    session = await sessions.get(runtime.db, turn.session_id)
+    return session.host
 
 
-@adapter(r.REPORT_HOST_AWAY)
-async def report_host_away(runtime: Runtime, ref: r.TurnRef) -> bool:
-    session = await sessions.get(runtime.db, (await runtime.turn(ref.turn)).session_id)
-    text = f"Waiting for {session.host}, which has this session's sandbox. The turn goes on when a worker runs there."
-    await events.notice(runtime.db, ref.turn, text)
-    return True
+async def is_stopped(runtime: Runtime, turn_id: str) -> bool:
+    progress = await turns.progress(runtime.db, turn_id)
+    return bool(progress.stopping or progress.finished_at)
+
+
+async def has_ended(runtime: Runtime, turn_id: str) -> bool:
+    progress = await turns.progress(runtime.db, turn_id)
+    return bool(progress.finished_at)
+
+
+async def report_host_away(runtime: Runtime, turn_id: str) -> None:
+    host = await host_of(runtime, turn_id)
+    text = f"Waiting for {host}, which has this session's sandbox. The turn goes on when a worker runs there."
+    await events.notice(runtime.db, turn_id, text)
 
 
 async def halt_commands(runtime: Runtime, turn_id: str) -> int:
@@ -67,35 +84,38 @@ async def halt_commands(runtime: Runtime, turn_id: str) -> int:
             continue  # the reconciler tries again
         async with runtime.db.transaction() as tx:
             await turns.lock(tx, turn_id)
-            await commands.finish(tx, command["id"], ended.state, ended.exit_code)
-            if call := open_calls.get(command["id"]):
-                result = ended.result()
-                text = runtime.secrets.redact(result.text)
-                shown = clip(text, result_limit(turn.settings.model))
-                await calls.finish(tx, call, ok=result.ok, output=text, shown=shown, details=result.details)
+            await commands.finish(tx, command.id, ended.state, ended.exit_code)
+            if call := open_calls.get(command.id):
+                result = invoke.redacted(runtime, ended.result())
+                shown = clip(result.text, result_limit(turn.settings.model))
+                await calls.finish(tx, call, ok=result.ok, output=result.text, shown=shown, details=result.details)
     return len(running)
 
 
-HALT_COMMANDS = adapter(r.HALT_COMMANDS)(halt_commands)
-
-
-@adapter(r.FINISH_TURN)
-async def finish_turn(runtime: Runtime, turn_id: str) -> r.TurnEnd:
+async def finish(runtime: Runtime, turn_id: str) -> TurnEnd:
     turn = await runtime.turn(turn_id)
     afterwards = []
     await runtime.meter.break_off(turn_id)
     async with runtime.db.transaction() as tx:
-        row = await turns.lock(tx, turn_id)
-        if not row["finished_at"]:
-            status = "completed" if row["reply"] is not None else "failed" if row["error"] else "cancelled"
+        progress = await turns.lock(tx, turn_id)
+        if not progress.finished_at:
+            status = _final_status(progress)
             if status != "completed":
                 await _close_open_work(tx, turn_id)
             await usage.abandon(tx, turn_id)
-            row = await turns.finish(tx, turn_id, status)
-            started = await hooks.gather(lambda each: _on_finish(each, runtime, tx, turn, row))
+            progress = await turns.finish(tx, turn_id, status)
+            started = await hooks.gather(lambda each: _on_finish(each, runtime, tx, turn, progress))
             afterwards = [child for children in started for child in children]
-        used = await turns.report(tx, turn_id)
-    return r.TurnEnd(row["status"], row["steps"], used["prompt_tokens"] + used["completion_tokens"], afterwards)
+        report = await turns.report(tx, turn_id)
+    return TurnEnd(progress.status, progress.steps, report.usage["total_tokens"], afterwards)
+
+
+def _final_status(progress: TurnProgress) -> TurnStatus:
+    if progress.reply is not None:
+        return "completed"
+    if progress.error:
+        return "failed"
+    return "cancelled"
 
 
 async def _close_open_work(tx: Transaction, turn_id: str) -> None:
@@ -106,9 +126,9 @@ async def _close_open_work(tx: Transaction, turn_id: str) -> None:
 
 
 async def _on_finish(
-    each: hooks.TurnHooks, runtime: Runtime, tx: Transaction, turn: turns.TurnRecord, row: Row
-) -> list[r.Child]:
-    if type(each).on_finish is hooks.TurnHooks.on_finish:
+    each: TurnHooks, runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: TurnProgress
+) -> list[Child]:
+    if type(each).on_finish is TurnHooks.on_finish:  # it needs no savepoint
         return []
     async with tx.savepoint():
-        return await each.on_finish(runtime, tx, turn, row)
+        return await each.on_finish(runtime, tx, turn, outcome)

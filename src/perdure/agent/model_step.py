@@ -11,7 +11,6 @@ from functools import partial
 from perdure.agent import context_window, model_failures, refusals, replies, summaries
 from perdure.agent.context_window import View, Views
 from perdure.agent.live_text import LiveText
-from perdure.core import requests as r
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError
 from perdure.core.settings.model import ModelChoice
 from perdure.llm import tokens
@@ -19,33 +18,34 @@ from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError
 from perdure.llm.types import Reply
 from perdure.runtime.meter import AtCap, Call
 from perdure.runtime.process import Runtime
+from perdure.schemas.turns import TurnRef
 from perdure.store import messages, sessions, turns, usage
-from perdure.store.database import Row
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnProgress, TurnRecord
+from perdure.workflows.contract import ModelOutcome, ModelRequest
 
 log = logging.getLogger(__name__)
-Work = Callable[[Runtime, r.ModelRequest, TurnRecord], Awaitable[r.ModelOutcome]]
+Work = Callable[[Runtime, ModelRequest, TurnRecord], Awaitable[ModelOutcome]]
 # Images cost few tokens, so they could fill the worker's memory long before they fill the context.
 _MOST_IMAGE_BYTES = 100_000_000
 
 
-async def ask(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+async def ask(runtime: Runtime, request: ModelRequest) -> ModelOutcome:
     return await _outcome_of(_step, runtime, request)
 
 
-async def summarise(runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+async def summarise(runtime: Runtime, request: ModelRequest) -> ModelOutcome:
     return await _outcome_of(_summary, runtime, request)
 
 
-async def _outcome_of(work: Work, runtime: Runtime, request: r.ModelRequest) -> r.ModelOutcome:
+async def _outcome_of(work: Work, runtime: Runtime, request: ModelRequest) -> ModelOutcome:
     """A step and a summary meet budgets and a provider's failures in the same way."""
     turn = await runtime.turn(request.ref.turn)
     started = time.monotonic()
     try:
         return await work(runtime, request, turn)
     except AtCap as cap:
-        return r.ModelOutcome("budget", delay=cap.seconds)
+        return ModelOutcome("budget", delay=cap.seconds)
     except ModelError as error:
         return await model_failures.after_failure(runtime, request, turn, error, time.monotonic() - started)
     except (UnavailableError, SupersededError):
@@ -58,27 +58,28 @@ async def _outcome_of(work: Work, runtime: Runtime, request: r.ModelRequest) -> 
         return await model_failures.fail(runtime, request.ref, problem)
 
 
-async def _summary(runtime: Runtime, request: r.ModelRequest, turn: TurnRecord) -> r.ModelOutcome:
+async def _summary(runtime: Runtime, request: ModelRequest, turn: TurnRecord) -> ModelOutcome:
     await summaries.compact_for_turn(runtime, request, turn, await _model_of(runtime, turn, request.model))
-    return r.ModelOutcome("ask")
+    return ModelOutcome("ask")
 
 
-async def _step(runtime: Runtime, request: r.ModelRequest, turn: TurnRecord) -> r.ModelOutcome:
-    row = turns.current(request.ref, await turns.before_step(runtime.db, turn.id))
-    if stored := await replies.stored_outcome(runtime.db, turn, row, row["calling"]):
+async def _step(runtime: Runtime, request: ModelRequest, turn: TurnRecord) -> ModelOutcome:
+    progress = await turns.before_step(runtime.db, turn.id)
+    turns.require_current(request.ref, progress)
+    if stored := await replies.stored_outcome(runtime.db, turn, progress, progress.has_open_calls):
         return stored
-    await _check_limits(runtime, turn, row)
-    if row["steered"]:
-        await _take_steering(runtime, request.ref, turn, row["steps"])
+    await _check_limits(runtime, turn, progress)
+    if progress.is_steered:
+        await _take_steering(runtime, request.ref, turn, progress.steps)
     session = await sessions.get(runtime.db, turn.session_id)
     model = await _model_of(runtime, turn, request.model)
     view = await runtime.shared(Views).of(turn, session, model)
     full = view.tokens(session) > context_window.window_of(session, model) * turn.settings.agent.compact_at
     if full and await summaries.removable(runtime, turn, session, model, force=False):
-        return r.ModelOutcome("summarise")
+        return ModelOutcome("summarise")
     try:
         async with _slot(runtime, turn):
-            send = partial(_send, runtime, request.ref, turn, session, row["overflows"])
+            send = partial(_send, runtime, request.ref, turn, session, progress.overflows)
             reply = await refusals.ask_around(runtime, turn, session, view, send)
     except ContextOverflowError as error:
         return await model_failures.after_overflow(runtime, request.ref, session, model, error)
@@ -87,11 +88,11 @@ async def _step(runtime: Runtime, request: r.ModelRequest, turn: TurnRecord) -> 
         raise ModelError(f"{model.label}: The reply was cut off {replies.why_cut(reply)} before any answer.{hint}")
     if reply.is_empty:
         raise EmptyReplyError(f"{model.label} keeps sending empty replies. Send the message again, or switch model.")
-    return await replies.store(runtime, request.ref, turn, view.origin, row["steps"] + 1, reply)
+    return await replies.store(runtime, request.ref, turn, view.origin, progress.steps + 1, reply)
 
 
 async def _send(
-    runtime: Runtime, ref: r.TurnRef, turn: TurnRecord, session: SessionRecord, overflows: int, view: View
+    runtime: Runtime, ref: TurnRef, turn: TurnRecord, session: SessionRecord, overflows: int, view: View
 ) -> Reply:
     model = view.origin.model
     request = context_window.squeezed(view, overflows)
@@ -115,21 +116,21 @@ async def _model_of(runtime: Runtime, turn: TurnRecord, index: int) -> ModelChoi
     return await runtime.models.describe(turn.settings.model.fallbacks[index - 1])
 
 
-async def _check_limits(runtime: Runtime, turn: TurnRecord, row: Row) -> None:
+async def _check_limits(runtime: Runtime, turn: TurnRecord, progress: TurnProgress) -> None:
     steps = turn.profile.max_steps or turn.settings.agent.max_steps
-    if row["steps"] >= steps:
+    if progress.steps >= steps:
         raise PerdureError(f"Stopped at the budget of {steps:,} steps. Send another message to go on.")
     shared = turn.settings.delegation.token_budget
     if turn.depth and await usage.tokens_of_descendants(runtime.db, turn.root_id) >= shared:
         raise PerdureError(f"The sub-agents have used their shared budget of {shared:,} tokens.")
 
 
-async def _take_steering(runtime: Runtime, ref: r.TurnRef, turn: TurnRecord, step: int) -> None:
+async def _take_steering(runtime: Runtime, ref: TurnRef, turn: TurnRecord, step: int) -> None:
     for waiting in await turns.steering(runtime.db, turn.session_id):
         async with turns.hold(runtime.db, ref) as (tx, _):
-            if await turns.merge(tx, waiting["id"], into=turn.id):
-                place = {"turn_id": turn.id, "step": step, "position": waiting["number"], "images": waiting["images"]}
-                await messages.add(tx, turn.owner, turn.session_id, "user", waiting["text"], **place)
+            if await turns.merge(tx, waiting.id, into=turn.id):
+                place = {"turn_id": turn.id, "step": step, "position": waiting.number, "images": waiting.images}
+                await messages.add(tx, turn.owner, turn.session_id, "user", waiting.text, **place)
 
 
 def _slots(_: Runtime) -> dict[int, asyncio.Semaphore]:
@@ -139,4 +140,6 @@ def _slots(_: Runtime) -> dict[int, asyncio.Semaphore]:
 def _slot(runtime: Runtime, turn: TurnRecord) -> AbstractAsyncContextManager[None]:
     """Sub-agents of every depth share the model calls that one worker makes at a time. Chat does not queue."""
     limit = turn.settings.delegation.max_concurrent
-    return runtime.shared(_slots).setdefault(limit, asyncio.Semaphore(limit)) if turn.depth else nullcontext()
+    if not turn.depth:
+        return nullcontext()
+    return runtime.shared(_slots).setdefault(limit, asyncio.Semaphore(limit))

@@ -3,15 +3,12 @@
 import asyncio
 import hashlib
 import json
-from dataclasses import replace
 from typing import Any
 
 from perdure import sandboxes
-from perdure.activities.adapter import adapter
 from perdure.agent import hooks
 from perdure.agent.tool_step import QUICK_SECONDS
 from perdure.backends.files import Files
-from perdure.core import requests as r
 from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.settings import snapshot
 from perdure.core.text import decode, read_text
@@ -21,8 +18,9 @@ from perdure.runtime.process import Runtime
 from perdure.store import events, messages, sessions, turns
 from perdure.store import sandboxes as records
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 from perdure.tools import registry
+from perdure.workflows.contract import CallOutcome, CallRequest
 
 # Prints NAME=value lines, an empty line, and then AGENTS.md from the repository's root and from the workspace.
 # A workspace inside the home, such as a guest's, does not belong to a repository around the home.
@@ -52,31 +50,30 @@ echo
 """
 
 
-@adapter(r.PREPARE_TURN)
-async def prepare_turn(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
+async def prepare(runtime: Runtime, request: CallRequest) -> CallOutcome:
     turn = await runtime.turn(request.ref.turn)
-    if await messages.opening(runtime.db, turn.id):
-        return r.CallOutcome("done")
+    if await messages.opening_id(runtime.db, turn.id):
+        return CallOutcome("done")
     session = await sessions.get(runtime.db, turn.session_id)
     if request.quick and not sandboxes.is_at_hand(runtime, turn, session):
-        return r.CallOutcome("slow")
+        return CallOutcome("slow")
     notices: list[str] = []
     try:
         async with asyncio.timeout(QUICK_SECONDS if request.quick else None):
             model = await runtime.models.describe(turn.settings.model)
             is_changed = model != turn.settings.model
-            turn = replace(turn, settings=turn.settings.model_copy(update={"model": model}))
+            turn = turn.model_copy(update={"settings": turn.settings.model_copy(update={"model": model})})
             context = await _context(runtime, turn, session, notices)
     except TimeoutError:
-        return r.CallOutcome("slow")
+        return CallOutcome("slow")
     prompt = await _prompt(runtime, turn, session, context)
     notes = await hooks.gather(lambda each: each.note_for_message(runtime, turn, session))
     async with turns.hold(runtime.db, request.ref) as (tx, _):
         for earlier in await turns.overtaken_by(tx, turn):
-            place = {"turn_id": turn.id, "position": earlier["number"], "images": earlier["images"]}
-            await messages.add(tx, turn.owner, session.id, "user", earlier["text"], **place)
+            place = {"turn_id": turn.id, "position": earlier.number, "images": earlier.images}
+            await messages.add(tx, turn.owner, session.id, "user", earlier.text, **place)
         images = await turns.images(tx, turn.id)
-        note = runtime.secrets.redact(context_note(*notices, *notes))
+        note = context_note(*notices, *notes)
         if await messages.add(tx, turn.owner, session.id, "user", turn.text, turn_id=turn.id, note=note, images=images):
             await turns.change(tx, turn.id, context=context)
             if is_changed:
@@ -88,24 +85,24 @@ async def prepare_turn(runtime: Runtime, request: r.CallRequest) -> r.CallOutcom
             await events.emit(tx, turn.id, "start", {"model": model.label, "context_window": model.context_window})
             if turn.number == 1 and turn.kind == "chat" and (advice := window_advice(model)):
                 await events.notice(tx, turn.id, advice)
-    return r.CallOutcome("done")
+    return CallOutcome("done")
 
 
 async def _context(runtime: Runtime, turn: TurnRecord, session: SessionRecord, notices: list[str]) -> dict[str, Any]:
     """Where the turn runs. A sandbox that cannot be reached does not keep the model from answering."""
     if source := turn.profile.extends or turn.parent_id:
         inherited = await turns.context(runtime.db, source)
-        if turn.profile.extends or (inherited.get("sandbox"), inherited.get("backend")) == (
-            session.sandbox,
-            turn.backend,
-        ):
+        is_same_place = inherited.get("sandbox") == session.sandbox and inherited.get("backend") == turn.backend
+        if turn.profile.extends or is_same_place:
             return inherited
     context: dict[str, Any] = {"backend": turn.backend, "host": session.host, "sandbox": session.sandbox}
     if sandboxes.is_paid(turn):
         # Talk alone must not cost sandbox time, so one that sleeps is described as it was last seen.
-        row = await records.find(runtime.db, sandboxes.name_of(turn, session))
-        if not row or row["state"] != "awake":
-            return (row["survey"] if row else {}) | context
+        record = await records.find(runtime.db, sandboxes.name_of(turn, session))
+        if not record:
+            return context
+        if record.state != "awake":
+            return record.survey | context
     try:
         runner = await sandboxes.open_runner(runtime, turn, session, notices)
         environment = runner.sandbox.environment(turn.environment)
@@ -113,7 +110,7 @@ async def _context(runtime: Runtime, turn: TurnRecord, session: SessionRecord, n
     except UnavailableError:
         raise
     except PerdureError as error:
-        return context | {"directory": session.directory, "error": runtime.secrets.redact(str(error))}
+        return context | {"directory": session.directory, "error": str(error)}
     head, _, instructions = done.stdout.partition(b"\n\n")
     found = dict(line.partition("=")[::2] for line in head.decode(errors="replace").splitlines())
     runtimes = {name.removeprefix("runtime_"): found.pop(name) for name in list(found) if name.startswith("runtime_")}
@@ -121,7 +118,7 @@ async def _context(runtime: Runtime, turn: TurnRecord, session: SessionRecord, n
         "workspace": runner.place.workspace,
         "environment": environment,
         "runtimes": runtimes,
-        "instructions": runtime.secrets.redact(decode(instructions)),
+        "instructions": decode(instructions),
     }
     if sandboxes.is_paid(turn):
         await records.change(runtime.db, runner.sandbox.spec.name, survey=survey)
@@ -150,4 +147,4 @@ async def _prompt(
     if key == session.prompt_key:
         return None
     sections = await hooks.gather(lambda each: each.prompt_section(runtime, turn, session))
-    return runtime.secrets.redact(system_prompt(*parts, [*sections, *own])), tools, key
+    return system_prompt(*parts, [*sections, *own]), tools, key

@@ -14,7 +14,7 @@ from perdure.llm.types import AssistantMessage, Reply, ToolResult, UserMessage
 from perdure.runtime.process import Runtime
 from perdure.store import events, sessions
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,34 @@
 """Compaction: a summary takes the place of a session's older messages. Without a summary, nothing leaves."""
 
+import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from perdure.agent import context_window, hooks
-from perdure.core import requests as r
-from perdure.core.errors import SettingsError
-from perdure.core.settings import Settings
+from perdure.core.errors import PerdureError, SettingsError
+from perdure.core.settings import TurnSettings
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip, one_line
 from perdure.llm import compaction
 from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError, ModelUnavailableError
-from perdure.llm.transcript import Stored
 from perdure.llm.types import Reply, Request
+from perdure.runtime import intake
 from perdure.runtime.meter import Call
 from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import with_model
-from perdure.store import commands, events, messages, sessions, turns
+from perdure.schemas.messages import StoredMessage
+from perdure.schemas.turns import TurnRef
+from perdure.store import commands, compactions, events, messages, sessions, turns
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 from perdure.tools.builtin.planning import render_todo
+from perdure.workflows.contract import ModelRequest
+
+log = logging.getLogger(__name__)
 
 _PURPOSE = "compaction"
+_ON_REQUEST_SECONDS = 600
 _MOST_HALVINGS = 3
 
 
@@ -35,9 +42,9 @@ class _Writer:
 
 async def removable(
     runtime: Runtime, turn: TurnRecord, session: SessionRecord, model: ModelChoice, force: bool
-) -> list[Stored]:
+) -> list[StoredMessage]:
     """The messages that compaction would take out of the context."""
-    rows: list[Stored] = [*await messages.visible(runtime.db, session.id, session.compacted_through)]
+    rows = await messages.visible(runtime.db, session.id, session.compacted_through)
     if turn.profile.extends and not session.digest:
         rows = (await context_window.extended(runtime, turn.profile.extends))[1] + rows
     room = context_window.window_of(session, model)
@@ -48,9 +55,9 @@ async def removable(
     return borrowed if len(older) < len(borrowed) else older
 
 
-async def compact_for_turn(runtime: Runtime, request: r.ModelRequest, turn: TurnRecord, model: ModelChoice) -> None:
+async def compact_for_turn(runtime: Runtime, request: ModelRequest, turn: TurnRecord, model: ModelChoice) -> None:
     """Raises what any model call does. The turn's own model stands in for a cheaper one that stays out of reach."""
-    force = (await turns.progress(runtime.db, turn.id))["overflows"] > 0
+    force = (await turns.progress(runtime.db, turn.id)).overflows > 0
 
     def writer(chosen: ModelChoice) -> _Writer:
         return _Writer(chosen, lambda asked: runtime.meter.for_turn(request.ref, turn, Call(chosen, asked, _PURPOSE)))
@@ -67,7 +74,26 @@ async def compact_for_turn(runtime: Runtime, request: r.ModelRequest, turn: Turn
     await _compact(runtime, turn, model, writer(model), force, request.ref)
 
 
-async def compact_on_demand(runtime: Runtime, turn: TurnRecord, settings: Settings) -> int:
+async def compact_on_request(runtime: Runtime, compaction_id: int) -> int:
+    """See a user's request through. How it went, well or badly, goes into its row."""
+    requested = await compactions.find(runtime.db, compaction_id)
+    if not requested or requested.finished_at:
+        return 0
+    try:
+        session = await sessions.get(runtime.db, requested.session_id)
+        settings = intake.settings_for(runtime, session.model)
+        async with asyncio.timeout(_ON_REQUEST_SECONDS):
+            count = await _compact_idle(runtime, await runtime.turn(requested.turn_id), settings)
+    except Exception as error:
+        is_expected = isinstance(error, PerdureError)
+        log.warning("Could not compact %s: %r", requested.session_id, error, exc_info=not is_expected)
+        await compactions.finish(runtime.db, compaction_id, 0, str(error) or repr(error))
+        return 0
+    await compactions.finish(runtime.db, compaction_id, count)
+    return count
+
+
+async def _compact_idle(runtime: Runtime, turn: TurnRecord, settings: TurnSettings) -> int:
     """For an idle session, whose last turn is `turn`. Returns how many messages were summarised."""
     chosen = with_model(runtime, settings, settings.agent.summary_model)
     writer = _Writer(
@@ -78,7 +104,7 @@ async def compact_on_demand(runtime: Runtime, turn: TurnRecord, settings: Settin
 
 
 async def _compact(
-    runtime: Runtime, turn: TurnRecord, model: ModelChoice, writer: _Writer, force: bool, ref: r.TurnRef | None
+    runtime: Runtime, turn: TurnRecord, model: ModelChoice, writer: _Writer, force: bool, ref: TurnRef | None
 ) -> int:
     """Each pass is stored as it is made, so none is paid for twice."""
     session = await sessions.get(runtime.db, turn.session_id)
@@ -98,7 +124,7 @@ async def _compact(
         through = max((row["id"] for row in leaving if row["session_id"] == session.id), default=0)
         async with runtime.db.transaction() as tx:
             if ref:
-                turns.current(ref, await turns.lock(tx, turn.id))
+                turns.require_current(ref, await turns.lock(tx, turn.id))
             if not await sessions.compact(tx, session, digest, through):
                 break
             session = await sessions.get(tx, session.id)
@@ -108,7 +134,7 @@ async def _compact(
     return done
 
 
-async def _summary(writer: _Writer, earlier: str, rows: list[Stored], window: int, room: int) -> str:
+async def _summary(writer: _Writer, earlier: str, rows: list[StoredMessage], window: int, room: int) -> str:
     for halvings in range(_MOST_HALVINGS + 1):
         try:
             reply = await writer.ask(compaction.request_for(earlier, rows, window >> halvings, room))
@@ -126,14 +152,14 @@ async def _digest(
 ) -> str:
     """The summary, the running turn's request if it leaves with the messages up to `through`, and the open work."""
     parts = [f"A summary of the conversation so far:\n{summary}"]
-    opening = await messages.opening(runtime.db, turn.id)
-    if opening and opening["id"] <= through:
+    opening = await messages.opening_id(runtime.db, turn.id)
+    if opening and opening <= through:
         parts.append(f"The request that you are working on:\n{clip(turn.text, window // 2)}")
     if session.todo:
         parts.append(f"Your task list:\n{render_todo(session.todo)}")
-    running = [row for row in await commands.in_background(runtime.db, session.id) if not row["finished_at"]]
+    running = [command for command in await commands.in_background(runtime.db, session.id) if not command.finished]
     if running:
-        lines = "\n".join(f"{row['id']}: {one_line(row['command'])}" for row in running[-50:])
+        lines = "\n".join(f"{command.id}: {one_line(command.command)}" for command in running[-50:])
         parts.append(f"Background commands that you started. Do not start them again:\n{lines}")
     parts += await hooks.gather(lambda each: each.open_work(runtime, session))
-    return runtime.secrets.redact("\n\n".join(parts))
+    return "\n\n".join(parts)

@@ -4,129 +4,137 @@ import asyncio
 import hashlib
 import json
 import time
-from functools import partial
-from typing import Any
-
-from temporalio import activity
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple
 
 from perdure import sandboxes
-from perdure.activities import head_starts
 from perdure.agent import hooks
 from perdure.backends.sandbox import SandboxUnavailableError
-from perdure.core import requests as r
 from perdure.core.errors import UnavailableError
 from perdure.core.text import clip
 from perdure.llm.prompt import context_note
 from perdure.llm.transcript import result_limit
 from perdure.runtime.process import Runtime
 from perdure.store import calls, events, sessions, turns
-from perdure.tools import registry
+from perdure.store import sandboxes as sandbox_records
+from perdure.store.calls import ToolCall
+from perdure.store.turn_records import Repetition
+from perdure.tools import invoke, registry
 from perdure.tools.context import ToolContext
-from perdure.tools.invoke import invoke
 from perdure.tools.tool import Result, Suspended
+from perdure.workflows.contract import CallOutcome, CallRequest
+
+WaitForShutdown = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Limits(NamedTuple):
+    warn: int
+    stop: int
+
 
 # How long a local activity works on a call before a regular one, which heartbeats, takes over.
 QUICK_SECONDS = 0.6
 _MOST_AWAY = 120  # about half an hour
+
 # Calls in a row that repeat a recent call and its result: when the model is told, and when it is stopped.
-_FAILING = (2, 5)
-_SUCCEEDING = (10, 100)
-_SUCCEEDING_SMALL = (1, 4)
+_FAILING = Limits(warn=2, stop=5)
+_SUCCEEDING = Limits(warn=10, stop=100)
+_SUCCEEDING_SMALL = Limits(warn=1, stop=4)
 _RECENT = 12
 
 
-def give_head_start(ctx: ToolContext) -> None:
-    """Begin a step's first call while Temporal carries the reply to the workflow, which will ask for this very call.
-
-    That request may go to another worker, so this is only for calls that two workers can safely attempt at once.
-    """
-    tool = registry.built_in().get(ctx.call.name)
-    if tool and not tool.slow and (tool.effect == "read" or tool.name == "terminal"):
-        request = r.CallRequest(ctx.ref, ctx.call.id, quick=True)
-        head_starts.give(ctx.runtime, request, partial(_attempt, ctx, request))
-
-
-async def run(runtime: Runtime, request: r.CallRequest) -> r.CallOutcome:
+async def run(runtime: Runtime, request: CallRequest, wait_for_shutdown: WaitForShutdown) -> CallOutcome:
     turn = await runtime.turn(request.ref.turn)
     call = await calls.get(runtime.db, request.call)
     if call.finished:
-        return r.CallOutcome("done")
+        return CallOutcome("done")
+
     session = await sessions.get(runtime.db, turn.session_id)
-    return await _attempt(ToolContext(runtime, request.ref, turn, session, call), request)
+    tool = registry.built_in().get(call.name)
+    if request.quick and tool and tool.sandbox and not sandboxes.is_at_hand(runtime, turn, session):
+        return CallOutcome("slow")
 
-
-async def _attempt(ctx: ToolContext, request: r.CallRequest) -> r.CallOutcome:
-    runtime = ctx.runtime
-    turn = ctx.turn
-    tool = registry.built_in().get(ctx.call.name)
-    if request.quick and tool and tool.sandbox and not sandboxes.is_at_hand(runtime, turn, ctx.session):
-        return r.CallOutcome("slow")
+    ctx = ToolContext(runtime, request.ref, turn, session, call)
     started = time.monotonic()
     try:
-        result = await _invoke(ctx, request.quick, resumable=bool(tool and tool.effect != "once"))
+        if tool and tool.effect != "once":
+            result = await _invoke_resumable(ctx, request.quick, wait_for_shutdown)
+        else:
+            result = await invoke.invoke(ctx)
     except Suspended as suspended:
         return suspended.outcome
     except SandboxUnavailableError as error:
-        cause = runtime.secrets.redact(str(error))
+        if not request.away:
+            await events.notice(runtime.db, turn.id, f"{error} Waiting for the sandbox.")
         if request.away < _MOST_AWAY:
-            if not request.away:
-                await events.notice(runtime.db, turn.id, f"{cause} Waiting for the sandbox.")
-            return r.CallOutcome("away", time.monotonic() - started)
-        result = Result(f"Error: {cause} The sandbox stayed away, so the outcome is unknown.", ok=False)
+            return CallOutcome("away", time.monotonic() - started)
+        lost = Result(f"Error: {error} The sandbox stayed away, so the outcome is unknown.", ok=False)
+        result = invoke.redacted(runtime, lost)
     await _record(ctx, result)
-    return r.CallOutcome("done")
+    return CallOutcome("done")
 
 
-async def _invoke(ctx: ToolContext, quick: bool, resumable: bool) -> Result:
-    """A resumable call is let go when its moment is up, or when the worker drains. Its command runs on."""
-    if not resumable:
-        return await invoke(ctx)
-    work = asyncio.create_task(invoke(ctx))
-    draining = asyncio.create_task(activity.wait_for_worker_shutdown())
+async def _invoke_resumable(ctx: ToolContext, quick: bool, wait_for_shutdown: WaitForShutdown) -> Result:
+    """The call is let go when its moment is up, or when the worker drains. Its command runs on."""
+    work = asyncio.create_task(invoke.invoke(ctx))
+    shutdown = asyncio.create_task(wait_for_shutdown())
     try:
-        await asyncio.wait([work, draining], timeout=QUICK_SECONDS if quick else None, return_when="FIRST_COMPLETED")
+        await asyncio.wait([work, shutdown], timeout=QUICK_SECONDS if quick else None, return_when="FIRST_COMPLETED")
         if work.done():
             return work.result()
-        raise Suspended(r.CallOutcome("slow")) if quick else UnavailableError("The worker is shutting down.")
+        if quick:
+            raise Suspended(CallOutcome("slow"))
+        raise UnavailableError("The worker is shutting down.")
     finally:
         work.cancel()
-        draining.cancel()
+        shutdown.cancel()
 
 
 async def _record(ctx: ToolContext, result: Result) -> None:
     turn = ctx.turn
-    call = ctx.call
     notes = await hooks.gather(lambda each: each.note_for_result(ctx, result))
-    limit = result.limit or result_limit(turn.settings.model)
-    hint = "" if turn.settings.model.is_small else f'; read_output(call="{call.id}", offset={limit * 3 // 5}) has them'
-    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, row):
-        repetition = _count_repeats(row["repetition"], [call.name, call.arguments, result.text], result.ok)
-        succeeding = _SUCCEEDING_SMALL if turn.settings.model.is_small else _SUCCEEDING
-        if repetition["failing"] >= _FAILING[0] or repetition["streak"] >= succeeding[0]:
+    succeeding = _SUCCEEDING_SMALL if turn.settings.model.is_small else _SUCCEEDING
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, progress):
+        repetition = _count_repeats(progress.repetition, ctx.call, result)
+        if repetition.failing >= _FAILING.warn or repetition.streak >= succeeding.warn:
             notes.append("You are repeating the same call and getting the same result. Try another way, or answer.")
-        recorded = await calls.finish(
+        is_first_result = await calls.finish(
             tx,
-            call,
+            ctx.call,
             ok=result.ok,
             output=result.text,
-            shown=clip(result.text, limit, hint),
-            note=ctx.runtime.secrets.redact(context_note(*notes)),
+            shown=_shown(ctx, result),
+            note=context_note(*notes),
             details=result.details,
             images=result.images,
         )
-        if recorded:
-            looping = repetition["failing"] >= _FAILING[1] or repetition["streak"] >= succeeding[1]
-            error = f"Stopped a loop: the model kept repeating {call.summary}" if looping else row["error"]
-            await turns.change(tx, turn.id, repetition=repetition, error=error)
+        if not is_first_result:
+            return
+        if ctx.notices:  # until now a retry had to repeat them
+            await sandbox_records.mark_told(tx, sandboxes.name_of(turn, ctx.session), ctx.session.id)
+        error = progress.error
+        if repetition.failing >= _FAILING.stop or repetition.streak >= succeeding.stop:
+            error = f"Stopped a loop: the model kept repeating {ctx.call.summary}"
+        await turns.change(tx, turn.id, repetition=repetition, error=error)
 
 
-def _count_repeats(known: dict[str, Any], identity: list[Any], ok: bool) -> dict[str, Any]:
+def _shown(ctx: ToolContext, result: Result) -> str:
+    """As much of the result as the model has room for."""
+    model = ctx.turn.settings.model
+    limit = result.limit or result_limit(model)
+    if model.is_small:
+        return clip(result.text, limit)
+    return clip(result.text, limit, f'; read_output(call="{ctx.call.id}", offset={limit * 3 // 5}) has them')
+
+
+def _count_repeats(known: Repetition, call: ToolCall, result: Result) -> Repetition:
     """Anything new ends a streak, so editing and rerunning a failing test is no loop, and A-B-A-B is one."""
-    mark = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
-    recent = known.get("recent", [])
-    repeated = mark in recent
-    return known | {
-        "recent": [*recent, mark][-_RECENT:],
-        "streak": known.get("streak", 0) + 1 if repeated else 0,
-        "failing": known.get("failing", 0) + (not ok) if repeated else 0,
-    }
+    identity = json.dumps([call.name, call.arguments, result.text], sort_keys=True)
+    mark = hashlib.sha256(identity.encode()).hexdigest()[:10]
+    streak = 0
+    failing = 0
+    if mark in known.recent:
+        streak = known.streak + 1
+        failing = known.failing + int(not result.ok)
+    recent = [*known.recent, mark][-_RECENT:]
+    return known.model_copy(update={"recent": recent, "streak": streak, "failing": failing})

@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote
 
 from perdure.core.home import Home
-from perdure.core.requests import SESSION_ATTRIBUTE, TURN, workflow_id
+from perdure.core.workflow_names import SESSION_ATTRIBUTE, TURN, workflow_id
 
 
 def ui_link(home: Home, subject: str = "", base: str | None = None, namespace: str = "default") -> str | None:

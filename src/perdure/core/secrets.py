@@ -5,8 +5,8 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -61,12 +61,13 @@ def redact(text: str, values: Iterable[str] = ()) -> str:
     return text
 
 
-def _redact_within(value: Any, values: list[str]) -> Any:
+def redact_within(value: Any, redact_text: Callable[[str], str]) -> Any:
+    """Every text in a structure of dicts and lists."""
     if isinstance(value, dict):
-        return {name: _redact_within(item, values) for name, item in value.items()}
+        return {name: redact_within(item, redact_text) for name, item in value.items()}
     if isinstance(value, list):
-        return [_redact_within(item, values) for item in value]
-    return redact(value, values) if isinstance(value, str) else value
+        return [redact_within(item, redact_text) for item in value]
+    return redact_text(value) if isinstance(value, str) else value
 
 
 @lru_cache(maxsize=8)
@@ -115,10 +116,13 @@ class Secrets:
         self._refresh()
         return redact(text, self._values)
 
+    def occur_in(self, text: str) -> bool:
+        return self.redact(text) != text
+
     def redact_within(self, value: Any) -> Any:
         """Every text in a structure of dicts and lists."""
         self._refresh()
-        return _redact_within(value, self._values)
+        return redact_within(value, partial(redact, values=self._values))
 
     def hand_over(self, environment: Mapping[str, str]) -> None:
         """Save the caller's keys where a restarted worker finds them. Keys for other programs stay behind."""

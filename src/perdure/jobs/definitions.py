@@ -1,7 +1,8 @@
-"""Making, changing and showing jobs, for the routes and the cronjob tool alike."""
+"""Making and changing jobs, for the routes and the cronjob tool alike."""
 
 import os
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -10,68 +11,64 @@ from pydantic import ValidationError
 from perdure.core import settings as config
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.schedules import Schedule, duration, zone_named
-from perdure.core.secrets import is_secret
 from perdure.core.settings.budget import BudgetSettings
-from perdure.core.text import one_line
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.jobs import JobSpec, NewJob
 from perdure.store import jobs, sessions
-from perdure.store.database import Row, Transaction
+from perdure.store.database import Transaction
+from perdure.store.jobs import JobLimits, JobRecord
 
 MAX_JOBS = 1000
 
-
-def schedule_of(job: Row) -> Schedule:
-    return Schedule.parse(job["schedule"], job["timezone"], job["anchor"])
+Columns = dict[str, Any]
 
 
-def view(job: Row) -> dict[str, Any]:
-    schedule = schedule_of(job)
-    due = job["next_at"]
-    return {name: job[name] for name in ("id", *JobSpec.model_fields)} | {
-        "kind": schedule.kind,
-        "state": "paused" if job["paused"] else "scheduled" if due else "done",
-        "next_at": schedule.shown(due) if due and not job["paused"] else None,
-        "last_status": job.get("last_status"),
-        "created_at": schedule.shown(job["created_at"]),
-    }
-
-
-async def create(runtime: Runtime, tx: Transaction, owner: str, new: NewJob, limits: Row | None = None) -> Row:
+async def create(
+    runtime: Runtime, tx: Transaction, owner: str, new: NewJob, limits: JobLimits | None = None
+) -> JobRecord:
     if known := await jobs.with_key(tx, owner, new.key):
         return known
     if await jobs.count(tx, owner) >= MAX_JOBS:
         raise LimitError(f"There are {MAX_JOBS:,} jobs already. Remove some with `perdure cron rm`.")
-    columns = await _checked(runtime, tx, owner, new)
-    columns |= _timing(new.schedule, columns["timezone"], await jobs.now(tx), new.paused)
-    environment = {
-        name: value
-        for name, value in new.environment.items()
-        if not is_secret(name, value) and runtime.secrets.redact(value) == value
-    }
+
+    spec = await _checked(runtime, tx, owner, new)
+    columns = _columns(spec) | _timing(spec.schedule, spec.timezone, await jobs.now(tx), spec.paused)
+    environment = intake.without_secrets(runtime, new.environment)
     return await jobs.add(tx, owner, columns | {"key": new.key, "environment": environment, "limits": limits or {}})
 
 
-async def edit(runtime: Runtime, tx: Transaction, job: Row, changes: dict[str, Any], limits: Row | None = None) -> Row:
+async def edit(
+    runtime: Runtime, tx: Transaction, job: JobRecord, changes: Mapping[str, Any], limits: JobLimits | None = None
+) -> JobRecord:
     """Change a locked job. Times that passed during a pause are not made up for, except a one-off's."""
     try:
-        spec = JobSpec.model_validate({name: job[name] for name in JobSpec.model_fields} | changes)
+        given = JobSpec.model_validate({**_columns(job), **changes})
     except ValidationError as error:
         raise UsageError(config.describe(error)) from error
+
     now = await jobs.now(tx)
-    columns = await _checked(runtime, tx, job["owner"], spec)
-    moved = columns["timezone"] != job["timezone"] and schedule_of(job).kind == "cron"
-    if spec.schedule != job["schedule"] or moved or (not job["next_at"] and changes.keys() & {"schedule", "repeat"}):
-        columns |= _timing(spec.schedule, columns["timezone"], now, spec.paused)
-    elif job["paused"] and not spec.paused and job["next_at"]:
-        columns["next_at"] = next(schedule_of(job).after(now), job["next_at"])
-    await jobs.change(tx, job["id"], columns | ({} if limits is None else {"limits": limits}))
-    await jobs.resync(tx, [job["id"]])
-    return job | columns
+    spec = await _checked(runtime, tx, job.owner, given)
+    columns = _columns(spec)
+    has_moved = spec.timezone != job.timezone and job.times.kind == "cron"
+    is_revived = not job.next_at and changes.keys() & {"schedule", "repeat"}
+    if spec.schedule != job.schedule or has_moved or is_revived:
+        columns |= _timing(spec.schedule, spec.timezone, now, spec.paused)
+    elif job.paused and not spec.paused and job.next_at:
+        columns |= {"next_at": next(job.times.after(now), job.next_at)}
+    if limits:
+        columns |= {"limits": limits}
+
+    await jobs.change(tx, job.id, columns)
+    await jobs.resync(tx, [job.id])
+    return await jobs.named(tx, job.owner, job.id)
 
 
-def _timing(text: str, zone: str, now: datetime, paused: bool) -> Row:
+def _columns(job: JobSpec | JobRecord) -> Columns:
+    return job.model_dump(include=set(JobSpec.model_fields))
+
+
+def _timing(text: str, zone: str, now: datetime, paused: bool) -> Columns:
     schedule = Schedule.parse(text, zone, now)
     due = next(schedule.after(now), None)
     if not due and not (paused and schedule.kind == "once"):
@@ -79,7 +76,7 @@ def _timing(text: str, zone: str, now: datetime, paused: bool) -> Row:
     return {"schedule": schedule.text, "anchor": now, "next_at": due or schedule.start}
 
 
-async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) -> Row:
+async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) -> JobSpec:
     """A paused job, such as an imported one, may name a place that does not exist yet."""
     settings = config.load(runtime.home)
     if spec.catch_up not in ("latest", "all", "skip") and not duration(spec.catch_up):
@@ -97,9 +94,7 @@ async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec)
             await intake.require_prices(runtime, capped.model_copy(update={"budget": BudgetSettings(turn=spec.budget)}))
         if deliver.startswith("session:"):
             await sessions.get(tx, deliver.removeprefix("session:"), owner)
-    prompt = runtime.secrets.redact(spec.prompt)
     zone = zone_named(spec.timezone or settings.jobs.timezone)
-    name = one_line(runtime.secrets.redact(spec.name), 200) or one_line(prompt, 40)
+    name = sessions.title_from(tx, spec.name, 200) or sessions.title_from(tx, spec.prompt, 40)
     name = name.replace("/", "-")  # it must fit into a route's path
-    given = spec.model_dump(include=set(JobSpec.model_fields))
-    return given | {"prompt": prompt, "name": name, "timezone": zone.key, "deliver": deliver}
+    return spec.model_copy(update={"name": name, "timezone": zone.key, "deliver": deliver})

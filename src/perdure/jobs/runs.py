@@ -6,13 +6,13 @@ from perdure.core import settings as config
 from perdure.core.errors import SettingsError, UsageError
 from perdure.core.schedules import duration
 from perdure.core.settings import Settings
-from perdure.jobs.definitions import schedule_of
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
-from perdure.schemas.submission import Profile, Submission
+from perdure.schemas.submission import Extra, JobOrigin, Profile, Submission
 from perdure.store import jobs, turns
-from perdure.store.database import Row, Transaction
-from perdure.store.turns import TurnRecord
+from perdure.store.database import Transaction
+from perdure.store.jobs import JobRecord
+from perdure.store.turn_records import TurnRecord
 
 MAX_CAUGHT_UP = 100
 _INSTRUCTIONS = (
@@ -26,53 +26,56 @@ async def fire(runtime: Runtime, job_id: str) -> int:
     async with runtime.db.transaction() as tx:
         job = await jobs.lock(tx, job_id)
         now = await jobs.now(tx)
-        if not job or job["paused"] or not job["next_at"] or job["next_at"] > now:
+        if not job or job.paused or not job.next_at or job.next_at > now:
             return 0
-        schedule = schedule_of(job)
-        rule = job["catch_up"]
+        schedule = job.times
+        rule = job.catch_up
         grace = timedelta(seconds=_settings(runtime).jobs.grace)
-        times, missed = schedule.backlog(job["next_at"], now, MAX_CAUGHT_UP if rule == "all" else 1)
+        times, missed = schedule.backlog(job.next_at, now, MAX_CAUGHT_UP if rule == "all" else 1)
         if rule not in ("latest", "all") and now - times[-1] > (duration(rule) or grace):
             times = []
-            missed = missed + 1
+            missed += 1
         if missed:
             note = f"{missed:,} {'run' if missed == 1 else 'runs'} missed; the catch-up rule is {rule}."
-            await jobs.record(tx, job, "missed", job["next_at"], late=True, note=note)
+            await jobs.record(tx, job, "missed", job.next_at, late=True, note=note)
         started = 0
-        for due in times[: job["repeat"] or None]:
+        for due in times[: job.repeat or None]:
             if not started:
                 going, session = await _make_way(tx, job, due)
                 if not going:
                     break
             turn = await start(runtime, tx, job, due, late=now - due > grace, session=session)
-            session = turn.session_id
-            started = started + 1  # so runs that catch up go one after another
-        following = None if 0 < job["repeat"] <= started else next(schedule.after(now), None)
-        await jobs.change(tx, job_id, {"next_at": following, "repeat": max(0, job["repeat"] - started)})
+            session = turn.session_id  # so runs that catch up go one after another
+            started += 1
+        following = next(schedule.after(now), None)
+        if 0 < job.repeat <= started:
+            following = None
+        await jobs.change(tx, job_id, {"next_at": following, "repeat": max(0, job.repeat - started)})
         if not following:
             await jobs.resync(tx, [job_id])
     return started
 
 
-async def _make_way(tx: Transaction, job: Row, due: datetime) -> tuple[bool, str | None]:
+async def _make_way(tx: Transaction, job: JobRecord, due: datetime) -> tuple[bool, str | None]:
     """Whether a run may start, and the session in which it must wait its turn, if any."""
-    running = await jobs.unfinished_runs(tx, job["id"])
-    if not running or job["overlap"] == "allow":
+    running = await jobs.unfinished_runs(tx, job.id)
+    if not running or job.overlap == "allow":
         return True, None
-    if job["overlap"] == "replace":
+    if job.overlap == "replace":
         for run in running:
-            await turns.request_stop(tx, run["turn"])
+            assert run.turn
+            await turns.request_stop(tx, run.turn)
         return True, None
-    if job["overlap"] == "queue" and len(running) < 2:
-        return True, running[-1]["session"]
-    await jobs.record(tx, job, "skipped", due, note=f"The run {running[0]['turn']} was still going.")
+    if job.overlap == "queue" and len(running) < 2:
+        return True, running[-1].session
+    await jobs.record(tx, job, "skipped", due, note=f"The run {running[0].turn} was still going.")
     return False, None
 
 
 async def start(
     runtime: Runtime,
     tx: Transaction,
-    job: Row,
+    job: JobRecord,
     due: datetime,
     *,
     late: bool = False,
@@ -80,44 +83,43 @@ async def start(
     manual_key: str = "",
 ) -> TurnRecord:
     """Queue one run. One that cannot be set up becomes a failed turn, so that it is reported like any failure."""
-    when = schedule_of(job).shown(due)
+    when = job.times.shown(due)
     timing = f"was due at {when} and is running late" if late else f"is due now, at {when}"
     submission = Submission(
-        text=f"{job['prompt']}\n\n[The job {job['name']!r} {timing}.]",
+        text=f"{job.prompt}\n\n[The job {job.name!r} {timing}.]",
         session=session,
-        key=f"job:{job['id']}:{manual_key or due.isoformat()}",
-        model=job["model"] or None,
-        backend=job["backend"] or None,
-        budget=job["budget"],
-        directory=job["directory"] or None,
-        environment=job["environment"],
+        key=f"job:{job.id}:{manual_key or due.isoformat()}",
+        model=job.model or None,
+        backend=job.backend or None,
+        budget=job.budget,
+        directory=job.directory or None,
+        environment=job.environment,
         profile=_profile(runtime, job, when, late),
         source="cron",
     )
     try:
         async with tx.savepoint():
-            turn = await intake.submit(runtime, tx, job["owner"], submission, kind="job")
+            turn = await intake.submit(runtime, tx, job.owner, submission, kind="job")
     except UsageError as error:
-        place = await intake.open_session(runtime, tx, job["owner"], source="cron", kind="job", title=job["name"])
+        place = await intake.open_session(runtime, tx, job.owner, source="cron", kind="job", title=job.name)
         turn = await turns.add(tx, place, submission.model_copy(update={"environment": {}}), Settings())
-        await turns.change(tx, turn.id, error=runtime.secrets.redact(f"The job could not start: {error}"))
+        await turns.change(tx, turn.id, error=f"The job could not start: {error}")
     await jobs.record(tx, job, "started", due, late=late, manual=bool(manual_key), turn_id=turn.id)
     return turn
 
 
-def _profile(runtime: Runtime, job: Row, when: str, late: bool) -> Profile:
-    limits = job["limits"]
-    extra = {"job": {"id": job["id"], "name": job["name"], "due": when, "late": late}, "skills": job["skills"]}
+def _profile(runtime: Runtime, job: JobRecord, when: str, late: bool) -> Profile:
+    origin = JobOrigin(id=job.id, name=job.name, due=when, late=late)
     return Profile(
         instructions=_INSTRUCTIONS,
-        tools=job["tools"],
-        without=[*limits.get("without", []), "jobs"],
-        risky=job["risky"],
+        tools=job.tools,
+        without=[*job.limits.without, "jobs"],
+        risky=job.risky,
         attended=False,
-        recall=limits.get("recall", True),
-        learn=limits.get("learn", True),
+        recall=job.limits.recall,
+        learn=job.limits.learn,
         max_steps=_settings(runtime).jobs.max_steps,
-        extra=extra | ({"deliver": job["deliver"]} if job["deliver"] else {}),
+        extra=Extra(job=origin, skills=job.skills, deliver=job.deliver or None),
     )
 
 
@@ -125,4 +127,4 @@ def _settings(runtime: Runtime) -> Settings:
     try:
         return config.load(runtime.home)
     except SettingsError:
-        return Settings()  # the run reports the slip
+        return Settings()  # the run reports the typo

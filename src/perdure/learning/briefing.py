@@ -9,11 +9,12 @@ from perdure.learning import memory
 from perdure.learning.memory import Selection
 from perdure.learning.skills import examples, library
 from perdure.llm import tokens
-from perdure.store.database import Row
+from perdure.store.skill_records import SkillContent, SkillRecord
 
 INDEX_TOKENS = 3000
 _LEAN_EXAMPLES = 3
 _MOST_IDS = 20
+_MOST_FILES = 50
 
 
 def room_for(part: Literal["profile", "facts", "search", "skill"], model: ModelChoice) -> int:
@@ -29,18 +30,18 @@ def about_user(profile: Selection, searchable: bool) -> str:
     """`searchable` says whether the model has the memory tool."""
     lines = [memory.line(row) for row in profile.shown]
     if profile.left_out:
-        search = (
-            " Before you rely on this list being complete, search memory with the memory tool." if searchable else ""
-        )
+        search = ""
+        if searchable:
+            search = " Before you rely on this list being complete, search memory with the memory tool."
         lines.append(f"[No room for {_count(profile)} about the user.{search}]")
-    return "\n".join(["What you know about the user:", *lines]) if lines else ""
+    return _section("What you know about the user:", lines)
 
 
 def overflow_notice(profile: Selection) -> str:
     """What the user is told when the prompt cannot hold all that is known of them, or ''."""
     if not profile.left_out:
         return ""
-    ids = ", ".join(str(row["id"]) for row in profile.left_out[:_MOST_IDS])
+    ids = ", ".join(str(row.id) for row in profile.left_out[:_MOST_IDS])
     if len(profile.left_out) > _MOST_IDS:
         ids += ", …"
     return (
@@ -58,7 +59,7 @@ def recalled(found: Selection, lean: bool, searchable: bool) -> str:
     if found.left_out:
         search = " Search memory with the memory tool to read on." if searchable else ""
         lines.append(f"[No room for {_count(found)} that may bear on this.{search}]")
-    return "\n".join([heading, *lines]) if lines else ""
+    return _section(heading, lines)
 
 
 def search_results(found: Selection) -> str:
@@ -68,45 +69,60 @@ def search_results(found: Selection) -> str:
     return "\n".join(lines) or "Nothing matches."
 
 
+def _section(heading: str, lines: list[str]) -> str:
+    if not lines:
+        return ""
+    return "\n".join([heading, *lines])
+
+
 def _count(selection: Selection) -> str:
     count = len(selection.left_out)
     return "1 more fact" if count == 1 else f"{count:,} more facts"
 
 
-def index(rows: Sequence[Row], window: int) -> str:
+def index(rows: Sequence[SkillRecord], window: int) -> str:
     """As many skills as fit, the pinned and the recently used first."""
-    usable = [row for row in rows if row["state"] in library.USABLE]
-    ranked = sorted(usable, key=lambda row: (not row["pinned"], not row["uses"], -row["touched_at"].timestamp()))
+    usable = [row for row in rows if row.state in library.USABLE]
+    ranked = sorted(usable, key=lambda row: (not row.pinned, not row.uses, -row.touched_at.timestamp()))
     lines = []
     room = min(INDEX_TOKENS, window // 12) - 60
     for row in ranked:
-        line = f"- {row['name']}: {one_line(row['description'], 200 if len(usable) <= 40 else 110)}"
+        line = f"- {row.name}: {one_line(row.description, 200 if len(usable) <= 40 else 110)}"
         if (room := room - tokens.in_text(line) - 1) < 0:
             break
         lines.append(line)
-    more = [f"skills_list finds {len(usable) - len(lines):,} more."] if len(lines) < len(usable) else []
-    return (
-        "\n".join(["Skills. When one fits the task, read it with skill_view:", *sorted(lines), *more]) if lines else ""
-    )
+    lines.sort()
+    if 0 < len(lines) < len(usable):
+        lines.append(f"skills_list finds {len(usable) - len(lines):,} more.")
+    return _section("Skills. When one fits the task, read it with skill_view:", lines)
 
 
-def skill(row: Row, request: str, lean: bool, room: int) -> str:
+def skill(row: SkillRecord, request: str, lean: bool, room: int) -> str:
     if lean:
-        body = examples.nearest(row["body"], request, _LEAN_EXAMPLES)
+        body = examples.nearest(row.body, request, _LEAN_EXAMPLES)
         how = ""
         if "\nCommand: " in body:
             how = "\n\nCall the terminal tool with the command for the next request. Change the values to match it."
         elif "\nCall: " in body:
             how = "\n\nMake the same call for the next request. Change the values to match it."
         return f"{clip(body, room)}{how}"
-    body = row["body"] if len(row["body"]) <= room else f"{row['body'][:room]}\n[… skill_view has the rest.]"
-    return f"The skill {row['name']}: {row['description']}\n\n{body}{files_of(row)}"
+    body = row.body[:room]
+    if len(row.body) > room:
+        body += "\n[… skill_view has the rest.]"
+    return f"The skill {row.name}: {row.description}\n\n{body}{files_of(row, row.name)}"
 
 
-def files_of(row: Row) -> str:
-    skill = library.text_of(row)
-    names = [
-        f"{path} ({', '.join(found)})" if (found := skill.parameters(path)) else path for path in sorted(row["files"])
-    ]
-    listed = ", ".join(names[:50]) + (f" and {len(names) - 50} more" if len(names) > 50 else "")
-    return f"\n\nIts files, to read with skill_view or run with skill_run: {listed}" if names else ""
+def files_of(row: SkillContent, name: str) -> str:
+    if not row.files:
+        return ""
+    skill = library.text_of(row, name)
+    entries = []
+    for path in sorted(row.files)[:_MOST_FILES]:
+        if parameters := skill.parameters(path):
+            entries.append(f"{path} ({', '.join(parameters)})")
+        else:
+            entries.append(path)
+    listed = ", ".join(entries)
+    if len(row.files) > _MOST_FILES:
+        listed += f" and {len(row.files) - _MOST_FILES} more"
+    return f"\n\nIts files, to read with skill_view or run with skill_run: {listed}"

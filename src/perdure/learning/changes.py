@@ -4,10 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.core.errors import ConflictError
+from perdure.schemas.changes import ChangeState, ChangeVerb
 from perdure.store import changes
-from perdure.store.database import Row, Transaction
+from perdure.store.changes import ChangeRecord, Columns, Edit, Table
+from perdure.store.database import Transaction
+from perdure.store.facts import FactRecord
+from perdure.store.skill_records import AGENTS, SkillHead
 
-AGENTS = ("agent", "review", "curator")
+# The state that a verb needs, and the state that it leaves.
+_TRANSITIONS: dict[ChangeVerb, tuple[ChangeState, ChangeState]] = {
+    "approve": ("pending", "applied"),
+    "reject": ("pending", "rejected"),
+    "undo": ("applied", "undone"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,61 +32,49 @@ class Author:
         return "agent" if self.name in AGENTS else self.name
 
 
-def edit(table: str, row: Row, **after: Any) -> Row:
-    return {"table": table, "id": row["id"], "before": {name: row[name] for name in after}, "after": after}
+def edit(row: FactRecord | SkillHead, **after: Any) -> Edit:
+    table: Table = "facts" if isinstance(row, FactRecord) else "skills"
+    return Edit(table=table, id=row.id, before=row.model_dump(include=set(after)), after=after)
 
 
-async def make(tx: Transaction, by: Author, action: str, subject: str, reason: str, *edits: Row) -> Row:
+async def make(tx: Transaction, by: Author, action: str, subject: str, reason: str, *edits: Edit) -> ChangeRecord:
     if not by.held:
         for each in edits:
-            await changes.write(tx, each, "after")
+            await changes.write(tx, each, each.after)
     what = {"action": action, "subject": subject, "reason": reason, "state": "pending" if by.held else "applied"}
     who = {"owner": by.owner, "author": by.name, "turn_id": by.turn, "run_id": by.run, "held": by.held}
     return await changes.add(tx, [*edits], **what, **who)
 
 
-async def waiting_for(tx: Transaction, owner: str, table: str, row_id: int) -> list[Row]:
-    return [each for each in await changes.about(tx, owner, table, row_id) if each["state"] == "pending"]
+async def waiting_for(tx: Transaction, owner: str, table: Table, row_id: int) -> list[ChangeRecord]:
+    return [change for change in await changes.about(tx, owner, table, row_id) if change.state == "pending"]
 
 
-async def decide(tx: Transaction, owner: str, change_id: int, verb: str) -> Row:
+async def decide(tx: Transaction, owner: str, change_id: int, verb: ChangeVerb) -> ChangeRecord:
     """Approve, reject or undo a change. Doing so twice does no harm."""
     await changes.lock(tx, owner)
     change = await changes.get(tx, owner, change_id)
-    needed, state = {"approve": ("pending", "applied"), "reject": ("pending", "rejected")}.get(
-        verb, ("applied", "undone")
-    )
-    if change["state"] == state:
+    needed, state = _TRANSITIONS[verb]
+    if change.state == state:
         return change
-    if change["state"] != needed:
-        raise ConflictError(f"Change {change_id} is {change['state']}; only one that is {needed} can be {state}.")
+    if change.state != needed:
+        raise ConflictError(f"Change {change_id} is {change.state}; only one that is {needed} can be {state}.")
+
     if verb != "reject":
-        start, end = ("before", "after") if verb == "approve" else ("after", "before")
-        for each in change["edits"]:
-            row = await changes.target(tx, each)
-            if not row or not any(_stands(row, each[side]) for side in (start, end)):
+        for each in change.edits:
+            present = await changes.present_columns(tx, each)
+            if not present or not (_stands(present, each.before) or _stands(present, each.after)):
                 raise ConflictError(
-                    f"{change['subject']} has changed again since change {change_id}. Undo the later change first."
+                    f"{change.subject} has changed again since change {change_id}. Undo the later change first."
                 )
-            await changes.write(tx, each, end)
+            await changes.write(tx, each, each.after if verb == "approve" else each.before)
     await changes.mark(tx, change_id, state)
-    return change | {"state": state}
+    return change.model_copy(update={"state": state})
 
 
-def _stands(row: Row, expected: Row) -> bool:
+def _stands(present: Columns, expected: Columns) -> bool:
     # A stale skill becomes active by being used, which is no change of anybody's.
     def plain(value: Any) -> Any:
         return "active" if value == "stale" else value
 
-    return all(plain(row[name]) == plain(value) for name, value in expected.items())
-
-
-def view(change: Row) -> Row:
-    shown = {name: change[name] for name in ("id", "author", "action", "subject", "reason", "state", "created_at")}
-    verb = {"applied": "undo", "pending": "approve"}.get(change["state"])
-    return shown | {
-        "held": change["held"] or None,
-        "turn": change["turn_id"],
-        "run": change["run_id"],
-        "command": verb and f"perdure learned {verb} {change['id']}",
-    }
+    return all(plain(present[name]) == plain(value) for name, value in expected.items())

@@ -7,20 +7,23 @@ from contextlib import suppress
 from dataclasses import replace
 
 from perdure.core.errors import ConflictError
-from perdure.core.settings import Settings
+from perdure.core.settings import TurnSettings
 from perdure.core.settings.learning import LearningSettings
 from perdure.core.text import clip
 from perdure.learning import changes, curation
 from perdure.learning.changes import Author, edit
-from perdure.learning.curation import LibrarySnapshot, Move
+from perdure.learning.curation import FactMove, LibrarySnapshot, Move
 from perdure.learning.learner import HOLD_ALL
 from perdure.learning.skills import format, library
 from perdure.llm.errors import ModelError
 from perdure.llm.types import Request
 from perdure.runtime.meter import Meter
+from perdure.schemas.changes import PlannedChange
 from perdure.store import changes as log
 from perdure.store import curator, facts, jobs, skills
-from perdure.store.database import Database, Query, Row, Transaction
+from perdure.store.changes import ChangeRecord
+from perdure.store.database import Database, Query, Transaction
+from perdure.store.skill_records import SkillRecord
 
 _MOST_QUESTIONS = 10
 _SAME = {"type": "object", "properties": {"same": {"type": "boolean"}}, "required": ["same"]}
@@ -37,55 +40,64 @@ async def snapshot_of(db: Query, owner: str) -> LibrarySnapshot:
     )
 
 
-async def confirm_duplicates(db: Database, meter: Meter, settings: Settings, owner: str) -> set[frozenset[int]]:
+async def confirm_duplicates(db: Database, meter: Meter, settings: TurnSettings, owner: str) -> set[frozenset[int]]:
     """Ask a model about the pairs that are alike, but not enough so to merge unasked."""
     snapshot = await snapshot_of(db, owner)
     confirmed = set()
-    doubtful = await asyncio.to_thread(
-        lambda: [each for each in curation.pairs(snapshot) if each[2] < curation.DUPLICATE]
-    )
-    for *pair, _ in sorted(doubtful, key=lambda each: -each[2])[:_MOST_QUESTIONS]:
-        shown = "\n\n".join(f"{row['name']}: {row['description']}\n{clip(row['body'], 1500)}" for row in pair)
+    pairs = await asyncio.to_thread(list, curation.pairs(snapshot))
+    doubtful = [pair for pair in pairs if pair.likeness < curation.DUPLICATE]
+    for pair in sorted(doubtful, key=lambda pair: -pair.likeness)[:_MOST_QUESTIONS]:
+        shown = "\n\n".join(
+            f"{each.name}: {each.description}\n{clip(each.body, 1500)}" for each in (pair.kept, pair.other)
+        )
         question = f'{shown}\n\nDo these two skills teach the same task? Answer {{"same": true}} or {{"same": false}}.'
         with suppress(ModelError, ValueError):  # no answer is no merge
             reply = await meter.aside(owner, "curator", settings, Request.single("", question, _SAME))
             if json.loads(reply.text) == {"same": True}:
-                confirmed.add(frozenset(row["id"] for row in pair))
+                confirmed.add(frozenset([pair.kept.id, pair.other.id]))
     return confirmed
 
 
 async def run(tx: Transaction, run_id: str, settings: LearningSettings, confirmed: Set[frozenset[int]]) -> int:
-    owner = (await curator.get(tx, run_id))["owner"]
-    await log.lock(tx, owner)
-    if (row := await curator.get(tx, run_id))["finished_at"]:
+    record = await curator.get(tx, run_id)
+    await log.lock(tx, record.owner)
+    record = await curator.get(tx, run_id)  # another attempt may have held the lock
+    if record.finished_at:
         return 0
-    moves = await asyncio.to_thread(curation.plan, replace(await snapshot_of(tx, owner), confirmed=confirmed), settings)
-    by = Author(owner, "curator", run=run_id, held=HOLD_ALL if settings.approve == "all" else "")
-    for move in [] if row["dry_run"] else moves:
-        await _carry_out(tx, by, move)
-    planned = [{"action": move.action, "subject": move.subject, "reason": move.reason} for move in moves]
-    await curator.finish(tx, run_id, planned if row["dry_run"] else [])
+
+    snapshot = replace(await snapshot_of(tx, record.owner), confirmed=confirmed)
+    moves = await asyncio.to_thread(curation.plan, snapshot, settings)
+    by = Author(record.owner, "curator", run=run_id, held=HOLD_ALL if settings.approve == "all" else "")
+    plan = []
+    for move in moves:
+        if record.dry_run:
+            plan.append(PlannedChange(action=move.action, subject=move.subject, reason=move.reason))
+        else:
+            await _carry_out(tx, by, move)
+    await curator.finish(tx, run_id, plan)
     return len(moves)
 
 
 async def _carry_out(tx: Transaction, by: Author, move: Move) -> None:
-    if move.action.startswith("fact"):
-        after = {"state": "merged", "successor": move.into["id"]} if move.into else {"state": "faded"}
-        await changes.make(tx, by, move.action, move.subject, move.reason, edit("facts", move.row, **after))
+    if isinstance(move, FactMove):
+        change = edit(move.row, state="faded")
+        if move.into:
+            change = edit(move.row, state="merged", successor=move.into.id)
+        await changes.make(tx, by, move.action, move.subject, move.reason, change)
     elif move.into:
         await merge(tx, by, move.row, move.into, move.reason)
     elif move.phrases:
-        await library.save(tx, by, (await library.whole(tx, move.row)).triggered_by(*move.phrases), move.reason)
+        skill = await library.whole(tx, move.row)
+        await library.save(tx, by, skill.triggered_by(*move.phrases), move.reason)
     else:
-        verb = {"skill archived": "archive", "skill marked stale": "mark stale", "skill pinned": "pin"}[move.action]
-        await library.set_state(tx, by, move.row, verb, move.reason)
+        await library.set_state(tx, by, move.row, move.action, move.reason)
 
 
-async def merge(tx: Transaction, by: Author, row: Row, into: Row, reason: str) -> Row:
+async def merge(tx: Transaction, by: Author, row: SkillRecord, into: SkillRecord, reason: str) -> ChangeRecord:
     """Fold one skill into another. The jobs that use it follow in the same transaction."""
     other = await library.whole(tx, row)
     kept = await library.whole(tx, into)
-    if row["id"] == into["id"] or any(kept.files.get(path, data) != data for path, data in other.files.items()):
+    if row.id == into.id or any(kept.files.get(path, data) != data for path, data in other.files.items()):
         raise ConflictError("Merging takes two different skills, whose files do not clash.")
     both = replace(
         kept,
@@ -96,12 +108,14 @@ async def merge(tx: Transaction, by: Author, row: Row, into: Row, reason: str) -
     version = await library.write_version(tx, by, into, format.checked(both), f"{other.name} was merged into it.")
     if not by.held:
         await jobs.rename_skill(tx, by.owner, other.name, kept.name)
-    edits = edit("skills", row, state="merged", successor=into["id"]), edit("skills", into, version=version)
+    edits = edit(row, state="merged", successor=into.id), edit(into, version=version)
     return await changes.make(tx, by, "skill merged", other.name, reason, *edits)
 
 
 async def undo(tx: Transaction, owner: str, run_id: str) -> None:
     """All of a run, or none of it if something has changed again since."""
     for change in await log.recent(tx, owner, 100_000, run=run_id):
-        if verb := {"applied": "undo", "pending": "reject"}.get(change["state"]):
-            await changes.decide(tx, owner, change["id"], verb)
+        if change.state == "applied":
+            await changes.decide(tx, owner, change.id, "undo")
+        elif change.state == "pending":
+            await changes.decide(tx, owner, change.id, "reject")

@@ -15,12 +15,14 @@ from perdure.learning.gate import Backing, Refusal
 from perdure.learning.trace import Trace
 from perdure.store import changes as log
 from perdure.store import facts, forgotten
-from perdure.store.database import Query, Row, Transaction
+from perdure.store.database import Query, Transaction
+from perdure.store.facts import FactRecord
 
 REFUSAL = (
     "Not saved: the user had this erased from memory. Do not save it in other words. "
     "Only a new statement by the user brings it back."
 )
+_WORKFLOW_CLOSES_WITHIN_SECONDS = 10
 _NO_STATEMENT = re.compile(r"[?？]$|(?<!n't )(?<!n’t )(?<!not )(?<!never )\bforg[eo]t", re.I)
 
 
@@ -49,14 +51,14 @@ async def forget(tx: Transaction, owner: str, fact_id: int) -> Erased:
     named = [await _statement(tx, row) for row in doomed.values()]
     restatements = []
     for row in await facts.every(tx, owner, past=True):
-        if row["origin"] != "agent" or row["id"] in doomed:
+        if row.origin != "agent" or row.id in doomed:
             continue
         other = await _statement(tx, row)
         if any(_restates(other, each) for each in named):
             line = await _with_forerunners(tx, row)
             if fact_id not in line:  # or it is the newer wording of a superseded fact, which the user kept
                 doomed |= line
-                restatements.append(row["text"])
+                restatements.append(row.text)
     statements = [await _statement(tx, row) for row in doomed.values()]
     await _erase_reviews(tx, owner, [*doomed], statements)
     await _blank_attempts(tx, owner, statements)
@@ -99,6 +101,15 @@ async def lift(tx: Transaction, owner: str, text: str) -> None:
             await forgotten.remove_tombstone(tx, tombstone)
 
 
+async def any_review_to_erase(db: Query) -> bool:
+    return await forgotten.any_review_to_erase(db, _WORKFLOW_CLOSES_WITHIN_SECONDS)
+
+
+async def erase_reviews(db: Query) -> int:
+    """Those that were under way when a fact was forgotten, or that tried to save it again."""
+    return await forgotten.erase_marked_reviews(db, _WORKFLOW_CLOSES_WITHIN_SECONDS)
+
+
 def _restates(one: _Statement, other: _Statement) -> bool:
     """Erasing cannot be undone, so this asks for more than `is_forgotten` does."""
     first = clauses.subject(one.text)
@@ -122,14 +133,14 @@ def _agree(one: str, other: str) -> bool:
     return same_verb and first.negative == second.negative
 
 
-async def _with_forerunners(db: Query, fact: Row) -> dict[int, Row]:
-    return {row["id"]: row for row in (fact, *await facts.forerunners(db, fact["id"]))}
+async def _with_forerunners(db: Query, fact: FactRecord) -> dict[int, FactRecord]:
+    return {row.id: row for row in (fact, *await facts.forerunners(db, fact.id))}
 
 
-async def _statement(db: Query, fact: Row) -> _Statement:
-    evidence = await facts.evidence(db, fact["id"])
-    quotes = frozenset(each["quote"] for each in evidence if each["source"].startswith("message:"))
-    return _Statement(fact["text"], quotes)
+async def _statement(db: Query, fact: FactRecord) -> _Statement:
+    evidence = await facts.evidence(db, fact.id)
+    quotes = frozenset(each.quote for each in evidence if each.source.startswith("message:"))
+    return _Statement(fact.text, quotes)
 
 
 async def _erase_reviews(tx: Transaction, owner: str, fact_ids: list[int], statements: list[_Statement]) -> None:

@@ -17,7 +17,7 @@ from perdure.learning.skills.examples import Example
 from perdure.learning.skills.format import Skill
 from perdure.learning.trace import Step, Trace, UserMessage, asks_for_help
 from perdure.store import skills
-from perdure.store.database import Row
+from perdure.store.skill_records import SkillRecord
 
 NONE = "none"
 _LONGEST_REQUEST = 300
@@ -58,9 +58,9 @@ class Lesson:
     @property
     def rules(self) -> list[str]:
         """The user's sentences, less bare rejections and commands, whose values a small model would copy."""
-        said = (
-            [_OPENER.sub("", part) for part in wording.sentences(self.corrections[-1].text)] if self.corrections else []
-        )
+        if not self.corrections:
+            return []
+        said = [_OPENER.sub("", part) for part in wording.sentences(self.corrections[-1].text)]
         general = [part for part in said if not any(step.command and step.appears_in(part) for step in self.steps)]
         general = [part for part in general if not _REJECTION.match(part) or re.search(r"[:;]", part)]
         return [wording.squeeze(part) for part in general if len(wording.stems(part)) >= 4 and len(part) <= 200][:3]
@@ -138,11 +138,9 @@ async def apply(learner: Learner, answer: dict[str, Any], sentences: list[str], 
     for sentence in sentences:
         if sentence == answer.get("keep") or _STANDING.search(sentence):
             # What was said about one request comes back with requests like it, and not in every prompt.
-            cue = (
-                corrected[0].text[:_LONGEST_REQUEST]
-                if corrected and sentence in wording.squeeze(corrected[1][-1].text)
-                else ""
-            )
+            cue = ""
+            if corrected and sentence in wording.squeeze(corrected[1][-1].text):
+                cue = corrected[0].text[:_LONGEST_REQUEST]
             with suppress(UsageError):
                 await learner.note(_OPENER.sub("", sentence), "fact" if cue else "user", sentence, cue=cue)
 
@@ -154,11 +152,9 @@ async def _teach(learner: Learner, lesson: Lesson, task: str) -> None:
         task = example.request
     house = last.command and last.program not in _GENERAL
     name = format.slug(last.program if house else " ".join([w for w in wording.words(task) if not w.isdigit()][:5]))
-    why = (
-        f"“{one_line(lesson.corrections[-1].text, 200)}”"
-        if lesson.corrections
-        else f"It worked for “{example.request}”"
-    )
+    why = f"It worked for “{example.request}”"
+    if lesson.corrections:
+        why = f"“{one_line(lesson.corrections[-1].text, 200)}”"
     row = await _home_for(learner, lesson, name, bool(house))
     if not row:
         unnamed = house and not wording.quotes(task, last.program)
@@ -170,21 +166,24 @@ async def _teach(learner: Learner, lesson: Lesson, task: str) -> None:
     prose = examples.split(old.body)[0]
     rules = [rule for rule in lesson.rules if all(wording.likeness(rule, line) < 0.7 for line in prose.splitlines())]
     room = max(0, _MOST_RULES - len(prose.splitlines()))
-    body = (
-        "".join(f"- {rule}\n" for rule in rules[:room]) + "\n" * (not prose) + examples.with_example(old.body, example)
-    )
+    added = "".join(f"- {rule}\n" for rule in rules[:room])
+    if not prose:
+        added += "\n"
+    body = added + examples.with_example(old.body, example)
     with suppress(gate.Refusal):
         await learner.revise(row, replace(old, body=body.strip()).triggered_by(example.request), why)
 
 
-async def _home_for(learner: Learner, lesson: Lesson, name: str, house: bool) -> Row | None:
+async def _home_for(learner: Learner, lesson: Lesson, name: str, house: bool) -> SkillRecord | None:
     """The skill that this lesson belongs in, if there is one."""
     tx = learner.tx
     owner = learner.by.owner
     row = await skills.named(tx, owner, name, library.STORED)
-    if row and row["state"] != "inactive":
-        return await skills.get(tx, row["successor"]) if row["successor"] else row
-    for each in [] if house else await library.matches(tx, owner, lesson.request.text, library.STORED, 3):
-        if each["origin"] == "agent" and f": {lesson.steps[-1].program} " in each["body"]:
+    if row and row.state != "inactive":
+        return await skills.get(tx, row.successor) if row.successor else row
+    if house:
+        return None
+    for each in await library.matches(tx, owner, lesson.request.text, library.STORED, 3):
+        if each.origin == "agent" and f": {lesson.steps[-1].program} " in each.body:
             return each
     return None

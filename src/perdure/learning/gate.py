@@ -10,7 +10,7 @@ from perdure.core.secrets import REDACTED
 from perdure.core.text import one_line
 from perdure.learning import clauses, polarity, wording
 from perdure.learning.trace import Step, Trace
-from perdure.store.database import Row
+from perdure.schemas.skills import SkillEvidence
 
 MAX_FACT_CHARACTERS = 500
 MAX_NEW_SKILL_CHARACTERS = 8000
@@ -123,7 +123,7 @@ def _reversal(words: str) -> Refusal:
     )
 
 
-def new_skill(trace: Trace, body: str) -> list[Row]:
+def new_skill(trace: Trace, body: str) -> list[SkillEvidence]:
     """A procedure holds a worked example: a step that succeeded, written out in full. Returns the evidence."""
     if len(body) > MAX_NEW_SKILL_CHARACTERS:
         raise Refusal(f"Keep a skill under {MAX_NEW_SKILL_CHARACTERS:,} characters; long ones help less.")
@@ -133,7 +133,7 @@ def new_skill(trace: Trace, body: str) -> list[Row]:
     return [step.cited() for step in worked]
 
 
-def patch(trace: Trace, before: str, after: str, quote: str = "") -> list[Row]:
+def patch(trace: Trace, before: str, after: str, quote: str = "") -> list[SkillEvidence]:
     """An edit is small, and rests on a step that succeeded, on the user's words, or is a conditional pitfall."""
     old = before.splitlines()
     new = after.splitlines()
@@ -153,7 +153,7 @@ def patch(trace: Trace, before: str, after: str, quote: str = "") -> list[Row]:
         for line in set(added.splitlines()) - set(old):
             if wording.share(line, quote) >= 0.5 and (opposite := _opposite_words(trace, line, quote)):
                 raise _reversal(opposite)
-        return [{"source": backing.source, "quote": backing.quote}]
+        return [SkillEvidence(source=backing.source, quote=backing.quote)]
     failed = [s for s in trace.steps if not s.ok and wording.share(added, f"{s.written} {s.output}") >= 0.25]
     if (
         failed
@@ -167,7 +167,7 @@ def patch(trace: Trace, before: str, after: str, quote: str = "") -> list[Row]:
     )
 
 
-def script(trace: Trace, content: str) -> list[Row]:
+def script(trace: Trace, content: str) -> list[SkillEvidence]:
     """A script is kept only if it ran, as a command or as a file that was written and then run."""
     wanted = content.strip()
     files = dict[str, str]()

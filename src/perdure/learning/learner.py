@@ -1,6 +1,6 @@
 """The only way in which a model changes memory and skills: each proposal meets the gate, then the log."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from perdure.core.errors import ConflictError
@@ -8,10 +8,14 @@ from perdure.learning import changes, forgetting, gate, memory, trace, wording
 from perdure.learning.changes import Author, edit
 from perdure.learning.skills import library
 from perdure.learning.skills.format import Skill
+from perdure.schemas.memory import KeepResult
 from perdure.store import changes as log
 from perdure.store import forgotten, sessions, skills, traces, turns
-from perdure.store.database import Query, Row, Transaction
-from perdure.store.turns import TurnRecord
+from perdure.store.changes import ChangeRecord
+from perdure.store.database import Query, Transaction
+from perdure.store.facts import FactRecord
+from perdure.store.skill_records import SkillRecord
+from perdure.store.turn_records import TurnRecord
 
 HOLD_ALL = 'learning.approve is "all".'
 
@@ -22,51 +26,62 @@ class Learner:
     by: Author
     trace: trace.Trace
     directory: str
-    redact: Callable[[str], str]
 
     async def note(
-        self, text: str, kind: str, quote: str = "", replaces: Sequence[Row] = (), scope: str = "", **details: str
-    ) -> tuple[Row, str]:
+        self,
+        text: str,
+        kind: str,
+        quote: str = "",
+        replaces: Sequence[FactRecord] = (),
+        scope: str = "",
+        **details: str,
+    ) -> tuple[FactRecord, KeepResult]:
         """`details` are a claim's topic and cue."""
-        gate.no_secrets(" ".join([text, quote, *details.values()]), self.redact)
-        about_user = kind == "user" or any(row["kind"] == "user" for row in replaces)
+        gate.no_secrets(" ".join([text, quote, *details.values()]), self.tx.redact)
+        about_user = kind == "user" or any(row.kind == "user" for row in replaces)
         backing = gate.fact(self.trace, text, about_user, quote)
-        gate.no_secrets(backing.quote, self.redact)
+        gate.no_secrets(backing.quote, self.tx.redact)
         if await forgetting.is_forgotten(self.tx, self.by.owner, text, backing, self.trace):
             if self.by.name == "review" and self.by.turn:
                 await forgotten.mark_reviews(self.tx, [(await turns.get(self.tx, self.by.turn)).session_id])
             raise forgetting.ForgottenError(forgetting.REFUSAL)
-        local = scope == "project" or not backing.by_user
+        topic = details.get("topic", "")
+        project = ""
+        if replaces:
+            project = replaces[0].project
+            topic = topic or replaces[0].topic
+        elif scope == "project" or not backing.by_user:
+            project = self.directory
         claim = memory.Claim(
-            wording.squeeze(text),
-            "user" if about_user else "fact",
-            backing.source,
-            backing.confidence,
-            backing.quote,
-            replaces[0]["project"] if replaces else self.directory if local else "",
-            details.get("topic") or (replaces[0]["topic"] if replaces else ""),
-            details.get("cue", ""),
-            backing.session,
+            text=wording.squeeze(text),
+            kind="user" if about_user else "fact",
+            source=backing.source,
+            confidence=backing.confidence,
+            quote=backing.quote,
+            project=project,
+            topic=topic,
+            cue=details.get("cue", ""),
+            session=backing.session,
         )
-        overrules = not backing.by_user and any(row["origin"] != "agent" for row in replaces)
+        overrules = not backing.by_user and any(row.origin != "agent" for row in replaces)
         by = self._held("It would replace a fact that you gave.") if overrules else self.by
         return await memory.keep(self.tx, by, claim, replaces)
 
-    async def retire(self, fact: Row, quote: str) -> Row:
+    async def retire(self, fact: FactRecord, quote: str) -> ChangeRecord:
         reason = f"“{gate.users_words(self.trace, quote).quote}”"
-        gate.no_secrets(reason, self.redact)
-        change = edit("facts", fact, state="inactive")
-        return await changes.make(self.tx, self.by, "fact retired", fact["text"], reason, change)
+        gate.no_secrets(reason, self.tx.redact)
+        change = edit(fact, state="inactive")
+        return await changes.make(self.tx, self.by, "fact retired", fact.text, reason, change)
 
-    async def create(self, skill: Skill, reason: str) -> Row | None:
+    async def create(self, skill: Skill, reason: str) -> ChangeRecord | None:
         self._no_secrets(skill.name, skill.description, skill.body, *skill.triggers, reason)
         evidence = gate.new_skill(self.trace, skill.body)
         old = await skills.named(self.tx, self.by.owner, skill.name, library.STORED)
-        if old and old["state"] != "inactive" and old["body"] != skill.body.strip():
+        if old and old.state != "inactive" and old.body != skill.body.strip():
             raise ConflictError(f"There is a skill {skill.name} already. Patch it instead.")
         return await library.save(self.tx, self.by, skill, reason, evidence)
 
-    async def revise(self, row: Row, new: Skill, reason: str, quote: str = "") -> Row | None:
+    async def revise(self, row: SkillRecord, new: Skill, reason: str, quote: str = "") -> ChangeRecord | None:
         library.require_stored(row)
         old = await library.whole(self.tx, row)
         evidence = []
@@ -78,12 +93,12 @@ class Learner:
         if not scripts or (new.body, new.description) != (old.body, old.description):
             before, after = (f"{each.description}\n{each.body}" for each in (old, new))
             evidence += gate.patch(self.trace, before, after, quote)
-        yours = row["pinned"] or row["origin"] != "agent"
+        yours = row.pinned or row.origin != "agent"
         by = self._held("The skill is pinned, or the agent did not write it.") if yours else self.by
         return await library.save(self.tx, by, new, reason, evidence)
 
     def _no_secrets(self, *texts: str) -> None:
-        gate.no_secrets("\n".join(texts), self.redact)
+        gate.no_secrets("\n".join(texts), self.tx.redact)
 
     def _held(self, reason: str) -> Author:
         return replace(self.by, held=self.by.held or reason)
@@ -96,7 +111,7 @@ async def subject_of(db: Query, turn: TurnRecord) -> TurnRecord:
     return turn
 
 
-async def open_for(tx: Transaction, turn: TurnRecord, redact: Callable[[str], str]) -> Learner:
+async def open_for(tx: Transaction, turn: TurnRecord) -> Learner:
     subject = await subject_of(tx, turn)
     held = HOLD_ALL if turn.settings.learning.approve == "all" else ""
     if not held and await traces.read_the_web(tx, subject.session_id):
@@ -105,4 +120,4 @@ async def open_for(tx: Transaction, turn: TurnRecord, redact: Callable[[str], st
     found = await trace.read(tx, subject)
     session = await sessions.get(tx, subject.session_id)
     await log.lock(tx, turn.owner)
-    return Learner(tx, by, found, session.directory, redact)
+    return Learner(tx, by, found, session.directory)

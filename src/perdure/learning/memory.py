@@ -8,17 +8,19 @@ from datetime import datetime
 
 from perdure.learning import changes, relevance, wording
 from perdure.learning.changes import Author, edit
+from perdure.schemas.memory import KeepResult
 from perdure.store import changes as log
 from perdure.store import facts
-from perdure.store.database import Query, Row, Transaction
+from perdure.store.database import Query, Transaction
+from perdure.store.facts import FactRecord
 
 
 @dataclass(frozen=True)
 class Selection:
     """Facts, divided into those that fit in some room and those that do not."""
 
-    shown: list[Row]
-    left_out: list[Row]
+    shown: list[FactRecord]
+    left_out: list[FactRecord]
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,10 @@ class Claim:
     time: datetime | None = None
 
 
-async def keep(tx: Transaction, by: Author, claim: Claim, replaces: Sequence[Row] = ()) -> tuple[Row, str]:
-    """Returns the fact, and what happened: added, pending, reinforced or known."""
+async def keep(
+    tx: Transaction, by: Author, claim: Claim, replaces: Sequence[FactRecord] = ()
+) -> tuple[FactRecord, KeepResult]:
+    """Returns the fact, and what happened."""
     await log.lock(tx, by.owner)
     text = claim.text.strip()
     # Signs inside a word stay, since "C++" is not "C".
@@ -45,36 +49,53 @@ async def keep(tx: Transaction, by: Author, claim: Claim, replaces: Sequence[Row
     older = [*replaces]
     if claim.topic and claim.kind == "user":
         older += await facts.on_topic(tx, by.owner, claim.topic, claim.project)
-    older = [*{row["id"]: row for row in older}.values()]
+    older = [*{row.id: row for row in older}.values()]
     for twin in twins:
-        cited = any(each["source"] == claim.source for each in await facts.evidence(tx, twin["id"]))
-        if twin["state"] == "active" and not (replaces and (twin["text"] != text or twin["id"] != older[0]["id"])):
+        cited = any(each.source == claim.source for each in await facts.evidence(tx, twin.id))
+        if twin.state == "active" and not (replaces and (twin.text != text or twin.id != older[0].id)):
             if cited or by.held:
                 return twin, "known"
             await facts.cite(tx, twin, claim.source, claim.quote, claim.session)
-            await facts.reinforce(tx, twin["id"])
-            return await facts.get(tx, by.owner, twin["id"]), "reinforced"
+            await facts.reinforce(tx, twin.id)
+            return await facts.get(tx, by.owner, twin.id), "reinforced"
         # The same source does not bring back what was since undone or corrected, unless the user types it again.
-        if by.name != "user" and (cited or (by.held and await changes.waiting_for(tx, by.owner, "facts", twin["id"]))):
-            return twin, "pending" if await changes.waiting_for(tx, by.owner, "facts", twin["id"]) else "known"
-    older += [twin for twin in twins if twin["state"] == "active" and twin["id"] not in {o["id"] for o in older}]
+        if by.name != "user" and (cited or by.held):
+            if await changes.waiting_for(tx, by.owner, "facts", twin.id):
+                return twin, "pending"
+            if cited:
+                return twin, "known"
+    older += [twin for twin in twins if twin.state == "active" and twin.id not in {o.id for o in older}]
     (words,) = await relevance.index(tx, f"{claim.topic} {claim.cue} {text}")
+    times = {}
+    if claim.time:
+        times = {"created_at": claim.time, "reinforced_at": claim.time}
     fact = await facts.add(
         tx,
-        **{name: getattr(claim, name) for name in ("kind", "project", "topic", "confidence", "source")},
-        **({"created_at": claim.time, "reinforced_at": claim.time} if claim.time else {}),
         owner=by.owner,
         text=text,
+        kind=claim.kind,
+        project=claim.project,
+        topic=claim.topic,
+        confidence=claim.confidence,
+        source=claim.source,
         mark=mark,
         words=words,
         origin=by.origin,
+        **times,
     )
     await facts.cite(tx, fact, claim.source, claim.quote, claim.session)
-    edits = [edit("facts", row, state="superseded", successor=fact["id"]) for row in older]
-    reason = f"“{claim.quote}”" if claim.quote else "Added by you." if by.name == "user" else f"From {claim.source}."
+    edits = [edit(row, state="superseded", successor=fact.id) for row in older]
     action = "fact superseded" if older else "fact added"
-    await changes.make(tx, by, action, text, reason, edit("facts", fact, state="active"), *edits)
-    return await facts.get(tx, by.owner, fact["id"]), "pending" if by.held else "added"
+    await changes.make(tx, by, action, text, _reason(by, claim), edit(fact, state="active"), *edits)
+    return await facts.get(tx, by.owner, fact.id), "pending" if by.held else "added"
+
+
+def _reason(by: Author, claim: Claim) -> str:
+    if claim.quote:
+        return f"“{claim.quote}”"
+    if by.name == "user":
+        return "Added by you."
+    return f"From {claim.source}."
 
 
 async def profile(db: Query, owner: str, directory: str, room: int) -> Selection:
@@ -82,21 +103,22 @@ async def profile(db: Query, owner: str, directory: str, room: int) -> Selection
     return within(await facts.about_user(db, owner, directory), room)
 
 
-async def recall(db: Query, owner: str, text: str, directory: str | None, loosely: bool = False) -> list[Row]:
+async def recall(db: Query, owner: str, text: str, directory: str | None, loosely: bool = False) -> list[FactRecord]:
     """The facts that bear on a text, best first. A search asks `loosely`, and gets all that share a word."""
     asked = await relevance.request(db, text)
     rows = await facts.sharing_words(db, owner, [*(asked.words if loosely else asked.telling)], directory)
-    scored = zip(relevance.scores(asked, [row["words"] for row in rows]), rows, strict=True)
-    ranked = sorted(scored, key=lambda pair: -pair[0] * (1 + pair[1]["confidence"]))
-    return [row for _, row in ranked if loosely or relevance.bears_on(asked, row["words"])]
+    scored = zip(relevance.scores(asked, [row.words for row in rows]), rows, strict=True)
+    ranked = sorted(scored, key=lambda pair: -pair[0] * (1 + pair[1].confidence))
+    return [row for _, row in ranked if loosely or relevance.bears_on(asked, row.words)]
 
 
-def line(fact: Row) -> str:
-    earlier = f" (earlier: {fact['supersedes']})" if fact.get("supersedes") and fact["origin"] == "agent" else ""
-    return f"- {fact['text']}{earlier}"
+def line(fact: FactRecord) -> str:
+    if fact.supersedes and fact.origin == "agent":
+        return f"- {fact.text} (earlier: {fact.supersedes})"
+    return f"- {fact.text}"
 
 
-def within(rows: Sequence[Row], room: int, most: int | None = None) -> Selection:
+def within(rows: Sequence[FactRecord], room: int, most: int | None = None) -> Selection:
     selection = Selection([], [])
     for row in rows:
         if len(line(row)) < room and len(selection.shown) != most:
@@ -105,13 +127,3 @@ def within(rows: Sequence[Row], room: int, most: int | None = None) -> Selection
         else:
             selection.left_out.append(row)
     return selection
-
-
-def view(fact: Row) -> Row:
-    shown = "id text kind confidence source origin state created_at reinforced_at"
-    return {name: fact[name] for name in shown.split()} | {
-        "scope": "project" if fact["project"] else "user",
-        "project": fact["project"] or None,
-        "topic": fact["topic"] or None,
-        "supersedes": fact.get("supersedes"),
-    }

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.learning import wording
+from perdure.schemas.skills import SkillEvidence
 from perdure.store import traces, turns
-from perdure.store.database import Query, Row
-from perdure.store.turns import TurnRecord
+from perdure.store.database import Query
+from perdure.store.turn_records import TurnRecord
 
 # Their results only repeat what Perdure holds already, so they prove nothing.
 _BOOKKEEPING = frozenset(
@@ -81,8 +82,8 @@ class Step:
         values = [value for value in self.arguments.values() if isinstance(value, str) and len(value) > 3]
         return self.name in text and any(value in text for value in values)
 
-    def cited(self) -> Row:
-        return {"call": self.id, "step": self.written[:500], "ok": self.succeeded}
+    def cited(self) -> SkillEvidence:
+        return SkillEvidence(call=self.id, step=self.written[:500], ok=self.succeeded)
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,6 @@ def asks_for_help(step: Step) -> bool:
 async def read(db: Query, turn: TurnRecord) -> Trace:
     """A sub-agent's messages come from another model, so the user's words are those of the turn that started it."""
     spoken = await turns.get(db, turn.root_id) if turn.parent_id else turn
-    said = [UserMessage(**row) for row in await traces.said(db, spoken.session_id, spoken.number)]
-    steps = [Step(**row) for row in await traces.steps(db, turn.session_id, turn.number)]
+    said = await traces.user_messages(db, UserMessage, spoken.session_id, spoken.number)
+    steps = await traces.steps(db, Step, turn.session_id, turn.number)
     return Trace(turn.id, tuple(said), tuple(step for step in steps if step.name not in _BOOKKEEPING))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from perdure.core.text import clip
 from perdure.llm import tokens
-from perdure.llm.transcript import Stored, plain_messages, units
+from perdure.llm.transcript import plain_messages, units
 from perdure.llm.types import Request
+from perdure.schemas.messages import StoredMessage
 
 _INSTRUCTIONS = (
     "Summarise this conversation for the agent that will continue it without the original. Keep every instruction and "
@@ -15,11 +16,11 @@ _INSTRUCTIONS = (
 _LEAST_SHOWN = 200
 
 
-def size_of(rows: Sequence[Stored]) -> int:
+def size_of(rows: Sequence[StoredMessage]) -> int:
     return tokens.in_messages(plain_messages(rows))
 
 
-def split(rows: Sequence[Stored], keep_tokens: int) -> list[Stored]:
+def split(rows: Sequence[StoredMessage], keep_tokens: int) -> list[StoredMessage]:
     """The older messages, to be summarised. The newest unit always stays, so the model sees every tool's result."""
     grouped = units(rows)
     kept = 0
@@ -37,10 +38,10 @@ def summary_room(window: int) -> int:
     return min(12_000, window * 3 // 10)
 
 
-def first_pass(rows: Sequence[Stored], window: int) -> list[Stored]:
+def first_pass(rows: Sequence[StoredMessage], window: int) -> list[StoredMessage]:
     """As many of the rows as one request can show with the user's words whole. The rest take another pass."""
     room = _input_room(window)
-    taken: list[Stored] = []
+    taken: list[StoredMessage] = []
     for unit in units(rows):
         room -= sum(len(_line(row, _LEAST_SHOWN, _input_room(window))) for row in unit)
         if taken and room < 0:
@@ -49,7 +50,7 @@ def first_pass(rows: Sequence[Stored], window: int) -> list[Stored]:
     return taken
 
 
-def request_for(earlier: str, rows: Sequence[Stored], window: int, room: int) -> Request:
+def request_for(earlier: str, rows: Sequence[StoredMessage], window: int, room: int) -> Request:
     """Asks for a summary of `earlier` and `rows` in `room` characters. The user's words are shortened last."""
     available = _input_room(window)
     said = sum(len(row["content"]) for row in rows if row["role"] == "user")
@@ -65,6 +66,6 @@ def _input_room(window: int) -> int:
     return window * 3 // 2
 
 
-def _line(row: Stored, limit: int, user_limit: int) -> str:
+def _line(row: StoredMessage, limit: int, user_limit: int) -> str:
     calls = "".join(f"\n  calls {call['name']} {clip(call['arguments'], limit)}" for call in row["tool_calls"])
     return f"{row['role']}: {clip(row['content'], user_limit if row['role'] == 'user' else limit)}{calls}"

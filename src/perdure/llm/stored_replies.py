@@ -5,7 +5,7 @@ the reply's parts in their order. `provider` says where they came from.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +13,8 @@ from perdure.core.settings.model import ModelChoice
 from perdure.llm.repair import INLINE_TAG
 from perdure.llm.stream import FIELD, REASONING_FIELDS
 from perdure.llm.types import AssistantMessage, Part, Reasoning, Text, ToolCall
+from perdure.schemas.messages import StoredMessage
 
-Row = Mapping[str, Any]
 _PARTS = "_parts"
 _ID_FOR_ALL = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _ID_FOR_CHAT = re.compile(r"[\w.:-]{1,128}")
@@ -66,7 +66,7 @@ def extra_of(message: AssistantMessage) -> dict[str, Any]:
     return message.opaque | {_PARTS: layout}
 
 
-def read(row: Row, call_ids: Sequence[str], origin: Origin | None) -> AssistantMessage:
+def read(row: StoredMessage, call_ids: Sequence[str], origin: Origin | None) -> AssistantMessage:
     """A row's message, with as much of its reasoning as is valid for `origin`."""
     calls = [
         ToolCall(call_id, call["name"], call["arguments"])
@@ -87,7 +87,7 @@ def read(row: Row, call_ids: Sequence[str], origin: Origin | None) -> AssistantM
     return AssistantMessage([*unsigned, *plain.parts])
 
 
-def reasoning_of(row: Row) -> str:
+def reasoning_of(row: StoredMessage) -> str:
     """The readable reasoning, whichever protocol it came over."""
     calls = [ToolCall("", "", "") for _ in row["tool_calls"]]
     thoughts = (part.text for part in _whole(row, calls).parts if isinstance(part, Reasoning))
@@ -98,7 +98,7 @@ def _is_unsigned(part: Part) -> bool:
     return isinstance(part, Reasoning) and (INLINE_TAG in part.opaque or part.opaque.get(FIELD) == "reasoning_content")
 
 
-def _whole(row: Row, calls: list[ToolCall]) -> AssistantMessage:
+def _whole(row: StoredMessage, calls: list[ToolCall]) -> AssistantMessage:
     fields = dict(row["extra"])
     if _PARTS not in fields:
         return _from_chat_fields(row, calls, fields)
@@ -117,7 +117,7 @@ def _whole(row: Row, calls: list[ToolCall]) -> AssistantMessage:
     return AssistantMessage([*parts, *rest, *waiting], fields)
 
 
-def _from_chat_fields(row: Row, calls: list[ToolCall], fields: dict[str, Any]) -> AssistantMessage:
+def _from_chat_fields(row: StoredMessage, calls: list[ToolCall], fields: dict[str, Any]) -> AssistantMessage:
     """A row of 0.1.0, which kept the fields of chat completions as they came."""
     names = [name for name in REASONING_FIELDS if isinstance(fields.get(name), str)]
     thoughts = [Reasoning(fields.pop(name), {FIELD: name}) for name in names]

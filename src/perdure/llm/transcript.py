@@ -1,15 +1,14 @@
 """Stored messages as a valid conversation for one model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from perdure.core.settings.model import ModelChoice
 from perdure.llm import stored_replies
 from perdure.llm.stored_replies import Origin
 from perdure.llm.types import AssistantMessage, Image, Message, Text, ToolResult, UserMessage
+from perdure.schemas.messages import StoredMessage
 
-Stored = Mapping[str, Any]
 _NO_RESULT = "No result was recorded for this call."
 _IMAGE_LEFT_OUT = "[An image is left out here, since the model's server refused it.]"
 _NO_REPLY = AssistantMessage([Text("(no reply)")])
@@ -41,7 +40,7 @@ class Transcript:
     def copy(self) -> "Transcript":
         return Transcript(self.origin, self.refusals, self.alternating, [*self.messages], {*self._call_ids})
 
-    def extend(self, rows: Sequence[Stored]) -> None:
+    def extend(self, rows: Sequence[StoredMessage]) -> None:
         for first, *results in units(rows):
             if first["role"] == "assistant":
                 self._add_reply(first, results)
@@ -66,12 +65,12 @@ class Transcript:
         after_result = isinstance(last, ToolResult) and (opens_turn or self.refusals.user_after_result)
         return _NO_REPLY if after_result or isinstance(last, UserMessage) else None
 
-    def _add_reply(self, row: Stored, results: list[Stored]) -> None:
+    def _add_reply(self, row: StoredMessage, results: list[StoredMessage]) -> None:
         # A provider's ids are kept where they can be, since some expect their own back.
         ids = []
-        for position, call in enumerate(row["tool_calls"]):
-            taken = call["id"] in self._call_ids or not stored_replies.fits(call["id"], self.origin)
-            ids.append(f"call_{row['id']}_{position}" if taken else call["id"])
+        for position, stored in enumerate(row["tool_calls"]):
+            taken = stored["id"] in self._call_ids or not stored_replies.fits(stored["id"], self.origin)
+            ids.append(f"call_{row['id']}_{position}" if taken else stored["id"])
             self._call_ids.add(ids[-1])
         is_refused = row["id"] <= self.refusals.reasoning_through
         message = stored_replies.read(row, ids, None if is_refused else self.origin)
@@ -85,23 +84,23 @@ class Transcript:
         if any(result["images"] for result in results):
             self.add(self._user("Images from the tool results above:", results))
 
-    def _user(self, text: str, rows: list[Stored]) -> UserMessage:
+    def _user(self, text: str, rows: list[StoredMessage]) -> UserMessage:
         images = [Image(image["media_type"], image["data"]) for row in rows for image in row["images"]]
         if images and rows[0]["id"] <= self.refusals.images_through:
             return UserMessage(_joined(text, _IMAGE_LEFT_OUT))
         return UserMessage(text if images or text.strip() else _NO_MESSAGE.text, images)
 
 
-def plain_messages(rows: Sequence[Stored]) -> list[Message]:
+def plain_messages(rows: Sequence[StoredMessage]) -> list[Message]:
     """What was said and done, with no reasoning and nothing filled in between."""
     transcript = Transcript(alternating=False)
     transcript.extend(rows)
     return transcript.messages
 
 
-def units(rows: Sequence[Stored]) -> list[list[Stored]]:
+def units(rows: Sequence[StoredMessage]) -> list[list[StoredMessage]]:
     """Group each call with its results. A unit is never split."""
-    grouped: list[list[Stored]] = []
+    grouped: list[list[StoredMessage]] = []
     for row in rows:
         if row["role"] == "tool" and grouped and grouped[-1][0]["tool_calls"]:
             grouped[-1].append(row)

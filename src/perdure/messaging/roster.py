@@ -3,11 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 
+from perdure.core import settings as config
 from perdure.core.ids import GUEST_MARK
 from perdure.core.settings.gateway import GatewaySettings
+from perdure.runtime.process import Runtime
 from perdure.schemas.gateway import Incoming
 from perdure.store import gateway_people
-from perdure.store.database import Query, Row
+from perdure.store.database import Query
+from perdure.store.gateway_people import AccountRecord, ChatRecord
 
 ChatAddress = tuple[str, str]  # a platform and a chat
 
@@ -20,13 +23,17 @@ def is_guest(person: str) -> bool:
 class Roster:
     owner: str
     settings: GatewaySettings
-    accounts: dict[ChatAddress, Row]
-    chats: list[Row]
+    accounts: dict[ChatAddress, AccountRecord]
+    chats: list[ChatRecord]
     claimed: bool  # whether an account has ever been paired or linked as the owner's
 
     @classmethod
+    async def current(cls, runtime: Runtime, owner: str) -> "Roster":
+        return await cls.load(runtime.db, owner, config.load(runtime.home).gateway)
+
+    @classmethod
     async def load(cls, db: Query, owner: str, settings: GatewaySettings) -> "Roster":
-        accounts = {(row["platform"], row["account"]): row for row in await gateway_people.accounts(db, owner)}
+        accounts = {(row.platform, row.account): row for row in await gateway_people.accounts(db, owner)}
         chats = await gateway_people.chats(db, owner)
         return cls(owner, settings, accounts, chats, await gateway_people.is_claimed(db, owner))
 
@@ -49,10 +56,13 @@ class Roster:
         account = table.canonical(account)
         if (platform, account) in self.configured_owners():
             return self.owner
-        row = self.accounts.get((platform, account), {})
-        if row.get("paired") or account in map(table.canonical, table.allow):
-            return row.get("person") or self.guest(platform, account)
-        return None
+        known = self.accounts.get((platform, account))
+        is_paired = known and known.paired
+        if not is_paired and account not in map(table.canonical, table.allow):
+            return None
+        if known and known.person:
+            return known.person
+        return self.guest(platform, account)
 
     def speaker(self, platform: str, message: Incoming) -> str | None:
         """Whose session a message goes to. A group's thread has an owner of its own, and so sees nobody's data."""
@@ -64,16 +74,16 @@ class Roster:
         return self.guest(platform, f"group {message.chat}") if welcome else None
 
     def people(self) -> list[str]:
-        return list({self.owner, *(row["person"] for row in self.chats)})
+        return list({self.owner, *(row.person for row in self.chats)})
 
     def places(self, person: str, session: str | None = None) -> list[ChatAddress]:
         """A person's chats, the latest first; with `session`, only those that are bound to it."""
         found = [
-            (row["platform"], row["chat"])
+            (row.platform, row.chat)
             for row in self.chats
-            if row["person"] == person
-            and session in (None, row["session_id"])
-            and (not row["account"] or self.person(row["platform"], row["account"]) == person)
+            if row.person == person
+            and session in (None, row.session_id)
+            and (not row.account or self.person(row.platform, row.account) == person)
         ]
         tables = self.settings.platforms()
         if person == self.owner and not session:

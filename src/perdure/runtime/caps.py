@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from perdure.core.errors import UsageError
 from perdure.core.schedules import zone_named
-from perdure.core.settings import Settings
+from perdure.core.settings import TurnSettings
 from perdure.core.usage import dollars
 from perdure.store.budgets import Cap, Item, Standing
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 
 _MOST_ITEMS = 6
 _PURPOSES = {
@@ -24,11 +24,13 @@ _PURPOSES = {
 
 def of_turn(turn: TurnRecord, now: datetime) -> list[Cap]:
     amount = turn.settings.budget.turn
-    own = [Cap("turn", amount, f"turn:{turn.account}", account=turn.account)] if amount else []
-    return own + of_calendar(turn.settings, now)
+    caps = of_calendar(turn.settings, now)
+    if amount:
+        caps.insert(0, Cap("turn", amount, f"turn:{turn.account}", account=turn.account))
+    return caps
 
 
-def of_calendar(settings: Settings, now: datetime) -> list[Cap]:
+def of_calendar(settings: TurnSettings, now: datetime) -> list[Cap]:
     """The month comes first, since the day's end would not release a turn that waits for it.
 
     The amount is part of the scope, so that a grant does not add to a cap that is set later.
@@ -49,7 +51,7 @@ def of_calendar(settings: Settings, now: datetime) -> list[Cap]:
     return found
 
 
-def _zone(settings: Settings) -> tzinfo:
+def _zone(settings: TurnSettings) -> tzinfo:
     try:
         return zone_named(settings.jobs.timezone)
     except UsageError:
@@ -61,7 +63,9 @@ def _zone(settings: Settings) -> tzinfo:
 def next_grant(cap: Cap, standing: Standing) -> float:
     """The same amount again. If a single call has overshot that too, it counts from what was spent."""
     overshoot = standing.spent - standing.limit
-    return cap.amount + overshoot if overshoot >= cap.amount * (1 - 1e-9) else cap.amount
+    if overshoot >= cap.amount * (1 - 1e-9):
+        return cap.amount + overshoot
+    return cap.amount
 
 
 def reason(turn: TurnRecord, cap: Cap, standing: Standing) -> str:

@@ -9,16 +9,15 @@ from perdure.core import pricing
 from perdure.core import settings as config
 from perdure.core.errors import LimitError, SettingsError, UsageError
 from perdure.core.secrets import is_secret
-from perdure.core.settings import Settings, choosing
+from perdure.core.settings import TurnSettings, choosing
 from perdure.core.settings.model import ModelChoice
-from perdure.core.text import one_line
 from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import key_holder, with_model
 from perdure.schemas.submission import Submission
 from perdure.store import sessions, turns
 from perdure.store.database import Transaction
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 
 MAX_QUEUED_TURNS = 1000
 # Local commands get only these of the caller's variables, and those named in agent.pass_env.
@@ -27,14 +26,17 @@ _PASSED = """PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR DISPLAY X
     LD_LIBRARY_PATH DOCKER_HOST KUBECONFIG SSL_CERT_* *_CA_BUNDLE *_PROXY *_proxy""".split()  # noqa: SIM905
 
 
-def settings_for(runtime: Runtime, model: str = "", base: Settings | None = None) -> Settings:
+def settings_for(runtime: Runtime, model: str = "", base: TurnSettings | None = None) -> TurnSettings:
     """The home's settings as they are now, or `base`, with `model` applied and every model resolved."""
     settings = base or config.load(runtime.home)
-    holder = key_holder(runtime, settings) if base else choosing.custom_key_holder(settings)
+    if base:
+        holder = key_holder(runtime, settings)
+    else:
+        holder = choosing.custom_key_holder(settings)
     return choosing.with_choice(settings, model, runtime.secrets, holder)
 
 
-async def require_prices(runtime: Runtime, settings: Settings) -> None:
+async def require_prices(runtime: Runtime, settings: TurnSettings) -> None:
     """Refuse a budget that could not be kept."""
     if not settings.budget.is_set:
         return
@@ -72,17 +74,15 @@ async def submit(
         session = await open_session(
             runtime, tx, owner, submission.directory, source=submission.source, kind=kind or "chat"
         )
-    text = runtime.secrets.redact(submission.text)
     model = submission.model or session.model
     settings = settings_for(runtime, model)
     if submission.budget:
-        settings = settings.model_copy(
-            update={"budget": settings.budget.model_copy(update={"turn": submission.budget})}
-        )
+        budget = settings.budget.model_copy(update={"turn": submission.budget})
+        settings = settings.model_copy(update={"budget": budget})
     await require_prices(runtime, settings)
     backend = submission.backend or session.backend or settings.agent.backend
     settings.backend(backend)
-    kept = {"model": model, "backend": backend, "title": session.title or one_line(text, 60)}
+    kept = {"model": model, "backend": backend, "title": session.title or sessions.title_from(tx, submission.text)}
     if not session.host:  # an imported session gets its place when it is first continued
         place = submission.directory or runtime.home.path / "workspaces" / owner
         kept |= {"host": runtime.host, "directory": os.path.realpath(place)}
@@ -93,12 +93,10 @@ async def submit(
     if waiting and submission.budget and submission.mode == "steer":
         raise UsageError("A message that steers a turn cannot change its budget. At the cap, `perdure approve` does.")
     environment = passed_environment(runtime, settings, submission.environment)
-    texts = submission.profile.model_dump(include={"instructions", "setup", "check"})
-    profile = submission.profile.model_copy(update=runtime.secrets.redact_within(texts))
-    accepted = submission.model_copy(update={"text": text, "environment": environment, "profile": profile})
+    accepted = submission.model_copy(update={"environment": environment})
     turn = await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)
     if submission.mode == "redirect" and waiting:
-        await _redirect(tx, turn, [row["id"] for row in waiting])
+        await _redirect(tx, turn, [earlier.id for earlier in waiting])
     return turn
 
 
@@ -111,12 +109,15 @@ async def _redirect(tx: Transaction, turn: TurnRecord, earlier: list[str]) -> No
             await turns.request_stop(tx, waiting)
 
 
-def passed_environment(runtime: Runtime, settings: Settings, callers: dict[str, str]) -> dict[str, str]:
+def passed_environment(runtime: Runtime, settings: TurnSettings, callers: dict[str, str]) -> dict[str, str]:
     patterns = (*_PASSED, *settings.agent.pass_env)
+    wanted = {name: value for name, value in callers.items() if any(fnmatchcase(name, each) for each in patterns)}
+    return without_secrets(runtime, wanted)
+
+
+def without_secrets(runtime: Runtime, environment: dict[str, str]) -> dict[str, str]:
     return {
         name: value
-        for name, value in callers.items()
-        if any(fnmatchcase(name, pattern) for pattern in patterns)
-        and not is_secret(name, value)
-        and runtime.secrets.redact(value) == value
+        for name, value in environment.items()
+        if not is_secret(name, value) and not runtime.secrets.occur_in(value)
     }

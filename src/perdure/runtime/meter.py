@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 
 from perdure.core import pricing
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
-from perdure.core.requests import TurnRef
-from perdure.core.settings import Settings
+from perdure.core.settings import TurnSettings
 from perdure.core.settings.model import ModelChoice
 from perdure.core.usage import Usage, dollars
 from perdure.llm import tokens
 from perdure.llm.errors import ModelError
 from perdure.llm.models import Attempt, Models, OnPiece
-from perdure.llm.types import Reply, Request
+from perdure.llm.types import Reply, Request, UserMessage
 from perdure.runtime import caps
+from perdure.schemas.turns import TurnRef
 from perdure.store import approvals, budgets, turns, usage
 from perdure.store.database import Database, Query, Transaction
 from perdure.store.listener import Listener
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 
 # Money is held for a reply of this many tokens, unless model.max_output_tokens says how long one can be.
 RESERVED_REPLY_TOKENS = 32_000
@@ -96,10 +96,10 @@ class Meter:
         return await self._make(call, noted, estimate, urgent=turn.kind == "chat", announce=is_capped)
 
     async def aside(
-        self, owner: str, purpose: str, settings: Settings, request: Request, turn_id: str | None = None
+        self, owner: str, purpose: str, settings: TurnSettings, request: Request, turn_id: str | None = None
     ) -> Reply:
         """A call to `settings.model` that no running turn makes, such as for a title. At a budget it is refused."""
-        call = Call(await self._models.describe(settings.model), request, purpose)
+        call = Call(await self._models.describe(settings.model), self._redacted(request), purpose)
         for cap in caps.of_calendar(settings, datetime.now(UTC)):
             try:
                 pricing.require_price(call.model)
@@ -113,6 +113,14 @@ class Meter:
         estimate = call.estimate()
         noted = await usage.begin_aside(self._db, owner, turn_id, purpose, call.model.label, estimate)
         return await self._make(call, noted, estimate, urgent=False, announce=False)
+
+    def _redacted(self, request: Request) -> Request:
+        """A turn's request is made from rows, which hold no keys. Any other may quote what a user has just typed."""
+        messages = list(request.messages)
+        for position, message in enumerate(messages):
+            if isinstance(message, UserMessage):
+                messages[position] = replace(message, text=self._db.redact(message.text))
+        return replace(request, system=self._db.redact(request.system), messages=messages)
 
     async def _admit(self, ref: TurnRef, turn: TurnRecord, call: Call, estimate: Usage) -> int:
         """While the calls in flight could use up what is left, wait for one of them to end."""
@@ -143,7 +151,10 @@ class Meter:
         """If Postgres stays away, the estimate stands."""
         for _ in range(_SETTLE_TRIES):
             try:
-                await (usage.settle(self._db, noted, used, reported) if used else usage.discard(self._db, noted))
+                if used:
+                    await usage.settle(self._db, noted, used, reported)
+                else:
+                    await usage.discard(self._db, noted)
                 if announce:
                     await self._db.notify(usage.TOPIC)
             except UnavailableError:
@@ -157,7 +168,8 @@ async def _try_to_admit(
 ) -> int | AtCap | PerdureError | None:
     """The call's row; or what to raise once the transaction has committed; or None to look again."""
     now = await budgets.lock(tx)
-    row = turns.current(ref, await turns.lock(tx, turn.id))
+    progress = await turns.lock(tx, turn.id)
+    turns.require_current(ref, progress)
     await usage.abandon(tx, turn.id)
     standings = []
     if limit := _token_limit(turn):
@@ -170,9 +182,11 @@ async def _try_to_admit(
             subject = caps.statement(turn, cap, standing, await budgets.items(tx, cap))
             grant = caps.next_grant(cap, standing)
             await approvals.await_money(tx, turn, cap.scope, grant, subject, caps.reason(turn, cap, standing))
-            return AtCap(cap.until.timestamp() - now.timestamp() + 1 if cap.until else 0)
+            if cap.until:
+                return AtCap(cap.until.timestamp() - now.timestamp() + 1)
+            return AtCap(0)
         standings.append(standing)
-    if row["awaits"]:
+    if progress.awaits:
         await approvals.stop_awaiting(tx, turn.id)
     if not all(standing.has_room for standing in standings):
         return None

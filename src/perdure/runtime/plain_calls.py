@@ -17,11 +17,12 @@ async def complete(runtime: Runtime, owner: str, request: PlainRequest) -> Plain
         raise UsageError("The message is empty.")
     settings = settings_for(runtime)
     settings = with_model(runtime, settings, settings.search.title_model)
-    system = runtime.secrets.redact(request.instructions or _DEFAULT_INSTRUCTIONS)
-    text = runtime.secrets.redact(request.text)
-    reply = await runtime.meter.aside(owner, _PURPOSE, settings, Request.single(system, text, request.answer_schema))
+    system = request.instructions or _DEFAULT_INSTRUCTIONS
+    reply = await runtime.meter.aside(
+        owner, _PURPOSE, settings, Request.single(system, request.text, request.answer_schema)
+    )
     return PlainCompletion(
-        text=runtime.secrets.redact(reply.text),
+        text=reply.text,
         model=settings.model.label,
         usage=PlainUsage.model_validate(reply.usage, from_attributes=True),
     )

@@ -1,8 +1,9 @@
 """What one worker process shares between its tools, activities and routes."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets
@@ -11,6 +12,7 @@ from perdure.runtime.meter import Meter
 from perdure.store import turns
 from perdure.store.database import Database
 from perdure.store.listener import Listener
+from perdure.store.turn_records import TurnRecord
 
 T = TypeVar("T")
 _CACHED_TURNS = 256
@@ -26,16 +28,13 @@ class Runtime:
         self.models = Models(home, self.secrets)
         self.meter = Meter(db, self.notifications, self.models)
         self.readiness_error = "The worker is starting."  # why it takes no work yet
-        self.eager = False  # whether Temporal is known to hand a workflow's activities to the workflow's own worker
-        self._turns: OrderedDict[str, turns.TurnRecord] = OrderedDict()
+        self._turns: LRUCache[str, TurnRecord] = LRUCache(_CACHED_TURNS)
         self._shared: dict[Any, Any] = {}
 
-    async def turn(self, turn_id: str) -> turns.TurnRecord:
-        turn = self._turns.pop(turn_id, None) or await turns.get(self.db, turn_id)
+    async def turn(self, turn_id: str) -> TurnRecord:
+        turn = self._turns.get(turn_id) or await turns.get(self.db, turn_id)
         if turn.prepared:
             self._turns[turn_id] = turn
-        if len(self._turns) > _CACHED_TURNS:
-            self._turns.popitem(last=False)
         return turn
 
     def shared(self, make: Callable[["Runtime"], T]) -> T:

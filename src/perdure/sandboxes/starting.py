@@ -3,9 +3,8 @@
 import asyncio
 import hashlib
 import re
-from collections import OrderedDict
 
-from pydantic import TypeAdapter
+from cachetools import LRUCache
 
 from perdure.backends.local_runner import LocalRunner
 from perdure.backends.registry import KINDS, load, sandbox_for
@@ -14,11 +13,10 @@ from perdure.backends.sandbox import Sandbox, SandboxError, SandboxHandle, Sandb
 from perdure.core.settings.backends import BackendSettings
 from perdure.runtime.process import Runtime
 from perdure.store import sandboxes as records
-from perdure.store.database import Row
+from perdure.store.sandboxes import SandboxRecord
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 
-_SETTINGS: TypeAdapter[BackendSettings] = TypeAdapter(BackendSettings)
 _REMEMBERED_TURNS = 1000
 _LONGEST_NAME = 48  # providers allow 63, and Perdure adds a prefix
 _RESTORED = (
@@ -50,47 +48,57 @@ def name_of(turn: TurnRecord, session: SessionRecord) -> str:
     return f"{re.sub(r'[^a-z0-9-]', '-', name.lower())[: _LONGEST_NAME - 7]}-{mark}"
 
 
-async def sandbox_of(runtime: Runtime, row: Row) -> Sandbox:
-    settings = _SETTINGS.validate_python(row["settings"])
-    await load(settings.kind)
-    where = (row["directory"], runtime.home, runtime.secrets)
-    return sandbox_for(SandboxSpec(row["id"], row["owner"], row["backend"], settings, *where, row["saved"]))
+async def sandbox_of(runtime: Runtime, record: SandboxRecord) -> Sandbox:
+    await load(record.settings.kind)
+    spec = SandboxSpec(
+        record.id,
+        record.owner,
+        record.backend,
+        record.settings,
+        record.directory,
+        runtime.home,
+        runtime.secrets,
+        record.saved,
+    )
+    return sandbox_for(spec)
 
 
 async def register(
     runtime: Runtime, name: str, owner: str, backend: str, settings: BackendSettings, session: str, directory: str
-) -> Row:
+) -> SandboxRecord:
     """Note a use of a sandbox. The row comes before the sandbox, so that a crash leaves none that is not known."""
     host = runtime.host if KINDS[settings.kind].host_bound else ""
-    values = {"id": name, "owner": owner, "backend": backend, "session_id": session, "directory": directory}
-    while (row := await records.use(runtime.db, values | {"host": host, "settings": settings.model_dump()}))["held"]:
+    place = {"id": name, "owner": owner, "backend": backend, "session_id": session, "directory": directory}
+    while True:
+        record = await records.use(runtime.db, host=host, settings=settings, **place)
+        if not record.requested:
+            return record
         await asyncio.sleep(0.2)  # it is being stopped or removed
-    return row
 
 
-async def wake(runtime: Runtime, row: Row) -> tuple[Sandbox, SandboxHandle, Row]:
+async def wake(runtime: Runtime, record: SandboxRecord) -> tuple[Sandbox, SandboxHandle, SandboxRecord]:
     """Start a registered sandbox. The row that comes back says what, if anything, was lost."""
-    sandbox = await sandbox_of(runtime, row)
+    sandbox = await sandbox_of(runtime, record)
     try:
         place = await sandbox.start()
     except SandboxUnavailableError as error:
-        if row["instance"]:
+        if record.instance:
             raise
         raise SandboxError(str(error)) from error  # never reached, so nothing in it is worth waiting for
     disk = place.disk or place.instance
-    if (row["instance"], row["state"]) != (place.instance, "awake"):
+    if (record.instance, record.state) != (place.instance, "awake"):
         loss = ""
-        if row["disk"] and row["disk"] != disk:
-            why = "removed" if row["was"] == "removed" else "lost"
+        if record.disk and record.disk != disk:
+            why = "removed" if record.was == "removed" else "lost"
             loss = f"The sandbox was {why}, and this is a new one. {sandbox.loses}"
-        elif row["instance"] not in ("", place.instance) and row["was"] != "stopped":
+        elif record.instance not in ("", place.instance) and record.was != "stopped":
             loss = _RESTORED
-        row = await records.started(runtime.db, row["id"], place.instance, disk, place.saved or row["saved"], loss)
-    return sandbox, place, row
+        record = await records.started(runtime.db, record.id, place.instance, disk, place.saved or record.saved, loss)
+    return sandbox, place, record
 
 
-def _local_runners(_: Runtime) -> OrderedDict[str, SandboxSpec]:
-    return OrderedDict()
+def _local_runners(_: Runtime) -> LRUCache[str, SandboxSpec]:
+    return LRUCache(_REMEMBERED_TURNS)
 
 
 async def open_runner(runtime: Runtime, turn: TurnRecord, session: SessionRecord, notices: list[str]) -> Runner:
@@ -102,12 +110,10 @@ async def open_runner(runtime: Runtime, turn: TurnRecord, session: SessionRecord
         return LocalRunner(sandbox, await sandbox.start(), session.id)
     settings = turn.settings.backend(turn.backend)
     name = name_of(turn, session)
-    row = await register(runtime, name, turn.owner, turn.backend, settings, session.sandbox, session.directory)
-    sandbox, place, row = await wake(runtime, row)
-    if row["loss"] and session.id not in row["told"] and session.created_at < row["lost_at"]:
-        notices.append(row["loss"])
+    record = await register(runtime, name, turn.owner, turn.backend, settings, session.sandbox, session.directory)
+    sandbox, place, record = await wake(runtime, record)
+    if record.lost_at and record.loss and session.id not in record.told and session.created_at < record.lost_at:
+        notices.append(record.loss)
     elif settings.kind == "local":
         known[turn.id] = sandbox.spec
-        if len(known) > _REMEMBERED_TURNS:
-            known.popitem(last=False)
     return Runner(sandbox, place, session.id)

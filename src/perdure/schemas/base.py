@@ -20,7 +20,7 @@ class Schema(BaseModel):
 
 
 class RequestBody(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+    """What a caller sends."""
 
 
 class StrictRequestBody(RequestBody):
@@ -41,6 +41,8 @@ OffsetTime = Annotated[
     PlainSerializer(datetime.isoformat, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
+# The answer of a route that has nothing to say.
+Nothing = Annotated[None, Field(description="Always null.")]
 Name = Annotated[str, Field(min_length=1, max_length=400)]
 
 

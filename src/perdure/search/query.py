@@ -4,12 +4,13 @@ import math
 from itertools import combinations
 from typing import Any
 
+from perdure.schemas.search import SearchHit
 from perdure.search import indexing, ranking
 from perdure.search.ranking import MessageKey, Term
 from perdure.search.terms import STOP_WORDS, analyse, dates_in, fold, near_misses, stem
 from perdure.store import search_index
-from perdure.store.database import Database, Query, Row
-from perdure.store.search_index import EVERY, Draw, Filters
+from perdure.store.database import Database, Query
+from perdure.store.search_index import EVERY, Candidate, Draw, Filters
 
 MAX_QUERY_CHARACTERS = 10_000
 _MOST_TERMS = 24  # the rarest are kept
@@ -24,7 +25,7 @@ _WINDOW = 2
 _HIT_CHARACTERS = 4000
 
 
-async def search(db: Database, owner: str, query: str, limit: int, filters: Filters) -> list[dict[str, Any]]:
+async def search(db: Database, owner: str, query: str, limit: int, filters: Filters) -> list[SearchHit]:
     await indexing.catch_up(db, owner)
     terms, total = await _terms(db, owner, query[:MAX_QUERY_CHARACTERS])
     if not terms:
@@ -32,20 +33,20 @@ async def search(db: Database, owner: str, query: str, limit: int, filters: Filt
     texts = [term.text for term in terms]
     async with db.transaction() as tx:
         drawn = await search_index.candidates(tx, owner, texts, _draws(terms, total, limit), total, filters)
-        rows: dict[MessageKey, Row] = {(row["session_id"], row["position"]): row for row in drawn}
+        rows: dict[MessageKey, Candidate] = {(row.session_id, row.position): row for row in drawn}
         scores = ranking.score(terms, rows, rows)
         leaders = _best(scores, rows)[: _RUNNERS_UP + limit]
         around = {(session, position + step) for session, position in leaders for step in ranking.NEIGHBOURS}
         for row in await search_index.at_places(tx, owner, texts, list(around - rows.keys()), filters):
-            rows[row["session_id"], row["position"]] = row
+            rows[row.session_id, row.position] = row
         scores |= ranking.score(terms, rows, {*leaders, *around} & rows.keys())
-        ranked = {rows[place]["message_id"]: scores[place] for place in _best(scores, rows)}
+        ranked = {rows[place].message_id: scores[place] for place in _best(scores, rows)}
         return await _hits(tx, ranked, limit, query)
 
 
-def _best(scores: dict[MessageKey, float], rows: dict[MessageKey, Row]) -> list[MessageKey]:
-    wanted = [place for place in scores if rows[place].get("wanted", True)]
-    return sorted(wanted, key=lambda place: (scores[place], rows[place]["message_id"]), reverse=True)
+def _best(scores: dict[MessageKey, float], rows: dict[MessageKey, Candidate]) -> list[MessageKey]:
+    wanted = [place for place in scores if rows[place].wanted]
+    return sorted(wanted, key=lambda place: (scores[place], rows[place].message_id), reverse=True)
 
 
 async def _terms(db: Database, owner: str, query: str) -> tuple[list[Term], int]:
@@ -64,11 +65,9 @@ async def _terms(db: Database, owner: str, query: str) -> tuple[list[Term], int]
         word for term, word in words.items() if term not in {*known, *named} and word.isalpha() and 4 <= len(word) <= 30
     ]
     for word in unknown[:_MOST_CORRECTIONS] if total else []:
-        typos = (
-            await search_index.frequencies(db, owner, [t for t in near_misses(word) if len(t) > 2])
-            if len(word) > 4 or len(words) == 1
-            else {}
-        )
+        typos = {}
+        if len(word) > 4 or len(words) == 1:
+            typos = await search_index.frequencies(db, owner, [miss for miss in near_misses(word) if len(miss) > 2])
         guesses = typos or await search_index.completions(db, owner, word)
         for term in sorted(guesses, key=guesses.__getitem__, reverse=True)[:2]:
             if term not in known and term not in STOP_WORDS:
@@ -95,8 +94,8 @@ def _draws(terms: list[Term], total: int, limit: int) -> list[Draw]:
     ]
 
 
-async def _hits(db: Query, ranked: dict[int, float], limit: int, query: str) -> list[dict[str, Any]]:
-    hits: list[dict[str, Any]] = []
+async def _hits(db: Query, ranked: dict[int, float], limit: int, query: str) -> list[SearchHit]:
+    hits: list[SearchHit] = []
     origins: dict[tuple[Any, ...], str] = {}
     waiting = list(ranked)
     while waiting and len(hits) < limit:
@@ -105,10 +104,11 @@ async def _hits(db: Query, ranked: dict[int, float], limit: int, query: str) -> 
         for row in await search_index.with_windows(db, page, _WINDOW):
             text = indexing.text_of(row)
             # A branch holds copies of its parent's messages.
-            if origins.setdefault((row["root_id"], row["created_at"], text), row["session_id"]) == row["session_id"]:
-                hit = {"session": row["session_id"], "message": row["id"], "external_id": row["external_id"]}
-                hit |= {"text": _excerpt(text, query), "score": round(ranked[row["id"]], 4), "time": row["created_at"]}
-                hits.append(hit | {name: row[name] for name in ("window", "role", "name", "title")})
+            if origins.setdefault((row.root_id, row.created_at, text), row.session_id) != row.session_id:
+                continue
+            shown = {"text": _excerpt(text, query), "score": round(ranked[row.id], 4)}
+            place = {"session": row.session_id, "message": row.id, "time": row.created_at}
+            hits.append(SearchHit.model_validate(vars(row) | shown | place))
     return hits[:limit]
 
 
@@ -120,4 +120,5 @@ def _excerpt(text: str, query: str) -> str:
     words = sorted(fold(query).lower().split()[:50], key=len, reverse=True)
     at = next((found for word in words if (found := max(folded.find(word), folded.find(stem(word)))) >= 0), 0)
     start = max(0, at - 200)
-    return f"{'…' * bool(start)}{text[start : start + _HIT_CHARACTERS]}…"
+    excerpt = f"{text[start : start + _HIT_CHARACTERS]}…"
+    return f"…{excerpt}" if start else excerpt

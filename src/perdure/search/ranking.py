@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from perdure.store.database import Row
+from perdure.store.search_index import Candidate
 
 MessageKey = tuple[str, int]
 # What a term counts for when it stands not in a message but this far from it. An answer follows its question.
@@ -31,10 +31,12 @@ def rarity(frequency: int, total: int) -> float:
     return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
 
 
-def score(terms: list[Term], rows: dict[MessageKey, Row], places: Iterable[MessageKey]) -> dict[MessageKey, float]:
+def score(
+    terms: list[Term], rows: dict[MessageKey, Candidate], places: Iterable[MessageKey]
+) -> dict[MessageKey, float]:
     """A score for each of `places`. A set of terms is a number, with bit n for term n."""
     speakers, dates = (sum(1 << n for n, term in enumerate(terms) if term.text[0] == mark) for mark in "@#")
-    words = {place: row["matched"] & ~(speakers | dates) for place, row in rows.items()}
+    words = {place: row.matched & ~(speakers | dates) for place, row in rows.items()}
 
     @cache
     def members(matched: int) -> list[int]:
@@ -55,19 +57,19 @@ def score(terms: list[Term], rows: dict[MessageKey, Row], places: Iterable[Messa
 
     scores = {}
     for place in places:
-        (session, position) = place
+        session, position = place
         row = rows[place]
         counted = words[place]
         # As in BM25, a match counts for less in a long message.
-        total = weight(counted) / (1 + _LENGTH * math.log(1 + row["length"] / (2 * _TYPICAL_LENGTH)))
+        total = weight(counted) / (1 + _LENGTH * math.log(1 + row.length / (2 * _TYPICAL_LENGTH)))
         for distance, share in NEIGHBOURS.items():
             if further := words.get((session, position + distance), 0) & ~counted:
                 total += share * weight(further)
                 counted |= further
-        total += _SESSION * of_session(session) + _DATE * weight(row["matched"] & dates)
-        if row["matched"] & speakers:
+        total += _SESSION * of_session(session) + _DATE * weight(row.matched & dates)
+        if row.matched & speakers:
             total = (total + 0.01) * (1 + _SPEAKER)
         # A few words, such as "thanks!", are seldom what is looked for.
-        substance = min(1, (row["length"] + 1) / (1.5 * _TYPICAL_LENGTH)) ** _SUBSTANCE if len(terms) > 2 else 1
-        scores[place] = total * substance * (_TOOL_OUTPUT if row["role"] == "tool" else 1)
+        substance = min(1, (row.length + 1) / (1.5 * _TYPICAL_LENGTH)) ** _SUBSTANCE if len(terms) > 2 else 1
+        scores[place] = total * substance * (_TOOL_OUTPUT if row.role == "tool" else 1)
     return scores

@@ -1,11 +1,10 @@
 """The two places where a model writes about past sessions. Search itself needs neither."""
 
-from typing import Any
-
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip, one_line
 from perdure.llm.types import Request
-from perdure.store.database import Row
+from perdure.schemas.messages import StoredMessage
+from perdure.schemas.search import SearchHit
 
 _SUMMARY = "Write a title of a few words for this conversation. Then, on a new line, summarise it in two sentences."
 _ANSWER = (
@@ -14,32 +13,37 @@ _ANSWER = (
 )
 
 
-def excerpt(rows: list[Row]) -> str:
+def excerpt(rows: list[StoredMessage]) -> str:
     """A summary that needs no model: how the conversation began and ended."""
     said = [row["content"] for row in rows if row["role"] != "tool" and row["content"].strip()]
     return " … ".join(one_line(text, 200) for text in dict.fromkeys(said[:1] + said[-1:]))
 
 
-def summary_request(model: ModelChoice, rows: list[Row]) -> Request:
+def summary_request(model: ModelChoice, rows: list[StoredMessage]) -> Request:
     text = "\n".join(f"{row['role']}: {clip(row['content'], 1500)}" for row in rows if row["role"] != "tool")
     content = clip(text, min(20_000, model.context_window))
     return Request.single(_SUMMARY, content)
 
 
-def answer_request(model: ModelChoice, question: str, hits: list[dict[str, Any]]) -> Request:
+def answer_request(model: ModelChoice, question: str, hits: list[SearchHit]) -> Request:
     content = f"{numbered(hits, 2 * model.context_window)}\n\nQuestion: {question}"
     return Request.single(_ANSWER, content)
 
 
-def numbered(hits: list[dict[str, Any]], room: int) -> str:
+def numbered(hits: list[SearchHit], room: int) -> str:
     """Hits with their surroundings, for a model, in about `room` characters. ">" marks the hit itself."""
     each = max(120, min(600, room // max(1, 6 * len(hits))))
     blocks = []
     for number, hit in enumerate(hits, 1):
-        lines = [f"[{number}] {hit['time']:%Y-%m-%d}, session {hit['session']}"]
-        for near in hit["window"]:
-            own = near["message"] == hit["message"]
-            if text := one_line(hit["text"], 2 * each) if own else one_line(near["text"], each):
-                lines.append(f"{'>' if own else ' '} {near['name'] or near['role']}: {text}")
+        lines = [f"[{number}] {hit.time:%Y-%m-%d}, session {hit.session}"]
+        for near in hit.window:
+            if near.message == hit.message:
+                mark = ">"
+                text = one_line(hit.text, 2 * each)
+            else:
+                mark = " "
+                text = one_line(near.text, each)
+            if text:
+                lines.append(f"{mark} {near.name or near.role}: {text}")
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)

@@ -1,1 +1,1 @@
-"""What a client can ask for, as HTTP routes. A module's `@route` functions are found by the app."""
+"""What a client can ask for, as FastAPI routers. The rules are the features'; a route only calls them."""

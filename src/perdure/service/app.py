@@ -1,50 +1,96 @@
-"""The control service: every route in this package, as one ASGI app."""
+"""The control service: one FastAPI app on the home's socket, to which `perdure serve` relays."""
 
-import logging
-from collections.abc import Awaitable, Callable
-
-from starlette import routing
-from starlette.applications import Starlette
+from fastapi import FastAPI, Request, Response
+from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from perdure.core.discovery import instances
-from perdure.core.errors import DiskFullError, NotFoundError, PerdureError, is_disk_full
+from perdure import __version__
+from perdure.core.errors import NotFoundError
 from perdure.runtime.process import Runtime
-from perdure.service.routing import Route
+from perdure.service import (
+    agents,
+    approvals,
+    backends,
+    batches,
+    completions,
+    curator,
+    gateway_inbox,
+    gateway_outbox,
+    health,
+    jobs,
+    learned,
+    memory,
+    openapi,
+    pairing,
+    sandboxes,
+    search,
+    sessions,
+    skills,
+    tools,
+    transcripts,
+    turns,
+    usage,
+    user_model,
+)
+from perdure.service.routing import error_response
 
-log = logging.getLogger(__name__)
+ROUTERS = [
+    agents.router,
+    approvals.router,
+    backends.router,
+    batches.router,
+    completions.router,
+    curator.router,
+    gateway_inbox.router,
+    gateway_outbox.router,
+    health.router,
+    jobs.router,
+    learned.router,
+    memory.router,
+    openapi.router,
+    pairing.router,
+    sandboxes.router,
+    search.router,
+    sessions.router,
+    skills.router,
+    tools.router,
+    transcripts.router,
+    turns.router,
+    usage.router,
+    user_model.router,
+]
+_NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, operation_spans=False, auto_configure=False)
 
 
-def routes() -> list[Route]:
-    """Fixed paths come before those with parameters, which would otherwise hide them."""
-    return sorted(instances("perdure.service", Route), key=lambda each: each.path.count("{"))
+def build_app(runtime: Runtime | None) -> FastAPI:
+    """Without a runtime it can only describe itself."""
+    app = FastAPI(
+        title="Perdure",
+        version=__version__,
+        openapi_url=None,  # it is at /v1/openapi.json
+        docs_url=None,  # both pages load scripts from a CDN
+        redoc_url=None,
+        telemetry=_NO_TELEMETRY,
+        exception_handlers={HTTPException: _no_route},
+    )
+    app.state.runtime = runtime
+    app.add_middleware(_head_as_get)
+    for router in ROUTERS:
+        app.include_router(router)
+    return app
 
 
-def build_app(runtime: Runtime) -> Starlette:
-    def endpoint(declared: Route) -> Callable[[Request], Awaitable[Response]]:
-        async def handle(request: Request) -> Response:
-            try:
-                return await declared.handle(runtime, request)
-            except PerdureError as error:
-                return _error(error)
-            except ClientDisconnect:
-                return Response(status_code=400)
-            except Exception as error:
-                if is_disk_full(error):
-                    return _error(DiskFullError.at(getattr(error, "filename", None) or runtime.home.path))
-                log.exception("%s %s failed", declared.method, declared.path)
-                return _error(PerdureError(f"Perdure failed with {type(error).__name__}. See `perdure logs worker`."))
+def _head_as_get(app: ASGIApp) -> ASGIApp:
+    """FastAPI has no HEAD of its own. The server leaves the body out."""
 
-        return handle
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "HEAD":
+            scope = {**scope, "method": "GET"}
+        await app(scope, receive, send)
 
-    async def no_route(request: Request, _: Exception) -> Response:
-        return _error(NotFoundError(f"There is no route {request.method} {request.url.path}."))
-
-    table = [routing.Route(each.path, endpoint(each), methods=[each.method]) for each in routes()]
-    return Starlette(routes=table, exception_handlers={HTTPException: no_route})
+    return answer
 
 
-def _error(error: PerdureError) -> Response:
-    return JSONResponse({"error": {"code": error.code, "message": str(error)}}, error.http_status)
+async def _no_route(request: Request, _: HTTPException) -> Response:
+    return error_response(NotFoundError(f"There is no route {request.method} {request.url.path}."))

@@ -1,77 +1,61 @@
 """What was learned, a turn's review, and the outcomes of the skills that a turn used."""
 
-from typing import Annotated, Literal
-
-from pydantic import BaseModel, Field
-
-from perdure.learning import changes, review
+from perdure.learning import changes, reports, review
 from perdure.learning.skills import outcomes
-from perdure.service import turns as turn_routes
-from perdure.service.memory import Id
-from perdure.service.routing import Caller, route
-from perdure.service.skills import difference
+from perdure.schemas.changes import Change, ChangeDetail, ChangeState, ChangeVerb, NoReview, Review
+from perdure.schemas.skills import SkillUse, Verdict
+from perdure.service.parameters import Caller, LongList, RowId, Wait
+from perdure.service.routing import new_router
+from perdure.sessions import following
 from perdure.store import changes as log
 from perdure.store import skills, traces, turns
-from perdure.store.database import Row
+
+router = new_router("learned")
 
 
-class Outcome(BaseModel):
-    ok: bool
-
-
-@route("GET", "/v1/learned")
-async def list_changes(
-    caller: Caller,
-    limit: Annotated[int, Field(ge=1, le=100_000)] = 50,
-    state: Literal["pending", "applied", "rejected", "undone"] | None = None,
-) -> list[Row]:
+@router.get("/learned")
+async def list_changes(caller: Caller, limit: LongList = 50, state: ChangeState | None = None) -> list[Change]:
     """Changes to memory and skills, the latest first, each with its reason and the command that undoes it."""
-    return [changes.view(row) for row in await log.recent(caller.db, caller.owner, limit, state)]
+    return [change.public() for change in await log.recent(caller.db, caller.owner, limit, state)]
 
 
-@route("GET", "/v1/learned/{change}")
-async def show_change(caller: Caller, change: Id) -> Row:
+@router.get("/learned/{change}")
+async def show_change(caller: Caller, change: RowId) -> ChangeDetail:
     """One change, with the difference that it makes to a skill."""
-    row = await log.get(caller.db, caller.owner, change)
-    diffs = []
-    for edit in row["edits"]:
-        if "version" in edit["after"]:
-            old = None if edit["before"].get("state") == "inactive" else edit["before"]["version"]
-            found = await difference(caller, await skills.get(caller.db, edit["id"]), old, edit["after"]["version"])
-            diffs.append(found["diff"])
-    return changes.view(row) | {"diff": "\n".join(diffs)}
+    return await reports.of_change(caller.db, caller.owner, change)
 
 
-@route("POST", "/v1/learned/{change}/{verb}")
-async def decide_change(caller: Caller, change: Id, verb: Literal["approve", "reject", "undo"]) -> Row:
+@router.post("/learned/{change}/{verb}")
+async def decide_change(caller: Caller, change: RowId, verb: ChangeVerb) -> Change:
+    """Approve, reject or undo a change. Doing so twice does no harm."""
     async with caller.db.transaction() as tx:
-        return changes.view(await changes.decide(tx, caller.owner, change, verb))
+        decided = await changes.decide(tx, caller.owner, change, verb)
+    return decided.public()
 
 
-@route("GET", "/v1/turns/{turn}/review")
-async def show_review(caller: Caller, turn: str, wait: Annotated[float, Field(ge=0, le=300)] = 0) -> Row:
+@router.get("/turns/{turn}/review")
+async def show_review(caller: Caller, turn: str, wait: Wait = 0) -> Review | NoReview:
     """A turn's review and its changes, after waiting up to `wait` seconds. The status is `none` if it has none."""
-    ended = (await turns.progress(caller.db, turn, caller.owner))["finished_at"]
-    if not (found := await traces.turn_with_key(caller.db, caller.owner, review.key(turn))):
-        return {"status": "none" if ended else "queued", "turn": None, "changes": []}
-    shown = await turn_routes.show.function(caller, found, wait)
-    made = await log.recent(caller.db, caller.owner, 100, turn=found)
-    why = (await caller.runtime.turn(found)).profile.extra.review.why
-    return {**shown, "why": why, "changes": [changes.view(row) for row in reversed(made)]}
+    reviewed = await turns.progress(caller.db, turn, caller.owner)
+    review_id = await traces.turn_with_key(caller.db, caller.owner, review.key(turn))
+    if not review_id:
+        return NoReview(status="none" if reviewed.finished_at else "queued")
+    return await reports.of_review(
+        caller.runtime, await following.wait_for_end(caller.runtime, caller.owner, review_id, wait)
+    )
 
 
-@route("GET", "/v1/turns/{turn}/skills")
-async def skills_used(caller: Caller, turn: str) -> list[Row]:
+@router.get("/turns/{turn}/skills")
+async def skills_used(caller: Caller, turn: str) -> list[SkillUse]:
+    """The skills that a turn was shown, and how each fared."""
     await turns.progress(caller.db, turn, caller.owner)
-    shown = ("name", "version", "how", "ok", "judge")
-    return [{name: use[name] for name in shown} for use in await skills.uses_in(caller.db, turn)]
+    return [*await skills.uses_in(caller.db, turn)]
 
 
-@route("POST", "/v1/turns/{turn}/outcome")
-async def report_outcome(caller: Caller, turn: str, body: Outcome) -> list[Row]:
+@router.post("/turns/{turn}/outcome")
+async def report_outcome(caller: Caller, turn: str, body: Verdict) -> list[SkillUse]:
     """A checker's verdict on a turn, for the skills that it used. It overrules exit codes and corrections."""
     await turns.progress(caller.db, turn, caller.owner)
     async with caller.db.transaction() as tx:
-        verdicts = [(use, body.ok) for use in await skills.uses_in(tx, turn)]
-        await outcomes.judge(tx, await turns.get(tx, turn), verdicts, "checker")
-    return list(await skills_used.function(caller, turn))
+        await outcomes.from_checker(tx, await turns.get(tx, turn), body.ok)
+    return await skills_used(caller, turn)

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
 
-from perdure.core.discovery import instances
 from perdure.core.errors import NotFoundError, UsageError
 from perdure.core.settings.section import nearest
 from perdure.slash.chat import Chat, Reply
@@ -45,7 +44,9 @@ def command(
 
 @cache
 def commands() -> dict[str, Command]:
-    return {each.name: each for each in sorted(instances("perdure.slash", Command), key=lambda each: each.name)}
+    from perdure.slash.table import COMMANDS  # they import this module
+
+    return {each.name: each for each in sorted(COMMANDS, key=lambda each: each.name)}
 
 
 def parse(line: str) -> tuple[str, str] | None:

@@ -52,48 +52,50 @@ class Item:
 
 async def lock(tx: Transaction) -> datetime:
     """Let one call at a time claim money, and give the time. Take this before any turn's lock."""
-    now: datetime = (await tx.one("SELECT pg_advisory_xact_lock(70, 0), now() AS now"))["now"]
+    now: datetime = await tx.value("SELECT now(), pg_advisory_xact_lock(70, 0)")
     return now
 
 
 async def standing(db: Query, cap: Cap) -> Standing:
     """A call in flight is held to cost its reservation, and no less than the dearest call so far."""
-    row = await db.one(
+    return await db.record(
+        Standing,
         f"""WITH calls AS (SELECT * FROM usage u WHERE {cap.calls}),
                  dearest AS (SELECT max(cost) AS cost FROM calls WHERE state = 'reported')
             SELECT (SELECT coalesce(sum(cost), 0) FROM calls WHERE state <> 'open') AS spent,
                    (SELECT coalesce(sum(coalesce(greatest(reserved, dearest.cost), 'infinity')), 0)
                     FROM calls, dearest WHERE state = 'open') AS held,
-                   (SELECT coalesce(sum(amount), 0) FROM budget_grants WHERE scope = %(scope)s) AS granted""",
+                   %(amount)s + (SELECT coalesce(sum(amount), 0) FROM budget_grants WHERE scope = %(scope)s)
+                       AS limit""",
         vars(cap),
     )
-    return Standing(row["spent"], cap.amount + row["granted"], row["held"])
 
 
 async def tokens_standing(db: Query, root_id: str, limit: int) -> Standing:
     """Of a turn and its sub-agents."""
-    row = await db.one(
+    return await db.record(
+        Standing,
         """WITH calls AS (
                SELECT u.state, u.prompt_tokens::bigint + u.completion_tokens AS tokens
                FROM turns t JOIN usage u ON u.turn_id = t.id WHERE t.root_id = %s),
            largest AS (SELECT max(tokens) AS tokens FROM calls WHERE state = 'reported')
-           SELECT (SELECT coalesce(sum(tokens), 0) FROM calls WHERE state <> 'open') AS spent,
+           SELECT (SELECT coalesce(sum(tokens), 0) FROM calls WHERE state <> 'open')::float AS spent,
                   (SELECT coalesce(sum(greatest(calls.tokens, largest.tokens)), 0)
-                   FROM calls, largest WHERE state = 'open') AS held""",
-        [root_id],
+                   FROM calls, largest WHERE state = 'open')::float AS held,
+                  %s::float AS limit""",
+        [root_id, limit],
     )
-    return Standing(float(row["spent"]), limit, float(row["held"]))
 
 
 async def items(db: Query, cap: Cap) -> list[Item]:
     """What the money went on, the dearest first."""
-    rows = await db.all(
+    return await db.records(
+        Item,
         f"""SELECT CASE WHEN strpos(u.owner, %(guest)s) > 0 THEN 'guest' ELSE u.purpose END AS purpose, u.model,
                    count(*) AS calls, sum(u.cost) AS cost
             FROM usage u WHERE {cap.calls} AND u.state <> 'open' AND u.cost > 0 GROUP BY 1, 2 ORDER BY 4 DESC""",
         vars(cap) | {"guest": GUEST_MARK},
     )
-    return [Item(**row) for row in rows]
 
 
 async def grant(tx: Transaction, scope: str, amount: float) -> None:

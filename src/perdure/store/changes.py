@@ -1,35 +1,74 @@
 """The log of what was learned."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
+
+from psycopg.sql import SQL, Identifier
 
 from perdure.core.errors import NotFoundError
-from perdure.store.database import Query, Row, Transaction, jsonb
+from perdure.schemas.base import Schema
+from perdure.schemas.changes import Change, ChangeState
+from perdure.store.database import Query, Transaction, jsonb
 
-_TABLES = {"facts": "facts", "skills": "skills"}
+Table = Literal["facts", "skills"]
+Columns = dict[str, Any]
+_NEXT_VERB = {"applied": "undo", "pending": "approve"}
+
+
+class Edit(Schema):
+    """Some columns of one row, before and after."""
+
+    table: Table
+    id: int
+    before: Columns
+    after: Columns
+
+
+class ChangeRecord(Schema):
+    id: int
+    author: str
+    action: str
+    subject: str
+    reason: str
+    edits: list[Edit]
+    state: ChangeState
+    held: str
+    turn_id: str | None
+    run_id: str | None
+    created_at: datetime
+
+    def public(self) -> Change:
+        verb = _NEXT_VERB.get(self.state)
+        command = verb and f"perdure learned {verb} {self.id}"
+        return Change.of(self, held=self.held or None, turn=self.turn_id, run=self.run_id, command=command)
 
 
 async def lock(tx: Transaction, owner: str) -> None:
     """One owner's memory and skills change in one transaction at a time."""
-    await tx.all("SELECT pg_advisory_xact_lock(20, hashtext(%s))", [owner])
+    await tx.execute("SELECT pg_advisory_xact_lock(20, hashtext(%s))", [owner])
 
 
-async def add(tx: Transaction, edits: list[Row], **columns: Any) -> Row:
-    row = await tx.insert("changes", columns | {"edits": jsonb(edits)})
-    assert row
-    return row
+async def add(tx: Transaction, edits: list[Edit], **columns: Any) -> ChangeRecord:
+    return await tx.add(ChangeRecord, "changes", columns | {"edits": jsonb([edit.model_dump() for edit in edits])})
 
 
-async def get(db: Query, owner: str, change_id: int) -> Row:
-    row = await db.first("SELECT * FROM changes WHERE owner = %s AND id = %s", [owner, change_id])
-    if not row:
+async def get(db: Query, owner: str, change_id: int) -> ChangeRecord:
+    change = await db.find(ChangeRecord, "SELECT * FROM changes WHERE owner = %s AND id = %s", [owner, change_id])
+    if not change:
         raise NotFoundError(f"No change {change_id}. `perdure learned` lists them.")
-    return row
+    return change
 
 
 async def recent(
-    db: Query, owner: str, limit: int, state: str | None = None, turn: str | None = None, run: str | None = None
-) -> list[Row]:
-    return await db.all(
+    db: Query,
+    owner: str,
+    limit: int | None = None,
+    state: ChangeState | None = None,
+    turn: str | None = None,
+    run: str | None = None,
+) -> list[ChangeRecord]:
+    return await db.records(
+        ChangeRecord,
         """SELECT * FROM changes WHERE owner = %(owner)s AND state = coalesce(%(state)s, state)
                AND (%(turn)s::text IS NULL OR turn_id = %(turn)s) AND (%(run)s::text IS NULL OR run_id = %(run)s)
            ORDER BY id DESC LIMIT %(limit)s""",
@@ -37,18 +76,20 @@ async def recent(
     )
 
 
-async def about(db: Query, owner: str, table: str, row_id: int) -> list[Row]:
+async def about(db: Query, owner: str, table: Table, row_id: int) -> list[ChangeRecord]:
     sql = "SELECT * FROM changes WHERE owner = %s AND edits @> %s ORDER BY id"
-    return await db.all(sql, [owner, jsonb([{"table": table, "id": row_id}])])
+    return await db.records(ChangeRecord, sql, [owner, jsonb([{"table": table, "id": row_id}])])
 
 
-async def mark(tx: Transaction, change_id: int, state: str) -> None:
+async def mark(tx: Transaction, change_id: int, state: ChangeState) -> None:
     await tx.update("changes", change_id, {"state": state})
 
 
-async def target(db: Query, edit: Row) -> Row | None:
-    return await db.first(f"SELECT * FROM {_TABLES[edit['table']]} WHERE id = %s", [edit["id"]])
+async def present_columns(db: Query, edit: Edit) -> Columns | None:
+    """Of the row that it edits, or None if that is gone."""
+    sql = SQL("SELECT * FROM {} WHERE id = %s").format(Identifier(edit.table)).as_string()
+    return next(iter(await db.all(sql, [edit.id])), None)
 
 
-async def write(tx: Transaction, edit: Row, side: str) -> None:
-    await tx.update(_TABLES[edit["table"]], edit["id"], edit[side])
+async def write(tx: Transaction, edit: Edit, columns: Columns) -> None:
+    await tx.update(edit.table, edit.id, columns)

@@ -1,36 +1,34 @@
 """Compactions that a user asked for."""
 
-from perdure.store.database import Query, Row
+from datetime import datetime
 
-TOPIC = "compactions"
-LEASE_SECONDS = 15
+from perdure.schemas.base import Schema
+from perdure.store import reconciling
+from perdure.store.database import Query
 
 
-async def request(db: Query, owner: str, session_id: str, turn_id: str) -> int:
+class CompactionRecord(Schema):
+    id: int
+    session_id: str
+    turn_id: str  # the session's last
+    summarised: int | None
+    error: str | None
+    finished_at: datetime | None
+
+
+async def request(db: Query, owner: str, session_id: str, turn_id: str) -> CompactionRecord:
     """Ask for one, or join the one that is under way."""
     values = {"owner": owner, "session_id": session_id, "turn_id": turn_id}
-    row = await db.insert(
-        "compactions", values, "(session_id) WHERE finished_at IS NULL DO UPDATE SET owner = excluded.owner"
-    )
-    assert row
-    await db.notify(TOPIC)
-    return int(row["id"])
-
-
-async def claim(db: Query) -> list[Row]:
-    sql = """UPDATE compactions SET claimed_at = now() WHERE finished_at IS NULL
-             AND (claimed_at IS NULL OR claimed_at < now() - make_interval(secs => %s)) RETURNING *"""
-    return await db.all(sql, [LEASE_SECONDS])
-
-
-async def renew(db: Query, compaction: int) -> None:
-    await db.all("UPDATE compactions SET claimed_at = now() WHERE id = %s", [compaction])
+    join = "(session_id) WHERE finished_at IS NULL DO UPDATE SET owner = excluded.owner"
+    compaction = await db.add(CompactionRecord, "compactions", values, join)
+    await reconciling.request(db)
+    return compaction
 
 
 async def finish(db: Query, compaction: int, summarised: int, error: str | None = None) -> None:
     sql = "UPDATE compactions SET summarised = %s, error = %s, finished_at = now() WHERE id = %s"
-    await db.all(sql, [summarised, error, compaction])
+    await db.execute(sql, [summarised, error and db.redact(error), compaction])
 
 
-async def get(db: Query, compaction: int) -> Row | None:
-    return await db.first("SELECT * FROM compactions WHERE id = %s", [compaction])
+async def find(db: Query, compaction: int) -> CompactionRecord | None:
+    return await db.find(CompactionRecord, "SELECT * FROM compactions WHERE id = %s", [compaction])

@@ -4,18 +4,24 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import psycopg
-from psycopg.rows import dict_row
+from psycopg.rows import AsyncRowFactory, class_row, dict_row, scalar_row
+from psycopg.sql import SQL, Identifier, Placeholder
 from psycopg.types.json import Jsonb
 from psycopg_pool import AsyncConnectionPool
+from pydantic import BaseModel
 
+from perdure.core import secrets
 from perdure.core.errors import DiskFullError, SettingsError, UnavailableError
 from perdure.core.text import storable, storable_json
+from perdure.store.redaction import redacted_columns
 
+T = TypeVar("T")
 Row = dict[str, Any]
 Parameters = Sequence[Any] | Mapping[str, Any]
 Connection = psycopg.AsyncConnection[Row]
@@ -30,57 +36,105 @@ def jsonb(value: Any) -> Jsonb:
     return Jsonb(storable_json(value))
 
 
-def _clean(value: Any) -> Any:
+def _storable(value: Any) -> Any:
     if isinstance(value, str):
         return storable(value)
-    return jsonb(value) if isinstance(value, dict) else value
+    if isinstance(value, BaseModel):
+        return jsonb(value.model_dump())
+    if isinstance(value, dict):
+        return jsonb(value)
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return value
 
 
 class Query:
     """Runs SQL. Text parameters are made storable, and dicts become jsonb; wrap a list in `jsonb` yourself."""
 
+    redact: Callable[[str], str]
+
     def connection(self) -> AbstractAsyncContextManager[Connection]:
         raise NotImplementedError
 
+    async def records(self, kind: type[T], sql: str, parameters: Parameters = ()) -> list[T]:
+        return await self._fetch(class_row(kind), sql, parameters)
+
+    async def find(self, kind: type[T], sql: str, parameters: Parameters = ()) -> T | None:
+        return next(iter(await self.records(kind, sql, parameters)), None)
+
+    async def record(self, kind: type[T], sql: str, parameters: Parameters = ()) -> T:
+        """For a query that always has a row."""
+        return (await self.records(kind, sql, parameters))[0]
+
+    async def values(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        """The first column."""
+        return await self._fetch(scalar_row, sql, parameters)
+
+    async def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """The first column of the first row, or None if there is none."""
+        return next(iter(await self.values(sql, parameters)), None)
+
+    async def any(self, sql: str, parameters: Parameters = ()) -> bool:
+        """Whether the statement gives a row."""
+        return bool(await self.all(sql, parameters))
+
     async def all(self, sql: str, parameters: Parameters = ()) -> list[Row]:
-        cleaned: Parameters = (
-            {name: _clean(value) for name, value in parameters.items()}
-            if isinstance(parameters, Mapping)
-            else [_clean(value) for value in parameters]
-        )
-        async with self.connection() as connection:
-            cursor = await connection.execute(sql, cleaned or None)
-            return await cursor.fetchall() if cursor.rownumber is not None else []
+        return await self._fetch(dict_row, sql, parameters)
 
-    async def first(self, sql: str, parameters: Parameters = ()) -> Row | None:
-        return next(iter(await self.all(sql, parameters)), None)
-
-    async def one(self, sql: str, parameters: Parameters = ()) -> Row:
-        return (await self.all(sql, parameters))[0]
+    async def execute(self, sql: str, parameters: Parameters = ()) -> None:
+        await self.all(sql, parameters)
 
     async def insert(
         self, table: str, values: Mapping[str, Any], on_conflict: str = "", back: str = "*", **more: Any
     ) -> Row | None:
         """Insert a row and return `back`, which may use the parameters `more`. Only values may come from input."""
-        columns = ", ".join(values)
-        places = ", ".join(f"%({name})s" for name in values)
-        conflict = f"ON CONFLICT {on_conflict}" if on_conflict else ""
-        sql = f"INSERT INTO {table} ({columns}) VALUES ({places}) {conflict} RETURNING {back}"
-        return await self.first(sql, {**values, **more})
+        sql = _insertion(table, tuple(values), on_conflict, back)
+        rows = await self.all(sql, redacted_columns(table, values, self.redact) | more)
+        return next(iter(rows), None)
 
-    async def update(self, table: str, row_id: str | int, values: Mapping[str, Any]) -> None:
-        changes = ", ".join(f"{name} = %s" for name in values)
-        await self.all(f"UPDATE {table} SET {changes} WHERE id = %s", [*values.values(), row_id])
+    async def add(self, kind: type[T], table: str, values: Mapping[str, Any], on_conflict: str = "") -> T:
+        """Insert a row that is sure to come back."""
+        sql = _insertion(table, tuple(values), on_conflict, "*")
+        return await self.record(kind, sql, redacted_columns(table, values, self.redact))
+
+    async def update(self, table: str, row_id: object, values: Mapping[str, Any]) -> None:
+        stored = redacted_columns(table, values, self.redact)
+        await self.execute(_update(table, tuple(stored)), [*stored.values(), row_id])
 
     async def notify(self, topic: str, data: Any = None) -> None:
         """Tell listeners, when the transaction commits. Topic and data must stay under 8,000 bytes."""
         body = "" if data is None else json.dumps(storable_json(data), ensure_ascii=False)
-        await self.all("SELECT pg_notify(%s, %s)", [CHANNEL, f"{topic}\n{body}"])
+        await self.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{topic}\n{body}"])
+
+    async def _fetch(self, factory: AsyncRowFactory[T], sql: str, parameters: Parameters) -> list[T]:
+        if isinstance(parameters, Mapping):
+            parameters = {name: _storable(value) for name, value in parameters.items()}
+        else:
+            parameters = [_storable(value) for value in parameters]
+        async with self.connection() as connection:
+            cursor = await connection.cursor(row_factory=factory).execute(sql, parameters or None)
+            return await cursor.fetchall() if cursor.rownumber is not None else []
+
+
+@lru_cache(maxsize=256)
+def _insertion(table: str, columns: tuple[str, ...], on_conflict: str, back: str) -> str:
+    names = SQL(", ").join(map(Identifier, columns))
+    places = SQL(", ").join(map(Placeholder, columns))
+    statement = SQL("INSERT INTO {} ({}) VALUES ({})").format(Identifier(table), names, places).as_string()
+    conflict = f"ON CONFLICT {on_conflict}" if on_conflict else ""
+    return f"{statement} {conflict} RETURNING {back}"
+
+
+@lru_cache(maxsize=256)
+def _update(table: str, columns: tuple[str, ...]) -> str:
+    changes = SQL(", ").join(SQL("{} = %s").format(Identifier(column)) for column in columns)
+    return SQL("UPDATE {} SET {} WHERE id = %s").format(Identifier(table), changes).as_string()
 
 
 class Transaction(Query):
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, redact: Callable[[str], str]) -> None:
         self._connection = connection
+        self.redact = redact
 
     def connection(self) -> AbstractAsyncContextManager[Connection]:
         return nullcontext(self._connection)
@@ -90,7 +144,8 @@ class Transaction(Query):
 
 
 class Database(Query):
-    def __init__(self, url: str, size: int = 12) -> None:
+    def __init__(self, url: str, size: int = 12, redact: Callable[[str], str] = secrets.redact) -> None:
+        self.redact = redact
         self.url = url
         self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             url,
@@ -145,7 +200,7 @@ class Database(Query):
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with self.connection() as connection, connection.transaction():
-            yield Transaction(connection)
+            yield Transaction(connection, self.redact)
             # If the block caught the error, psycopg would leave it as quietly as after a commit.
             if connection.broken:
                 raise psycopg.OperationalError("the connection was lost before the commit")

@@ -1,11 +1,14 @@
 """Facts and their evidence."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from perdure.core.errors import NotFoundError
+from perdure.schemas.base import Schema
+from perdure.schemas.memory import Fact, FactEvidence, FactKind, FactState
 from perdure.store import forgotten
-from perdure.store.database import Query, Row, Transaction
+from perdure.store.database import Query, Transaction
 
 _MOST_CANDIDATES = 300
 _WORDS_THAT_MARK_A_COPY = 3  # a shorter text can stand in a summary by chance
@@ -15,49 +18,72 @@ _FACTS = """SELECT f.*, (SELECT o.text FROM facts o WHERE o.successor = f.id AND
                          ORDER BY o.id DESC LIMIT 1) AS supersedes FROM facts f"""
 
 
-async def add(tx: Transaction, **columns: Any) -> Row:
-    row = await tx.insert("facts", columns)
-    assert row
-    return row
+class FactRecord(Schema):
+    id: int
+    owner: str
+    kind: FactKind
+    project: str
+    text: str
+    topic: str
+    words: list[str]
+    confidence: float
+    origin: str
+    source: str
+    state: FactState
+    successor: int | None
+    created_at: datetime
+    reinforced_at: datetime
+    supersedes: str | None = None
+
+    def public(self) -> Fact:
+        scope = "project" if self.project else "user"
+        return Fact.of(self, scope=scope, project=self.project or None, topic=self.topic or None)
 
 
-async def get(db: Query, owner: str, fact_id: int) -> Row:
-    row = await db.first(f"{_FACTS} WHERE owner = %s AND id = %s", [owner, fact_id])
-    if not row:
+async def add(tx: Transaction, **columns: Any) -> FactRecord:
+    return await tx.add(FactRecord, "facts", columns)
+
+
+async def get(db: Query, owner: str, fact_id: int) -> FactRecord:
+    fact = await db.find(FactRecord, f"{_FACTS} WHERE owner = %s AND id = %s", [owner, fact_id])
+    if not fact:
         raise NotFoundError(f"No fact {fact_id}. `perdure memory list` shows them.")
-    return row
+    return fact
 
 
-async def with_mark(db: Query, owner: str, mark: str, project: str) -> list[Row]:
+async def with_mark(db: Query, owner: str, mark: str, project: str) -> list[FactRecord]:
     sql = "SELECT * FROM facts WHERE owner = %s AND mark = %s AND project = %s ORDER BY state <> 'active', id DESC"
-    return await db.all(sql, [owner, mark, project])
+    return await db.records(FactRecord, sql, [owner, mark, project])
 
 
-async def on_topic(db: Query, owner: str, topic: str, project: str) -> list[Row]:
+async def on_topic(db: Query, owner: str, topic: str, project: str) -> list[FactRecord]:
     sql = """SELECT * FROM facts
              WHERE owner = %s AND state = 'active' AND kind = 'user' AND lower(topic) = lower(%s) AND project = %s"""
-    return await db.all(sql, [owner, topic, project])
+    return await db.records(FactRecord, sql, [owner, topic, project])
 
 
-async def containing(db: Query, owner: str, text: str, directory: str) -> list[Row]:
+async def containing(db: Query, owner: str, text: str, directory: str) -> list[FactRecord]:
     sql = f"""SELECT * FROM facts f WHERE owner = %(owner)s AND state = 'active' AND {_HERE}
               AND strpos(lower(text), lower(%(text)s)) > 0 LIMIT 5"""
-    return await db.all(sql, {"owner": owner, "text": text, "directory": directory})
+    return await db.records(FactRecord, sql, {"owner": owner, "text": text, "directory": directory})
 
 
-async def every(db: Query, owner: str, past: bool = False) -> list[Row]:
-    return await db.all(f"{_FACTS} WHERE owner = %s AND (%s OR state = 'active') ORDER BY id", [owner, past])
+async def every(db: Query, owner: str, past: bool = False) -> list[FactRecord]:
+    return await db.records(
+        FactRecord, f"{_FACTS} WHERE owner = %s AND (%s OR state = 'active') ORDER BY id", [owner, past]
+    )
 
 
-async def about_user(db: Query, owner: str, directory: str) -> list[Row]:
+async def about_user(db: Query, owner: str, directory: str) -> list[FactRecord]:
     sql = f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND kind = 'user' AND {_HERE}
               ORDER BY confidence DESC, reinforced_at DESC, id"""
-    return await db.all(sql, {"owner": owner, "directory": directory})
+    return await db.records(FactRecord, sql, {"owner": owner, "directory": directory})
 
 
-async def sharing_words(db: Query, owner: str, words: list[str], directory: str | None) -> list[Row]:
+async def sharing_words(db: Query, owner: str, words: list[str], directory: str | None) -> list[FactRecord]:
     """Active facts with any of the words, those with most first. Without a directory, those of every project."""
-    return await db.all(
+    return await db.records(
+        FactRecord,
         f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND words && %(words)s::text[]
                 AND (%(directory)s::text IS NULL OR {_HERE})
             ORDER BY (SELECT count(*) FROM unnest(words) w WHERE w = ANY(%(words)s::text[])) DESC, id DESC
@@ -66,25 +92,26 @@ async def sharing_words(db: Query, owner: str, words: list[str], directory: str 
     )
 
 
-async def cite(tx: Transaction, fact: Row, source: str, quote: str, session_id: str | None) -> bool:
+async def cite(tx: Transaction, fact: FactRecord, source: str, quote: str, session_id: str | None) -> bool:
     """Returns whether the source is new to the fact."""
-    values = {"owner": fact["owner"], "fact_id": fact["id"], "source": source, "quote": quote, "session_id": session_id}
+    values = {"owner": fact.owner, "fact_id": fact.id, "source": source, "quote": quote, "session_id": session_id}
     return bool(await tx.insert("fact_evidence", values, on_conflict="DO NOTHING"))
 
 
 async def reinforce(tx: Transaction, fact_id: int) -> None:
     sql = "UPDATE facts SET confidence = confidence + (1 - confidence) / 2, reinforced_at = now() WHERE id = %s"
-    await tx.all(sql, [fact_id])
+    await tx.execute(sql, [fact_id])
 
 
-async def evidence(db: Query, fact_id: int) -> list[Row]:
+async def evidence(db: Query, fact_id: int) -> list[FactEvidence]:
     sql = "SELECT source, quote, session_id AS session, created_at FROM fact_evidence WHERE fact_id = %s ORDER BY id"
-    return await db.all(sql, [fact_id])
+    return await db.records(FactEvidence, sql, [fact_id])
 
 
-async def forerunners(db: Query, fact_id: int) -> list[Row]:
+async def forerunners(db: Query, fact_id: int) -> list[FactRecord]:
     """What a fact superseded or absorbed, at any remove."""
-    return await db.all(
+    return await db.records(
+        FactRecord,
         """WITH RECURSIVE older AS (
                SELECT * FROM facts WHERE successor = %s
                UNION SELECT f.* FROM facts f JOIN older ON f.successor = older.id)
@@ -93,32 +120,32 @@ async def forerunners(db: Query, fact_id: int) -> list[Row]:
     )
 
 
-async def erase(tx: Transaction, fact: Row) -> None:
+async def erase(tx: Transaction, fact: FactRecord) -> None:
     """Delete a fact, and every copy that Perdure made of it. What people said in their sessions stays."""
     given = {
-        "owner": fact["owner"],
-        "text": fact["text"],
-        "quoted": json.dumps(fact["text"], ensure_ascii=False)[1:-1],
-        "line": f"- {fact['text']}",
-        "earlier": f"(earlier: {fact['text']})",
+        "owner": fact.owner,
+        "text": fact.text,
+        "quoted": json.dumps(fact.text, ensure_ascii=False)[1:-1],
+        "line": f"- {fact.text}",
+        "earlier": f"(earlier: {fact.text})",
         "gone": forgotten.PLACEHOLDER,
-        "edit": json.dumps([{"table": "facts", "id": fact["id"]}]),
-        "id": fact["id"],
+        "edit": json.dumps([{"table": "facts", "id": fact.id}]),
+        "id": fact.id,
     }
-    await tx.all(
+    await tx.execute(
         """DELETE FROM sessions s WHERE owner = %(owner)s AND kind = 'review'
            AND EXISTS (SELECT FROM turns t WHERE t.session_id = s.id AND t.finished_at IS NOT NULL
                AND (strpos(t.text || coalesce(t.reply, ''), %(text)s) > 0
                    OR strpos(t.profile::text, %(quoted)s) > 0))""",
         given,
     )
-    calls = await tx.all(
+    calls = await tx.values(
         """SELECT id FROM tool_calls WHERE owner = %(owner)s AND name = 'memory' AND ok IS NOT NULL
                AND (strpos(arguments::text, %(quoted)s) > 0 OR strpos(output, %(text)s) > 0)""",
         given,
     )
-    await forgotten.blank_calls(tx, [row["id"] for row in calls])
-    await tx.all(
+    await forgotten.blank_calls(tx, calls)
+    await tx.execute(
         """WITH noted AS (
                UPDATE messages SET note = replace(replace(note, %(line)s, %(gone)s), %(earlier)s, '')
                WHERE owner = %(owner)s AND (strpos(note, %(line)s) > 0 OR strpos(note, %(earlier)s) > 0)
@@ -129,17 +156,17 @@ async def erase(tx: Transaction, fact: Row) -> None:
                OR strpos(system_prompt, %(line)s) > 0 OR strpos(system_prompt, %(earlier)s) > 0)""",
         given,
     )
-    if len(fact["text"].split()) >= _WORDS_THAT_MARK_A_COPY:
-        await tx.all(
+    if len(fact.text.split()) >= _WORDS_THAT_MARK_A_COPY:
+        await tx.execute(
             """UPDATE sessions SET digest = replace(digest, %(text)s, %(gone)s), revision = revision + 1
                WHERE owner = %(owner)s AND strpos(digest, %(text)s) > 0""",
             given,
         )
-    await tx.all(
+    await tx.execute(
         """DELETE FROM keyed_requests WHERE owner = %(owner)s
                AND position(convert_to('"text":"' || %(quoted)s || '"', 'UTF8') IN answer) > 0""",
         given,
     )
-    await tx.all("DELETE FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb", given)
-    await tx.all("UPDATE curator_runs SET plan = '[]' WHERE owner = %(owner)s AND plan <> '[]'", given)
-    await tx.all("DELETE FROM facts WHERE id = %(id)s", given)
+    await tx.execute("DELETE FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb", given)
+    await tx.execute("UPDATE curator_runs SET plan = '[]' WHERE owner = %(owner)s AND plan <> '[]'", given)
+    await tx.execute("DELETE FROM facts WHERE id = %(id)s", given)

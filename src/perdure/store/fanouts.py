@@ -1,35 +1,63 @@
 """Sets of turns that run side by side."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from perdure.core.errors import NotFoundError
-from perdure.store.database import Query, Row
+from perdure.schemas.base import Schema
+from perdure.schemas.batches import BatchProgress
+from perdure.schemas.sessions import AgentTurn
+from perdure.schemas.turns import TurnStatus
+from perdure.store import reconciling
+from perdure.store.database import Query
 
-TOPIC = "fanouts"
+
+class FanoutRecord(Schema):
+    id: str
+    kind: Literal["agent", "batch"]
+    session_id: str
+    turn_id: str | None
+    width: int
+    background: bool
+    members: list[str]
+    finished_at: datetime | None
 
 
-async def create(db: Query, **columns: Any) -> bool:
+class Member(Schema):
+    number: int
+    id: str
+    session_id: str
+    kind: str
+    status: TurnStatus
+    reply: str | None
+    error: str | None
+    text: str  # its start
+
+
+async def create(db: Query, background: bool, **columns: Any) -> bool:
     """Returns False if it exists already."""
-    row = await db.insert("fanouts", columns, on_conflict="DO NOTHING")
-    if row and row["background"]:
-        await db.notify(TOPIC)
-    return bool(row)
+    created = await db.insert("fanouts", columns | {"background": background}, on_conflict="DO NOTHING")
+    if created and background:
+        await reconciling.request(db)
+    return bool(created)
 
 
 async def set_members(db: Query, fanout_id: str, turn_ids: list[str]) -> None:
     await db.update("fanouts", fanout_id, {"members": turn_ids})
 
 
-async def get(db: Query, fanout_id: str, owner: str | None = None) -> Row:
-    row = await db.first("SELECT * FROM fanouts WHERE id = %s AND owner = coalesce(%s, owner)", [fanout_id, owner])
-    if not row:
+async def get(db: Query, fanout_id: str, owner: str | None = None) -> FanoutRecord:
+    sql = "SELECT * FROM fanouts WHERE id = %s AND owner = coalesce(%s, owner)"
+    fanout = await db.find(FanoutRecord, sql, [fanout_id, owner])
+    if not fanout:
         raise NotFoundError(f"There is no batch or set of sub-agents {fanout_id!r}.")
-    return row
+    return fanout
 
 
-async def members(db: Query, fanout_id: str, unfinished: bool = False, limit: int | None = None) -> list[Row]:
+async def members(db: Query, fanout_id: str, unfinished: bool = False, limit: int | None = None) -> list[Member]:
     """The member turns, in the order in which they were given."""
-    return await db.all(
+    return await db.records(
+        Member,
         """SELECT m.number, t.id, t.session_id, t.kind, t.status, t.reply, t.error, left(t.text, 200) AS text
            FROM fanouts f, unnest(f.members) WITH ORDINALITY m (id, number) JOIN turns t ON t.id = m.id
            WHERE f.id = %s AND (NOT %s OR t.finished_at IS NULL) ORDER BY m.number LIMIT %s""",
@@ -39,17 +67,17 @@ async def members(db: Query, fanout_id: str, unfinished: bool = False, limit: in
 
 async def close(db: Query, fanout_id: str) -> bool:
     """Returns True once: for the first caller after the last member has ended."""
-    row = await db.first(
+    return await db.any(
         """UPDATE fanouts f SET finished_at = now() WHERE id = %s AND finished_at IS NULL
            AND NOT EXISTS (SELECT FROM turns t WHERE t.fanout = f.id AND t.finished_at IS NULL) RETURNING id""",
         [fanout_id],
     )
-    return bool(row)
 
 
-async def listed(db: Query, owner: str, kind: str, session_id: str | None = None) -> list[Row]:
+async def listed(db: Query, owner: str, kind: str, session_id: str | None = None) -> list[BatchProgress]:
     """Fan-outs with their progress, the latest first."""
-    return await db.all(
+    return await db.records(
+        BatchProgress,
         """SELECT f.id, f.created_at, f.finished_at, count(t.id) AS total, count(t.finished_at) AS ended,
                   count(*) FILTER (WHERE t.status = 'completed') AS completed
            FROM fanouts f LEFT JOIN turns t ON t.fanout = f.id
@@ -59,17 +87,10 @@ async def listed(db: Query, owner: str, kind: str, session_id: str | None = None
     )
 
 
-async def without_parent(db: Query) -> list[Row]:
-    """Unfinished fan-outs that no running turn will start."""
-    return await db.all(
-        """SELECT f.id, f.kind, f.session_id FROM fanouts f LEFT JOIN turns t ON t.id = f.turn_id
-           WHERE f.finished_at IS NULL AND (f.background OR t.finished_at IS NOT NULL)"""
-    )
-
-
-async def tree(db: Query, owner: str, turn_id: str | None, session_id: str | None) -> list[Row]:
+async def tree(db: Query, owner: str, turn_id: str | None, session_id: str | None) -> list[AgentTurn]:
     """A turn's whole family. With no turn: every family that is at work, or else the latest one."""
-    return await db.all(
+    return await db.records(
+        AgentTurn,
         """WITH roots AS (
                SELECT root_id, bool_or(finished_at IS NULL) AS live, max(created_at) AS latest FROM turns
                WHERE owner = %(owner)s AND kind = 'agent'
@@ -89,9 +110,8 @@ async def tree(db: Query, owner: str, turn_id: str | None, session_id: str | Non
 
 async def read_outside(db: Query, fanout_id: str) -> bool:
     """Whether any member read the web or another outside source, so that its answer is no more trusted than that."""
-    row = await db.first(
+    return await db.any(
         """SELECT 1 FROM turns t JOIN tool_calls c ON c.turn_id = t.id
            WHERE t.fanout = %s AND c.details @> '{"untrusted": true}' LIMIT 1""",
         [fanout_id],
     )
-    return bool(row)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from perdure.store.database import Query, Transaction
 
 PLACEHOLDER = "[forgotten]"
+_HAS_ENDED = """NOT EXISTS (SELECT FROM turns t WHERE t.session_id = r.session_id
+    AND (t.finished_at IS NULL OR t.finished_at > clock_timestamp() - make_interval(secs => %s)))"""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class MemoryCall:
 
 
 async def add_tombstone(tx: Transaction, owner: str, salt: str, fact_terms: list[str], source_terms: list[str]) -> None:
-    await tx.all(
+    await tx.execute(
         """INSERT INTO forgotten_facts (owner, salt, fact_terms, source_terms, last_message)
            SELECT %s, %s, %s, %s, coalesce(max(id), 0) FROM messages""",
         [owner, salt, fact_terms, source_terms],
@@ -34,11 +36,11 @@ async def add_tombstone(tx: Transaction, owner: str, salt: str, fact_terms: list
 
 async def tombstones(db: Query, owner: str) -> list[Tombstone]:
     sql = "SELECT id, salt, fact_terms, source_terms, last_message FROM forgotten_facts WHERE owner = %s"
-    return [Tombstone(**row) for row in await db.all(sql, [owner])]
+    return await db.records(Tombstone, sql, [owner])
 
 
 async def remove_tombstone(tx: Transaction, tombstone: Tombstone) -> None:
-    await tx.all("DELETE FROM forgotten_facts WHERE id = %s", [tombstone.id])
+    await tx.execute("DELETE FROM forgotten_facts WHERE id = %s", [tombstone.id])
 
 
 async def review_outputs(db: Query, owner: str) -> dict[str, str]:
@@ -56,45 +58,44 @@ async def review_outputs(db: Query, owner: str) -> dict[str, str]:
 
 async def reviews_behind(db: Query, owner: str, fact_ids: list[int]) -> list[str]:
     """The reviews of the sessions that these facts came from, and those that are under way and could write anything."""
-    rows = await db.all(
+    return await db.values(
         """SELECT id FROM sessions s WHERE owner = %s AND kind = 'review'
                AND (parent_id IN (SELECT session_id FROM fact_evidence WHERE fact_id = ANY(%s))
                    OR EXISTS (SELECT FROM turns t WHERE t.session_id = s.id AND t.finished_at IS NULL))""",
         [owner, fact_ids],
     )
-    return [row["id"] for row in rows]
 
 
 async def mark_reviews(tx: Transaction, session_ids: Collection[str]) -> None:
-    await tx.all(
+    await tx.execute(
         """INSERT INTO reviews_to_erase SELECT id FROM sessions WHERE id = ANY(%s) AND kind = 'review'
            ON CONFLICT DO NOTHING""",
         [list(session_ids)],
     )
 
 
-async def erase_marked_reviews(db: Query, ended_seconds_ago: float = 0) -> None:
-    await db.all(
-        """DELETE FROM sessions s USING reviews_to_erase r WHERE r.session_id = s.id AND NOT EXISTS (
-               SELECT FROM turns t WHERE t.session_id = s.id
-               AND (t.finished_at IS NULL OR t.finished_at > clock_timestamp() - make_interval(secs => %s)))""",
-        [ended_seconds_ago],
-    )
+async def any_review_to_erase(db: Query, ended_seconds_ago: float) -> bool:
+    return await db.any(f"SELECT 1 FROM reviews_to_erase r WHERE {_HAS_ENDED} LIMIT 1", [ended_seconds_ago])
+
+
+async def erase_marked_reviews(db: Query, ended_seconds_ago: float = 0) -> int:
+    sql = f"DELETE FROM sessions s USING reviews_to_erase r WHERE r.session_id = s.id AND {_HAS_ENDED} RETURNING s.id"
+    return len(await db.values(sql, [ended_seconds_ago]))
 
 
 async def memory_calls(db: Query, owner: str) -> list[MemoryCall]:
     """The finished calls of the memory tool, the refused ones too."""
-    rows = await db.all(
+    return await db.records(
+        MemoryCall,
         """SELECT id, coalesce(arguments ->> 'content', '') AS content, coalesce(arguments ->> 'quote', '') AS quote
            FROM tool_calls WHERE owner = %s AND name = 'memory' AND ok IS NOT NULL""",
         [owner],
     )
-    return [MemoryCall(**row) for row in rows]
 
 
 async def blank_calls(tx: Transaction, call_ids: list[str]) -> None:
     """Empty the arguments and results of calls, in their rows, their events and their sessions' transcripts."""
-    await tx.all(
+    await tx.execute(
         """WITH calls AS (
                UPDATE tool_calls SET arguments = '{}', output = %(gone)s, summary = name WHERE id = ANY(%(ids)s)
                RETURNING id, turn_id, step, wire_id, name),

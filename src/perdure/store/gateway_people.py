@@ -1,17 +1,46 @@
 """Who may talk through the gateway, and where: accounts, pairing and link codes, and chats."""
 
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, Literal
 
 from perdure.core.ids import token
-from perdure.store.database import Query, Row
+from perdure.schemas.base import Schema
+from perdure.store.database import Query
 
 _ACCOUNT = "owner = %s AND platform = %s AND account = %s"
-_CHAT = "owner = %s AND platform = %s AND chat = %s"
+CodeKind = Literal["pairing", "link"]
 
 
-async def accounts(db: Query, owner: str) -> list[Row]:
-    return await db.all("SELECT * FROM gateway_accounts WHERE owner = %s ORDER BY created_at", [owner])
+class AccountRecord(Schema):
+    platform: str
+    account: str
+    name: str
+    paired: bool
+    person: str | None  # if it was linked, or paired as the owner's
+
+
+class CodeRecord(Schema):
+    code: str
+    platform: str
+    account: str
+    name: str
+    chat: str
+    expires_at: datetime
+
+
+class ChatRecord(Schema):
+    platform: str
+    chat: str
+    account: str | None  # a group has none
+    person: str
+    name: str
+    session_id: str | None
+
+
+async def accounts(db: Query, owner: str) -> list[AccountRecord]:
+    return await db.records(
+        AccountRecord, "SELECT * FROM gateway_accounts WHERE owner = %s ORDER BY created_at", [owner]
+    )
 
 
 async def save_account(db: Query, owner: str, platform: str, account: str, **columns: Any) -> None:
@@ -27,22 +56,22 @@ async def save_account(db: Query, owner: str, platform: str, account: str, **col
 
 async def is_claimed(db: Query, owner: str) -> bool:
     """Whether an account has ever been paired or linked as the owner's."""
-    return bool(await db.first("SELECT 1 AS found FROM gateway_claims WHERE owner = %s", [owner]))
+    return await db.any("SELECT 1 FROM gateway_claims WHERE owner = %s", [owner])
 
 
 async def remove_account(db: Query, owner: str, platform: str, account: str) -> bool:
-    return bool(await db.all(f"DELETE FROM gateway_accounts WHERE {_ACCOUNT} RETURNING 1", [owner, platform, account]))
+    return await db.any(f"DELETE FROM gateway_accounts WHERE {_ACCOUNT} RETURNING 1", [owner, platform, account])
 
 
-async def codes(db: Query, owner: str, kind: str) -> list[Row]:
+async def codes(db: Query, owner: str, kind: CodeKind) -> list[CodeRecord]:
     sql = "SELECT * FROM gateway_codes WHERE owner = %s AND kind = %s AND expires_at > now() ORDER BY expires_at"
-    return await db.all(sql, [owner, kind])
+    return await db.records(CodeRecord, sql, [owner, kind])
 
 
-async def issue_code(db: Query, owner: str, kind: str, lasts: timedelta, **holder: str) -> str:
+async def issue_code(db: Query, owner: str, kind: CodeKind, lasts: timedelta, **holder: str) -> str:
     """A new code, in place of any that the account (`platform`, `account`, `name`, `chat`) had."""
     code = token(8).upper()
-    await db.all(
+    await db.execute(
         """INSERT INTO gateway_codes VALUES (%(code)s, %(owner)s, %(kind)s, %(platform)s, %(account)s, %(name)s,
                                              %(chat)s, now() + %(lasts)s)
            ON CONFLICT (owner, kind, platform, account)
@@ -52,18 +81,16 @@ async def issue_code(db: Query, owner: str, kind: str, lasts: timedelta, **holde
     return code
 
 
-async def take_code(db: Query, owner: str, kind: str, code: str) -> Row | None:
+async def take_code(db: Query, owner: str, kind: CodeKind, code: str) -> CodeRecord | None:
     sql = "DELETE FROM gateway_codes WHERE owner = %s AND kind = %s AND code = %s AND expires_at > now() RETURNING *"
-    return await db.first(sql, [owner, kind, code.strip().upper()])
+    return await db.find(CodeRecord, sql, [owner, kind, code.strip().upper()])
 
 
-async def chats(db: Query, owner: str) -> list[Row]:
+async def chats(db: Query, owner: str) -> list[ChatRecord]:
     """The latest first."""
-    return await db.all("SELECT * FROM gateway_chats WHERE owner = %s ORDER BY updated_at DESC", [owner])
-
-
-async def chat(db: Query, owner: str, platform: str, name: str) -> Row | None:
-    return await db.first(f"SELECT * FROM gateway_chats WHERE {_CHAT}", [owner, platform, name])
+    return await db.records(
+        ChatRecord, "SELECT * FROM gateway_chats WHERE owner = %s ORDER BY updated_at DESC", [owner]
+    )
 
 
 async def touch_chat(db: Query, **columns: Any) -> None:
@@ -80,9 +107,15 @@ async def touch_chat(db: Query, **columns: Any) -> None:
 async def session_of(db: Query, owner: str, person: str) -> str | None:
     """A person has one current session for all their chats. Each group thread counts as a person."""
     sql = "SELECT session_id FROM gateway_chats WHERE owner = %s AND person = %s AND session_id IS NOT NULL LIMIT 1"
-    row = await db.first(sql, [owner, person])
-    return row["session_id"] if row else None
+    session_id: str | None = await db.value(sql, [owner, person])
+    return session_id
 
 
 async def bind(db: Query, owner: str, person: str, session: str | None) -> None:
-    await db.all("UPDATE gateway_chats SET session_id = %s WHERE owner = %s AND person = %s", [session, owner, person])
+    await db.execute(
+        "UPDATE gateway_chats SET session_id = %s WHERE owner = %s AND person = %s", [session, owner, person]
+    )
+
+
+async def prune_codes(db: Query) -> None:
+    await db.execute("DELETE FROM gateway_codes WHERE expires_at < now()")

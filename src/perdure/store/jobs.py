@@ -1,55 +1,91 @@
 """Jobs and their runs. The row is the job; its Temporal Schedule is written from it."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from perdure.core.errors import ConflictError, NotFoundError
 from perdure.core.ids import token
-from perdure.store.database import Query, Row, Transaction
+from perdure.core.schedules import Schedule
+from perdure.schemas.jobs import Job, JobFields, JobRun, RunStatus
+from perdure.store import reconciling
+from perdure.store.database import Query, Transaction
 
-TOPIC = "jobs"  # its news is the id of a removed job, or nothing
 _KEPT_RUNS = 1000
 _RUNS = """SELECT r.job_id AS job, r.due_at, r.manual, r.late, r.note, coalesce(t.status, r.state) AS status,
                   t.id AS turn, t.session_id AS session, t.reply, t.error, r.created_at AS started_at, t.finished_at
            FROM job_runs r LEFT JOIN turns t ON t.id = r.turn_id"""
 
 
+class JobLimits(BaseModel):
+    """What a job that the model made inherits from the turn that made it."""
+
+    without: list[str] = []
+    recall: bool = True
+    learn: bool = True
+
+
+class JobRecord(JobFields):
+    owner: str
+    anchor: datetime  # when the schedule was set
+    limits: JobLimits
+    environment: dict[str, str]
+    next_at: datetime | None
+    version: int
+    created_at: datetime
+    last_status: RunStatus | None = None  # known only in a listing
+
+    @property
+    def times(self) -> Schedule:
+        return Schedule.parse(self.schedule, self.timezone, self.anchor)
+
+    def public(self) -> Job:
+        times = self.times
+        if self.paused:
+            state = "paused"
+        else:
+            state = "scheduled" if self.next_at else "done"
+        next_at = times.shown(self.next_at) if self.next_at and not self.paused else None
+        return Job.of(self, kind=times.kind, state=state, next_at=next_at, created_at=times.shown(self.created_at))
+
+
 async def now(db: Query) -> datetime:
     """The one clock by which every worker decides what is due."""
-    found: datetime = (await db.one("SELECT clock_timestamp() AS now"))["now"]
+    found: datetime = await db.value("SELECT clock_timestamp()")
     return found
 
 
-async def with_key(tx: Transaction, owner: str, key: str | None) -> Row | None:
+async def with_key(tx: Transaction, owner: str, key: str | None) -> JobRecord | None:
     """The job that was made under a key. The owner's other additions wait until this transaction ends."""
-    await tx.all("SELECT pg_advisory_xact_lock(30, hashtext(%s))", [owner])
-    return await tx.first("SELECT * FROM jobs WHERE owner = %s AND key = %s", [owner, key])
+    await tx.execute("SELECT pg_advisory_xact_lock(30, hashtext(%s))", [owner])
+    return await tx.find(JobRecord, "SELECT * FROM jobs WHERE owner = %s AND key = %s", [owner, key])
 
 
-async def add(db: Query, owner: str, columns: dict[str, Any]) -> Row:
-    row = await db.insert("jobs", {"id": token(8), "owner": owner} | columns)
-    assert row
-    await db.notify(TOPIC)
-    return row
+async def add(db: Query, owner: str, columns: dict[str, Any]) -> JobRecord:
+    job = await db.add(JobRecord, "jobs", {"id": token(8), "owner": owner} | columns)
+    await reconciling.request(db)
+    return job
 
 
-async def lock(tx: Transaction, job_id: str) -> Row | None:
-    return await tx.first("SELECT * FROM jobs WHERE id = %s FOR NO KEY UPDATE", [job_id])
+async def lock(tx: Transaction, job_id: str) -> JobRecord | None:
+    return await tx.find(JobRecord, "SELECT * FROM jobs WHERE id = %s FOR NO KEY UPDATE", [job_id])
 
 
-async def named(db: Query, owner: str, name: str) -> Row:
+async def named(db: Query, owner: str, name: str) -> JobRecord:
     """A job by its id or its name. Inside a transaction it stays locked."""
     sql = "SELECT * FROM jobs WHERE owner = %s AND %s IN (id, name) ORDER BY id = %s DESC FOR NO KEY UPDATE"
-    rows = await db.all(sql, [owner, name, name])
-    if not rows:
+    found = await db.records(JobRecord, sql, [owner, name, name])
+    if not found:
         raise NotFoundError(f"No job {name!r}. `perdure cron list` shows them.")
-    if len(rows) > 1 and rows[0]["id"] != name:
-        raise ConflictError(f"Several jobs are called {name!r}. Use an id: {', '.join(row['id'] for row in rows)}.")
-    return rows[0]
+    if len(found) > 1 and found[0].id != name:
+        raise ConflictError(f"Several jobs are called {name!r}. Use an id: {', '.join(job.id for job in found)}.")
+    return found[0]
 
 
-async def of_owner(db: Query, owner: str) -> list[Row]:
-    return await db.all(
+async def of_owner(db: Query, owner: str) -> list[JobRecord]:
+    return await db.records(
+        JobRecord,
         f"""SELECT j.*, last.status AS last_status FROM jobs j
             LEFT JOIN LATERAL ({_RUNS} WHERE r.job_id = j.id ORDER BY r.id DESC LIMIT 1) last ON true
             WHERE j.owner = %s ORDER BY j.created_at""",
@@ -58,72 +94,74 @@ async def of_owner(db: Query, owner: str) -> list[Row]:
 
 
 async def count(db: Query, owner: str) -> int:
-    sql = "SELECT count(*) AS n FROM jobs WHERE owner = %s AND next_at IS NOT NULL"
-    return int((await db.one(sql, [owner]))["n"])
+    return int(await db.value("SELECT count(*) FROM jobs WHERE owner = %s AND next_at IS NOT NULL", [owner]))
 
 
 async def change(db: Query, job_id: str, columns: dict[str, Any]) -> None:
     await db.update("jobs", job_id, columns)
 
 
-async def resync(db: Query, job_ids: list[str]) -> None:
-    await db.all("UPDATE jobs SET sync_at = now(), version = version + 1 WHERE id = ANY(%s)", [job_ids])
-    await db.notify(TOPIC)
+async def resync(db: Query, job_ids: list[str], notify: bool = True) -> None:
+    await db.execute("UPDATE jobs SET sync_at = now(), version = version + 1 WHERE id = ANY(%s)", [job_ids])
+    if notify:
+        await reconciling.request(db)
 
 
 async def remove(db: Query, job_id: str) -> None:
-    await db.all("DELETE FROM jobs WHERE id = %s", [job_id])
-    await db.notify(TOPIC, job_id)
+    await db.execute("DELETE FROM jobs WHERE id = %s", [job_id])
+    await db.notify(reconciling.TOPIC, job_id)
 
 
-async def awaiting_sync(db: Query) -> list[Row]:
-    return await db.all("SELECT * FROM jobs WHERE sync_at <= now() ORDER BY next_at")
+async def awaiting_sync(db: Query) -> list[JobRecord]:
+    return await db.records(JobRecord, "SELECT * FROM jobs WHERE sync_at <= now() ORDER BY next_at")
 
 
-async def synced(db: Query, job: Row, again_at: datetime | None) -> None:
+async def synced(db: Query, job: JobRecord, again_at: datetime | None) -> None:
     """If the job changed meanwhile, what was written may be stale, so it is written again."""
     sql = "UPDATE jobs SET sync_at = CASE WHEN version = %s THEN %s ELSE now() END WHERE id = %s"
-    await db.all(sql, [job["version"], again_at, job["id"]])
+    await db.execute(sql, [job.version, again_at, job.id])
 
 
 async def scheduled(db: Query) -> set[str]:
     """The jobs that should have a Temporal Schedule."""
-    return {row["id"] for row in await db.all("SELECT id FROM jobs WHERE next_at IS NOT NULL")}
+    return set(await db.values("SELECT id FROM jobs WHERE next_at IS NOT NULL"))
 
 
 async def overdue(db: Query, seconds: float) -> list[str]:
     sql = "SELECT id FROM jobs WHERE NOT paused AND next_at < now() - make_interval(secs => %s)"
-    return [row["id"] for row in await db.all(sql, [seconds])]
+    return await db.values(sql, [seconds])
 
 
-async def record(db: Query, job: Row, state: str, due_at: datetime, **columns: Any) -> None:
-    values = {"owner": job["owner"], "job_id": job["id"], "state": state, "due_at": due_at}
+async def record(
+    db: Query, job: JobRecord, state: Literal["started", "missed", "skipped"], due_at: datetime, **columns: Any
+) -> None:
+    values = {"owner": job.owner, "job_id": job.id, "state": state, "due_at": due_at}
     await db.insert("job_runs", values | columns, on_conflict="DO NOTHING")
-    await db.all(
+    await db.execute(
         """DELETE FROM job_runs r WHERE job_id = %(job)s
            AND id < (SELECT id FROM job_runs WHERE job_id = %(job)s ORDER BY id DESC OFFSET %(kept)s LIMIT 1)
            AND NOT EXISTS (SELECT FROM turns t WHERE t.id = r.turn_id AND t.finished_at IS NULL)""",
-        {"job": job["id"], "kept": _KEPT_RUNS - 1},
+        {"job": job.id, "kept": _KEPT_RUNS - 1},
     )
 
 
-async def runs(db: Query, owner: str, job_id: str | None, limit: int) -> list[Row]:
+async def runs(db: Query, owner: str, job_id: str | None, limit: int) -> list[JobRun]:
     sql = f"{_RUNS} WHERE r.owner = %s AND r.job_id = coalesce(%s, r.job_id) ORDER BY r.id DESC LIMIT %s"
-    return await db.all(sql, [owner, job_id, limit])
+    return await db.records(JobRun, sql, [owner, job_id, limit])
 
 
-async def unfinished_runs(db: Query, job_id: str) -> list[Row]:
+async def unfinished_runs(db: Query, job_id: str) -> list[JobRun]:
     sql = f"{_RUNS} WHERE r.job_id = %s AND t.id IS NOT NULL AND t.finished_at IS NULL ORDER BY r.id"
-    return await db.all(sql, [job_id])
+    return await db.records(JobRun, sql, [job_id])
 
 
 async def skills_in_use(db: Query, owner: str) -> set[str]:
     sql = "SELECT DISTINCT unnest(skills) AS name FROM jobs WHERE owner = %s AND next_at IS NOT NULL"
-    return {row["name"] for row in await db.all(sql, [owner])}
+    return set(await db.values(sql, [owner]))
 
 
 async def rename_skill(tx: Query, owner: str, old: str, new: str) -> None:
-    await tx.all(
+    await tx.execute(
         """UPDATE jobs SET skills = CASE WHEN %(new)s = ANY(skills) THEN array_remove(skills, %(old)s)
                                          ELSE array_replace(skills, %(old)s, %(new)s) END
            WHERE owner = %(owner)s AND %(old)s = ANY(skills) AND %(old)s <> %(new)s""",

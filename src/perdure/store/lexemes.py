@@ -6,9 +6,8 @@ from perdure.store.database import Query
 
 
 async def of(db: Query, texts: Sequence[str]) -> list[list[str]]:
-    rows = await db.all(
+    return await db.values(
         """SELECT tsvector_to_array(to_tsvector('english', text)) AS words
            FROM unnest(%s::text[]) WITH ORDINALITY AS given (text, n) ORDER BY n""",
         [list(texts)],
     )
-    return [row["words"] for row in rows]

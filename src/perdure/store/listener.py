@@ -1,4 +1,4 @@
-"""One LISTEN connection, shared by everything in a process that waits for news."""
+"""One LISTEN connection, shared by everything in a process that waits for notifications."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ _BACKLOG = 10_000
 
 
 class Subscription:
-    """News of a topic. None means only "look at the rows again": news can be lost, rows cannot."""
+    """A topic's notifications. None means only "look at the rows again": notifications can be lost, rows cannot."""
 
     def __init__(self) -> None:
         self._queue: asyncio.Queue[Any] = asyncio.Queue(_BACKLOG)
@@ -26,13 +26,20 @@ class Subscription:
         with suppress(asyncio.QueueFull):
             self._queue.put_nowait(data)
 
+    async def wait(self, timeout: float) -> bool:
+        """Whether anything arrived within `timeout` seconds."""
+        return bool(await self._arrivals(timeout))
+
     async def take(self, timeout: float) -> list[Any]:
         """All that has arrived, or [None] after `timeout` seconds of nothing."""
+        return await self._arrivals(timeout) or [None]
+
+    async def _arrivals(self, timeout: float) -> list[Any]:
         try:
             async with asyncio.timeout(timeout):
                 notifications = [await self._queue.get()]
         except TimeoutError:
-            return [None]
+            return []
         return notifications + [self._queue.get_nowait() for _ in range(self._queue.qsize())]
 
 

@@ -2,7 +2,11 @@
 
 from typing import Any
 
-from perdure.store.database import Query, Row, jsonb
+from perdure.schemas.messages import StoredMessage
+from perdure.schemas.sessions import EarlierMessage
+from perdure.store.database import Query, jsonb
+
+_COLUMNS = ", ".join(StoredMessage.__annotations__)
 
 
 async def add(db: Query, owner: str, session_id: str, role: str, content: str, **columns: Any) -> bool:
@@ -12,36 +16,42 @@ async def add(db: Query, owner: str, session_id: str, role: str, content: str, *
     return bool(await db.insert("messages", values, on_conflict="DO NOTHING", back="id"))
 
 
-async def visible(db: Query, session_id: str, after: int = 0, through: int | None = None) -> list[Row]:
-    return await db.all(
-        """SELECT id, session_id, turn_id, step, position, role, name, content, note, images, tool_calls, tool_call_id,
-                  extra, provider, external_id, created_at
-           FROM messages WHERE session_id = %s AND id > %s AND id <= coalesce(%s, id) AND NOT hidden ORDER BY id""",
-        [session_id, after, through],
-    )
+async def add_past(db: Query, owner: str, session_id: str, message: EarlierMessage) -> None:
+    """One that was said elsewhere, before the session began."""
+    images = [image.model_dump() for image in message.images]
+    await add(db, owner, session_id, message.role, db.redact(message.content), images=images)
 
 
-async def opening(db: Query, turn_id: str) -> Row | None:
-    """The message with which a turn began, once it has begun."""
-    sql = "SELECT * FROM messages WHERE turn_id = %s AND step = 0 AND role = 'user' AND position = 0"
-    return await db.first(sql, [turn_id])
+async def visible(db: Query, session_id: str, after: int = 0, through: int | None = None) -> list[StoredMessage]:
+    sql = f"""SELECT {_COLUMNS} FROM messages
+              WHERE session_id = %s AND id > %s AND id <= coalesce(%s, id) AND NOT hidden ORDER BY id"""
+    return await db.records(StoredMessage, sql, [session_id, after, through])
+
+
+async def opening_id(db: Query, turn_id: str) -> int | None:
+    """Of the message with which a turn began, once it has begun."""
+    sql = "SELECT id FROM messages WHERE turn_id = %s AND step = 0 AND role = 'user' AND position = 0"
+    found: int | None = await db.value(sql, [turn_id])
+    return found
 
 
 async def last_id(db: Query, turn_id: str) -> int:
-    return int((await db.one("SELECT coalesce(max(id), 0) AS id FROM messages WHERE turn_id = %s", [turn_id]))["id"])
+    return int(await db.value("SELECT coalesce(max(id), 0) FROM messages WHERE turn_id = %s", [turn_id]))
 
 
-async def hide_last_exchange(db: Query, session_id: str) -> Row | None:
+async def hide_last_exchange(db: Query, session_id: str) -> StoredMessage | None:
     """Hide the last message that began a turn, and all that follows it. Returns that message."""
-    row = await db.first(
-        """SELECT id, turn_id, content, images FROM messages
-           WHERE session_id = %s AND role = 'user' AND step = 0 AND position = 0 AND NOT hidden
-           ORDER BY id DESC LIMIT 1""",
+    last = await db.find(
+        StoredMessage,
+        f"""SELECT {_COLUMNS} FROM messages
+            WHERE session_id = %s AND role = 'user' AND step = 0 AND position = 0 AND NOT hidden
+            ORDER BY id DESC LIMIT 1""",
         [session_id],
     )
-    if row:
-        await db.all("UPDATE messages SET hidden = true WHERE session_id = %s AND id >= %s", [session_id, row["id"]])
-    return row
+    if last:
+        sql = "UPDATE messages SET hidden = true WHERE session_id = %s AND id >= %s"
+        await db.execute(sql, [session_id, last["id"]])
+    return last
 
 
 async def copy(db: Query, source_id: str, target_id: str, through: int) -> int:
@@ -54,6 +64,6 @@ async def copy(db: Query, source_id: str, target_id: str, through: int) -> int:
                   AND NOT EXISTS (SELECT FROM turns t WHERE t.id = m.turn_id AND t.finished_at IS NULL)
                   ORDER BY id RETURNING id)
               SELECT coalesce(max(id), 0) AS id FROM copied"""
-    compacted = await db.one(sql, [target_id, source_id, through, True])
-    await db.one(sql, [target_id, source_id, through, False])
-    return int(compacted["id"])
+    compacted = await db.value(sql, [target_id, source_id, through, True])
+    await db.execute(sql, [target_id, source_id, through, False])
+    return int(compacted)

@@ -15,7 +15,7 @@ def _migrations() -> dict[int, str]:
 
 async def migrate(db: Database) -> None:
     """Bring the schema up to date, all or nothing, with other workers kept waiting."""
-    if (encoding := (await db.one("SHOW server_encoding"))["server_encoding"]) != "UTF8":
+    if (encoding := await db.value("SHOW server_encoding")) != "UTF8":
         raise SettingsError(f"The database's encoding is {encoding}. Perdure needs one that was made with UTF8.")
     try:
         await _apply(db, _migrations())
@@ -28,15 +28,17 @@ async def migrate(db: Database) -> None:
 
 async def _apply(db: Database, known: dict[int, str]) -> None:
     async with db.transaction() as tx:
-        await tx.all("SELECT pg_advisory_xact_lock(0, 0)")
-        await tx.all("CREATE TABLE IF NOT EXISTS migrations (number integer PRIMARY KEY, at timestamptz DEFAULT now())")
-        applied = {row["number"] for row in await tx.all("SELECT number FROM migrations")}
+        await tx.execute("SELECT pg_advisory_xact_lock(0, 0)")
+        await tx.execute(
+            "CREATE TABLE IF NOT EXISTS migrations (number integer PRIMARY KEY, at timestamptz DEFAULT now())"
+        )
+        applied = set(await tx.values("SELECT number FROM migrations"))
         if unknown := applied - set(known):
             raise SettingsError(f"A newer Perdure wrote this database (migration {max(unknown)}). Upgrade Perdure.")
         for number in sorted(set(known) - applied):
-            await tx.all(known[number])
+            await tx.execute(known[number])
             await tx.insert("migrations", {"number": number})
 
 
 async def installation_id(db: Query) -> str:
-    return str((await db.one("SELECT id FROM installation"))["id"])
+    return str(await db.value("SELECT id FROM installation"))

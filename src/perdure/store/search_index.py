@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from perdure.store.database import Query, Row, Transaction
+from perdure.schemas.messages import Role, StoredCall
+from perdure.store.database import Query, Transaction
 
 EVERY = "*"
 
@@ -39,27 +40,85 @@ class Draw:
     most: int
 
 
+@dataclass(frozen=True)
+class FoundMessage:
+    id: int
+    session_id: str
+    role: Role
+    name: str | None
+    content: str
+    tool_calls: list[StoredCall]
+    created_at: datetime
+    title: str  # its session's
+
+
+@dataclass(frozen=True)
+class WaitingMessage(FoundMessage):
+    kind: str  # its session's
+    summary: str
+    position: int | None  # if it is being indexed again
+    last_position: int | None  # in its session
+
+
+@dataclass(frozen=True)
+class MessageInContext(FoundMessage):
+    external_id: str | None
+    root_id: str
+    window: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Document:
+    message: WaitingMessage
+    position: int
+    length: int
+    terms: set[str]
+
+
+@dataclass(slots=True)
+class Candidate:
+    message_id: int
+    session_id: str
+    position: int
+    role: str
+    length: int
+    matched: int  # bit n is whether term n stands there
+    wanted: bool = True  # whether it passes the filters
+
+
 def _quoted(term: str) -> str:
     return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 async def owners_behind(db: Query) -> list[str]:
-    return [row["owner"] for row in await db.all("SELECT DISTINCT owner FROM search_backlog")]
+    return await db.values("SELECT DISTINCT owner FROM search_backlog")
+
+
+async def backlog_exceeds(db: Query, messages: int, seconds: float) -> bool:
+    """Whether more than so many messages wait, or one has waited that long."""
+    return await db.any(
+        """(SELECT 1 FROM search_backlog OFFSET %s LIMIT 1)
+           UNION ALL
+           SELECT 1 FROM messages WHERE id = (SELECT min(message_id) FROM search_backlog)
+               AND created_at < now() - make_interval(secs => %s)""",
+        [messages, seconds],
+    )
 
 
 async def is_behind(db: Query, owner: str) -> bool:
-    return bool(await db.first("SELECT 1 FROM search_backlog WHERE owner = %s LIMIT 1", [owner]))
+    return await db.any("SELECT 1 FROM search_backlog WHERE owner = %s LIMIT 1", [owner])
 
 
 async def _lock(tx: Transaction, owner: str) -> None:
-    await tx.all("SELECT pg_advisory_xact_lock(3, hashtext(%s))", [owner])
+    await tx.execute("SELECT pg_advisory_xact_lock(3, hashtext(%s))", [owner])
 
 
-async def take_backlog(tx: Transaction, owner: str, limit: int, characters: int) -> list[Row]:
+async def take_backlog(tx: Transaction, owner: str, limit: int, characters: int) -> list[WaitingMessage]:
     """The oldest waiting messages, each with its place in its session. One indexer at a time serves an owner."""
-    await tx.all("SET LOCAL idle_in_transaction_session_timeout = '5min'")  # a batch of long messages takes time
+    await tx.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")  # a batch of long messages takes time
     await _lock(tx, owner)
-    return await tx.all(
+    return await tx.records(
+        WaitingMessage,
         """WITH taken AS (
                DELETE FROM search_backlog WHERE owner = %(owner)s AND message_id = ANY(ARRAY(
                    SELECT message_id FROM search_backlog WHERE owner = %(owner)s ORDER BY message_id LIMIT %(limit)s))
@@ -75,17 +134,22 @@ async def take_backlog(tx: Transaction, owner: str, limit: int, characters: int)
     )
 
 
-async def add(tx: Transaction, owner: str, documents: list[tuple[Row, int, int, set[str]]]) -> None:
-    """Each document is a message's row, its position, its length and its terms."""
-    columns = [[row[name] for row, *_ in documents] for name in ("id", "session_id", "role", "created_at")]
-    figures: list[list[Any]] = [[document[1] for document in documents], [document[2] for document in documents]]
-    vectors = [" ".join(map(_quoted, {EVERY, *terms})) for *_, terms in documents]
-    await tx.all(
+async def add(tx: Transaction, owner: str, documents: list[Document]) -> None:
+    columns = [
+        [each.message.id for each in documents],
+        [each.message.session_id for each in documents],
+        [each.message.role for each in documents],
+        [each.message.created_at for each in documents],
+        [each.position for each in documents],
+        [each.length for each in documents],
+        [" ".join(map(_quoted, {EVERY, *each.terms})) for each in documents],
+    ]
+    await tx.execute(
         """INSERT INTO search_documents (owner, message_id, session_id, role, created_at, position, length, terms)
            SELECT %s, id, session, role, at, position, length, terms::tsvector
            FROM unnest(%b::bigint[], %b::text[], %b::text[], %b::timestamptz[], %b::int[], %b::int[], %b::text[])
                 AS given (id, session, role, at, position, length, terms)""",
-        [owner, *columns, *figures, vectors],
+        [owner, *columns],
     )
 
 
@@ -95,7 +159,7 @@ async def index_again(tx: Transaction, owner: str, session_id: str) -> None:
     It shuts the indexer out until the commit. One at work could have read the old words, and not yet show its row.
     """
     await _lock(tx, owner)
-    await tx.all(
+    await tx.execute(
         """INSERT INTO search_backlog SELECT owner, message_id FROM search_documents
            WHERE session_id = %s AND position = 0 ON CONFLICT DO NOTHING""",
         [session_id],
@@ -113,7 +177,7 @@ async def completions(db: Query, owner: str, prefix: str) -> dict[str, int]:
 
 
 def _described(terms: list[str]) -> tuple[str, dict[str, str]]:
-    """The columns that ranking needs, and their parameters. Bit n of `matched` is whether term n stands there."""
+    """The columns that ranking needs, and their parameters."""
     bits = " | ".join(f"((d.terms @@ %(t{n})s::tsquery)::int << {n})" for n in range(len(terms)))
     columns = f"d.message_id, d.session_id, d.position, d.role, d.length, {bits} AS matched"
     return columns, {f"t{n}": _quoted(term) for n, term in enumerate(terms)}
@@ -121,7 +185,7 @@ def _described(terms: list[str]) -> tuple[str, dict[str, str]]:
 
 async def candidates(
     tx: Transaction, owner: str, terms: list[str], draws: list[Draw], total: int, filters: Filters
-) -> list[Row]:
+) -> list[Candidate]:
     """The newest messages of each draw.
 
     A rare term is looked up in the index. A common one is met soon enough by reading back from the newest message.
@@ -144,20 +208,21 @@ async def candidates(
                     LATERAL (SELECT {columns} FROM search_documents d WHERE {where} AND {filters.sql()}
                              ORDER BY {order} DESC LIMIT draw.most) d"""
         )
-    await tx.all(
+    await tx.execute(
         """SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
            SET LOCAL plan_cache_mode = force_generic_plan"""
     )
-    return await tx.all(" UNION ".join(parts), parameters)
+    return await tx.records(Candidate, " UNION ".join(parts), parameters)
 
 
 async def at_places(
     db: Query, owner: str, terms: list[str], places: list[tuple[str, int]], filters: Filters
-) -> list[Row]:
-    """Those of the messages at (session, position) that hold a term. `wanted` is whether one passes the filters."""
+) -> list[Candidate]:
+    """Those of the messages at (session, position) that hold a term."""
     columns, given = _described(terms)
     where = {"sessions": [session for session, _ in places], "positions": [position for _, position in places]}
-    return await db.all(
+    return await db.records(
+        Candidate,
         f"""SELECT d.* FROM unnest(%(sessions)b::text[], %(positions)b::int[]) p (session_id, position),
                 LATERAL (SELECT {columns}, {filters.sql()} AS wanted FROM search_documents d
                          WHERE session_id = p.session_id AND position = p.position OFFSET 0) d
@@ -166,11 +231,12 @@ async def at_places(
     )
 
 
-async def with_windows(db: Query, message_ids: list[int], reach: int) -> list[Row]:
+async def with_windows(db: Query, message_ids: list[int], reach: int) -> list[MessageInContext]:
     """The visible ones of these messages, in the order given, each with the messages around it."""
     shown = "id AS message, external_id, role, name, left(content, 2000) AS text, created_at AS time"
     beside = f"SELECT {shown} FROM messages WHERE session_id = m.session_id AND NOT hidden"
-    return await db.all(
+    return await db.records(
+        MessageInContext,
         f"""SELECT m.id, m.session_id, m.external_id, m.role, m.name, left(m.content, 200000) AS content, m.tool_calls,
                    m.created_at, s.title, s.root_id, (SELECT json_agg(w ORDER BY message) FROM (
                        ({beside} AND id <= m.id ORDER BY session_id DESC, id DESC LIMIT %(reach)s + 1) UNION ALL

@@ -2,58 +2,35 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from perdure.core import ids
 from perdure.core.errors import NotFoundError, SupersededError
-from perdure.core.requests import TurnRef
-from perdure.core.settings import Settings, snapshot
-from perdure.schemas.submission import Profile, Submission
-from perdure.store import events, usage
-from perdure.store.database import Database, Query, Row, Transaction, jsonb
+from perdure.core.secrets import redact_within
+from perdure.core.settings import TurnSettings, snapshot
+from perdure.schemas.messages import StoredImage
+from perdure.schemas.sessions import SessionTurn
+from perdure.schemas.submission import Submission
+from perdure.schemas.turns import Turn, TurnRef, TurnStatus
+from perdure.store import events, reconciling, usage
+from perdure.store.database import Database, Query, Transaction, jsonb
 from perdure.store.sessions import SessionRecord
+from perdure.store.turn_records import (
+    ListedTurn,
+    QueuedMessage,
+    StepProgress,
+    TurnProgress,
+    TurnRecord,
+    TurnReport,
+    UnfinishedTurn,
+)
 
-WAKE_TOPIC = "wake"
+T = TypeVar("T")
 # What `hold` does, for a write of one statement: this query has a row only while %(turn)s is at %(epoch)s.
 HELD = """SELECT id, owner, session_id FROM turns
           WHERE id = %(turn)s AND epoch = %(epoch)s AND NOT stopping AND finished_at IS NULL FOR NO KEY UPDATE"""
-
-
-@dataclass(frozen=True)
-class TurnRecord:
-    """The parts of a turn that never change."""
-
-    id: str
-    owner: str
-    session_id: str
-    number: int
-    kind: str
-    source: str
-    text: str
-    profile: Profile
-    settings: Settings
-    environment: dict[str, str]
-    backend: str
-    parent_id: str | None
-    root_id: str
-    depth: int
-    fanout: str | None
-    created_at: datetime
-    account: str  # the turn whose budget it spends
-    prepared: bool  # until then, its settings lack what the model's server says
-
-    @classmethod
-    def of(cls, row: Row) -> "TurnRecord":
-        parsed: Row = {"profile": Profile(**row["profile"]), "settings": Settings(**row["settings"])}
-        parsed |= {"account": row["account"] or row["root_id"], "prepared": bool(row["context"])}
-        columns = row | parsed
-        return cls(**{name: columns[name] for name in cls.__annotations__})
-
-
 _PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, restarts, overflows,
-    repetition, merged_into, awaits, created_at, started_at, finished_at"""
+    repetition, merged_into, awaits, created_at, finished_at"""
 # Joined to turns named t: what each has used with its sub-agents, and whether any of them waits for money.
 _WITH_TOTALS = f"""LATERAL (
     WITH RECURSIVE tree AS (
@@ -71,7 +48,7 @@ async def add(
     tx: Transaction,
     session: SessionRecord,
     submission: Submission,
-    settings: Settings,
+    settings: TurnSettings,
     *,
     kind: str | None = None,
     parent: TurnRecord | None = None,
@@ -84,217 +61,195 @@ async def add(
     It spends the budget of its parent, or of the turn that it is `paid_by`.
     """
     payer = paid_by or parent
-    counted = await tx.one(
+    number = await tx.value(
         "UPDATE sessions SET turn_count = turn_count + 1, updated_at = now() WHERE id = %s RETURNING turn_count",
         [session.id],
     )
-    turn_id = ids.turn_id(session.id, counted["turn_count"])
-    row = await tx.insert(
-        "turns",
-        {
-            "id": turn_id,
-            "owner": session.owner,
-            "session_id": session.id,
-            "number": counted["turn_count"],
-            "kind": kind or session.kind,
-            "source": submission.source,
-            "key": submission.key,
-            "mode": submission.mode,
-            "text": submission.text,
-            "images": jsonb([image.model_dump() for image in submission.images]),
-            "profile": submission.profile.model_dump(),
-            "settings": snapshot(settings),
-            "environment": submission.environment,
-            "backend": session.backend or settings.agent.backend,
-            "parent_id": parent and parent.id,
-            "root_id": parent.root_id if parent else turn_id,
-            "depth": parent.depth + 1 if parent else 0,
-            "fanout": fanout,
-            "account": payer and payer.account,
-        },
-    )
-    assert row
-    await tx.notify(f"session:{session.id}")
+    turn_id = ids.turn_id(session.id, number)
+    profile = submission.profile.model_dump()
+    profile |= redact_within(submission.profile.model_dump(include={"instructions", "setup", "check"}), tx.redact)
+    columns = {
+        "id": turn_id,
+        "owner": session.owner,
+        "session_id": session.id,
+        "number": number,
+        "kind": kind or session.kind,
+        "source": submission.source,
+        "key": submission.key,
+        "mode": submission.mode,
+        "text": submission.text,
+        "images": jsonb([image.model_dump() for image in submission.images]),
+        "profile": profile,
+        "settings": snapshot(settings),
+        "environment": submission.environment,
+        "backend": session.backend or settings.agent.backend,
+        "parent_id": parent and parent.id,
+        "root_id": parent.root_id if parent else turn_id,
+        "depth": parent.depth + 1 if parent else 0,
+        "fanout": fanout,
+        "account": payer and payer.account,
+    }
+    turn = await tx.add(TurnRecord, "turns", columns)
+    await tx.notify(events.session_topic(session.id))
     if wake and not fanout:
-        await tx.notify(WAKE_TOPIC, {"session": session.id, "kind": session.kind})
-    return TurnRecord.of(row)
-
-
-async def wake_turn(db: Query, turn_id: str) -> None:
-    await db.notify(WAKE_TOPIC, {"turn": turn_id})
+        await reconciling.wake_session(tx, session.id, session.kind)
+    return turn
 
 
 async def with_key(tx: Transaction, owner: str, key: str) -> TurnRecord | None:
     """The turn that was submitted under a key. Others with the same key wait until this transaction ends."""
-    await tx.all("SELECT pg_advisory_xact_lock(2, hashtext(%s))", [f"{owner} {key}"])
-    row = await tx.first("SELECT * FROM turns WHERE owner = %s AND key = %s", [owner, key])
-    return TurnRecord.of(row) if row else None
+    await tx.execute("SELECT pg_advisory_xact_lock(2, hashtext(%s))", [f"{owner} {key}"])
+    return await tx.find(TurnRecord, "SELECT * FROM turns WHERE owner = %s AND key = %s", [owner, key])
 
 
 async def get(db: Query, turn_id: str) -> TurnRecord:
-    return TurnRecord.of(_found(turn_id, await db.first("SELECT * FROM turns WHERE id = %s", [turn_id])))
+    return _found(turn_id, await db.find(TurnRecord, "SELECT * FROM turns WHERE id = %s", [turn_id]))
 
 
-async def progress(db: Query, turn_id: str, owner: str | None = None) -> Row:
-    """The parts of a turn that change."""
+async def progress(db: Query, turn_id: str, owner: str | None = None) -> TurnProgress:
     sql = f"SELECT {_PROGRESS} FROM turns WHERE id = %s AND owner = coalesce(%s, owner)"
-    return _found(turn_id, await db.first(sql, [turn_id, owner]))
+    return _found(turn_id, await db.find(TurnProgress, sql, [turn_id, owner]))
 
 
-async def report(db: Query, turn_id: str) -> Row:
-    """The progress, with the totals."""
+async def report(db: Query, turn_id: str) -> Turn:
     sql = f"SELECT {_PROGRESS}, totals.* FROM turns t, {_WITH_TOTALS} WHERE id = %s"
-    return _found(turn_id, await db.first(sql, [turn_id]))
+    return _found(turn_id, await db.find(TurnReport, sql, [turn_id])).public()
 
 
-async def before_step(db: Query, turn_id: str) -> Row:
+async def before_step(db: Query, turn_id: str) -> StepProgress:
     """The progress, and whether `calls.unfinished` and `steering` would find anything, which they seldom do."""
-    sql = f"""SELECT {_PROGRESS}, EXISTS (SELECT FROM tool_calls WHERE turn_id = t.id AND ok IS NULL) AS calling,
-                  EXISTS (SELECT FROM turns WHERE session_id = t.session_id AND {_STEERING}) AS steered
+    sql = f"""SELECT {_PROGRESS},
+                  EXISTS (SELECT FROM tool_calls WHERE turn_id = t.id AND ok IS NULL) AS has_open_calls,
+                  EXISTS (SELECT FROM turns WHERE session_id = t.session_id AND {_STEERING}) AS is_steered
               FROM turns t WHERE id = %s"""
-    return _found(turn_id, await db.first(sql, [turn_id]))
+    return _found(turn_id, await db.find(StepProgress, sql, [turn_id]))
 
 
-def _found(turn_id: str, row: Row | None) -> Row:
-    if not row:
+def _found(turn_id: str, turn: T | None) -> T:
+    if turn is None:
         raise NotFoundError(f"No turn {turn_id!r}. `perdure sessions show SESSION` lists a session's turns.")
-    return row
+    return turn
 
 
-async def of_session(db: Query, session_id: str, after: int = 0) -> list[Row]:
+async def of_session(db: Query, session_id: str, after: int = 0, limit: int | None = None) -> list[SessionTurn]:
     sql = f"""SELECT {_PROGRESS}, totals.*, number, text, context - 'instructions' AS context
-              FROM turns t, {_WITH_TOTALS} WHERE session_id = %s AND number > %s ORDER BY number"""
-    return await db.all(sql, [session_id, after])
+              FROM turns t, {_WITH_TOTALS} WHERE session_id = %s AND number > %s ORDER BY number LIMIT %s"""
+    return [turn.in_session() for turn in await db.records(ListedTurn, sql, [session_id, after, limit])]
 
 
-async def unfinished(db: Query, session_id: str) -> list[Row]:
-    sql = """SELECT id, number, kind, status, fanout, left(text, 400) AS text FROM turns
-             WHERE session_id = %s AND finished_at IS NULL ORDER BY number"""
-    return await db.all(sql, [session_id])
+async def unfinished(db: Query, session_id: str) -> list[UnfinishedTurn]:
+    sql = "SELECT id, number, kind, fanout FROM turns WHERE session_id = %s AND finished_at IS NULL ORDER BY number"
+    return await db.records(UnfinishedTurn, sql, [session_id])
 
 
-async def lock(tx: Transaction, turn_id: str) -> Row:
-    return _found(turn_id, await tx.first(f"SELECT {_PROGRESS} FROM turns WHERE id = %s FOR NO KEY UPDATE", [turn_id]))
+async def lock(tx: Transaction, turn_id: str) -> TurnProgress:
+    sql = f"SELECT {_PROGRESS} FROM turns WHERE id = %s FOR NO KEY UPDATE"
+    return _found(turn_id, await tx.find(TurnProgress, sql, [turn_id]))
 
 
 @asynccontextmanager
-async def hold(db: Database, ref: TurnRef) -> AsyncIterator[tuple[Transaction, Row]]:
+async def hold(db: Database, ref: TurnRef) -> AsyncIterator[tuple[Transaction, TurnProgress]]:
     """A transaction in which the turn is locked and known not to have been stopped or restarted."""
     async with db.transaction() as tx:
-        yield tx, current(ref, await lock(tx, ref.turn))
+        locked = await lock(tx, ref.turn)
+        require_current(ref, locked)
+        yield tx, locked
 
 
-def current(ref: TurnRef, row: Row) -> Row:
-    if row["epoch"] != ref.epoch or row["stopping"] or row["finished_at"]:
+def require_current(ref: TurnRef, turn: TurnProgress) -> None:
+    if turn.epoch != ref.epoch or turn.stopping or turn.finished_at:
         raise superseded(ref)
-    return row
 
 
 def superseded(ref: TurnRef) -> SupersededError:
     return SupersededError(f"Turn {ref.turn} was stopped or restarted.")
 
 
-async def begin(db: Query, turn_id: str) -> Row:
+async def begin(db: Query, turn_id: str) -> TurnProgress:
     """Start or restart a turn under a new epoch. An ended turn stays as it is."""
-    row = await db.first(
+    begun = await db.find(
+        TurnProgress,
         f"""UPDATE turns SET epoch = epoch + 1, restarts = restarts + 1, started_at = coalesce(started_at, now()),
                 status = CASE status WHEN 'queued' THEN 'running' ELSE status END
             WHERE id = %s AND finished_at IS NULL RETURNING {_PROGRESS}""",
         [turn_id],
     )
-    return row or await progress(db, turn_id)
+    return begun or await progress(db, turn_id)
 
 
 async def change(db: Query, turn_id: str, **columns: Any) -> None:
     await db.update("turns", turn_id, columns)
 
 
-async def advance(tx: Transaction, turn_id: str, said: Row, reply: str | None = None, error: str | None = None) -> None:
-    """Count a stored reply as the step `said["step"]`, and tell followers of it."""
-    await tx.all(
-        """UPDATE turns SET steps = %s, overflows = 0, restarts = 0, reply = coalesce(%s, reply),
-               error = coalesce(%s, error) WHERE id = %s RETURNING emit(id, 'message', %s)""",
-        [said["step"], reply, error, turn_id, said],
+async def advance(
+    tx: Transaction, turn_id: str, message: events.MessageEvent, reply: str | None, error: str | None
+) -> None:
+    """Count a stored reply as a step, note the size of the context, and tell followers."""
+    await tx.execute(
+        """WITH advanced AS (
+               UPDATE turns SET steps = %s, overflows = 0, restarts = 0, reply = coalesce(%s, reply),
+                   error = coalesce(%s, error) WHERE id = %s RETURNING session_id, emit(id, 'message', %s))
+           UPDATE sessions s SET context_tokens = %s FROM advanced WHERE s.id = advanced.session_id""",
+        [message.step, reply, error, turn_id, message, message.context_tokens],
     )
 
 
-async def images(db: Query, turn_id: str) -> list[dict[str, str]]:
-    return list((await db.one("SELECT images FROM turns WHERE id = %s", [turn_id]))["images"])
+async def images(db: Query, turn_id: str) -> list[StoredImage]:
+    return list(await db.value("SELECT images FROM turns WHERE id = %s", [turn_id]))
 
 
 async def context(db: Query, turn_id: str) -> dict[str, Any]:
-    return dict((await db.one("SELECT context FROM turns WHERE id = %s", [turn_id]))["context"])
+    return dict(await db.value("SELECT context FROM turns WHERE id = %s", [turn_id]))
 
 
-async def steering(db: Query, session_id: str) -> list[Row]:
+async def steering(db: Query, session_id: str) -> list[QueuedMessage]:
     """Messages that wait to join the session's running turn."""
     sql = f"SELECT id, number, text, images FROM turns WHERE session_id = %s AND {_STEERING} ORDER BY number"
-    return await db.all(sql, [session_id])
+    return await db.records(QueuedMessage, sql, [session_id])
 
 
 async def merge(tx: Transaction, turn_id: str, into: str) -> bool:
-    row = await tx.first(
+    session_id = await tx.value(
         """UPDATE turns SET merged_into = %s, status = 'completed', finished_at = now()
            WHERE id = %s AND status = 'queued' AND NOT stopping RETURNING session_id""",
         [into, turn_id],
     )
-    if row:
-        await tx.all(
-            "UPDATE turns SET merged_into = %s WHERE merged_into = %s AND session_id = %s",
-            [into, turn_id, row["session_id"]],
-        )
-        await events.emit(tx, turn_id, "merged", {"into": into})
-    return bool(row)
+    if not session_id:
+        return False
+    sql = "UPDATE turns SET merged_into = %s WHERE merged_into = %s AND session_id = %s"
+    await tx.execute(sql, [into, turn_id, session_id])
+    await events.emit(tx, turn_id, "merged", {"into": into})
+    return True
 
 
-async def overtaken_by(db: Query, turn: TurnRecord) -> list[Row]:
+async def overtaken_by(db: Query, turn: TurnRecord) -> list[QueuedMessage]:
     """The messages that were waiting when this one redirected the session, and that it answers too."""
-    sql = "SELECT number, text, images FROM turns WHERE session_id = %s AND number < %s AND merged_into = %s ORDER BY 1"
-    return await db.all(sql, [turn.session_id, turn.number, turn.id])
+    sql = """SELECT id, number, text, images FROM turns
+             WHERE session_id = %s AND number < %s AND merged_into = %s ORDER BY number"""
+    return await db.records(QueuedMessage, sql, [turn.session_id, turn.number, turn.id])
 
 
 async def request_stop(tx: Transaction, turn_id: str) -> None:
     """Stop a turn and its sub-agents at every depth. Their workflows do the clearing up."""
-    rows = await tx.all(
+    stopped = await tx.all(
         """WITH RECURSIVE tree AS (
-               SELECT id FROM turns WHERE id = %s
+               SELECT id FROM turns WHERE id = %(turn)s
                UNION SELECT t.id FROM turns t JOIN tree ON t.parent_id = tree.id)
            UPDATE turns SET stopping = true, epoch = epoch + 1
            WHERE id IN (SELECT id FROM tree) AND finished_at IS NULL AND NOT stopping
-           RETURNING id, status, fanout""",
-        [turn_id],
+           RETURNING id, status = 'queued' AND fanout IS NOT NULL AND id <> %(turn)s AS has_no_workflow""",
+        {"turn": turn_id},
     )
-    for row in rows:
-        if row["status"] == "queued" and row["fanout"] and row["id"] != turn_id:
+    for row in stopped:
+        if row["has_no_workflow"]:
             await finish(tx, row["id"], "cancelled")
         else:
-            await wake_turn(tx, row["id"])
+            await reconciling.wake_turn(tx, row["id"])
 
 
-async def finish(tx: Transaction, turn_id: str, status: str) -> Row:
-    row = await tx.one(
-        f"UPDATE turns SET status = %s, finished_at = now() WHERE id = %s RETURNING {_PROGRESS}", [status, turn_id]
-    )
+async def finish(tx: Transaction, turn_id: str, status: TurnStatus) -> TurnProgress:
+    sql = f"UPDATE turns SET status = %s, finished_at = now() WHERE id = %s RETURNING {_PROGRESS}"
+    ended = await tx.record(TurnProgress, sql, [status, turn_id])
     await events.emit(tx, turn_id, "end", {"status": status})
     await tx.notify(events.END_TOPIC, turn_id)
-    return row
-
-
-async def awaiting_workflows(db: Query) -> list[Row]:
-    """For the reconciler: sessions that need a conversation."""
-    return await db.all(
-        "SELECT session_id, min(kind) AS kind FROM turns WHERE finished_at IS NULL AND fanout IS NULL GROUP BY 1"
-    )
-
-
-async def under_way(db: Query) -> list[Row]:
-    return await db.all("SELECT id, session_id, fanout FROM turns WHERE finished_at IS NULL AND status <> 'queued'")
-
-
-async def awaiting_signals(db: Query) -> list[Row]:
-    """For the reconciler: turns with a stop or a decision that they have not acted on."""
-    return await db.all(
-        """SELECT id FROM turns t WHERE finished_at IS NULL AND (stopping OR
-               EXISTS (SELECT FROM approvals a WHERE a.turn_id = t.id AND a.state <> 'pending' AND NOT a.seen) OR
-               EXISTS (SELECT FROM approvals a WHERE a.id = t.awaits AND a.state <> 'pending'))"""
-    )
+    return ended

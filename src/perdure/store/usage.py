@@ -3,9 +3,10 @@
 from dataclasses import asdict
 
 from perdure.core.ids import GUEST_MARK
-from perdure.core.requests import TurnRef
 from perdure.core.usage import Usage
-from perdure.store.database import Query, Row
+from perdure.schemas.turns import TurnRef
+from perdure.schemas.usage import Figures, Grouping, UsageSum
+from perdure.store.database import Query
 
 TOPIC = "usage"  # a call that held a reservation has ended
 _TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens")
@@ -26,7 +27,7 @@ async def begin(
 ) -> int | None:
     """Note a call that a turn is about to make. None if the turn was stopped or restarted, and must make none."""
     values = {"purpose": purpose, "model": model, "reserved": reserved}
-    row = await db.first(
+    noted: int | None = await db.value(
         """WITH held AS (
                SELECT id, owner FROM turns
                WHERE id = %(turn)s AND epoch = %(epoch)s AND NOT stopping AND finished_at IS NULL FOR NO KEY UPDATE),
@@ -37,7 +38,7 @@ async def begin(
                   %(prompt_tokens)s, %(completion_tokens)s, %(cached_tokens)s, %(cost)s FROM held RETURNING id""",
         values | asdict(ref) | asdict(estimate),
     )
-    return row["id"] if row else None
+    return noted
 
 
 async def begin_aside(db: Query, owner: str, turn_id: str | None, purpose: str, model: str, estimate: Usage) -> int:
@@ -54,26 +55,27 @@ async def settle(db: Query, call: int, used: Usage, reported: bool) -> None:
 
 async def discard(db: Query, call: int) -> None:
     """For a call that the server refused, or never got."""
-    await db.all("DELETE FROM usage WHERE id = %s", [call])
+    await db.execute("DELETE FROM usage WHERE id = %s", [call])
 
 
 async def abandon(db: Query, turn_id: str) -> None:
     """A turn makes one call at a time, so one that is still open was lost. Its estimate stands."""
-    await db.all("UPDATE usage SET state = 'estimated' WHERE turn_id = %s AND state = 'open'", [turn_id])
+    await db.execute("UPDATE usage SET state = 'estimated' WHERE turn_id = %s AND state = 'open'", [turn_id])
 
 
 async def tokens_of_descendants(db: Query, root_id: str) -> int:
-    row = await db.one(
+    tokens = await db.value(
         """SELECT coalesce(sum(u.prompt_tokens::bigint + u.completion_tokens), 0) AS tokens
            FROM turns t JOIN usage u ON u.turn_id = t.id WHERE t.root_id = %s AND t.depth > 0 AND u.state <> 'open'""",
         [root_id],
     )
-    return int(row["tokens"])
+    return int(tokens)
 
 
-async def summary(db: Query, owner: str, by: str, days: int | None, session_id: str | None) -> list[Row]:
+async def summary(db: Query, owner: str, by: Grouping, days: int | None, session_id: str | None) -> list[UsageSum]:
     """Sums for each group, then the total. Guests count for their owner, and sub-agents and reviews for a session."""
-    return await db.all(
+    return await db.records(
+        UsageSum,
         f"""WITH RECURSIVE family AS (
                 SELECT id FROM sessions WHERE id = %(session)s
                 UNION SELECT s.id FROM sessions s JOIN family ON s.parent_id = family.id WHERE s.kind <> 'chat')
@@ -87,9 +89,10 @@ async def summary(db: Query, owner: str, by: str, days: int | None, session_id: 
     )
 
 
-async def figures(db: Query, owner: str) -> Row:
+async def figures(db: Query, owner: str) -> Figures:
     """What a monitor wants to know."""
-    return await db.one(
+    return await db.record(
+        Figures,
         """SELECT (SELECT coalesce(jsonb_object_agg(status, n), '{}') FROM
                       (SELECT status, count(*) AS n FROM turns WHERE owner = %(owner)s GROUP BY 1) counted) AS turns,
                   (SELECT count(*) FROM sessions WHERE owner = %(owner)s) AS sessions,

@@ -1,1 +1,1 @@
-"""What the model can do. A module's `@tool` functions are found by the registry."""
+"""What the model can do. table.py lists every built-in tool."""

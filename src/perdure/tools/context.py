@@ -7,15 +7,17 @@ from perdure import sandboxes
 from perdure.backends.files import Files
 from perdure.backends.runner import Runner
 from perdure.core.ids import token
-from perdure.core.requests import CallOutcome, TurnRef
 from perdure.runtime.process import Runtime
+from perdure.schemas.approvals import ApprovalKind
+from perdure.schemas.turns import TurnRef
 from perdure.store import approvals, calls, turns
+from perdure.store.approvals import ApprovalRecord
 from perdure.store.calls import ToolCall
-from perdure.store.database import Row
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 from perdure.tools import risk
 from perdure.tools.tool import Suspended, ToolError
+from perdure.workflows.contract import CallOutcome
 
 
 @dataclass
@@ -63,21 +65,20 @@ class ToolContext:
             return
         if policy == "deny":
             raise ToolError(f"Denied: this {reason}, and nobody can approve it in this run.")
-        row = await self._ask("approval", subject, reason, [])
-        if row["state"] == "expired":
+        asked = await self._ask("approval", subject, reason, [])
+        if asked.state == "expired":
             raise ToolError(f"Denied: this {reason}, and nobody approved it in time. Nothing was done.")
-        if row["state"] != "approved":
-            raise ToolError(f"Denied by the user. Nothing was done. {row['answer']}".strip())
+        if asked.state != "approved":
+            raise ToolError(f"Denied by the user. Nothing was done. {asked.answer}".strip())
 
     async def ask(self, question: str, choices: list[str]) -> str | None:
         """The user's answer, or None if there was none."""
-        row = await self._ask("question", question, "", choices)
-        return row["answer"] if row["state"] == "approved" else None
+        asked = await self._ask("question", question, "", choices)
+        return asked.answer if asked.state == "approved" else None
 
-    async def _ask(self, kind: str, subject: str, reason: str, choices: list[str]) -> Row:
-        subject, reason, choices = self.runtime.secrets.redact_within([subject, reason, choices])
+    async def _ask(self, kind: ApprovalKind, subject: str, reason: str, choices: list[str]) -> ApprovalRecord:
         async with turns.hold(self.runtime.db, self.ref) as (tx, _):
-            row = await approvals.ask(tx, self.turn, self.call.id, kind, subject, reason, choices)
-        if row["state"] == "pending":
-            raise Suspended(CallOutcome("wait", seconds=row["seconds_left"]))
-        return row
+            asked = await approvals.ask(tx, self.turn, self.call.id, kind, subject, reason, choices)
+        if asked.state == "pending":
+            raise Suspended(CallOutcome("wait", seconds=asked.seconds_left or 0))
+        return asked

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from perdure.core.settings import Settings
+from perdure.core.settings import TurnSettings
 from perdure.core.text import read_text
 from perdure.runtime.process import Runtime
 from perdure.tools import registry
@@ -106,7 +106,7 @@ class CustomTools:
         return [*self._packages, *self._files.values()]
 
 
-async def _load(runtime: Runtime, _: Settings) -> list[Tool]:
+async def _load(runtime: Runtime, _: TurnSettings) -> list[Tool]:
     return await runtime.shared(CustomTools).load()
 
 

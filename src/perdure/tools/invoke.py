@@ -11,6 +11,7 @@ from perdure.core.errors import PerdureError, SupersededError, UnavailableError,
 from perdure.core.secrets import Secrets
 from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
+from perdure.runtime.process import Runtime
 from perdure.tools import paging, registry
 from perdure.tools.arguments import refuse_unknown
 from perdure.tools.context import ToolContext
@@ -45,17 +46,22 @@ async def invoke(ctx: ToolContext) -> Result:
     if ctx.in_script:
         return _for_script(ctx, result)
     text = "\n".join([*(f"[{notice}]" for notice in ctx.notices), result.text[:MAX_RESULT_CHARACTERS]])
-    return replace(result, text=ctx.runtime.secrets.redact(text))
+    return redacted(ctx.runtime, replace(result, text=text))
+
+
+def redacted(runtime: Runtime, result: Result) -> Result:
+    """Every result passes through here before it is stored."""
+    return replace(result, text=runtime.secrets.redact(result.text))
 
 
 def _for_script(ctx: ToolContext, result: Result) -> Result:
     """Data, with no notices in it: those go to the model, along with the script's own result."""
     if len(result.text) > MAX_RESULT_CHARACTERS:
         return Result(f"Error: {paging.too_much(f'{MAX_RESULT_CHARACTERS:,} characters')}", ok=False)
-    text = ctx.runtime.secrets.redact(result.text)
-    if text == result.text:
+    clean = redacted(ctx.runtime, result)
+    if clean.text == result.text:
         return result
-    return replace(result, text=text, details=result.details | {"redacted": True})
+    return replace(clean, details=result.details | {"redacted": True})
 
 
 async def _run(ctx: ToolContext) -> Result:
@@ -78,5 +84,8 @@ async def _run(ctx: ToolContext) -> Result:
         if not limit.expired():
             raise
         raise ToolError(f"{name} did not finish within {tool.timeout:g} s.") from None
-    result = Result(result) if isinstance(result, str) else result
-    return replace(result, details=result.details | {"untrusted": True}) if tool.untrusted else result
+    if isinstance(result, str):
+        result = Result(result)
+    if tool.untrusted:
+        return replace(result, details=result.details | {"untrusted": True})
+    return result

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from perdure.core.settings import Settings
+from perdure.core.settings import TurnSettings
 from perdure.core.settings.mcp import McpServer
 from perdure.core.settings.section import suggest
 from perdure.runtime.process import Runtime
@@ -120,11 +120,11 @@ async def mcp_resources(
     return "\n".join(lines + ["[The server has more.]"] * bool(page.next_cursor)) or "No resources."
 
 
-def _links(runtime: Runtime, settings: Settings) -> list[tuple[Link, McpServer]]:
+def _links(runtime: Runtime, settings: TurnSettings) -> list[tuple[Link, McpServer]]:
     return [(runtime.shared(Links).to(name, each), each) for name, each in settings.mcp.items() if each.enabled]
 
 
-async def _load(runtime: Runtime, settings: Settings) -> list[Tool]:
+async def _load(runtime: Runtime, settings: TurnSettings) -> list[Tool]:
     async def load(link: Link, server: McpServer) -> list[Tool]:
         if not link.tools:
             # A server that has failed before goes on connecting, and keeps the others waiting only a moment.
@@ -136,7 +136,7 @@ async def _load(runtime: Runtime, settings: Settings) -> list[Tool]:
     ]
 
 
-def _problems(runtime: Runtime, settings: Settings) -> list[str]:
+def _problems(runtime: Runtime, settings: TurnSettings) -> list[str]:
     return [link.problem for link, _ in _links(runtime, settings) if link.problem]
 
 

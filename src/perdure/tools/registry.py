@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from perdure.core.discovery import instances
-from perdure.core.settings import Settings
+from perdure.core.settings import TurnSettings
 from perdure.runtime.process import Runtime
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 from perdure.tools.tool import Tool
 
 
@@ -19,27 +18,30 @@ class ToolSource:
     Their names start with `prefix`, if it has one, so that other calls need not wait for `load`.
     """
 
-    load: Callable[[Runtime, Settings], Awaitable[list[Tool]]]
+    load: Callable[[Runtime, TurnSettings], Awaitable[list[Tool]]]
     prefix: str = ""
     # Why some of its tools are missing, as of the last `load`.
-    problems: Callable[[Runtime, Settings], list[str]] = lambda runtime, settings: []
+    problems: Callable[[Runtime, TurnSettings], list[str]] = lambda runtime, settings: []
 
 
 @cache
 def built_in() -> dict[str, Tool]:
-    return {tool.name: tool for tool in sorted(instances("perdure.tools", Tool), key=lambda tool: tool.name)}
+    from perdure.tools.table import TOOLS  # some tools import this module
+
+    return {tool.name: tool for tool in sorted(TOOLS, key=lambda tool: tool.name)}
 
 
-@cache
 def _sources() -> list[ToolSource]:
-    return instances("perdure.tools", ToolSource)
+    from perdure.tools.table import SOURCES
+
+    return SOURCES
 
 
-async def every(runtime: Runtime, settings: Settings) -> dict[str, Tool]:
+async def every(runtime: Runtime, settings: TurnSettings) -> dict[str, Tool]:
     return {tool.name: tool for source in _sources() for tool in await source.load(runtime, settings)} | built_in()
 
 
-async def find(runtime: Runtime, settings: Settings, name: str) -> Tool | None:
+async def find(runtime: Runtime, settings: TurnSettings, name: str) -> Tool | None:
     if name in built_in():
         return built_in()[name]
     for source in _sources():
@@ -50,7 +52,7 @@ async def find(runtime: Runtime, settings: Settings, name: str) -> Tool | None:
     return None
 
 
-def problems(runtime: Runtime, settings: Settings) -> list[str]:
+def problems(runtime: Runtime, settings: TurnSettings) -> list[str]:
     return [runtime.secrets.redact(problem) for source in _sources() for problem in source.problems(runtime, settings)]
 
 

@@ -68,9 +68,9 @@ async def close(ctx: ToolContext) -> dict[str, Any]:
     made = await calls.made_by(db, ctx.call.id)
     if left := {call.id: call for call in made if not call.finished}:
         for command in await commands.in_foreground(db, ctx.turn.id):
-            if command["id"] in left:
+            if command.id in left:
                 ended = await shell.halt(await ctx.runner(), command)
-                await commands.finish(db, command["id"], ended.state, ended.exit_code)
+                await commands.finish(db, command.id, ended.state, ended.exit_code)
         async with turns.hold(db, ctx.ref) as (tx, _):
             await approvals.withdraw(tx, ctx.turn.id)
             for call in left.values():

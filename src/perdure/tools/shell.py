@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from perdure.backends import runner as waits
 from perdure.backends.runner import CHUNK_BYTES, Progress, Runner
 from perdure.store import commands, events
-from perdure.store.commands import Launch
-from perdure.store.database import Row
+from perdure.store.commands import CommandRecord
 from perdure.tools import paging
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, ToolError
@@ -31,14 +30,19 @@ class Finished:
     output: str
 
     def result(self) -> Result:
-        ending = _ENDINGS.get(self.state) or (f"Exit code {self.exit_code}." if self.exit_code else "")
-        text = f"{self.output.rstrip()}\n[{ending}]".lstrip("\n") if ending else self.output or "[No output.]"
+        ending = _ENDINGS.get(self.state)
+        if not ending and self.exit_code:
+            ending = f"Exit code {self.exit_code}."
+        if ending:
+            text = f"{self.output.rstrip()}\n[{ending}]".lstrip("\n")
+        else:
+            text = self.output or "[No output.]"
         return Result(text, self.exit_code == 0, {"state": self.state, "exit_code": self.exit_code})
 
 
 async def launch(
     ctx: ToolContext, command: str, background: bool = False, workdir: str = ""
-) -> tuple[Progress, Launch]:
+) -> tuple[Progress, CommandRecord]:
     """Start the call's command unless it was started before."""
     runner = await ctx.runner()
     launched = await commands.record(ctx.runtime.db, ctx.ref, ctx.call, command, runner.place.instance, background)
@@ -106,10 +110,10 @@ async def collect(runner: Runner, name: str, size: int) -> str:
     return await _read(runner, name, 0, KEPT_BYTES) + gap + await _read(runner, name, size - KEPT_BYTES, size)
 
 
-async def halt(runner: Runner, command: Row) -> Finished:
+async def halt(runner: Runner, command: CommandRecord) -> Finished:
     """Kill a command, or keep it from ever starting, and return what it wrote."""
-    if command["instance"] != runner.place.instance:
+    if command.instance != runner.place.instance:
         return Finished("lost", None, "")
-    name = commands.claim_of(command)
+    name = command.claim
     progress = await runner.cancel(name)
     return Finished(progress.state, progress.exit_code, await collect(runner, name, progress.size))

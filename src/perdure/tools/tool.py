@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, ge
 from pydantic import BaseModel, Field, ValidationError, create_model
 
 from perdure.core.errors import PerdureError
-from perdure.core.requests import CallOutcome
 from perdure.core.settings import describe
+from perdure.workflows.contract import CallOutcome
 
 if TYPE_CHECKING:
-    from perdure.store.turns import TurnRecord
+    from perdure.store.turn_records import TurnRecord
     from perdure.tools.context import ToolContext
 
 # What a retry may do. "read": changes nothing, so it runs in parallel and can be repeated. "resume": changes things,

@@ -1,11 +1,11 @@
 """config.toml, one module a group of tables."""
 
-import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import islice
+from typing import Any, Self
 
 from pydantic import Field, ValidationError
 
@@ -21,7 +21,7 @@ from perdure.core.settings.mcp import McpServer
 from perdure.core.settings.model import LocalSettings, ModelSettings
 from perdure.core.settings.retention import RetentionSettings
 from perdure.core.settings.search import SearchSettings
-from perdure.core.settings.section import Section, suggest
+from perdure.core.settings.section import STORED, Section, suggest
 from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import TemporalSettings
 from perdure.core.settings.tools import ToolSettings
@@ -31,29 +31,39 @@ from perdure.core.text import MAX_NESTING, read_text, storable_json, typo_advice
 _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*[\w"'-]++[ \t]*){{{MAX_NESTING}}}""")
 
 
-class Settings(Section):
+class TurnSettings(Section):
+    """The tables that a turn reads. Its row keeps a copy, so that any worker runs it the same way."""
+
     model: ModelSettings = ModelSettings()
-    local: LocalSettings = LocalSettings()
     budget: BudgetSettings = BudgetSettings()
     agent: AgentSettings = AgentSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     delegation: DelegationSettings = DelegationSettings()
-    temporal: TemporalSettings = TemporalSettings()
     tools: ToolSettings = ToolSettings()
     learning: LearningSettings = LearningSettings()
     gateway: GatewaySettings = GatewaySettings()
     jobs: JobSettings = JobSettings()
-    server: ServerSettings = ServerSettings()
-    retention: RetentionSettings = RetentionSettings()
     search: SearchSettings = SearchSettings()
     mcp: dict[str, McpServer] = Field(default_factory=dict)
     backends: dict[str, BackendSettings] = Field(default_factory=dict)
+
+    @classmethod
+    def stored(cls, copy: dict[str, Any]) -> Self:
+        """From a row, which may have keys that this version does not know."""
+        return cls.model_validate(copy, extra="ignore", context=STORED)
 
     def backend(self, name: str) -> BackendSettings:
         known = {"local": LocalBackend(), **self.backends}
         if name not in known:
             raise SettingsError(f"No [backends.{name}] in config.toml; {suggest(name, list(known))}")
         return known[name]
+
+
+class Settings(TurnSettings):
+    local: LocalSettings = LocalSettings()
+    temporal: TemporalSettings = TemporalSettings()
+    server: ServerSettings = ServerSettings()
+    retention: RetentionSettings = RetentionSettings()
 
 
 def load(home: Home) -> Settings:
@@ -76,14 +86,21 @@ def parse(text: str, source: str = "config.toml") -> Settings:
 
 def describe(error: ValidationError) -> str:
     """A validation error on one line, without the values, which may be secret."""
-    problems = [(".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors()[:5]]
-    return "; ".join(f"{place}: {message}" if place else message for place, message in problems)
+    return describe_problems((each["loc"], each["msg"]) for each in error.errors())
 
 
-def snapshot(settings: Settings) -> dict[str, Any]:
-    """What a turn's row keeps, so that any worker runs it the same way."""
-    stored: dict[str, Any] = json.loads(settings.model_dump_json(exclude_none=True))
-    return stored
+def describe_problems(problems: Iterable[tuple[Sequence[str | int], str]]) -> str:
+    lines = []
+    for path, message in islice(problems, 5):
+        place = ".".join(map(str, path))
+        message = message.removeprefix("Value error, ")
+        lines.append(f"{place}: {message}" if place else message)
+    return "; ".join(lines)
+
+
+def snapshot(settings: TurnSettings) -> dict[str, Any]:
+    """What a turn's row keeps."""
+    return settings.model_dump(mode="json", include=set(TurnSettings.model_fields), exclude_none=True)
 
 
 def update(home: Home, changes: Mapping[tuple[str, ...], Any]) -> Settings:

@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from perdure.core.errors import SettingsError
 from perdure.core.secrets import Secrets
-from perdure.core.settings import Settings
+from perdure.core.settings import TurnSettings
 from perdure.core.settings.model import ModelChoice
 
 Choice = TypeVar("Choice", bound=ModelChoice)
 
 
-def side_models(settings: Settings) -> dict[str, ModelChoice]:
+def side_models(settings: TurnSettings) -> dict[str, ModelChoice]:
     """By the setting that names each."""
     named = {
         "agent.summary_model": settings.agent.summary_model,
@@ -22,7 +22,7 @@ def side_models(settings: Settings) -> dict[str, ModelChoice]:
     return {setting: model for setting, model in named.items() if model}
 
 
-def every_model(settings: Settings, secrets: Secrets, key_holder: str) -> Iterator[tuple[str, ModelChoice]]:
+def every_model(settings: TurnSettings, secrets: Secrets, key_holder: str) -> Iterator[tuple[str, ModelChoice]]:
     """Each model that resolved settings may call, with the setting that names it."""
     yield "model", settings.model
     for fallback in settings.model.fallbacks:
@@ -31,13 +31,13 @@ def every_model(settings: Settings, secrets: Secrets, key_holder: str) -> Iterat
         yield setting, with_side_model(settings, own, secrets, key_holder).model
 
 
-def custom_key_holder(settings: Settings) -> str:
+def custom_key_holder(settings: TurnSettings) -> str:
     """The address that PERDURE_API_KEY belongs to: the first custom server in the settings."""
     every = [settings.model, *settings.model.fallbacks, *side_models(settings).values()]
     return next((each.base_url for each in every if each.base_url and each.provider in ("", "custom")), "")
 
 
-def with_choice(settings: Settings, choice: str, secrets: Secrets, key_holder: str) -> Settings:
+def with_choice(settings: TurnSettings, choice: str, secrets: Secrets, key_holder: str) -> TurnSettings:
     """The settings with PROVIDER, PROVIDER/NAME or NAME applied, and the model and its fallbacks resolved."""
     wanted = settings.model.switched(choice, secrets) if choice else settings.model
     for fallback in wanted.fallbacks:
@@ -49,7 +49,7 @@ def with_choice(settings: Settings, choice: str, secrets: Secrets, key_holder: s
     return settings.model_copy(update={"model": chosen.model_copy(update={"fallbacks": fallbacks})})
 
 
-def with_side_model(settings: Settings, own: ModelChoice, secrets: Secrets, key_holder: str) -> Settings:
+def with_side_model(settings: TurnSettings, own: ModelChoice, secrets: Secrets, key_holder: str) -> TurnSettings:
     """For work that may have a model of its own. A table with neither provider nor address changes only its keys."""
     main = settings.model
     if _has_own_server(own, main):

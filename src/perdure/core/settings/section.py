@@ -3,7 +3,10 @@
 import difflib
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
+
+# The context in which a copy from a row is read.
+STORED = "stored"
 
 
 class Section(BaseModel):
@@ -11,8 +14,8 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
+    def _refuse_unknown_keys(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, dict) and info.context != STORED and cls.model_config.get("extra") == "forbid":
             for key in given:
                 if key in ("api_key", "token", "password") and key not in cls.model_fields:
                     raise ValueError(f"unknown key {key!r}; secrets belong in .env, not in config.toml")

@@ -23,11 +23,14 @@ def places(owner: str, directory: str, environment: Mapping[str, str]) -> list[s
     """Where skills come from, the winner of a name first. The machine's home is the default owner's alone."""
     project = [Path(directory), *Path(directory).parents] if os.path.isabs(directory) else []
     # A workspace inside the home, such as a guest's, does not belong to a repository around the home.
-    project = project[: project.index(own)] if (own := Home.find().path) in project[1:] else project
+    if (own := Home.find().path) in project[1:]:
+        project = project[: project.index(own)]
     top = next((at for at, folder in enumerate(project) if os.path.exists(folder / ".git")), 0)
-    home = environment.get("HOME") if owner == DEFAULT_OWNER else None
-    nearer = [str(folder / FOLDER) for folder in project[: top + 1]]
-    return [*dict.fromkeys([*nearer, *library.STORED, *([os.path.join(home, FOLDER)] if home else [])])]
+    found = [str(folder / FOLDER) for folder in project[: top + 1]]
+    found += library.STORED
+    if owner == DEFAULT_OWNER and (home := environment.get("HOME")):
+        found.append(os.path.join(home, FOLDER))
+    return list(dict.fromkeys(found))
 
 
 async def follow(db: Database, owner: str, where: list[str]) -> list[sources.Found]:
@@ -35,12 +38,12 @@ async def follow(db: Database, owner: str, where: list[str]) -> list[sources.Fou
     faults: list[sources.Found] = []
     for place in filter(None, where):
         stamps = await asyncio.to_thread(_stamps, Path(place)) if os.path.isdir(place) else {}
-        known = {row["source"]: row for row in await skills.stamps(db, owner, place)}
+        known = {row.source: row for row in await skills.read_from(db, owner, place)}
         names = {}
         for main, (stamp, moments) in stamps.items():
             row = known.get(str(main.parent))
-            if row and row["stamp"] == stamp:
-                names[row["name"]] = main.parent
+            if row and row.stamp == stamp:
+                names[row.name] = main.parent
                 continue
             found = await asyncio.to_thread(sources.read_one, main)
             if not found.skill or names.setdefault(found.skill.name, main.parent) != main.parent:
@@ -49,8 +52,8 @@ async def follow(db: Database, owner: str, where: list[str]) -> list[sources.Fou
             async with db.transaction() as tx:
                 await _take(tx, owner, place, found, stamp, moments)
         for row in known.values():
-            if row["name"] not in names:
-                await skills.change(db, row["id"], state="inactive", stamp="")
+            if row.name not in names:
+                await skills.change(db, row.id, state="inactive", stamp="")
     return faults
 
 
@@ -63,7 +66,7 @@ async def _take(
     by = Author(owner, "folder", held=_BY_AGENT if await skills.agent_was_writing(tx, moments) else "")
     await library.save(tx, by, found.skill, f"Read from {found.path}.", source=found.path, place=place)
     row = await library.find(tx, owner, found.skill.name, [place])
-    await skills.change(tx, row["id"], stamp=stamp, source=found.path)
+    await skills.change(tx, row.id, stamp=stamp, source=found.path)
 
 
 def _stamps(place: Path) -> dict[Path, tuple[str, list[datetime]]]:

@@ -9,59 +9,75 @@ from perdure.learning import changes, relevance
 from perdure.learning.changes import Author, edit
 from perdure.learning.skills import format
 from perdure.learning.skills.format import Skill
+from perdure.schemas.skills import SkillEvidence
 from perdure.store import changes as log
 from perdure.store import skills
-from perdure.store.database import Query, Row, Transaction
+from perdure.store.changes import ChangeRecord, Columns
+from perdure.store.database import Query, Transaction
+from perdure.store.skill_records import SkillContent, SkillHead, SkillRecord, VersionRecord
 
 STORED = ("",)  # the place of the skills that are not read from a folder
 USABLE = ("active", "stale")
 _MOST_TRIGGERS = 100
+_STATE_CHANGES: dict[str, Columns] = {
+    "skill pinned": {"pinned": True},
+    "skill unpinned": {"pinned": False},
+    "skill archived": {"state": "archived"},
+    "skill restored": {"state": "active", "successor": None},
+    "skill marked stale": {"state": "stale"},
+}
 
 
-async def find(db: Query, owner: str, name: str, places: Sequence[str] = STORED) -> Row:
+async def find(db: Query, owner: str, name: str, places: Sequence[str] = STORED) -> SkillRecord:
     row = await skills.named(db, owner, format.slug(name), places)
     if not row:
-        known = [each["name"] for each in await skills.every(db, owner, places) if each["state"] in USABLE]
+        known = [each.name for each in await skills.every(db, owner, places) if each.state in USABLE]
         raise NotFoundError(f"No skill {name!r}; {suggest(name, known)[:500] if known else 'there are none yet.'}")
     return row
 
 
-async def usable(db: Query, owner: str, name: str, places: Sequence[str]) -> Row:
+async def usable(db: Query, owner: str, name: str, places: Sequence[str]) -> SkillRecord:
     """The skill of that name, or the one that it was merged into."""
     row = await find(db, owner, name, places)
     seen = set()
-    while row["state"] == "merged" and row["successor"] and row["id"] not in seen:
-        seen.add(row["id"])
-        row = await skills.get(db, row["successor"])
-    if row["state"] not in USABLE:
-        raise NotFoundError(f"The skill {row['name']} is {row['state']}.")
+    while row.state == "merged" and row.successor and row.id not in seen:
+        seen.add(row.id)
+        row = await skills.get(db, row.successor)
+    if row.state not in USABLE:
+        raise NotFoundError(f"The skill {row.name} is {row.state}.")
     return row
 
 
-def text_of(row: Row, name: str = "") -> Skill:
-    """A skill, or one version of it, without its files."""
-    return Skill(name or row["name"], row["description"], row["body"] or "", row["front"])
+def text_of(version: SkillContent, name: str) -> Skill:
+    """One version of a skill, without its files."""
+    return Skill(name, version.description, version.body, version.front)
 
 
-async def whole(db: Query, row: Row, name: str = "") -> Skill:
-    return replace(text_of(row, name), files=await skills.files(db, row["owner"], row["files"]))
+async def with_files(db: Query, version: SkillContent, name: str) -> Skill:
+    return replace(text_of(version, name), files=await skills.files(db, version.owner, version.files))
+
+
+async def whole(db: Query, row: SkillRecord) -> Skill:
+    return await with_files(db, row, row.name)
 
 
 async def write_version(
-    tx: Transaction, by: Author, row: Row, skill: Skill, reason: str, evidence: Sequence[Row] = ()
+    tx: Transaction, by: Author, head: SkillHead, skill: Skill, reason: str, evidence: Sequence[SkillEvidence] = ()
 ) -> int:
     phrases = await relevance.index(tx, skill.name, skill.description, *skill.triggers[-_MOST_TRIGGERS:])
     return await skills.add_version(
         tx,
-        row,
+        head,
         skill.files,
-        **{name: getattr(skill, name) for name in ("description", "body", "front", "digest")},
-        previous=row["version"] if row["state"] != "inactive" else None,
-        phrases=phrases,
-        words=sorted({word for phrase in phrases for word in phrase}),
+        phrases,
+        evidence,
+        description=skill.description,
+        body=skill.body,
+        front=skill.front,
+        digest=skill.digest,
+        previous=None if head.state == "inactive" else head.version,
         author=by.name,
         reason=reason,
-        evidence=[*evidence],
     )
 
 
@@ -70,101 +86,81 @@ async def save(
     by: Author,
     skill: Skill,
     reason: str,
-    evidence: Sequence[Row] = (),
+    evidence: Sequence[SkillEvidence] = (),
     *,
     origin: str = "",
     source: str = "",
     place: str = "",
-) -> Row | None:
+) -> ChangeRecord | None:
     """Store a skill as the next version of its name. Returns the change, or None if it is there already."""
     await log.lock(tx, by.owner)
     skill = format.checked(replace(format.parse(format.render(skill)), files=skill.files))
     row = await skills.named(tx, by.owner, skill.name, [place])
-    if row and row["digest"] == skill.digest and row["state"] != "inactive":
+    if row and row.digest == skill.digest and row.state != "inactive":
         return None
     if row and by.held:
-        same = {each["version"] for each in await skills.versions(tx, row["id"]) if each["digest"] == skill.digest}
-        for waiting in await changes.waiting_for(tx, by.owner, "skills", row["id"]):
-            if waiting["edits"][0]["after"].get("version") in same:
+        same = {each.version for each in await skills.versions(tx, row.id) if each.digest == skill.digest}
+        for waiting in await changes.waiting_for(tx, by.owner, "skills", row.id):
+            if waiting.edits[0].after.get("version") in same:
                 return waiting
     made = {"origin": origin or by.origin, "source": source}
-    row = row or await skills.add(tx, owner=by.owner, name=skill.name, place=place, **made)
-    version = await write_version(tx, by, row, skill, reason, evidence)
-    await skills.touch(tx, row["id"])
-    new = row["state"] == "inactive"
+    head = row or await skills.add(tx, owner=by.owner, name=skill.name, place=place, **made)
+    version = await write_version(tx, by, head, skill, reason, evidence)
+    await skills.touch(tx, head.id)
+
+    after = {"version": version, "state": "active"}
+    is_new = head.state == "inactive"
     # A skill that its owner has edited or replaced is no longer the curator's to tidy.
-    taken = made if new or source or (row["origin"] == "agent" and by.name == "user") else {}
-    change = edit("skills", row, version=version, state="active", **taken)
-    return await changes.make(tx, by, "skill added" if new else "skill changed", skill.name, reason, change)
+    if is_new or source or (head.origin == "agent" and by.name == "user"):
+        after |= made
+    action = "skill added" if is_new else "skill changed"
+    return await changes.make(tx, by, action, skill.name, reason, edit(head, **after))
 
 
-async def set_state(tx: Transaction, by: Author, row: Row, verb: str, reason: str) -> Row | None:
-    after: Row = {
-        "pin": {"pinned": True},
-        "unpin": {"pinned": False},
-        "archive": {"state": "archived"},
-        "restore": {"state": "active", "successor": None},
-        "mark stale": {"state": "stale"},
-    }[verb]  # type: ignore[assignment]
-    if all(row[name] == value for name, value in after.items()):
+async def set_state(tx: Transaction, by: Author, row: SkillRecord, action: str, reason: str) -> ChangeRecord | None:
+    change = edit(row, **_STATE_CHANGES[action])
+    if change.before == change.after:
         return None
     if by.name == "user":
-        await skills.touch(tx, row["id"])
-    action = {"pin": "pinned", "unpin": "unpinned", "mark stale": "marked stale"}.get(verb, f"{verb}d")
-    return await changes.make(tx, by, f"skill {action}", row["name"], reason, edit("skills", row, **after))
+        await skills.touch(tx, row.id)
+    return await changes.make(tx, by, action, row.name, reason, change)
 
 
-async def version_of(db: Query, row: Row, version: int) -> Row:
-    found = {each["version"]: each for each in await skills.versions(db, row["id"])}
+async def version_of(db: Query, row: SkillRecord, version: int) -> VersionRecord:
+    found = {each.version: each for each in await skills.versions(db, row.id)}
     if version not in found:
-        raise NotFoundError(f"{row['name']} has no version {version}. Its versions are 1 to {max(found)}.")
+        raise NotFoundError(f"{row.name} has no version {version}. Its versions are 1 to {max(found)}.")
     return found[version]
 
 
-async def roll_back(tx: Transaction, by: Author, row: Row, version: int | None, reason: str) -> Row:
+async def roll_back(tx: Transaction, by: Author, row: SkillRecord, version: int | None, reason: str) -> ChangeRecord:
     require_stored(row)
-    if not (version := version or row["previous"]):
-        raise ConflictError(f"{row['name']} has no earlier version. `perdure skills archive` puts it away.")
+    if not (version := version or row.previous):
+        raise ConflictError(f"{row.name} has no earlier version. `perdure skills archive` puts it away.")
     await version_of(tx, row, version)
-    return await changes.make(tx, by, "skill rolled back", row["name"], reason, edit("skills", row, version=version))
+    return await changes.make(tx, by, "skill rolled back", row.name, reason, edit(row, version=version))
 
 
-def require_stored(row: Row) -> None:
-    if row["place"]:
-        raise ConflictError(f"{row['name']} is read in place. Change it in {row['source']}.")
+def require_stored(row: SkillRecord) -> None:
+    if row.place:
+        raise ConflictError(f"{row.name} is read in place. Change it in {row.source}.")
 
 
 async def matches(
     db: Query, owner: str, text: str, places: Sequence[str], most: int, loosely: bool = False
-) -> list[Row]:
+) -> list[SkillRecord]:
     """The skills that fit a text, best first. A search asks `loosely`, and gets all that share a word."""
     asked = await relevance.request(db, text)
     rows = await skills.sharing_words(db, owner, [*(asked.words if loosely else asked.telling)], places)
-    overall = relevance.scores(asked, [[*{word for phrase in row["phrases"] for word in phrase}] for row in rows])
+    overall = relevance.scores(asked, [[*{word for phrase in row.phrases for word in phrase}] for row in rows])
     scored: dict[str, float] = {}
     for row, score in zip(rows, overall, strict=True):
-        name, *phrases = row["phrases"]
+        name, *phrases = row.phrases
         named = bool(name) and {*name} <= asked.words and bool({*name} & asked.telling)
         if loosely or named or any(relevance.bears_on(asked, phrase) for phrase in phrases):
-            nearest = max(len({*phrase} & asked.words) / len({*phrase} | asked.words) for phrase in row["phrases"])
-            scored.setdefault(row["name"], score * (1 + named + 2 * nearest))
+            nearest = max(len({*phrase} & asked.words) / len({*phrase} | asked.words) for phrase in row.phrases)
+            scored.setdefault(row.name, score * (1 + named + 2 * nearest))
     bar = 0 if loosely else max(scored.values(), default=0) * 0.6
     best = sorted((name for name in scored if scored[name] >= bar), key=lambda name: -scored[name])[:most]
     found = [await skills.named(db, owner, name, places) for name in best]
-    return [row for row in found if row and row["state"] in USABLE]
-
-
-def record(row: Row) -> Row:
-    """How one version has fared."""
-    return {
-        "version": row["version"],
-        "author": row["author"],
-        "trial": row["author"] in changes.AGENTS and not row["successes"],
-        **{name: row[name] for name in ("uses", "judged", "successes")},
-        "success_rate": round(row["successes"] / row["judged"], 3) if row["judged"] else None,
-    }
-
-
-def view(row: Row) -> Row:
-    shown = ("name", "description", "origin", "state", "pinned", "source", "created_at", "touched_at")
-    return {name: row[name] for name in shown} | record(row)
+    return [row for row in found if row and row.state in USABLE]

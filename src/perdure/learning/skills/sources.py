@@ -124,7 +124,9 @@ def _clone(url: str, root: Path) -> None:
     if not shutil.which("git"):
         raise UsageError("Installing from a repository needs git, which is not installed.")
     address, _, branch = url.partition("#")
-    command = ["git", "-c", "core.symlinks=false", "clone", "-q", "--depth=1", *(["--branch", branch] * bool(branch))]
+    command = ["git", "-c", "core.symlinks=false", "clone", "-q", "--depth=1"]
+    if branch:
+        command += ["--branch", branch]
     try:
         done = subprocess.run(
             [*command, "--", address, str(root)],

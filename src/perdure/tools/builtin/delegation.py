@@ -5,19 +5,18 @@ from typing import Annotated, Any, Literal
 import jsonschema
 from pydantic import BaseModel, Field
 
-from perdure.core.fanout import FANOUT
 from perdure.core.ids import new_session_id
-from perdure.core.requests import CallOutcome, Child
-from perdure.core.settings import Settings
-from perdure.core.text import one_line
+from perdure.core.settings import TurnSettings
+from perdure.core.workflow_names import FANOUT
 from perdure.runtime import intake
 from perdure.schemas.submission import Extra, Submission
 from perdure.store import fanouts, sessions, turns
-from perdure.store.database import Row
-from perdure.store.turns import TurnRecord
+from perdure.store.fanouts import Member
+from perdure.store.turn_records import TurnRecord
 from perdure.tools import registry
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, ToolError, tool
+from perdure.workflows.contract import CallOutcome, Child
 
 MAX_TASKS = 5000
 PAGE_CHARACTERS = 64 * 1024
@@ -50,20 +49,20 @@ async def delegate_task(
     context: str = "",
 ) -> str | Result:
     """Run sub-agents in parallel, any number. Each sees only its own goal and context, and returns one answer."""
-    wanted = tasks or ([Task(goal=goal[:200_000], context=context[:500_000])] if goal else [])
-    if not wanted:
+    if not tasks and not goal:
         raise ToolError("Give at least one task, each with a goal.")
+    wanted = tasks or [Task(goal=goal[:200_000], context=context[:500_000])]
     if background and ctx.turn.fanout:
         raise ToolError("This turn ends with its answer, so it must wait for its sub-agents. Leave out `background`.")
     if "delegated" not in ctx.call.notes:
         await _create(ctx, wanted, background)
     if background:
         return f"Started {len(wanted)} sub-agents as {ctx.call.id}. Their answers will come in a later message."
-    if not (await fanouts.get(ctx.runtime.db, ctx.call.id))["finished_at"]:
+    if not (await fanouts.get(ctx.runtime.db, ctx.call.id)).finished_at:
         child = Child(FANOUT, ctx.call.id, f"{len(wanted)} sub-agents", ctx.session.id, FANOUT)
         raise Suspended(CallOutcome("child", child=child))
     members = await fanouts.members(ctx.runtime.db, ctx.call.id)
-    done = sum(member["status"] == "completed" for member in members)
+    done = sum(member.status == "completed" for member in members)
     details = {
         "agents": len(members),
         "completed": done,
@@ -83,23 +82,23 @@ async def subagents(
     db = ctx.runtime.db
     known = await fanouts.listed(db, ctx.turn.owner, "agent", ctx.session.id)
     if action == "list":
-        return "\n".join(f"{row['id']}: {row['ended']} of {row['total']} have ended" for row in known) or "None."
-    if id not in {row["id"] for row in known}:
+        return "\n".join(f"{row.id}: {row.ended} of {row.total} have ended" for row in known) or "None."
+    if id not in {row.id for row in known}:
         raise ToolError(f"This session has no sub-agents {id!r}. The action 'list' shows them.")
     members = await fanouts.members(db, id, unfinished=action == "stop")
     if action == "answers":
         return Result(page_of_answers(id, members, offset, ctx.in_script), limit=2 * PAGE_CHARACTERS)
     async with db.transaction() as tx:
         for member in members:
-            await turns.request_stop(tx, member["id"])
+            await turns.request_stop(tx, member.id)
     return f"Stopped {len(members)} sub-agents."
 
 
-def page_of_answers(fanout_id: str, members: list[Row], offset: int, whole: bool = False) -> str:
-    def section(member: Row) -> str:
-        if member["status"] == "completed":
-            return f"## Task {member['number']}\n{member['reply']}"
-        return f"## Task {member['number']}: {member['status']}\n{member['error'] or ''}".rstrip()
+def page_of_answers(fanout_id: str, members: list[Member], offset: int, whole: bool = False) -> str:
+    def section(member: Member) -> str:
+        if member.status == "completed":
+            return f"## Task {member.number}\n{member.reply}"
+        return f"## Task {member.number}: {member.status}\n{member.error or ''}".rstrip()
 
     text = "\n\n".join(map(section, members))
     end = offset + PAGE_CHARACTERS
@@ -129,7 +128,7 @@ async def _create(ctx: ToolContext, wanted: list[Task], background: bool) -> Non
             columns = {
                 "id": own,
                 "kind": "agent",
-                "title": one_line(ctx.runtime.secrets.redact(task.goal), 60),
+                "title": sessions.title_from(tx, task.goal),
                 "backend": task.backend or parent.backend,
             }
             sandbox = own if task.own_sandbox else ctx.session.sandbox
@@ -141,7 +140,7 @@ async def _create(ctx: ToolContext, wanted: list[Task], background: bool) -> Non
     await ctx.remember("delegated", True)
 
 
-def _settings(ctx: ToolContext, model: str) -> Settings:
+def _settings(ctx: ToolContext, model: str) -> TurnSettings:
     if not model:
         return ctx.turn.settings
     chosen = intake.settings_for(ctx.runtime, model, ctx.turn.settings)
@@ -175,6 +174,8 @@ async def _submission(ctx: ToolContext, task: Task) -> Submission:
         "extends": None,
         "extra": Extra(),
     }
-    text = ctx.runtime.secrets.redact(f"{task.goal}\n\nContext:\n{task.context}" if task.context else task.goal)
+    text = task.goal
+    if task.context:
+        text += f"\n\nContext:\n{task.context}"
     profile = parent.model_copy(update=narrowed)
     return Submission(text=text, profile=profile, source="agent", environment=ctx.turn.environment)

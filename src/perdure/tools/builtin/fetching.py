@@ -14,7 +14,7 @@ import httpx2
 from perdure import __version__
 from perdure.core.settings.tools import WebSettings
 from perdure.messaging.roster import is_guest
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 from perdure.tools.tool import ToolError
 
 MAX_BODY_BYTES = 20_000_000

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from perdure.backends.files import Located
 from perdure.store import edits, seen_files, turns
-from perdure.store.database import Row
+from perdure.store.edits import EditRecord
 from perdure.tools import paging, programs
 from perdure.tools.builtin.files import approve_change, edit, read_bytes, readable, require_as_planned, writable
 from perdure.tools.context import ToolContext
@@ -81,7 +81,7 @@ async def delete_file(ctx: ToolContext, path: str) -> str:
         async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
             plan = await edits.plan(tx, ctx.call, real, content, None, mode=mode.strip())
     await programs.output(ctx, 'rm -f "$1"', real)
-    await freshness.note_change(ctx, real, plan["before"], None)
+    await freshness.note_change(ctx, real, plan.before, None)
     return f"Deleted {path}."
 
 
@@ -113,30 +113,30 @@ async def undo_edit(
     if not chosen:
         raise ToolError("There is no change to undo. Only those made with the file tools in this session count.")
     row = await edits.get(db, chosen)
-    if row["moved_from"]:
-        await _move(ctx, await _entry(ctx, row["path"]), await _entry(ctx, row["moved_from"]))
+    if row.moved_from:
+        await _move(ctx, await _entry(ctx, row.path), await _entry(ctx, row.moved_from))
     else:
-        real = await writable(ctx, row["path"])
-        if await files.read(real) not in (row["before"], row["after"]):
+        real = await writable(ctx, row.path)
+        if await files.read(real) not in (row.before, row.after):
             if not force:
                 raise ToolError(f"{real} was changed since, and undoing would lose that. Set force to do it anyway.")
             await ctx.require_approval(real, "discards changes that the file tools did not make")
-        if row["before"] is None:
+        if row.before is None:
             await programs.output(ctx, 'rm -f "$1"', real)
         else:
-            await files.write(real, row["before"])
-        if row["mode"]:
-            await programs.output(ctx, 'chmod "$@"', row["mode"], real)
-        await freshness.note_change(ctx, real, row["after"], row["before"])
+            await files.write(real, row.before)
+        if row.mode:
+            await programs.output(ctx, 'chmod "$@"', row.mode, real)
+        await freshness.note_change(ctx, real, row.after, row.before)
     await edits.mark_undone(db, chosen)
     return f"Undone: {_described(row)}"
 
 
-def _described(row: Row) -> str:
-    if row["moved_from"]:
-        return f"moved {row['moved_from']} to {row['path']}"
-    if row["before"] is None:
-        return f"created {row['path']}"
-    if row["after"] is None:
-        return f"deleted {row['path']}"
-    return f"changed {row['path']}"
+def _described(row: EditRecord) -> str:
+    if row.moved_from:
+        return f"moved {row.moved_from} to {row.path}"
+    if row.before is None:
+        return f"created {row.path}"
+    if row.after is None:
+        return f"deleted {row.path}"
+    return f"changed {row.path}"

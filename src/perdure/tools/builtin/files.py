@@ -12,7 +12,7 @@ from perdure.backends.files import Located
 from perdure.core.media import is_binary
 from perdure.core.text import clip, decode, storable
 from perdure.store import edits, turns
-from perdure.store.database import Row
+from perdure.store.edits import EditRecord
 from perdure.tools import paging, risk
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness, indentation, line_ends, patching, text_files
@@ -78,24 +78,25 @@ async def edit(ctx: ToolContext, path: str, change: Callable[[bytes | None], byt
         after = await asyncio.to_thread(change, before)
         async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
             plan = await edits.plan(tx, ctx.call, real, before, after)
-    await files.write(real, plan["after"], once=ctx.call.claim)
-    await freshness.note_change(ctx, real, plan["before"], plan["after"])
-    diff = await asyncio.to_thread(_diff, path, plan["before"] or b"", plan["after"])
+    assert plan.after is not None
+    await files.write(real, plan.after, once=ctx.call.claim)
+    await freshness.note_change(ctx, real, plan.before, plan.after)
+    diff = await asyncio.to_thread(_diff, path, plan.before or b"", plan.after)
     details = {
         "path": real,
-        "sha256": freshness.digest(plan["after"]),
+        "sha256": freshness.digest(plan.after),
         "diff": clip(ctx.runtime.secrets.redact(diff), 20_000),
     }
-    return Result(f"Wrote {len(plan['after']):,} bytes to {path}.", details=details)
+    return Result(f"Wrote {len(plan.after):,} bytes to {path}.", details=details)
 
 
-async def require_as_planned(ctx: ToolContext, plan: Row) -> None:
+async def require_as_planned(ctx: ToolContext, plan: EditRecord) -> None:
     """Before a retry carries out a plan: the user may have edited the file while the worker was down."""
     files = await ctx.files()
-    if await files.has_written(ctx.call.claim) or await files.read(plan["path"]) in (plan["before"], plan["after"]):
+    if await files.has_written(ctx.call.claim) or await files.read(plan.path) in (plan.before, plan.after):
         return
-    await edits.mark_undone(ctx.runtime.db, plan["id"])
-    raise freshness.changed_meanwhile(plan["path"])
+    await edits.mark_undone(ctx.runtime.db, plan.id)
+    raise freshness.changed_meanwhile(plan.path)
 
 
 def _diff(path: str, before: bytes, after: bytes) -> str:
@@ -155,8 +156,8 @@ async def write_file(ctx: ToolContext, path: str, content: str) -> Result:
     if result.details["sha256"] == freshness.digest(content.encode()):
         return result
     plan = await edits.planned(ctx.runtime.db, ctx.call.id, result.details["path"])
-    assert plan
-    form = (await asyncio.to_thread(TextFile.parse, plan["before"])).form
+    assert plan and plan.before is not None
+    form = (await asyncio.to_thread(TextFile.parse, plan.before)).form
     return replace(result, text=f"{result.text} It keeps its form ({form}); only the terminal can convert it.")
 
 

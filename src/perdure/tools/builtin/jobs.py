@@ -8,7 +8,8 @@ from perdure.jobs import definitions
 from perdure.jobs import runs as job_runs
 from perdure.schemas.jobs import NewJob, Overlap
 from perdure.store import calls, jobs, turns
-from perdure.store.database import Row, Transaction
+from perdure.store.database import Transaction
+from perdure.store.jobs import JobLimits, JobRecord
 from perdure.tools import paging
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool, validated_as
@@ -52,7 +53,7 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
     profile = ctx.turn.profile
     # What the model writes runs with no more rights than this turn has, and never with approvals waived.
     rights = {"tools": profile.tools, "risky": "deny" if profile.risky == "deny" else "ask", "backend": turn.backend}
-    limits = profile.model_dump(include={"without", "recall", "learn"})
+    limits = JobLimits(without=profile.without, recall=profile.recall, learn=profile.learn)
     if action == "list":
         return [_brief(ctx, job) for job in await jobs.of_owner(tx, turn.owner) if _visible(ctx, job)]
     if action == "create":
@@ -67,11 +68,11 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
     if not _visible(ctx, job):
         raise NotFoundError(f"No job {job_id!r} was made in this chat.")
     if action == "history":
-        runs = await jobs.runs(tx, turn.owner, job["id"], paging.limit_for(ctx, 10))
-        return [{key: paging.clipped(ctx, str(value), 2000) for key, value in run.items() if value} for run in runs]
+        runs = await jobs.runs(tx, turn.owner, job.id, paging.limit_for(ctx, 10))
+        return [{key: paging.clipped(ctx, str(value), 2000) for key, value in run if value} for run in runs]
     if action == "remove":
-        await jobs.remove(tx, job["id"])
-        return {"removed": job["id"]}
+        await jobs.remove(tx, job.id)
+        return {"removed": job.id}
     if action == "run":
         started = await job_runs.start(ctx.runtime, tx, job, await jobs.now(tx), manual_key=ctx.call.id)
         return {"started": started.id}
@@ -79,14 +80,17 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
         return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, {"paused": action == "pause"}))
     if not given.keys() & {"prompt", "skills"}:
         return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, given))
-    if job["tools"] is not None:
-        rights["tools"] = [each for each in job["tools"] if profile.tools is None or each in profile.tools]
+    if job.tools is not None:
+        rights["tools"] = [each for each in job.tools if profile.tools is None or each in profile.tools]
     if turn.backend == "local":
-        rights["backend"] = job["backend"]
-    rights |= {"risky": "deny"} if job["risky"] == "deny" else {}
-    kept = job["limits"]
-    limits = {name: limits[name] and kept.get(name, True) for name in ("recall", "learn")}
-    limits["without"] = sorted({*profile.without, *kept.get("without", [])})
+        rights["backend"] = job.backend
+    if job.risky == "deny":
+        rights["risky"] = "deny"
+    limits = JobLimits(
+        without=sorted({*limits.without, *job.limits.without}),
+        recall=limits.recall and job.limits.recall,
+        learn=limits.learn and job.limits.learn,
+    )
     return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, given | rights, limits))
 
 
@@ -94,11 +98,11 @@ def _origin(ctx: ToolContext) -> str:
     return ctx.turn.profile.extra.deliver or f"session:{ctx.session.root_id}"
 
 
-def _visible(ctx: ToolContext, job: Row) -> bool:
+def _visible(ctx: ToolContext, job: JobRecord) -> bool:
     """A chat that may not read the owner's history, such as a group, sees only the jobs that report to it."""
-    return ctx.turn.profile.recall or job["deliver"] == _origin(ctx)
+    return ctx.turn.profile.recall or job.deliver == _origin(ctx)
 
 
-def _brief(ctx: ToolContext, job: Row) -> dict[str, Any]:
-    shown = definitions.view(job) | {"prompt": paging.clipped(ctx, job["prompt"], 500)}
+def _brief(ctx: ToolContext, job: JobRecord) -> dict[str, Any]:
+    shown = job.public().model_dump(mode="json") | {"prompt": paging.clipped(ctx, job.prompt, 500)}
     return {name: value for name, value in shown.items() if value}

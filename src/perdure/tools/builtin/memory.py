@@ -7,7 +7,7 @@ from perdure.learning import briefing, forgetting, learner
 from perdure.learning import memory as remembered
 from perdure.learning.learner import Learner
 from perdure.store import calls, facts, turns
-from perdure.store.database import Row
+from perdure.store.facts import FactRecord
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool
 
@@ -21,7 +21,7 @@ async def learn_once(ctx: ToolContext, change: Callable[[Learner], Awaitable[str
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
         if done := (await calls.get(tx, ctx.call.id)).notes.get("learned"):
             return str(done)
-        result = await change(await learner.open_for(tx, ctx.turn, ctx.runtime.secrets.redact))
+        result = await change(await learner.open_for(tx, ctx.turn))
         return str(await calls.note(tx, ctx.call.id, "learned", result))
 
 
@@ -42,15 +42,18 @@ async def memory(
         return briefing.search_results(remembered.within(found, briefing.room_for("search", ctx.turn.settings.model)))
 
     async def change(by: Learner) -> str:
-        older = [] if action == "add" else [await _named(by, old_text or (content if action == "remove" else ""))]
         if action == "remove":
-            retired = await by.retire(older[0], quote)
-            return WAITS if retired["held"] else f"Retired. `perdure memory forget {older[0]['id']}` erases it."
+            fact = await _named(by, old_text or content)
+            retired = await by.retire(fact, quote)
+            return WAITS if retired.held else f"Retired. `perdure memory forget {fact.id}` erases it."
+        older = []
+        if action == "replace":
+            older.append(await _named(by, old_text))
         try:
             fact, result = await by.note(content, target, quote, older, scope or "", topic=topic[:100])
         except forgetting.ForgottenError:
             return forgetting.REFUSAL  # raised below, so that the review's mark for erasure is committed
-        if result == "added" and fact["kind"] == "user":
+        if result == "added" and fact.kind == "user":
             room = briefing.room_for("profile", ctx.turn.settings.model)
             profile = await remembered.profile(by.tx, by.by.owner, by.directory, room)
             if notice := briefing.overflow_notice(profile):
@@ -63,7 +66,7 @@ async def memory(
     return outcome
 
 
-async def _named(by: Learner, part: str) -> Row:
+async def _named(by: Learner, part: str) -> FactRecord:
     found = await facts.containing(by.tx, by.by.owner, part.strip(), by.directory) if part.strip() else []
     if len(found) != 1:
         raise ToolError(f"`old_text` must be a part of exactly one fact, and matches {len(found)}. Search first.")

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from perdure.messaging.roster import Roster, is_guest
 from perdure.schemas.gateway import MAX_FILE_BYTES
-from perdure.store import gateway_mail, turns
-from perdure.store.turns import TurnRecord
+from perdure.store import outbox, turns
+from perdure.store.turn_records import TurnRecord
 from perdure.tools.builtin.files import read_bytes
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool
@@ -31,7 +31,7 @@ async def send_message(
     settings = ctx.turn.settings.gateway
     roster = await Roster.load(ctx.runtime.db, owner, settings)
     own = roster.places(owner)
-    known = {f"{row['platform']}:{row['chat']}": row["name"] for row in roster.chats[:50]}
+    known = {f"{row.platform}:{row.chat}": row.name for row in roster.chats[:50]}
     known |= {":".join(place): "the user" for place in own}
     listing = "\n".join(f"{address} ({name})" for address, name in known.items()) or "No chat is known yet."
     if target == "list":
@@ -50,6 +50,5 @@ async def send_message(
         raise ToolError(f"A file must have 1 to {MAX_FILE_BYTES:,} bytes; {file} has {len(content):,}.")
     attached: dict[str, Any] = {"file": content, "file_name": posixpath.basename(file)} if file else {}
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-        text = ctx.runtime.secrets.redact(text)
-        await gateway_mail.post(tx, owner, *place, f"call:{ctx.call.claim}", text=text, **attached)
+        await outbox.post(tx, owner, *place, f"call:{ctx.call.claim}", text=text, **attached)
     return f"Queued for {address}. The gateway delivers it."

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from perdure.store.turns import TurnRecord
+from perdure.store.turn_records import TurnRecord
 from perdure.tools import programs, registry, risk, script_calls, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness

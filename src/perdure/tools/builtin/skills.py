@@ -14,9 +14,9 @@ from perdure.learning.skills import format, in_place, library
 from perdure.learning.skills.format import Skill
 from perdure.runtime.process import Runtime
 from perdure.store import skills
-from perdure.store.database import Row
 from perdure.store.sessions import SessionRecord
-from perdure.store.turns import TurnRecord
+from perdure.store.skill_records import SkillContent, SkillRecord
+from perdure.store.turn_records import TurnRecord
 from perdure.tools import paging, shell
 from perdure.tools.builtin.memory import WAITS, learn_once
 from perdure.tools.builtin.terminal import approve_command
@@ -31,15 +31,16 @@ _RUNNERS = {"py": "python3", "js": "node", "mjs": "node", "cjs": "node", "rb": "
 
 def places_of(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> list[str]:
     """Folders are read only on the session's own host."""
-    here = session.host == runtime.host
-    return in_place.places(turn.owner, session.directory, turn.environment) if here else [*library.STORED]
+    if session.host != runtime.host:
+        return [*library.STORED]
+    return in_place.places(turn.owner, session.directory, turn.environment)
 
 
 def _may_read(turn: TurnRecord) -> bool:
     return turn.profile.recall
 
 
-async def _use(ctx: ToolContext, name: str, how: str) -> Row:
+async def _use(ctx: ToolContext, name: str, how: str) -> SkillRecord:
     row = await library.usable(ctx.runtime.db, ctx.turn.owner, name, places_of(ctx.runtime, ctx.turn, ctx.session))
     if ctx.turn.kind != "review":
         await skills.record_use(ctx.runtime.db, row, ctx.turn.id, how)
@@ -53,8 +54,11 @@ async def skills_list(ctx: ToolContext, query: str = "") -> str:
     owner = ctx.turn.owner
     places = places_of(ctx.runtime, ctx.turn, ctx.session)
     most = paging.limit_for(ctx, _MOST_LISTED)
-    rows = await (library.matches(db, owner, query, places, 20, True) if query else skills.every(db, owner, places))
-    lines = [f"{row['name']}: {one_line(row['description'], 200)}" for row in rows if row["state"] in library.USABLE]
+    if query:
+        rows = await library.matches(db, owner, query, places, 20, loosely=True)
+    else:
+        rows = await skills.every(db, owner, places)
+    lines = [f"{row.name}: {one_line(row.description, 200)}" for row in rows if row.state in library.USABLE]
     more = paging.footer(ctx, most, f"[{len(lines) - most} more; give a query.]") if len(lines) > most else []
     return "\n".join(lines[:most] + more) or "No skills."
 
@@ -64,9 +68,9 @@ async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
     """Read a skill, or one of its files."""
     row = await _use(ctx, name, "viewed")
     if file_path in ("", format.MAIN_FILE):
-        return f"{row['name']}: {row['description']}\n\n{row['body']}{briefing.files_of(row)}"
-    path = _file_of(row, file_path)
-    content = (await skills.files(ctx.runtime.db, row["owner"], {path: row["files"][path]}))[path]
+        return f"{row.name}: {row.description}\n\n{row.body}{briefing.files_of(row, row.name)}"
+    path = _file_of(row, row.name, file_path)
+    content = (await skills.files(ctx.runtime.db, row.owner, {path: row.files[path]}))[path]
     if is_binary(content):
         description = f"{path} is a binary file of {len(content):,} bytes."
         if ctx.in_script:
@@ -76,12 +80,12 @@ async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
     return text if text or ctx.in_script else "[Empty.]"
 
 
-def _file_of(row: Row, given: str) -> str:
+def _file_of(row: SkillContent, skill: str, given: str) -> str:
     name = given.removeprefix("{baseDir}/").removeprefix("./")
     for path in (name, f"scripts/{name}"):
-        if path in row["files"]:
+        if path in row.files:
             return path
-    raise ToolError(f"The skill {row['name']} has no file {given}.{briefing.files_of(row)}")
+    raise ToolError(f"The skill {skill} has no file {given}.{briefing.files_of(row, skill)}")
 
 
 @tool("skills", "resume", core=True, available=lambda turn: turn.profile.recall and turn.profile.learn)
@@ -115,10 +119,13 @@ async def skill_manage(
                 new = _with_script(old, file_path, content, parameters or [])
             else:
                 body = f"{old.body}\n\n{content or new_string}".rstrip()
-                body = patching.replace(old.body, old_string, new_string or content, False) if old_string else body
+                if old_string:
+                    body = patching.replace(old.body, old_string, new_string or content, False)
                 new = replace(old, body=body, description=description or old.description).triggered_by(*requests)
             made = await by.revise(row, new, reason, quote)
-        return "The skill says that already." if not made else WAITS if made["held"] else "Saved, on trial."
+        if not made:
+            return "The skill says that already."
+        return WAITS if made.held else "Saved, on trial."
 
     return await learn_once(ctx, change)
 
@@ -153,9 +160,9 @@ async def skill_run(
 ) -> Result:
     """Run one of a skill's scripts in the sandbox, with the skill's other files beside it."""
     row = await _use(ctx, name, "ran")
-    version = await library.version_of(ctx.runtime.db, row, await ctx.remember("version", row["version"]))
-    skill = await library.whole(ctx.runtime.db, version, row["name"])
-    path = _file_of(row | version, script)
+    version = await library.version_of(ctx.runtime.db, row, await ctx.remember("version", row.version))
+    skill = await library.with_files(ctx.runtime.db, version, row.name)
+    path = _file_of(version, row.name, script)
     given = _in_order(arguments or [], skill.parameters(path))
     source = decode(skill.files[path])
     first = source.partition("\n")[0]
@@ -164,7 +171,7 @@ async def skill_run(
     lines = source if runner and runner[-1].endswith("sh") else ""
     await approve_command(ctx, f"{shlex.join([f'{skill.name}/{path}', *given])}\n{lines}".strip())
     files = await ctx.files()
-    folder = f"{files.runner.place.state}/skills/{skill.name}-{version['digest'][:12]}"
+    folder = f"{files.runner.place.state}/skills/{skill.name}-{version.digest[:12]}"
     if await files.read(f"{folder}.complete") is None:
         for each, content in skill.files.items():
             # Contents are kept by their hash, so a new version uploads only the files that changed.

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from pydantic import Field
 
 from perdure.backends.runner import A_WHILE
 from perdure.core.text import one_line
-from perdure.store import calls, commands
+from perdure.store import calls, commands, reconciling
 from perdure.tools import risk, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness
@@ -79,7 +80,7 @@ async def terminal(
         if ctx.in_script:
             output = await shell.whole_output(await ctx.runner(), launched.claim, progress)
         return shell.Finished(progress.state, progress.exit_code, output).result()
-    await ctx.runtime.db.notify(commands.WATCH_TOPIC, {"id": ctx.call.id, "session_id": ctx.session.id})
+    await reconciling.request(ctx.runtime.db)
     return f"Started in the background with id {ctx.call.id}.\n{output}\n[You will get a message when it ends.]"
 
 
@@ -98,24 +99,27 @@ async def process(
     if action == "list":
         lines = []
         for row in await commands.in_background(db, ctx.session.id):
-            state = row["state"] if row["finished_at"] else (await runner.poll(commands.claim_of(row), most=0)).state
-            lines.append(f"{row['id']}  {'lost' if state == 'absent' else state}  {one_line(row['command'])}")
+            state = row.state if row.finished else (await runner.poll(row.claim, most=0)).state
+            lines.append(f"{row.id}  {'lost' if state == 'absent' else state}  {one_line(row.command)}")
         return "\n".join(lines) or "No background commands."
     row = await commands.get(db, ctx.session.id, session_id)
-    claim = commands.claim_of(row)
+    claim = row.claim
     # The output of a command that has ended outlasts a hibernation.
-    if row["instance"] != runner.place.instance and not (
-        row["finished_at"] and (await runner.poll(claim, most=0)).over
-    ):
+    if row.instance != runner.place.instance and not (row.finished and (await runner.poll(claim, most=0)).over):
         await commands.finish(db, session_id, "lost", None)
-        return shell.Finished(row["state"] if row["finished_at"] else "lost", row["exit_code"], row["tail"]).result()
+        return shell.Finished(row.state if row.finished else "lost", row.exit_code, row.tail).result()
     if action in ("write", "submit"):
         started_by = await calls.get(db, session_id)
         await approve_command(ctx, data, started_by.notes.get("workdir", ""))  # the process may be a shell
         await ctx.begin_once()
-        await runner.write(claim, (data + "\n" * (action == "submit")).encode())
+        if action == "submit":
+            data += "\n"
+        await runner.write(claim, data.encode())
         return "Sent."
-    progress = await (runner.cancel(claim) if action == "kill" else runner.poll(claim, most=0))
+    if action == "kill":
+        progress = await runner.cancel(claim)
+    else:
+        progress = await runner.poll(claim, most=0)
     if action == "wait":
         deadline = await ctx.remember("deadline", time.time() + timeout)
         while not progress.over and time.time() < deadline:
@@ -131,9 +135,11 @@ async def process(
         output = (await runner.poll(claim, start, _TAIL_BYTES * 2)).output
         text = f"[Bytes {start} to {start + len(output)} of {progress.size}.]\n{output.decode(errors='replace')}"
     if not progress.over:
-        return f"{text}\n[Still running, {row['age']:.0f} s after its start.]"
+        return f"{text}\n[Still running, {row.age:.0f} s after its start.]"
     await commands.finish(db, session_id, progress.state, progress.exit_code)
     if action == "kill":
         return f"{text}\n[No longer running.]"
     result = shell.Finished(progress.state, progress.exit_code, text).result()
-    return Result(result.text + "\n[Exit code 0.]" * result.ok, result.ok, result.details)
+    if result.ok:
+        return replace(result, text=f"{result.text}\n[Exit code 0.]")
+    return result

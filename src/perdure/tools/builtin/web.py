@@ -121,8 +121,8 @@ async def http_request(
 async def download_file(ctx: ToolContext, url: str, path: str) -> str:
     """Download a URL to a file in the sandbox."""
     planned = await edits.planned(ctx.runtime.db, ctx.call.id, await writable(ctx, path))
-    if planned:
-        content = planned["after"]
+    if planned and planned.after is not None:
+        content = planned.after
     else:
         got = await _get(ctx, url)
         content = got.body

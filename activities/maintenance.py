@@ -1,0 +1,33 @@
+"""The activities of the maintenance workflow."""
+
+from temporalio import activity
+
+from perdure.learning import forgetting, honcho
+from perdure.runtime.process import Runtime
+from perdure.search import indexing, titles
+from perdure.sessions import retention
+
+
+class MaintenanceActivities:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    @activity.defn
+    async def prune_rows(self, task: str) -> int:
+        return await retention.prune(self._runtime)
+
+    @activity.defn
+    async def index_messages(self, task: str) -> int:
+        return await indexing.catch_up_all(self._runtime.db)
+
+    @activity.defn
+    async def summarise_sessions(self, task: str) -> int:
+        return await titles.summarise_quiet_sessions(self._runtime)
+
+    @activity.defn
+    async def send_to_honcho(self, task: str) -> int:
+        return await honcho.send_queued(self._runtime)
+
+    @activity.defn
+    async def erase_reviews(self, task: str) -> int:
+        return await forgetting.erase_reviews(self._runtime.db)

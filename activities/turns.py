@@ -1,0 +1,80 @@
+"""The activities of conversations, turns and fan-outs."""
+
+from temporalio import activity
+
+from perdure.agent import checks, fanouts, lifecycle, model_step, preparation, summaries, tool_step
+from perdure.runtime.process import Runtime
+from perdure.schemas.turns import TurnRef
+from perdure.workflows.contract import (
+    CallOutcome,
+    CallRequest,
+    Children,
+    ModelOutcome,
+    ModelRequest,
+    Page,
+    TurnEnd,
+    TurnState,
+)
+
+
+class TurnActivities:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    @activity.defn
+    async def next_turn(self, session: str) -> Children:
+        return await lifecycle.next_turn(self._runtime, session)
+
+    @activity.defn
+    async def begin_turn(self, turn: str) -> TurnState:
+        return await lifecycle.begin(self._runtime, turn)
+
+    @activity.defn
+    async def prepare_turn(self, request: CallRequest) -> CallOutcome:
+        return await preparation.prepare(self._runtime, request)
+
+    @activity.defn
+    async def run_script(self, request: CallRequest) -> CallOutcome:
+        return await checks.run(self._runtime, request)
+
+    @activity.defn
+    async def check_stop(self, ref: TurnRef) -> bool:
+        return await lifecycle.is_stopped(self._runtime, ref.turn)
+
+    @activity.defn
+    async def ask_model(self, request: ModelRequest) -> ModelOutcome:
+        return await model_step.ask(self._runtime, request)
+
+    @activity.defn
+    async def summarise(self, request: ModelRequest) -> ModelOutcome:
+        return await model_step.summarise(self._runtime, request)
+
+    @activity.defn
+    async def compact(self, request: ModelRequest) -> bool:
+        """A workflow that 0.1.0 left here goes on to its next step, which asks for the summary again."""
+        return False
+
+    @activity.defn
+    async def run_tool(self, request: CallRequest) -> CallOutcome:
+        return await tool_step.run(self._runtime, request, activity.wait_for_worker_shutdown)
+
+    @activity.defn
+    async def report_host_away(self, ref: TurnRef) -> bool:
+        await lifecycle.report_host_away(self._runtime, ref.turn)
+        return True
+
+    @activity.defn
+    async def finish_turn(self, turn: str) -> TurnEnd:
+        return await lifecycle.finish(self._runtime, turn)
+
+    @activity.defn
+    async def next_members(self, fanout: str) -> Page:
+        return await fanouts.next_members(self._runtime, fanout)
+
+    @activity.defn
+    async def has_ended(self, turn: str) -> bool:
+        return await lifecycle.has_ended(self._runtime, turn)
+
+    @activity.defn
+    async def compact_session(self, compaction: str) -> int:
+        return await summaries.compact_on_request(self._runtime, int(compaction))

@@ -1,0 +1,1 @@
+"""The rules for sessions and turns that are not the loop's: reading, following, editing, batches and retention."""

@@ -1,0 +1,126 @@
+"""A worker's Temporal client: connecting, and starting and waking workflows on Perdure's task queue."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
+from temporalio.client import Client, TLSConfig
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, TelemetryConfig
+from temporalio.runtime import Runtime as Core
+from temporalio.service import RPCError
+
+from perdure.core.errors import SettingsError
+from perdure.core.home import Home
+from perdure.core.settings.stack import TemporalSettings
+from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE_SIGNAL
+from perdure.runtime.process import Runtime
+from perdure.workflows.calling import start_options
+from perdure.workflows.contract import Child
+
+log = logging.getLogger(__name__)
+RPC_TIMEOUT = timedelta(seconds=10)
+
+
+@dataclass(frozen=True)
+class Temporal:
+    client: Client
+    queue: str
+    searchable: bool
+
+    async def start(self, child: Child, wake: bool = False) -> None:
+        """Start a workflow unless it is running. With `wake`, also tell it to look at its rows again."""
+        await self.client.start_workflow(
+            child.workflow,
+            child.subject,
+            task_queue=self.queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            start_signal=WAKE_SIGNAL if wake else None,
+            rpc_timeout=RPC_TIMEOUT,
+            **start_options(child, self.searchable),
+        )
+
+    async def running(self) -> set[str]:
+        """The ids of the running workflows. The list lags a little behind."""
+        query = f"TaskQueue = '{self.queue}' AND ExecutionStatus = 'Running'"
+        return {each.id async for each in self.client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)}
+
+    async def unstick(self, workflow: str) -> None:
+        """Let any worker take a workflow's next task. It only saves time, so a failure does not matter."""
+        execution = WorkflowExecution(workflow_id=workflow)
+        with suppress(RPCError):
+            await self.client.workflow_service.reset_sticky_task_queue(
+                ResetStickyTaskQueueRequest(namespace=self.client.namespace, execution=execution), timeout=RPC_TIMEOUT
+            )
+
+
+async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> Temporal:
+    """Waits for the server for as long as it takes."""
+    secrets = runtime.secrets
+    address = secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address
+    api_key = secrets.get("PERDURE_TEMPORAL_API_KEY")
+    namespace = secrets.get("PERDURE_TEMPORAL_NAMESPACE") or settings.namespace
+    tls = _tls(runtime.home, settings, has_api_key=bool(api_key))
+    # Left alone, the SDK's core writes to standard error itself, in colour and past the redaction.
+    forwarded = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
+    core = Core(telemetry=TelemetryConfig(logging=forwarded))
+    converter = pydantic_data_converter  # the same JSON as the default's, read and written in less time
+    while True:
+        try:
+            client = await Client.connect(
+                address, namespace=namespace, api_key=api_key, tls=tls, runtime=core, data_converter=converter
+            )
+            await client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
+        except ValueError as error:
+            raise SettingsError(f"Cannot use Temporal at {address}: {error}. Check [temporal].") from error
+        except (RuntimeError, RPCError) as error:
+            runtime.readiness_error = f"Temporal at {address} is not answering: {str(error)[:300]}"
+            await asyncio.sleep(0.2)
+        else:
+            return Temporal(client, queue, await _register_search_attributes(client))
+
+
+def _tls(home: Home, settings: TemporalSettings, has_api_key: bool) -> TLSConfig | bool:
+    authority = _read(home, settings.ca_file)
+    certificate = _read(home, settings.cert_file)
+    key = _read(home, settings.key_file)
+    if not (settings.tls or has_api_key or authority or certificate or key):
+        return False
+    return TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)
+
+
+def _read(home: Home, name: str) -> bytes | None:
+    if not name:
+        return None
+    path = home.locate(name)
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}, named in [temporal]: {error.strerror}.") from error
+
+
+async def _register_search_attributes(client: Client) -> bool:
+    names = {SESSION_ATTRIBUTE, KIND_ATTRIBUTE}
+    operator = client.operator_service
+    try:
+        known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=client.namespace))
+        if missing := names - set(known.custom_attributes):
+            wanted = dict.fromkeys(missing, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+            await operator.add_search_attributes(
+                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=wanted)
+            )
+    except RPCError:
+        # Temporal Cloud has no operator service; there the attributes may have been added by hand.
+        try:
+            await client.count_workflows(" AND ".join(f"{name} = 'none'" for name in names))
+        except RPCError as error:
+            log.warning("Workflows will not be searchable by session: %s", error)
+            return False
+    return True

@@ -1,0 +1,26 @@
+"""One task of upkeep. A Temporal Schedule starts the pruning, and the reconciler starts the rest when rows wait."""
+
+from temporalio import workflow
+
+from perdure.core.workflow_names import MAINTENANCE
+from perdure.workflows.calling import run_activity
+from perdure.workflows.contract import ERASE_REVIEWS, INDEX_MESSAGES, PRUNE_ROWS, SEND_TO_HONCHO, SUMMARISE_SESSIONS
+
+_TASKS = {
+    task.name: (task, summary)
+    for task, summary in [
+        (PRUNE_ROWS, "Remove what is past its time"),
+        (INDEX_MESSAGES, "Index new messages"),
+        (SUMMARISE_SESSIONS, "Summarise quiet sessions"),
+        (SEND_TO_HONCHO, "Send turns to Honcho"),
+        (ERASE_REVIEWS, "Erase reviews of forgotten facts"),
+    ]
+}
+
+
+@workflow.defn(name=MAINTENANCE)
+class Maintenance:
+    @workflow.run
+    async def run(self, task: str) -> int:
+        activity, summary = _TASKS[task]
+        return await run_activity(activity, task, summary)
