@@ -1,13 +1,12 @@
 """Copies files of any size to and from a sandbox, a piece at a time."""
 
-from dataclasses import dataclass
-from typing import Literal, cast
+from typing import cast
 
 from perdure.backends.files import Files
 from perdure.backends.sandbox import SandboxError
 from perdure.core.errors import LimitError
+from perdure.schemas.sandboxes import FileEntry, FileKind
 
-Kind = Literal["file", "program", "folder", "other"]
 PIECE_BYTES = 4 << 20
 _LISTING_BYTES = 8_000_000
 
@@ -45,13 +44,7 @@ cat >>"$staged" && [ $(wc -c <"$staged") = "$4" ] || { rm -f "$staged"; echo "a 
 """
 
 
-@dataclass(frozen=True)
-class Entry:
-    path: str  # relative to what was listed
-    kind: Kind
-
-
-async def entries(files: Files, path: str, deep: bool) -> list[Entry]:
+async def entries(files: Files, path: str, deep: bool) -> list[FileEntry]:
     """List a path and, with `deep`, everything under it."""
     done = await files.sh(_LIST, path, str(_LISTING_BYTES), _flag(deep), timeout=300)
     if done.code:
@@ -59,7 +52,7 @@ async def entries(files: Files, path: str, deep: bool) -> list[Entry]:
     if len(done.stdout) >= _LISTING_BYTES:
         raise LimitError(f"{path} holds too many files. Pack it with tar, and copy the archive.")
     found = [line.partition(" ") for line in done.stdout.decode(errors="replace").split("\0")[:-1]]
-    return [Entry(name.removeprefix(path).lstrip("/"), cast(Kind, kind)) for kind, _, name in found]
+    return [FileEntry(path=name.removeprefix(path).lstrip("/"), kind=cast(FileKind, kind)) for kind, _, name in found]
 
 
 async def read_piece(files: Files, path: str, offset: int) -> bytes:
@@ -69,7 +62,7 @@ async def read_piece(files: Files, path: str, offset: int) -> bytes:
     return done.stdout
 
 
-async def write_piece(files: Files, path: str, kind: Kind, offset: int, data: bytes, last: bool) -> None:
+async def write_piece(files: Files, path: str, kind: FileKind, offset: int, data: bytes, last: bool) -> None:
     """Add a piece to a staged copy, which replaces the file with the last piece."""
     size = offset + len(data)
     done = await files.sh(_WRITE, path, kind, str(offset), str(size), _flag(last), stdin=data, timeout=300)

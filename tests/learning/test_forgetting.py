@@ -5,7 +5,7 @@ import threading
 import httpx2
 import pytest
 
-from perdure.service.routing import OWNER_HEADER
+from perdure.service.parameters import OWNER_HEADER
 from tests.learning.world import is_review, remember
 from tests.support.model import call, say
 from tests.support.stack import until

@@ -1,7 +1,7 @@
 """A message as its row holds it. A long turn reads thousands, so they stay plain dicts."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -12,6 +12,7 @@ class StoredCall(TypedDict):
     id: str
     name: str
     arguments: str  # JSON
+    extra: NotRequired[dict[str, Any]]  # in rows of 0.1.0: the provider's own fields, such as a signature
 
 
 class StoredImage(TypedDict):

@@ -109,7 +109,7 @@ async def undo_edit(
         located = await files.locate(path)
         only_path = located.path
     latest = await edits.recent(db, ctx.session.id, only_path, 1)
-    chosen = await ctx.remember("edit", latest[0]["id"] if latest else None)
+    chosen = await ctx.remember("edit", latest[0].id if latest else None)
     if not chosen:
         raise ToolError("There is no change to undo. Only those made with the file tools in this session count.")
     row = await edits.get(db, chosen)
