@@ -15,6 +15,7 @@ from tests.support.stack import Agent, Stack, forget_callers_settings
 @contextmanager
 def scratch_agent(host: str = "scratch") -> Iterator[Agent]:
     forget_callers_settings()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile its imports anew
     with tempfile.TemporaryDirectory() as folder:
         stack, model = Stack(Path(folder, "home")), ScriptedModel(strict=False)
         agent = Agent(stack, model, Path(folder, "workspace"), owner="owner")
