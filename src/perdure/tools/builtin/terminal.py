@@ -3,10 +3,11 @@
 import asyncio
 import shlex
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
@@ -18,11 +19,13 @@ from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness
 from perdure.tools.tool import Result, ToolError, tool
 
+T = TypeVar("T")
+
 MAX_COMMAND_CHARACTERS = 500_000
 # Small models drop the "./" before a program's name, even when told the exact command.
 _WITH_DIRECTORY_ON_PATH = "case $PATH in *:.) ;; *) PATH=$PATH:. ;; esac; "
 _TAIL_BYTES = 8000
-_JUDGED_AT_ONCE = 20_000
+_READ_AT_ONCE = 20_000
 
 
 async def approve_command(ctx: ToolContext, command: str, workdir: str = "") -> None:
@@ -30,9 +33,8 @@ async def approve_command(ctx: ToolContext, command: str, workdir: str = "") -> 
         raise ToolError(f"A command may have {MAX_COMMAND_CHARACTERS:,} characters. Write a script to a file instead.")
     runner = await ctx.runner()
     workspace = runner.place.workspace
-    judge = partial(risk.of_command, command, None if runner.sandbox.isolated else workspace, workdir)
-    # The longest commands take seconds to read, and the worker's heartbeats must go on meanwhile.
-    reason = await asyncio.to_thread(judge) if len(command) > _JUDGED_AT_ONCE else judge()
+    guarded = None if runner.sandbox.isolated else workspace
+    reason = await _read(command, partial(risk.of_command, workspace=guarded, directory=workdir))
     if not reason:
         return
     if workdir in ("", workspace):
@@ -42,6 +44,13 @@ async def approve_command(ctx: ToolContext, command: str, workdir: str = "") -> 
     allowed = risk.allowlisted(command, ctx.turn.settings.approvals.allow)
     if not (allowed and PurePosixPath(workdir).is_relative_to(workspace)):
         await ctx.require_approval(f"cd {shlex.quote(workdir)} && {command}", reason)
+
+
+async def _read(command: str, reader: Callable[[str], T]) -> T:
+    """The longest commands take seconds to read, and the worker's heartbeats must go on meanwhile."""
+    if len(command) > _READ_AT_ONCE:
+        return await asyncio.to_thread(reader, command)
+    return reader(command)
 
 
 async def _fix_workdir(ctx: ToolContext, given: str) -> str:
@@ -71,7 +80,7 @@ async def terminal(
     if not background:
         limit = timeout if timeout and timeout > 0 else ctx.turn.settings.agent.command_timeout
         line = _WITH_DIRECTORY_ON_PATH + command if ctx.turn.settings.model.is_small else command
-        async with freshness.own_changes(ctx, await asyncio.to_thread(risk.written_by_command, command)):
+        async with freshness.own_changes(ctx, await _read(command, risk.written_by_command)):
             return (await shell.run(ctx, line, limit, workdir)).result()
     progress, launched = await shell.launch(ctx, command, background=True, workdir=workdir)
     output = progress.output[-_TAIL_BYTES:].decode(errors="replace")
