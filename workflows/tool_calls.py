@@ -36,7 +36,7 @@ class ToolCalls:
             await self._perform(RUN_SCRIPT, Call("setup", "Set up the task", in_sandbox=True))
         await self._perform(PREPARE_TURN, Call("", "Read the workspace", quick=True, in_sandbox=True))
 
-    async def check_answer(self) -> None:
+    async def run_check_script(self) -> None:
         if self._state.check:
             await self._perform(RUN_SCRIPT, Call("check", "Check the answer", in_sandbox=True))
 

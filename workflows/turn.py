@@ -1,7 +1,8 @@
 """A turn: ask the model, run its tools, and repeat until it answers.
 
 Chats, sub-agents, reviews, jobs and batch items all run this loop. It keeps nothing that is not also in Postgres,
-so starting it again with only the turn's id carries on from where the turn was.
+so starting it again with only the turn's id carries on from where the turn was. That is what happens if it fails.
+Limits on steps and money apply in `agent/model_step.py`, and reach the loop as a final reply or as a wait.
 """
 
 import asyncio
@@ -55,9 +56,9 @@ class Turn:
         while has_room:
             reply = await model.ask()
             if reply.is_final:
-                await tools.check_answer()
+                await tools.run_check_script()
                 return
-            has_room = not history_is_long()
+            has_room = not history_is_long()  # before the calls, or the histories of 0.1.0 would not replay
             await tools.run(reply.calls)
         workflow.continue_as_new(state.ref.turn)
 
@@ -72,7 +73,7 @@ class Turn:
         while True:
             await workflow.wait_condition(needs_a_look)
             seen = self._wakes.count
-            if work.done() and not isinstance(work.exception(), Exception):
+            if work.done() and not _has_failed(work):
                 work.result()  # passes on a continue-as-new
                 return False
             if await run_local_activity(CHECK_STOP, state.ref, "Look for a stop"):
@@ -81,3 +82,8 @@ class Turn:
                 return True
             if work.done():
                 work.result()  # passes on a failure
+
+
+def _has_failed(work: asyncio.Task[None]) -> bool:
+    """A continue-as-new is raised too, but is no `Exception`."""
+    return isinstance(work.exception(), Exception)

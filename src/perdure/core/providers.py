@@ -20,7 +20,7 @@ class Provider:
         return next(iter(self.models), "")
 
 
-# When no provider is set, the first one whose key is present is used. New ones go last, so that no choice changes.
+# When no provider is set, the first one whose key is present is used. A new one follows the others with keys.
 PROVIDERS = {
     "openrouter": Provider(
         "https://openrouter.ai/api/v1",
