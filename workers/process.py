@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import gc
+import importlib
 import logging
 import signal
 import socket
@@ -103,6 +104,12 @@ def _temporal_settings(home: Home) -> TemporalSettings:
     return table
 
 
+def _import_httpx_if_installed() -> None:
+    """The openai SDK looks into httpx at each call, and fails while a thread is importing it for another SDK."""
+    with suppress(ImportError):
+        importlib.import_module("httpx")
+
+
 async def work(home: Home, drain: float) -> None:
     """Run until SIGTERM or SIGINT, then give activities in flight `drain` seconds to finish."""
     settings = _temporal_settings(home)
@@ -110,6 +117,7 @@ async def work(home: Home, drain: float) -> None:
     if not (runtime.secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address):
         raise SettingsError("A worker needs PERDURE_TEMPORAL_ADDRESS. For the embedded stack, run `perdure up`.")
     registry.built_in()  # so that no turn waits for their imports
+    _import_httpx_if_installed()
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(runtime.notifications.run()), group.create_task(_serve_control(runtime))]
         temporal = await connect(runtime, settings, f"perdure-{await schema.installation_id(runtime.db)}")
