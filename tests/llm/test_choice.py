@@ -32,7 +32,7 @@ def chosen(caller, monkeypatch):
     return choose
 
 
-@pytest.mark.parametrize("provider", [name for name in HOSTED if PROVIDERS[name].catalogue])
+@pytest.mark.parametrize("provider", HOSTED)
 def test_a_key_alone_gives_a_current_model_with_a_price_and_its_own_window(chosen, provider):
     model = chosen(**{PROVIDERS[provider].keys[0]: "a-key"})
     entry = catalogue.find(model.provider, model.base_url, model.name)
