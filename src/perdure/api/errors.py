@@ -10,8 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from perdure.api.answers import ApiError
 from perdure.core.errors import NotFoundError, PerdureError, UsageError
-
-_MOST_PROBLEMS = 5
+from perdure.core.web_apps import invalid_request
 
 
 def error_response(status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -34,13 +33,7 @@ async def _failed(_: Request, error: PerdureError) -> Response:
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
-    """It leaves out the values, which may be secret."""
-    problems = []
-    for problem in error.errors()[:_MOST_PROBLEMS]:
-        source, *path = problem["loc"]
-        place = ".".join(map(str, path)) or source
-        problems.append(f"{place}: {problem['msg']}")
-    return response_for(UsageError("; ".join(problems)))
+    return response_for(invalid_request(error))
 
 
 async def _no_route(request: Request, _: HTTPException) -> Response:

@@ -8,6 +8,7 @@ from perdure.cli.output import interactive, tell
 from perdure.client import Client
 from perdure.client.events import ApprovalDecision, ApprovalRequest
 from perdure.core.errors import ConflictError
+from perdure.core.text import chosen
 
 _YES = ("y", "yes")
 _NO = ("n", "no")
@@ -64,8 +65,7 @@ async def decide(client: Client, approval: ApprovalRequest, typed: str) -> None:
     """Only y or yes approves. Anything but n or no goes to the model as the reason."""
     # Not through `client.approvals`, whose typed answers would have `perdure run` import pydantic.
     if approval.kind == "question":
-        numbered = {str(number): choice for number, choice in enumerate(approval.choices, 1)}
-        await client.answer(approval.id, numbered.get(typed, typed))
+        await client.answer(approval.id, chosen(typed, approval.choices))
     elif _plain(typed) in _YES:
         await client.approve(approval.id)
     elif _plain(typed) in _NO:

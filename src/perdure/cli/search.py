@@ -11,7 +11,7 @@ from perdure.cli.output import Flag, Json, print_json, print_markdown, say, tell
 from perdure.client import SyncClient
 from perdure.client.resources.search import SearchOptions
 from perdure.core.errors import UsageError
-from perdure.core.text import one_line, read_text
+from perdure.core.text import read_text
 from perdure.schemas.search import SearchHit
 
 _QUERIES_A_REQUEST = 200
@@ -106,12 +106,5 @@ def _show(hits: list[SearchHit]) -> None:
         tell("Nothing was found.")
     for number, hit in enumerate(hits, 1):
         say(f"[{number}] {hit.time.date()}  {hit.session}  {hit.title}")
-        for nearby in hit.window:
-            if nearby.message == hit.message:
-                mark = ">"
-                text = one_line(hit.text, 400)
-            else:
-                mark = " "
-                text = one_line(nearby.text, 100)
-            if text:
-                say(f"  {mark} {nearby.name or nearby.role}: {text}")
+        for line in hit.lines(own_length=400, nearby_length=100):
+            say(f"  {line}")

@@ -68,6 +68,12 @@ def one_line(text: str, limit: int = 80) -> str:
     return line[: limit - 1] + "…"
 
 
+def chosen(typed: str, choices: list[str]) -> str:
+    """The answer to a question: the choice whose number was typed, or else the text itself."""
+    numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
+    return numbered.get(typed, typed)
+
+
 def clip(text: str, limit: int, hint: str = "") -> str:
     """Shorten a text to its start and its end, where commands put what matters."""
     if len(text) <= limit:

@@ -8,6 +8,7 @@ from perdure import slash
 from perdure.client import Client
 from perdure.core.errors import NotFoundError, PerdureError, SettingsError, UnavailableError, UsageError
 from perdure.core.settings import Settings
+from perdure.core.text import chosen
 from perdure.gateway.adapter import Adapter
 from perdure.gateway.attachments import unpack
 from perdure.gateway.rights import message_options
@@ -112,8 +113,7 @@ async def _answer(chat: slash.Chat, argument: str, asked: list[AskedInChat]) -> 
     if not text:
         raise UsageError("Usage: /answer ID TEXT")
     choices: list[str] = next((each.choices for each in asked if each.id == question), [])
-    numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
-    await chat.client.approvals.answer(question, numbered.get(text, text))
+    await chat.client.approvals.answer(question, chosen(text, choices))
     return MessageOutcome(approval=question)
 
 

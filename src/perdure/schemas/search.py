@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from perdure.core.text import one_line
 from perdure.schemas.base import OffsetTime, RequestBody, Schema
 from perdure.schemas.messages import Role
 
@@ -38,6 +39,20 @@ class SearchHit(Schema):
     role: Role
     name: str | None
     title: str
+
+    def lines(self, own_length: int, nearby_length: int) -> list[str]:
+        """Its window, one message a line. ">" marks the hit itself."""
+        lines = []
+        for nearby in self.window:
+            if nearby.message == self.message:
+                mark = ">"
+                text = one_line(self.text, own_length)
+            else:
+                mark = " "
+                text = one_line(nearby.text, nearby_length)
+            if text:
+                lines.append(f"{mark} {nearby.name or nearby.role}: {text}")
+        return lines
 
 
 class SearchAnswer(Schema):

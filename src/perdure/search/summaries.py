@@ -36,14 +36,6 @@ def numbered(hits: list[SearchHit], room: int) -> str:
     blocks = []
     for number, hit in enumerate(hits, 1):
         lines = [f"[{number}] {hit.time:%Y-%m-%d}, session {hit.session}"]
-        for near in hit.window:
-            if near.message == hit.message:
-                mark = ">"
-                text = one_line(hit.text, 2 * each)
-            else:
-                mark = " "
-                text = one_line(near.text, each)
-            if text:
-                lines.append(f"{mark} {near.name or near.role}: {text}")
+        lines += hit.lines(own_length=2 * each, nearby_length=each)
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)

@@ -1,12 +1,11 @@
 """The control service: one FastAPI app on the home's socket, to which `perdure serve` relays."""
 
 from fastapi import FastAPI, Request, Response
-from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from perdure import __version__
 from perdure.core.errors import NotFoundError
+from perdure.core.web_apps import new_app
 from perdure.runtime.process import Runtime
 from perdure.service import (
     agents,
@@ -60,20 +59,12 @@ ROUTERS = [
     usage.router,
     user_model.router,
 ]
-_NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, operation_spans=False, auto_configure=False)
 
 
 def build_app(runtime: Runtime | None) -> FastAPI:
     """Without a runtime it can only describe itself."""
-    app = FastAPI(
-        title="Perdure",
-        version=__version__,
-        openapi_url=None,  # it is at /v1/openapi.json
-        docs_url=None,  # both pages load scripts from a CDN
-        redoc_url=None,
-        telemetry=_NO_TELEMETRY,
-        exception_handlers={HTTPException: _no_route},
-    )
+    app = new_app()
+    app.exception_handler(HTTPException)(_no_route)
     app.state.runtime = runtime
     app.add_middleware(_head_as_get)
     for router in ROUTERS:

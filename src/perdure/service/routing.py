@@ -11,8 +11,8 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from perdure.core.errors import DiskFullError, PerdureError, UsageError, is_disk_full
-from perdure.core.settings import describe_problems
+from perdure.core.errors import DiskFullError, PerdureError, is_disk_full
+from perdure.core.web_apps import invalid_request
 from perdure.runtime.process import Runtime
 from perdure.schemas.base import ErrorAnswer, Problem
 from perdure.service import idempotency
@@ -68,7 +68,7 @@ class ServiceRoute(APIRoute):
             try:
                 response = await handler(request)
             except RequestValidationError as error:
-                raise UsageError(_described(error)) from error
+                raise invalid_request(error) from error
             if "cache-control" in response.headers:  # an event stream
                 response.headers["cache-control"] = "no-store"
             return response
@@ -88,8 +88,3 @@ class ServiceRoute(APIRoute):
             return DiskFullError.at(getattr(error, "filename", None) or runtime.home.path)
         log.error("%s failed", self.path, exc_info=error)
         return PerdureError(f"Perdure failed with {type(error).__name__}. See `perdure logs worker`.")
-
-
-def _described(error: RequestValidationError) -> str:
-    """A place begins with "body", "query" or "path", which is left out unless it is all there is."""
-    return describe_problems((problem["loc"][1:] or problem["loc"], problem["msg"]) for problem in error.errors())

@@ -1,9 +1,6 @@
 """The curator's runs, and what it needs to know of an owner's activity."""
 
 from datetime import date, datetime
-from typing import Any
-
-from pydantic import field_validator
 
 from perdure.core.errors import NotFoundError
 from perdure.core.ids import token
@@ -11,22 +8,18 @@ from perdure.core.settings import TurnSettings, snapshot
 from perdure.schemas.base import Schema
 from perdure.schemas.changes import PlannedChange
 from perdure.store.database import Query, Transaction, jsonb
+from perdure.store.turn_records import StoredSettings
 
 
 class RunRecord(Schema):
     id: str
     owner: str
     dry_run: bool
-    settings: TurnSettings
+    settings: StoredSettings
     plan: list[PlannedChange]
     error: str | None
     created_at: datetime
     finished_at: datetime | None
-
-    @field_validator("settings", mode="before")
-    @classmethod
-    def _stored_settings(cls, stored: dict[str, Any]) -> TurnSettings:
-        return TurnSettings.stored(stored)
 
 
 def topic(run_id: str) -> str:

@@ -1,9 +1,9 @@
 """The parts of a turn's row, each for those who need it."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from perdure.core.settings import TurnSettings
 from perdure.schemas.base import Schema
@@ -11,6 +11,8 @@ from perdure.schemas.messages import StoredImage
 from perdure.schemas.sessions import SessionKind, SessionTurn
 from perdure.schemas.submission import Profile
 from perdure.schemas.turns import Turn, TurnStatus, TurnUsage
+
+StoredSettings = Annotated[TurnSettings, BeforeValidator(TurnSettings.stored)]
 
 
 class TurnRecord(Schema):
@@ -23,8 +25,8 @@ class TurnRecord(Schema):
     kind: SessionKind
     source: str
     text: str
-    profile: Profile
-    settings: TurnSettings
+    profile: Annotated[Profile, BeforeValidator(Profile.stored)]
+    settings: StoredSettings
     environment: dict[str, str]
     backend: str
     parent_id: str | None
@@ -39,16 +41,6 @@ class TurnRecord(Schema):
     @classmethod
     def _derived(cls, row: dict[str, Any]) -> dict[str, Any]:
         return row | {"account": row["account"] or row["root_id"], "prepared": bool(row["context"])}
-
-    @field_validator("profile", mode="before")
-    @classmethod
-    def _stored_profile(cls, stored: dict[str, Any]) -> Profile:
-        return Profile.stored(stored)
-
-    @field_validator("settings", mode="before")
-    @classmethod
-    def _stored_settings(cls, stored: dict[str, Any]) -> TurnSettings:
-        return TurnSettings.stored(stored)
 
 
 class Repetition(BaseModel):
