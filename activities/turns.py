@@ -27,7 +27,7 @@ class TurnActivities:
 
     @activity.defn
     async def begin_turn(self, turn: str) -> TurnState:
-        return await lifecycle.begin(self._runtime, turn)
+        return await lifecycle.begin(self._runtime, turn, str(activity.info().workflow_run_id))
 
     @activity.defn
     async def prepare_turn(self, request: CallRequest) -> CallOutcome:

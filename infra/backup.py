@@ -7,30 +7,42 @@ import gzip
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import tarfile
 import tempfile
 import time
 import zlib
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 from urllib.parse import unquote, urlsplit
 
 from perdure import __version__
 from perdure.core.errors import ConflictError, PerdureError, UsageError
-from perdure.core.home import Home, read_json
+from perdure.core.home import UPGRADE_BACKUPS, Home, read_json
+from perdure.core.ids import GENERATION_MARK, token
 from perdure.core.secrets import Secrets, redact, save_key
-from perdure.infra import programs, stack
+from perdure.infra import stack
 from perdure.infra.postgres import Postgres
 
 FORMAT = 1
 _DATABASE = "PERDURE_DATABASE_URL"
 _ASIDE = "before-restore-"
 _TOO_NEW = b"SET transaction_timeout = 0;"
-_SCRATCH = ("run", "logs")
+_SCRATCH = ("run", "logs", UPGRADE_BACKUPS)
+_SANDBOXES = "sandboxes"
+_UPGRADE_BACKUPS_KEPT = 2
+_OUTPUT_BYTES = 1_000_000  # from the end of a command's output
+# Nothing that is named after the restore can meet a name from before it. Followers resume from an event's id.
+_RENAME = """
+UPDATE public.installation SET id = split_part(id, '{mark}', 1) || '{mark}{generation}';
+SELECT setval('public.events_id_seq', greatest(last_value, extract(epoch FROM now())::bigint * 100000))
+FROM public.events_id_seq;
+"""
 _LEFT_OUT = {*_SCRATCH, "stack/postgres", "stack/postgres-id", "stack/temporal", "stack/ports.json"}
 
 
@@ -41,6 +53,7 @@ class Manifest(TypedDict):
     version: str
     home: str
     created_at: str
+    left_out: NotRequired[list[str]]  # folders of the home that a restore leaves as they are
 
 
 def save(home: Home, target: Path, force: bool = False) -> None:
@@ -50,8 +63,23 @@ def save(home: Home, target: Path, force: bool = False) -> None:
     if not target.parent.is_dir():
         raise UsageError(f"There is no folder {target.parent}.")
     stack.up(home)
+    _write(home, target, [])
+
+
+def save_before_migration(home: Home, migration: int) -> Path:
+    """A migration changes no files, so the large folders are left out."""
+    target = home.folder(UPGRADE_BACKUPS) / f"before-{migration:04}.tar.gz"
+    _write(home, target, ["workspaces", _SANDBOXES])
+    for older in home.upgrade_backups()[:-_UPGRADE_BACKUPS_KEPT]:
+        older.unlink()
+    return target
+
+
+def _write(home: Home, target: Path, left_out: list[str]) -> None:
     now = datetime.now(UTC).isoformat(timespec="seconds")
     manifest = Manifest(format=FORMAT, version=__version__, home=str(home.path), created_at=now)
+    if left_out:
+        manifest["left_out"] = left_out
     described = json.dumps(manifest).encode()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".perdure-backup-") as scratch:
         dump = Path(scratch, "database.dump")
@@ -64,8 +92,9 @@ def save(home: Home, target: Path, force: bool = False) -> None:
             tar.addfile(entry, io.BytesIO(described))
             tar.add(dump, "database.dump")
             for path in sorted(home.path.iterdir()):
-                # A link at the top, as into a folder of dotfiles, is saved as what it leads to.
-                _add(tar, path.resolve(), path.name, {Path(scratch), target})
+                if path.name not in left_out:
+                    # A link at the top, as into a folder of dotfiles, is saved as what it leads to.
+                    _add(tar, path.resolve(), path.name, {Path(scratch), target})
         with staged.open("rb") as file:
             os.fsync(file.fileno())
         staged.replace(target)
@@ -75,11 +104,22 @@ def _add(tar: tarfile.TarFile, path: Path, name: str, skipped: set[Path]) -> Non
     if name in _LEFT_OUT or name.startswith(_ASIDE) or path in skipped:
         return
     with suppress(FileNotFoundError):  # the agent goes on working, and may remove a file meanwhile
-        if path.is_symlink() or path.is_file() or path.is_dir():
+        if re.fullmatch(f"{_SANDBOXES}/[^/]+/commands/[^/]+/output", name):
+            _add_end(tar, path, name)
+        elif path.is_symlink() or path.is_file() or path.is_dir():
             tar.add(path, f"home/{name}", recursive=False)
         if path.is_dir() and not path.is_symlink():
             for child in sorted(path.iterdir()):
                 _add(tar, child, f"{name}/{child.name}", skipped)
+
+
+def _add_end(tar: tarfile.TarFile, path: Path, name: str) -> None:
+    with path.open("rb") as file:
+        entry = tar.gettarinfo(arcname=f"home/{name}", fileobj=file)
+        file.seek(max(0, entry.size - _OUTPUT_BYTES))
+        end = file.read(_OUTPUT_BYTES)
+    entry.size = len(end)
+    tar.addfile(entry, io.BytesIO(end))
 
 
 def restore(home: Home, source: Path, force: bool = False) -> tuple[Manifest, Path | None]:
@@ -92,36 +132,42 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[Manifest, Pa
     database = Secrets(home).get(_DATABASE) or os.environ.get(_DATABASE)
     with tempfile.TemporaryDirectory(dir=home.run) as scratch:
         manifest = _unpack(source, Path(scratch))
+        # Running commands write to the present sandboxes, whose claims also keep them from starting again.
+        kept = [_SANDBOXES, *manifest.get("left_out", [])]
         stack.down(home)
-        with programs.locked(home.run / "start.lock"):
+        with stack.start_lock(home):
             aside = Path(tempfile.mkdtemp(dir=home.path, prefix=time.strftime(f"{_ASIDE}%Y%m%d-")))
-            _move(_content(home, source), aside)
+            _move(_content(home, source, kept), aside)
             try:
-                _move(list(Path(scratch, "home").glob("*")), home.path)
+                _move([path for path in Path(scratch, "home").glob("*") if path.name not in kept], home.path)
+                home.note_location(home.last_location() or manifest["home"])
                 if database is not None:
                     save_key(home, _DATABASE, database or None)
                 _load(home, Path(scratch, "database.dump"))
             except BaseException:
                 shutil.rmtree(Postgres(home).folder, ignore_errors=True)
                 discarded = Path(tempfile.mkdtemp(dir=scratch))
-                _move(_content(home, source), discarded)
+                _move(_content(home, source, kept), discarded)
                 _move(list(aside.iterdir()), home.path)
                 raise
             finally:
                 with suppress(OSError):
                     aside.rmdir()  # only if it is empty
+            for sandbox in Path(scratch, "home", _SANDBOXES).glob("*"):
+                if not (home.path / _SANDBOXES / sandbox.name).exists():
+                    _move([sandbox], home.folder(_SANDBOXES))
             (home.run / "keys.json").unlink(missing_ok=True)
     if aside.exists():
         return manifest, aside
     return manifest, None
 
 
-def _content(home: Home, backup: Path) -> list[Path]:
+def _content(home: Home, backup: Path, kept: Sequence[str] = ()) -> list[Path]:
     """What a restore replaces. The backup itself may lie in the home, and stays there."""
     return [
         path
         for path in home.folder(".").iterdir()
-        if path.name not in _SCRATCH and not path.name.startswith(_ASIDE) and path != backup.resolve()
+        if path.name not in (*_SCRATCH, *kept) and not path.name.startswith(_ASIDE) and path != backup.resolve()
     ]
 
 
@@ -186,6 +232,8 @@ def _load(home: Home, dump: Path) -> None:
         head = file.read(4096).replace(_TOO_NEW, b" " * len(_TOO_NEW), 1)
         file.seek(0)
         file.write(head)
+        file.seek(0, os.SEEK_END)
+        file.write(_RENAME.format(mark=GENERATION_MARK, generation=token()).encode())
     with ExitStack() as running:
         if not Secrets(home).get(_DATABASE):
             running.enter_context(Postgres(home).alone())

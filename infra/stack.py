@@ -1,5 +1,6 @@
 """Starts, stops and describes a home's stack. None of this needs a worker."""
 
+import fcntl
 import json
 import os
 import signal
@@ -7,9 +8,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -17,17 +17,20 @@ from typing import Any, NotRequired, TypedDict
 import psutil
 
 from perdure.core import settings as config
+from perdure.core.code import why_outdated
 from perdure.core.disk import require_room
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
-from perdure.core.home import Home, read_json
+from perdure.core.home import Home
 from perdure.core.secrets import Secrets, redact
-from perdure.core.text import printable
-from perdure.infra import programs
+from perdure.infra import programs, upgrading
 from perdure.infra.postgres import Postgres
-from perdure.infra.supervisor import Plan, Supervisor, end_remains, living
+from perdure.infra.progress import Progress, tell
+from perdure.infra.service import living
+from perdure.infra.supervisor import Plan, Supervisor, end_remains
 
 _START_SECONDS = 120
-_QUIET_SECONDS = 10
+_HEALTH_SECONDS = 4
+MIGRATING = "The worker is backing up the database and upgrading it."
 
 
 class ServiceStatus(TypedDict):
@@ -46,6 +49,8 @@ class Status(TypedDict):
 
     home: str
     running: bool
+    problem: str | None  # why a stack that was started takes no work
+    outdated: str | None  # why the next command will replace it
     supervisor: int | None
     services: Mapping[str, Mapping[str, Any]]  # each a ServiceStatus, whose fields the command line picks by name
 
@@ -72,29 +77,49 @@ def prepare(home: Home) -> Plan:
     return plan
 
 
+@contextmanager
+def start_lock(home: Home) -> Iterator[None]:
+    """One command at a time starts, stops or replaces the stack."""
+    progress = Progress()
+    with (home.run / "start.lock").open("w") as lock:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            progress.waits_for("Another command is starting, stopping or upgrading the stack.")
+            time.sleep(0.05)
+        yield
+
+
 def up(home: Home) -> None:
-    """Return once the stack takes work. Of several callers at once, one starts it and the rest wait."""
-    with programs.locked(home.run / "start.lock"):
-        if home.is_supervised():
-            _wait_until_ready(home, None)
-            return
-        if _readiness_error(home) is None and not living(home.service("worker")):
-            return  # a `perdure worker` serves this home
-        plan = prepare(home)
-        end_remains(home)
-        supervisor = _start_supervisor(home, plan)
-        try:
-            _wait_until_ready(home, supervisor)
-        except PerdureError:
-            supervisor.terminate()
-            supervisor.wait()
-            raise
+    """Return once a stack that is up to date takes work. Of several callers at once, one starts it."""
+    with start_lock(home):
+        earlier_backups = set(home.upgrade_backups())
+        upgrading.replace_if_outdated(home)
+        if not (home.is_supervised() and _wait_until_ready(home, None)):
+            _start(home)
+        for saved in set(home.upgrade_backups()) - earlier_backups:
+            tell(f"The database was upgraded. As it was before, it is in {saved}.")
+
+
+def _start(home: Home) -> None:
+    if not living(home.service("worker")) and _readiness_error(home) is None:
+        return  # a `perdure worker` serves this home
+    plan = prepare(home)
+    end_remains(home)
+    supervisor = _start_supervisor(home, plan)
+    try:
+        _wait_until_ready(home, supervisor)
+    except PerdureError:
+        supervisor.terminate()
+        supervisor.wait()
+        raise
 
 
 def _start_supervisor(home: Home, plan: Plan) -> "subprocess.Popen[bytes]":
     with (home.logs / "supervisor.log").open("ab") as log:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "perdure.infra.supervisor", json.dumps(asdict(plan))],
+            plan.command(sys.executable),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -107,21 +132,22 @@ def _start_supervisor(home: Home, plan: Plan) -> "subprocess.Popen[bytes]":
 def run_in_foreground(home: Home) -> None:
     """Supervise the stack from this process, for a service manager. Returns when it is told to stop."""
     down(home)
-    with programs.locked(home.run / "start.lock"):
+    with start_lock(home):
         plan = prepare(home)
     Supervisor(home, plan).run()
 
 
 def down(home: Home) -> None:
     """Stop the stack. Commands in sandboxes run on, and unfinished turns resume at the next start."""
-    with programs.locked(home.run / "start.lock"):
+    with start_lock(home):
         home.stopped_marker.touch()
         if supervisor := _supervisor(home):
             supervisor.send_signal(signal.SIGTERM)
-        deadline = time.monotonic() + _START_SECONDS
+        progress = Progress(_START_SECONDS)
         while home.is_supervised():
-            if time.monotonic() > deadline:
+            if progress.is_late:
                 raise PerdureError("The supervisor did not stop. See `perdure logs supervisor`.")
+            progress.waits_for("The stack is stopping.")
             time.sleep(0.05)
         end_remains(home)
 
@@ -130,11 +156,15 @@ def status(home: Home) -> Status:
     """What is running, and where."""
     services = _embedded_services(home)
     with suppress(SettingsError):  # the stack's state is most needed when something is wrong
-        services |= _external_services(home)
+        services |= external_services(home)
     supervisor = _supervisor(home)
+    problem = _readiness_error(home)
+    was_started = supervisor or _is_listening(home)
     return Status(
         home=str(home.path),
-        running=_readiness_error(home) is None,
+        running=problem is None,
+        problem=problem if was_started else None,
+        outdated=why_outdated(home) if supervisor else None,
         supervisor=supervisor.pid if supervisor else None,
         services=services,
     )
@@ -157,7 +187,7 @@ def _embedded_services(home: Home) -> dict[str, ServiceStatus]:
     return services
 
 
-def _external_services(home: Home) -> dict[str, ServiceStatus]:
+def external_services(home: Home) -> dict[str, ServiceStatus]:
     secrets = Secrets(home)
     temporal = config.load(home).temporal
     services = {}
@@ -183,7 +213,13 @@ def log_tail(home: Home, service: str, lines: int) -> str:
 
 
 def _supervisor(home: Home) -> psutil.Process | None:
-    return living(read_json(home.stack_state).get("supervisor", {}))
+    return living(home.stack().get("supervisor", {}))
+
+
+def _is_listening(home: Home) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        return probe.connect_ex(str(home.control_socket)) == 0
 
 
 def _readiness_error(home: Home) -> str | None:
@@ -191,12 +227,12 @@ def _readiness_error(home: Home) -> str | None:
     connection = HTTPConnection("perdure")
     try:
         connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.settimeout(15)
+        connection.sock.settimeout(_HEALTH_SECONDS)
         connection.sock.connect(str(home.control_socket))
         connection.request("GET", "/v1/health")
         answer = json.loads(connection.getresponse().read())
     except (OSError, HTTPException, ValueError):
-        return "The worker is not answering. It may be waiting for Postgres."
+        return home.silence()
     finally:
         connection.close()
     if "error" in answer:
@@ -204,24 +240,24 @@ def _readiness_error(home: Home) -> str | None:
     return None
 
 
-def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") -> None:
-    began = time.monotonic()
-    told = False
+def _wait_until_ready(home: Home, supervisor: "subprocess.Popen[bytes] | None") -> bool:
+    """False means that a supervisor which this command did not start has ended meanwhile."""
+    progress = Progress(_START_SECONDS)
     while readiness_error := _readiness_error(home):
         require_room(home)
-        waited = time.monotonic() - began
-        # The worker waits for an external server without end, and only the user can tell a typo from an outage.
-        awaits_external = readiness_error.startswith("Temporal") and not home.service("temporal")
-        if awaits_external and waited > _QUIET_SECONDS and not told:
-            print(f"Still waiting. {printable(readiness_error)}", file=sys.stderr)
-            told = True
+        progress.waits_for(readiness_error)
+        if readiness_error == MIGRATING:  # it takes as long as the database is large
+            progress.renew()
+        if not supervisor and not home.is_supervised():
+            return False
         if supervisor and supervisor.poll() is not None and not home.is_supervised():
             raise PerdureError(f"The stack did not start: {log_tail(home, 'supervisor', 3)}")
         for name in ("postgres", "temporal", "worker"):
             _raise_if_failing(home, name)
-        if waited > _START_SECONDS:
+        if progress.is_late:
             raise UnavailableError(f"The stack was not ready after {_START_SECONDS} s. {readiness_error}")
         time.sleep(0.05)
+    return True
 
 
 def _raise_if_failing(home: Home, name: str) -> None:

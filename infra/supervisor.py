@@ -1,28 +1,43 @@
 """Keeps Postgres, Temporal, a worker and any requested services running: `python -m perdure.infra.supervisor`."""
 
 import fcntl
+import itertools
 import json
 import os
-import shutil
 import signal
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TypedDict, cast
 
 import psutil
 
-from perdure.core.errors import DiskFullError, PerdureError
-from perdure.core.home import Home, ServiceRequest, ServiceState, write_private
-from perdure.infra.postgres import Identity, Postgres
+from perdure.core import code
+from perdure.core.errors import PerdureError
+from perdure.core.home import Home, ServiceRequest, ServiceState, StackState, read_json, write_private
+from perdure.core.secrets import Secrets
+from perdure.infra.postgres import Postgres
+from perdure.infra.service import DRAIN_SIGNAL, Service, living, log, rotate
 from perdure.infra.temporal import Temporal
+from perdure.infra.units import PROXY_VARIABLES
 
-_LOG_BYTES = 20_000_000
-_STEADY_SECONDS = 10
+# Has the supervisor drain its workers, and start again from the Python that `successor_file` names.
+UPGRADE_SIGNAL = signal.SIGUSR1
+_WORKER_MODULE = "perdure.workers"
+_TEND_SECONDS = 0.2
+_TENDS_A_SECOND = 5
+
+
+class Successor(TypedDict):
+    python: str
+    python_path: str
+
+
+def successor_file(home: Home) -> Path:
+    return home.run / "successor.json"
 
 
 @dataclass(frozen=True)
@@ -33,18 +48,9 @@ class Plan:
     temporal: bool
     ui_port: int  # 0 for any
 
-
-def living(entry: ServiceState) -> psutil.Process | None:
-    """The process that an entry of the state file names, unless it is gone and its pid has passed to another."""
-    pid = entry.get("pid")
-    if not pid:
-        return None
-    with suppress(psutil.Error, KeyError, TypeError):
-        process = psutil.Process(pid)
-        is_same = abs(process.create_time() - entry["born"]) < 2
-        if is_same and process.status() != psutil.STATUS_ZOMBIE:
-            return process
-    return None
+    def command(self, python: str) -> list[str]:
+        """What starts a supervisor with this plan. A later version must take it too."""
+        return [python, "-P", "-m", "perdure.infra.supervisor", json.dumps(asdict(self))]
 
 
 def end_remains(home: Home) -> None:
@@ -62,120 +68,82 @@ def end_remains(home: Home) -> None:
     home.stack_state.unlink(missing_ok=True)
 
 
-@dataclass
-class Service:
-    """A process that the supervisor keeps running."""
-
-    name: str
-    command: Callable[[], list[str]]
-    environment: dict[str, str]
-    facts: ServiceState = field(default_factory=ServiceState)  # its addresses, for the state file
-    identity: Identity = field(default_factory=Identity)
-    stop_signal: int = signal.SIGTERM
-    stop_seconds: float = 8
-    process: "subprocess.Popen[bytes] | None" = None
-    born: float = 0
-    failures: int = 0
-    exit_code: int | None = None
-    due: float = 0
-
-    def tend(self, logs: Path) -> None:
-        """Start the service if it is not running: at once, but more slowly if it keeps dying young."""
-        log = logs / f"{self.name}.log"
-        if self.process and self.process.poll() is not None:
-            self._note_exit(self.process.returncode)
-        if not self.process and time.monotonic() >= self.due:
-            self._start(log)
-        _rotate(log)
-
-    def _note_exit(self, code: int) -> None:
-        if time.time() - self.born < _STEADY_SECONDS:
-            self.failures += 1
-        else:
-            self.failures = 0
-        self.exit_code = code
-        self.process = None
-        delay = min(10, 0.5 * max(0, self.failures - 3))
-        self.due = time.monotonic() + delay
-        print(f"{time.ctime()}: {self.name} ended with code {code}", flush=True)
-
-    def _start(self, log: Path) -> None:
-        with log.open("ab") as output:
-            self.process = subprocess.Popen(
-                self.command(),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=self.environment,
-                cwd="/",
-                start_new_session=True,
-                **self.identity,
-            )
-        self.born = psutil.Process(self.process.pid).create_time()
-
-    def stop(self) -> None:
-        if self.process:
-            self.process.send_signal(self.stop_signal)
-            try:
-                self.process.wait(self.stop_seconds)
-            except subprocess.TimeoutExpired:
-                self.process.kill()
-                self.process.wait()
-
-    def entry(self) -> ServiceState:
-        pid = self.process.pid if self.process else None
-        return ServiceState(pid=pid, born=self.born, failures=self.failures, exit_code=self.exit_code) | self.facts
-
-
-def _rotate(log: Path) -> None:
-    if log.exists() and log.stat().st_size > _LOG_BYTES:
-        with suppress(OSError):  # on a full disk, the room is worth more than the old lines
-            shutil.copyfile(log, log.with_suffix(".log.1"))
-        os.truncate(log, 0)
-
-
 class Supervisor:
     """Runs one home's services until it is told to stop, or the home is removed."""
 
     def __init__(self, home: Home, plan: Plan) -> None:
         self._home = home
         self._plan = plan
-        self._environment = os.environ | {"PERDURE_HOME": str(home.path)}
+        self._code = code.installed()
+        self._environment = _saved_proxies(home) | os.environ | {"PERDURE_HOME": str(home.path)}
         self._services: dict[str, Service] = {}
         self._requested: dict[str, ServiceRequest] = {}
         self._published = ""
+        self._ending = threading.Event()
+        self._upgrading = threading.Event()
+        self._is_draining = False
 
     def run(self) -> None:
-        ending = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: ending.set())
+            signal.signal(number, lambda *_: self._ending.set())
+        signal.signal(UPGRADE_SIGNAL, lambda *_: self._upgrading.set())
         with ExitStack() as held:
             if not _take(held, self._home.supervisor_lock):
                 return
             end_remains(self._home)
             self._add_core(held)
-            identity = self._home.supervisor_lock.stat().st_ino
-            lock = self._home.supervisor_lock
             try:
-                # A home that was removed takes its stack with it.
-                while not ending.is_set() and lock.exists() and lock.stat().st_ino == identity:
-                    try:
-                        self._tend()
-                    except (OSError, DiskFullError) as error:
-                        with suppress(OSError):
-                            print(f"{time.ctime()}: {error}", flush=True)
-                    ending.wait(0.2)
+                self._supervise()
             finally:
                 for service in reversed(self._services.values()):
                     service.stop()
                 self._home.stack_state.unlink(missing_ok=True)
+            if self._is_draining and not self._ending.is_set():
+                self._become_successor()
+
+    def _supervise(self) -> None:
+        lock = self._home.supervisor_lock
+        identity = lock.stat().st_ino
+        for count in itertools.count():
+            # A home that was removed or moved takes its stack with it.
+            if self._ending.is_set() or not lock.exists() or lock.stat().st_ino != identity:
+                return
+            if self._upgrading.is_set() and self._has_drained():
+                return
+            try:
+                self._tend()
+                if count % _TENDS_A_SECOND == 0:
+                    self._look_for_life()
+            except (OSError, PerdureError) as error:
+                log(str(error))
+            self._ending.wait(_TEND_SECONDS)
+
+    def _has_drained(self) -> bool:
+        if not self._is_draining:
+            self._is_draining = True
+            log("Draining for an upgrade")
+            for worker in self._workers():
+                worker.signal(DRAIN_SIGNAL)
+        return not any(worker.is_running for worker in self._workers())
+
+    def _become_successor(self) -> None:
+        successor = cast(Successor, read_json(successor_file(self._home)))
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        if successor["python_path"]:
+            environment["PYTHONPATH"] = successor["python_path"]
+        environment["PERDURE_HOME"] = str(self._home.path)
+        os.chdir("/")
+        os.execve(successor["python"], self._plan.command(successor["python"]), environment)
+
+    def _workers(self) -> list[Service]:
+        return [service for service in self._services.values() if service.is_worker]
 
     def _add_core(self, held: ExitStack) -> None:
         if self._plan.postgres:
             self._add_postgres(held)
         if self._plan.temporal:
             self._add_temporal()
-        self._add_module("worker", "perdure.workers", [])
+        self._add_module("worker", _WORKER_MODULE, [])
 
     def _add_postgres(self, held: ExitStack) -> None:
         postgres = Postgres(self._home)
@@ -200,19 +168,41 @@ class Supervisor:
     def _add_temporal(self) -> None:
         temporal = Temporal.on_free_ports(self._home, self._plan.ui_port)
         facts = ServiceState(address=temporal.address, ui=temporal.ui, data=str(temporal.database))
+
+        def command() -> list[str]:
+            nonlocal temporal
+            if not temporal.has_free_ports():
+                temporal = temporal.moved()
+                log(f"A port of Temporal's was taken, so it moves to {temporal.address} and {temporal.ui}")
+                facts.update({"address": temporal.address, "ui": temporal.ui})
+                self._point_workers_at(temporal.address)
+            return temporal.command()
+
         environment = {"TEMPORAL_VERSION_CHECK_DISABLED": "true", "HOME": str(temporal.database.parent)}
-        self._services["temporal"] = Service("temporal", temporal.command, environment, facts)
-        self._environment["PERDURE_TEMPORAL_ADDRESS"] = temporal.address
+        self._services["temporal"] = Service("temporal", command, environment, facts)
+        self._point_workers_at(temporal.address)
+
+    def _point_workers_at(self, address: str) -> None:
+        if self._environment.get("PERDURE_TEMPORAL_ADDRESS") != address:
+            self._environment["PERDURE_TEMPORAL_ADDRESS"] = address
+            for worker in self._workers():
+                worker.stop()
 
     def _add_module(self, name: str, module: str, arguments: list[str]) -> None:
         command = [sys.executable, "-P", "-m", module, *arguments]
-        self._services[name] = Service(name, lambda: command, self._environment)
+        self._services[name] = Service(name, lambda: command, self._environment, is_worker=module == _WORKER_MODULE)
 
     def _tend(self) -> None:
         self._follow_requests()
         for service in self._services.values():
-            service.tend(self._home.logs)
+            if not (self._is_draining and service.is_worker):
+                service.tend(self._home.logs)
         self._publish_state()
+
+    def _look_for_life(self) -> None:
+        for service in self._services.values():
+            service.look_for_life()
+        rotate(self._home.logs / "supervisor.log")
 
     def _follow_requests(self) -> None:
         """Add and remove services as the files of `Home.request_service` come, change and go."""
@@ -229,10 +219,18 @@ class Supervisor:
     def _publish_state(self) -> None:
         own = ServiceState(pid=os.getpid(), born=psutil.Process().create_time())
         services = {name: service.entry() for name, service in self._services.items()}
-        state = json.dumps({"supervisor": own, "services": services})
+        state = json.dumps(StackState(supervisor=own, services=services, home=str(self._home.path), code=self._code))
         if state != self._published:
             write_private(self._home.stack_state, state)
             self._published = state
+
+
+def _saved_proxies(home: Home) -> dict[str, str]:
+    """`service install` puts a proxy whose address holds a password into .env, where no unit file shows it."""
+    with suppress(PerdureError):
+        secrets = Secrets(home)
+        return {name: value for name in PROXY_VARIABLES if (value := secrets.get(name))}
+    return {}
 
 
 def _take(held: ExitStack, path: Path) -> bool:

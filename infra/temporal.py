@@ -5,7 +5,7 @@ import random
 import socket
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perdure.core.errors import SettingsError
@@ -62,6 +62,14 @@ class Temporal:
         default_ui_port = reused_or_free_port(saved.get("ui_port"))
         write_private(record, json.dumps({"port": port, "ui_port": default_ui_port}))
         return cls(home, port, ui_port or default_ui_port)
+
+    def has_free_ports(self) -> bool:
+        return is_free(self.port) and is_free(self.ui_port)
+
+    def moved(self) -> "Temporal":
+        """With other ports in place of those that were taken while it was down."""
+        moved = self.on_free_ports(self.home, 0)
+        return replace(moved, ui_port=self.ui_port) if is_free(self.ui_port) else moved
 
     @property
     def address(self) -> str:

@@ -13,8 +13,17 @@ from pathlib import Path
 from perdure.core.errors import PerdureError, UsageError
 from perdure.core.home import Home
 
+PROXY_VARIABLES = [
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+]
 # Not keys: those stay in the home's .env.
-_KEPT = ("PATH", "LANG", "PYTHONPATH", "PERDURE_CACHE", "PERDURE_SYSTEM_DIR", "PERDURE_HOST", "DOCKER_HOST")
+_KEPT = [
+    *("PATH", "LANG", "PYTHONPATH", "PERDURE_CACHE", "PERDURE_SYSTEM_DIR", "PERDURE_HOST", "SSH_AUTH_SOCK"),
+    *("DOCKER_HOST", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *PROXY_VARIABLES,
+]
 _SYSTEMD_UNIT = """\
 [Unit]
 Description=Perdure
@@ -65,6 +74,11 @@ class Unit:
             return f"To keep it running while you are logged out, run: sudo {' '.join(self.linger)}"
         return ""
 
+    def advice_if_outdated(self) -> str:
+        if self.path.exists() and sys.executable not in self.path.read_text(encoding="utf-8"):
+            return f"{self.path} starts another environment's Perdure. Run `perdure service install` again."
+        return ""
+
     def uninstall(self) -> bool:
         if not self.path.exists():
             return False
@@ -73,12 +87,19 @@ class Unit:
         return True
 
 
+def proxies_with_passwords() -> list[str]:
+    """Other users can read a unit's variables, so these belong in .env."""
+    return [name for name in PROXY_VARIABLES if "@" in os.environ.get(name, "")]
+
+
 def unit_for(home: Home, platform: str = sys.platform) -> Unit:
     name = "perdure"
     if home.path != Path("~/.perdure").expanduser().resolve():
         name += f"-{hashlib.sha256(os.fsencode(home.path)).hexdigest()[:8]}"
     command = [sys.executable, "-P", "-m", "perdure", "up", "--foreground"]
     environment = {variable: os.environ[variable] for variable in _KEPT if variable in os.environ}
+    for variable in proxies_with_passwords():
+        del environment[variable]
     environment["PERDURE_HOME"] = str(home.path)
     if platform == "darwin":
         return _launchd(name, command, environment, home)

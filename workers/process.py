@@ -5,6 +5,7 @@ import fcntl
 import gc
 import importlib
 import logging
+import resource
 import signal
 import socket
 from collections.abc import Iterator
@@ -15,34 +16,38 @@ from typing import Any
 import uvicorn
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from perdure.core import settings as config
 from perdure.core.errors import SettingsError
-from perdure.core.home import Home, read_json, write_private
+from perdure.core.home import Home
 from perdure.core.logs import configure_logging
 from perdure.core.secrets import Secrets
-from perdure.core.settings.stack import TemporalSettings
 from perdure.core.workflow_names import host_queue
+from perdure.infra.service import DRAIN_SECONDS, DRAIN_SIGNAL
+from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
 from perdure.service.app import build_app
+from perdure.sessions.moving import follow_home
 from perdure.store import schema
-from perdure.store.database import Database
 from perdure.tools import registry
 from perdure.workers import registered
+from perdure.workers.executions import Executions
 from perdure.workers.interceptor import HEARTBEAT_SECONDS, ActivityRules
-from perdure.workers.liveness import show_life
+from perdure.workers.liveness import pulse, show_life
 from perdure.workers.reconciler import Reconciler
+from perdure.workers.starting import open_database, temporal_settings
 from perdure.workers.temporal import Temporal, connect
 
 log = logging.getLogger(__name__)
 
+_CONNECTIONS = 16_384
 
-def _workers(runtime: Runtime, temporal: Temporal, drain: float) -> list[Worker]:
+
+def _workers(runtime: Runtime, temporal: Temporal, executions: Executions) -> list[Worker]:
     shared: dict[str, Any] = {
         "activities": registered.activities(runtime),
-        "interceptors": [ActivityRules(runtime.secrets)],
-        "max_concurrent_activities": 1000,  # they wait on models and commands, and hold little
+        "interceptors": [ActivityRules(runtime.secrets, executions)],
+        "max_concurrent_activities": 2000,  # admission bounds the turns, and one may make many calls at once
         "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS / 2),
-        "graceful_shutdown_timeout": timedelta(seconds=drain),
+        "graceful_shutdown_timeout": timedelta(days=2),  # `Executions.drain` decides
     }
     return [
         Worker(
@@ -79,29 +84,11 @@ async def _serve_control(runtime: Runtime) -> None:
         await _ControlServer(options).serve([listener])
 
 
-async def _open_database(home: Home) -> Database:
-    secrets = Secrets(home)
-    url = secrets.get("PERDURE_DATABASE_URL")
-    if not url:
-        raise SettingsError("A worker needs PERDURE_DATABASE_URL. For the embedded stack, run `perdure up`.")
-    db = Database(url, redact=secrets.redact)
-    await db.wait_until_reachable()
-    await db.open()
-    await schema.migrate(db)
-    return db
-
-
-def _temporal_settings(home: Home) -> TemporalSettings:
-    """A typo in config.toml must not stop running turns, so the last valid table serves. Each new turn reports it."""
-    last = home.run / "temporal.json"
-    try:
-        table = config.load(home).temporal
-    except SettingsError:
-        return TemporalSettings.model_validate(read_json(last))
-    if table.model_dump(exclude_defaults=True) != read_json(last):
-        with suppress(OSError):
-            write_private(last, table.model_dump_json(exclude_defaults=True))
-    return table
+def _allow_many_connections() -> None:
+    """Each waiting client holds one, and many systems start a process with room for 1,024."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, _CONNECTIONS)), most))
 
 
 def _import_httpx_if_installed() -> None:
@@ -110,33 +97,58 @@ def _import_httpx_if_installed() -> None:
         importlib.import_module("httpx")
 
 
+async def _time_to_drain(usual: float) -> float:
+    """Wait for a signal to end, and return the seconds that work in flight then has."""
+    seconds: asyncio.Queue[float] = asyncio.Queue()
+    for number, drain in ((signal.SIGTERM, usual), (signal.SIGINT, usual), (DRAIN_SIGNAL, DRAIN_SECONDS)):
+        asyncio.get_running_loop().add_signal_handler(number, seconds.put_nowait, drain)
+    return await seconds.get()
+
+
+async def _serve_until_signalled(workers: list[Worker], executions: Executions, drain: float) -> None:
+    async def drain_at_a_signal() -> None:
+        await executions.drain(await _time_to_drain(drain))
+
+    seconds = await _time_to_drain(drain)
+    cutting_short = asyncio.create_task(drain_at_a_signal())  # a second one, as from `down` during an upgrade
+    await asyncio.gather(executions.drain(seconds), *(worker.shutdown() for worker in workers))
+    cutting_short.cancel()
+
+
 async def work(home: Home, drain: float) -> None:
     """Run until SIGTERM or SIGINT, then give activities in flight `drain` seconds to finish."""
-    settings = _temporal_settings(home)
-    runtime = Runtime(home, await _open_database(home))
+    pulsing = asyncio.create_task(pulse())
+    settings = temporal_settings(home)
+    runtime = Runtime(home, await open_database(home))
     if not (runtime.secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address):
         raise SettingsError("A worker needs PERDURE_TEMPORAL_ADDRESS. For the embedded stack, run `perdure up`.")
     registry.built_in()  # so that no turn waits for their imports
     _import_httpx_if_installed()
+    _allow_many_connections()
+    await follow_home(runtime)
+    await runtime.shared(Crashes).investigate()
+    queue = f"perdure-{await schema.installation_id(runtime.db)}"
+    home.note_queue(queue)
+    executions = Executions(runtime.db)
+
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(runtime.notifications.run()), group.create_task(_serve_control(runtime))]
-        temporal = await connect(runtime, settings, f"perdure-{await schema.installation_id(runtime.db)}")
-        workers = _workers(runtime, temporal, drain)
-        tasks.append(group.create_task(Reconciler(runtime, temporal).run()))
-        tasks.append(group.create_task(show_life(runtime.db, temporal)))
+        temporal = await connect(runtime, settings, queue)
+        workers = _workers(runtime, temporal, executions)
+        chores = (executions.claims.keep(), Reconciler(runtime, temporal).run(), show_life(runtime))
+        tasks += map(group.create_task, chores)
         for worker in workers:
             group.create_task(worker.run())
-        ending = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, ending.set)
         gc.freeze()  # the imports' objects would otherwise be walked by every full collection
+        runtime.check_temporal = temporal.check
         runtime.readiness_error = ""
-        log.info("Working on %s as host %s", temporal.queue, runtime.host)
-        await ending.wait()
-        await asyncio.gather(*(worker.shutdown() for worker in workers))
+        log.info("Working on %s as host %s", queue, runtime.host)
+        await _serve_until_signalled(workers, executions, drain)
         for task in tasks:
             task.cancel()
+    await executions.claims.close()
     await runtime.close()
+    pulsing.cancel()
 
 
 def run(home: Home, drain: float = 30) -> None:

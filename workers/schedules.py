@@ -92,8 +92,9 @@ class Schedules:
             await self._temporal.client.create_schedule(name, schedule, rpc_timeout=RPC_TIMEOUT)
 
     async def _write(self, job: JobRecord, spec: ScheduleSpec) -> None:
+        queue = self._temporal.queue
         action = ScheduleActionStartWorkflow(
-            JOB, job.id, id=workflow_id(JOB, job.id), task_queue=self._temporal.queue, task_timeout=TASK_TIMEOUT
+            JOB, job.id, id=workflow_id(JOB, job.id, queue), task_queue=queue, task_timeout=TASK_TIMEOUT
         )
         # The workflow only queues turns; the job's own overlap rule is applied to those.
         policy = SchedulePolicy(overlap=ScheduleOverlapPolicy.BUFFER_ONE, catchup_window=_CATCH_UP)

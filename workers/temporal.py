@@ -1,6 +1,7 @@
 """A worker's Temporal client: connecting, and starting and waking workflows on Perdure's task queue."""
 
 import asyncio
+import json
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,16 +18,20 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, TelemetryConf
 from temporalio.runtime import Runtime as Core
 from temporalio.service import RPCError
 
-from perdure.core.errors import SettingsError
+from perdure.core.errors import SettingsError, UnavailableError
 from perdure.core.home import Home
+from perdure.core.secrets import Secrets
 from perdure.core.settings.stack import TemporalSettings
-from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE_SIGNAL
+from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE_SIGNAL, workflow_id
 from perdure.runtime.process import Runtime
 from perdure.workflows.calling import start_options
 from perdure.workflows.contract import Child
 
 log = logging.getLogger(__name__)
 RPC_TIMEOUT = timedelta(seconds=10)
+_CHECK_SECONDS = 2
+_CONNECT_SECONDS = 6
+_IDS_IN_A_QUERY = 200
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,28 @@ class Temporal:
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             start_signal=WAKE_SIGNAL if wake else None,
             rpc_timeout=RPC_TIMEOUT,
-            **start_options(child, self.searchable),
+            **start_options(child, self.queue, self.searchable),
         )
 
-    async def running(self) -> set[str]:
-        """The ids of the running workflows. The list lags a little behind."""
-        query = f"TaskQueue = '{self.queue}' AND ExecutionStatus = 'Running'"
-        return {each.id async for each in self.client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)}
+    def id_of(self, workflow: str, subject: str) -> str:
+        return workflow_id(workflow, subject, self.queue)
+
+    async def running(self, among: list[str]) -> set[str]:
+        """Which of these workflows are running. The answer lags a little behind."""
+        found = set()
+        for start in range(0, len(among), _IDS_IN_A_QUERY):
+            ids = ", ".join(map(json.dumps, among[start : start + _IDS_IN_A_QUERY]))
+            query = f"WorkflowId IN ({ids}) AND ExecutionStatus = 'Running'"
+            found |= {each.id async for each in self.client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)}
+        return found
+
+    async def check(self) -> None:
+        """Raise unless the server reads this namespace's workflows, and does so soon."""
+        try:
+            async with asyncio.timeout(_CHECK_SECONDS):
+                await self.client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
+        except (RPCError, TimeoutError) as error:
+            raise UnavailableError(_silence(self.client.service_client.config.target_host, error)) from error
 
     async def unstick(self, workflow: str) -> None:
         """Let any worker take a workflow's next task. It only saves time, so a failure does not matter."""
@@ -63,28 +83,42 @@ class Temporal:
 
 async def connect(runtime: Runtime, settings: TemporalSettings, queue: str) -> Temporal:
     """Waits for the server for as long as it takes."""
-    secrets = runtime.secrets
-    address = secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address
-    api_key = secrets.get("PERDURE_TEMPORAL_API_KEY")
-    namespace = secrets.get("PERDURE_TEMPORAL_NAMESPACE") or settings.namespace
-    tls = _tls(runtime.home, settings, has_api_key=bool(api_key))
     # Left alone, the SDK's core writes to standard error itself, in colour and past the redaction.
     forwarded = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
     core = Core(telemetry=TelemetryConfig(logging=forwarded))
-    converter = pydantic_data_converter  # the same JSON as the default's, read and written in less time
     while True:
         try:
+            client = await reach(runtime.home, settings, core)
+        except UnavailableError as error:
+            runtime.readiness_error = str(error)
+            await asyncio.sleep(0.2)
+        else:
+            return Temporal(client, queue, await _register_search_attributes(client))
+
+
+async def reach(home: Home, settings: TemporalSettings, core: Core | None = None) -> Client:
+    """One try at the server that the home names."""
+    secrets = Secrets(home)
+    address = secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address
+    api_key = secrets.get("PERDURE_TEMPORAL_API_KEY")
+    namespace = secrets.get("PERDURE_TEMPORAL_NAMESPACE") or settings.namespace
+    tls = _tls(home, settings, has_api_key=bool(api_key))
+    converter = pydantic_data_converter  # the same JSON as the default's, read and written in less time
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
             client = await Client.connect(
                 address, namespace=namespace, api_key=api_key, tls=tls, runtime=core, data_converter=converter
             )
             await client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
-        except ValueError as error:
-            raise SettingsError(f"Cannot use Temporal at {address}: {error}. Check [temporal].") from error
-        except (RuntimeError, RPCError) as error:
-            runtime.readiness_error = f"Temporal at {address} is not answering: {str(error)[:300]}"
-            await asyncio.sleep(0.2)
-        else:
-            return Temporal(client, queue, await _register_search_attributes(client))
+    except ValueError as error:
+        raise SettingsError(f"Cannot use Temporal at {address}: {error}. Check [temporal].") from error
+    except (RuntimeError, RPCError, TimeoutError) as error:
+        raise UnavailableError(_silence(address, error)) from error
+    return client
+
+
+def _silence(address: str, error: Exception) -> str:
+    return f"Temporal at {address} is not answering: {str(error)[:300] or 'it timed out.'}"
 
 
 def _tls(home: Home, settings: TemporalSettings, has_api_key: bool) -> TLSConfig | bool:

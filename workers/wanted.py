@@ -6,6 +6,7 @@ from perdure.runtime.process import Runtime
 from perdure.sandboxes import stopping
 from perdure.search import indexing, titles
 from perdure.store import honcho, reconciling
+from perdure.store.admissions import Queued
 from perdure.store.reconciling import Work
 from perdure.workflows.contract import ERASE_REVIEWS, INDEX_MESSAGES, SEND_TO_HONCHO, SUMMARISE_SESSIONS, Child
 
@@ -23,6 +24,13 @@ _SUMMARIES = {
 
 def child(workflow: str, subject: str, session: str, kind: str) -> Child:
     return Child(workflow, subject, _SUMMARIES[workflow].format(kind=kind), session, kind)
+
+
+def for_admitted(turn: Queued) -> Child:
+    """The workflow to wake for a turn that has just been admitted."""
+    if turn.parked:
+        return child(names.TURN, turn.id, turn.session_id, turn.kind)
+    return child(names.CONVERSATION, turn.session_id, turn.session_id, turn.kind)
 
 
 def _children(rows: list[Work]) -> list[Child]:

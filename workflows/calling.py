@@ -20,7 +20,7 @@ from perdure.workflows.contract import Activity, Child, Request, Result
 # Activities return the failures of models and tools as values, so only a part of the stack being away is retried.
 # If that lasts past these attempts the workflow fails, and the reconciler starts it again from its rows.
 RETRY = RetryPolicy(timedelta(milliseconds=200), 1.5, timedelta(seconds=3), maximum_attempts=300)
-# How soon the work of a dead worker goes to another.
+# How soon the work of a dead worker goes to another. A slow one keeps its work: see workers/executions.py.
 HEARTBEAT_TIMEOUT = timedelta(seconds=4)
 TASK_TIMEOUT = timedelta(seconds=4)
 HOST_PATIENCE = timedelta(seconds=10)
@@ -70,11 +70,11 @@ async def run_activity(activity: Activity[Request, Result], request: Request, su
     return cast(Result, result)
 
 
-def start_options(child: Child, searchable: bool) -> dict[str, Any]:
+def start_options(child: Child, queue: str, searchable: bool) -> dict[str, Any]:
     """The id, labels and priority of a workflow, whether a parent or the reconciler starts it."""
     pairs = [SearchAttributePair(_SESSION, child.session), SearchAttributePair(_KIND, child.kind or child.workflow)]
     return {
-        "id": workflow_id(child.workflow, child.subject),
+        "id": workflow_id(child.workflow, child.subject, queue),
         "static_summary": child.summary or None,
         "search_attributes": TypedSearchAttributes(pairs) if searchable else None,
         "task_timeout": TASK_TIMEOUT,
@@ -85,7 +85,7 @@ def start_options(child: Child, searchable: bool) -> dict[str, Any]:
 async def start_child(child: Child) -> "workflow.ChildWorkflowHandle[Any, Any] | None":
     """Start a child that outlives this run. None means that it is running already, from an earlier parent."""
     is_searchable = workflow.info().typed_search_attributes.get(_KIND) is not None
-    options = start_options(child, is_searchable)
+    options = start_options(child, workflow.info().task_queue, is_searchable)
     try:
         return await workflow.start_child_workflow(
             child.workflow,

@@ -38,6 +38,7 @@ class Child:
 @dataclass(frozen=True)
 class Children:
     children: list[Child] = field(default_factory=list)
+    waits: bool = False  # the first of them waits for a person or for money
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class TurnState:
     host: str = ""  # set if only that host can reach the sandbox
     setup: bool = False
     check: bool = False
+    queued: bool = False  # it has not begun, and is woken once it is admitted
 
 
 @dataclass(frozen=True)

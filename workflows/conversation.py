@@ -1,4 +1,4 @@
-"""One workflow a session. It runs the session's turns in order, and ends when none is left."""
+"""One workflow a session. It runs the session's turns in order, and ends when none is admitted."""
 
 from temporalio import workflow
 
@@ -22,7 +22,10 @@ class Conversation:
             self._woken = False
             waiting = await run_local_activity(NEXT_TURN, session, "Read the inbox")
             if waiting.children:
-                await run_child(waiting.children[0])
-            elif not self._woken:
+                has_run = await run_child(waiting.children[0])
+                # A turn that is no child of this run can only be polled, and waiting must be free.
+                if has_run or not waiting.waits:
+                    continue
+            if not self._woken:
                 return
         workflow.continue_as_new(session)

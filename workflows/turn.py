@@ -35,7 +35,7 @@ class Turn:
 
     @workflow.run
     async def run(self, turn: str) -> TurnEnd:
-        state = await run_local_activity(BEGIN_TURN, turn, "Begin")
+        state = await self._begin(turn)
         was_stopped = state.stopping or await self._work_unless_stopped(state)
         if was_stopped:
             with suppress(HostUnavailableError):  # the host kills them when it is back
@@ -45,6 +45,14 @@ class Turn:
         for child in end.afterwards:  # such as the review
             await start_child(child)
         return end
+
+    async def _begin(self, turn: str) -> TurnState:
+        while True:
+            seen = self._wakes.count
+            state = await run_local_activity(BEGIN_TURN, turn, "Begin")
+            if not state.queued:
+                return state
+            await self._wakes.wait(seen, None, "Wait for room on a worker")
 
     async def _work(self, state: TurnState) -> None:
         model = ModelCalls(state, self._wakes)

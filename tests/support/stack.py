@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import json
 import os
 import shutil
@@ -126,6 +127,13 @@ class Agent:
         }
         workspace.mkdir(exist_ok=True)
         self.configure()
+
+    def for_owner(self, owner):
+        """The same home, model and settings, seen by another owner. Close its client."""
+        other = copy.copy(self)
+        other.owner = owner
+        other.client = SyncClient(self.home.path, owner=owner)
+        return other
 
     def configure(self, **tables):
         self.settings = merged(self.settings, tables)

@@ -4,7 +4,6 @@ from perdure import sandboxes
 from perdure.agent import lifecycle
 from perdure.backends.runner import Progress
 from perdure.backends.sandbox import SandboxError
-from perdure.core import ids
 from perdure.core.text import one_line
 from perdure.runtime.process import Runtime
 from perdure.schemas.submission import Submission
@@ -71,7 +70,7 @@ async def _tell(runtime: Runtime, turn: TurnRecord, session: SessionRecord, comm
 
     profile = turn.profile.for_report()
     report = Submission(text=_report(command), source="background", profile=profile, environment=turn.environment)
-    latest = await runtime.turn(ids.turn_id(session.id, session.turn_count))
+    latest = await runtime.turn(await turns.latest_id(runtime.db, session.id))
     async with runtime.db.transaction() as tx:
         if await commands.mark_told(tx, command.id) and session.kind in ("chat", "job"):
             await turns.add(tx, session, report, latest.settings, paid_by=turn)

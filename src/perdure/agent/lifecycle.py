@@ -7,6 +7,7 @@ from perdure.backends.sandbox import SandboxError
 from perdure.core.text import clip
 from perdure.core.workflow_names import TURN
 from perdure.llm.transcript import result_limit
+from perdure.runtime import admission
 from perdure.runtime.process import Runtime
 from perdure.schemas.turns import TurnRef, TurnStatus
 from perdure.store import approvals, calls, commands, events, sessions, turns, usage
@@ -21,14 +22,17 @@ _MOST_RESTARTS = 20
 
 async def next_turn(runtime: Runtime, session_id: str) -> Children:
     for turn in await turns.unfinished(runtime.db, session_id):
-        if not turn.fanout:
-            return Children([Child(TURN, turn.id, f"{turn.kind} turn {turn.number}", session_id, turn.kind)])
+        if turn.is_admitted and not turn.fanout:
+            child = Child(TURN, turn.id, f"{turn.kind} turn {turn.number}", session_id, turn.kind)
+            return Children([child], waits=turn.status == "waiting")
     return Children()
 
 
-async def begin(runtime: Runtime, turn_id: str) -> TurnState:
+async def begin(runtime: Runtime, turn_id: str, run: str) -> TurnState:
     turn = await runtime.turn(turn_id)
-    progress = await turns.begin(runtime.db, turn_id)
+    if turn.fanout and await admission.must_wait(runtime, turn_id):
+        return TurnState(TurnRef(turn_id, 0), queued=True)
+    progress = await turns.begin(runtime.db, turn_id, run)
     is_stuck = progress.restarts > _MOST_RESTARTS and not progress.finished_at
     if is_stuck:
         await turns.change(runtime.db, turn_id, error="The turn keeps failing to start. See `perdure logs worker`.")

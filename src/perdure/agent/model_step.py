@@ -16,6 +16,7 @@ from perdure.core.settings.model import ModelChoice
 from perdure.llm import tokens
 from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError
 from perdure.llm.types import Reply
+from perdure.runtime.crashes import Crashes
 from perdure.runtime.meter import AtCap, Call
 from perdure.runtime.process import Runtime
 from perdure.schemas.turns import TurnRef
@@ -43,7 +44,8 @@ async def _outcome_of(work: Work, runtime: Runtime, request: ModelRequest) -> Mo
     turn = await runtime.turn(request.ref.turn)
     started = time.monotonic()
     try:
-        return await work(runtime, request, turn)
+        async with runtime.shared(Crashes).at_work_on(turn.id):
+            return await work(runtime, request, turn)
     except AtCap as cap:
         return ModelOutcome("budget", delay=cap.seconds)
     except ModelError as error:

@@ -14,8 +14,9 @@ from perdure.core.settings import snapshot
 from perdure.core.text import decode, read_text
 from perdure.llm.advice import window_advice
 from perdure.llm.prompt import context_note, system_prompt
+from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
-from perdure.store import events, messages, sessions, turns
+from perdure.store import admissions, events, messages, sessions, turns
 from perdure.store import sandboxes as records
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnRecord
@@ -57,6 +58,14 @@ async def prepare(runtime: Runtime, request: CallRequest) -> CallOutcome:
     session = await sessions.get(runtime.db, turn.session_id)
     if request.quick and not sandboxes.is_at_hand(runtime, turn, session):
         return CallOutcome("slow")
+    crashes = runtime.shared(Crashes)
+    if request.quick and crashes.suspects(turn.id):
+        return CallOutcome("slow")
+    async with crashes.at_work_on(turn.id):
+        return await _prepare(runtime, request, turn, session)
+
+
+async def _prepare(runtime: Runtime, request: CallRequest, turn: TurnRecord, session: SessionRecord) -> CallOutcome:
     notices: list[str] = []
     try:
         async with asyncio.timeout(QUICK_SECONDS if request.quick else None):
@@ -76,6 +85,7 @@ async def prepare(runtime: Runtime, request: CallRequest) -> CallOutcome:
         note = context_note(*notices, *notes)
         if await messages.add(tx, turn.owner, session.id, "user", turn.text, turn_id=turn.id, note=note, images=images):
             await turns.change(tx, turn.id, context=context)
+            await admissions.request(tx)  # it is no longer starting
             if is_changed:
                 await turns.change(tx, turn.id, settings=snapshot(turn.settings))
             if notices:

@@ -14,6 +14,7 @@ from perdure.core.errors import UnavailableError
 from perdure.core.text import clip
 from perdure.llm.prompt import context_note
 from perdure.llm.transcript import result_limit
+from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
 from perdure.store import calls, events, sessions, turns
 from perdure.store import sandboxes as sandbox_records
@@ -21,7 +22,7 @@ from perdure.store.calls import ToolCall
 from perdure.store.turn_records import Repetition
 from perdure.tools import invoke, registry
 from perdure.tools.context import ToolContext
-from perdure.tools.tool import Result, Suspended
+from perdure.tools.tool import Result, Suspended, Tool
 from perdure.workflows.contract import CallOutcome, CallRequest
 
 WaitForShutdown = Callable[[], Coroutine[Any, Any, None]]
@@ -54,7 +55,22 @@ async def run(runtime: Runtime, request: CallRequest, wait_for_shutdown: WaitFor
     if request.quick and tool and tool.sandbox and not sandboxes.is_at_hand(runtime, turn, session):
         return CallOutcome("slow")
 
+    crashes = runtime.shared(Crashes)
+    if request.quick and crashes.suspects(turn.id):
+        return CallOutcome("slow")
+
     ctx = ToolContext(runtime, request.ref, turn, session, call)
+    # A call that follows a command is under way for hours, and the command runs outside the worker.
+    if tool and tool.sandbox and tool.timeout is None:
+        return await _run_and_record(ctx, tool, request, wait_for_shutdown)
+    async with crashes.at_work_on(turn.id):
+        return await _run_and_record(ctx, tool, request, wait_for_shutdown)
+
+
+async def _run_and_record(
+    ctx: ToolContext, tool: Tool | None, request: CallRequest, wait_for_shutdown: WaitForShutdown
+) -> CallOutcome:
+    runtime = ctx.runtime
     started = time.monotonic()
     try:
         if tool and tool.effect != "once":
@@ -65,7 +81,7 @@ async def run(runtime: Runtime, request: CallRequest, wait_for_shutdown: WaitFor
         return suspended.outcome
     except SandboxUnavailableError as error:
         if not request.away:
-            await events.notice(runtime.db, turn.id, f"{error} Waiting for the sandbox.")
+            await events.notice(runtime.db, ctx.turn.id, f"{error} Waiting for the sandbox.")
         if request.away < _MOST_AWAY:
             return CallOutcome("away", time.monotonic() - started)
         lost = Result(f"Error: {error} The sandbox stayed away, so the outcome is unknown.", ok=False)

@@ -1,11 +1,10 @@
 """attach."""
 
-import re
-
 from perdure.cli.output import Json, tell
 from perdure.cli.turns import wait
 from perdure.client import SyncClient
 from perdure.core.errors import NotFoundError
+from perdure.core.ids import is_turn_id
 
 _SESSIONS_SEARCHED = 50
 
@@ -18,7 +17,7 @@ def attach(subject: str | None = None, *, json: Json = False) -> int:
     subject
         A turn or a session. By default, the latest session with a turn that is running.
     """
-    if subject and re.search(r"-t\d+$", subject):
+    if subject and is_turn_id(subject):
         return wait(subject, json=json)
     with SyncClient() as client:
         if subject:

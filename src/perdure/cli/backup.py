@@ -48,5 +48,5 @@ def restore(file: Path, *, force: Flag = False, json: Json = False) -> None:
     if aside:
         say(f"What was there is in {aside}, which works as a PERDURE_HOME of its own.")
     if manifest["home"] != str(home.path):
-        say(f"Old sessions keep their directories, even those inside {manifest['home']}.")
+        say(f"Sessions and jobs that worked inside {manifest['home']} will work in this home.")
     say("Unfinished turns, jobs and chat platforms resume at the next start, so stop the original first.")

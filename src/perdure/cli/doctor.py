@@ -1,5 +1,6 @@
 """doctor: each check says how things stand, or raises an error that names the fix."""
 
+import asyncio
 import os
 import shlex
 import shutil
@@ -19,6 +20,7 @@ from perdure.core.settings import choosing
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import read_text
 from perdure.infra import stack
+from perdure.infra.units import unit_for
 
 _LEAST_FREE_BYTES = 1_000_000_000
 
@@ -48,6 +50,7 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
         ("keys", _keys, f"Mend that line of {home.dotenv}"),
         ("persona", _persona, f"Shorten or remove {home.soul}"),
         ("model", partial(_model, offline=offline), "perdure setup"),
+        ("servers", _servers, "Start that server, or mend its address in .env or config.toml"),
         ("stack", _stack, "perdure down && perdure up; `perdure logs` shows the cause"),
     ]
     findings: list[Finding] = []
@@ -127,13 +130,27 @@ def _model(home: Home, offline: bool) -> str:
     return " ".join(lines)
 
 
+def _servers(home: Home) -> str:
+    if not stack.external_services(home):
+        return "Postgres and Temporal are embedded"
+    from perdure.workers.starting import check_own_servers
+
+    return f"reached your {' and '.join(asyncio.run(check_own_servers(home)))}"
+
+
 def _stack(home: Home) -> str:
     status = stack.status(home)
-    if not status["running"] and not status["supervisor"]:
+    if advice := unit_for(home).advice_if_outdated():
+        raise PerdureError(advice)
+    if not status["running"] and not status["problem"]:
         return "not running; the next command starts it"
     dead = [name for name, each in status["services"].items() if not each["pid"] and not each.get("external")]
     if dead and status["supervisor"]:
         raise PerdureError(f"{dead[0]} is not running. Its log ends: {stack.log_tail(home, dead[0], 2)}")
+    if status["problem"]:
+        raise PerdureError(status["problem"])
+    if status["outdated"]:
+        raise PerdureError(f"{status['outdated']} `perdure up`, or any command that uses it, replaces it.")
     with SyncClient(autostart=False, patience=0) as client:
         version = client.stack.health().version
         waiting = len(client.approvals.list())

@@ -1,9 +1,9 @@
 """Links into the Temporal UI."""
 
-import re
 from urllib.parse import quote
 
 from perdure.core.home import Home
+from perdure.core.ids import is_turn_id
 from perdure.core.workflow_names import SESSION_ATTRIBUTE, TURN, workflow_id
 
 
@@ -13,7 +13,7 @@ def ui_link(home: Home, subject: str = "", base: str | None = None, namespace: s
     if not base:
         return None
     workflows = f"{base.rstrip('/')}/namespaces/{quote(namespace)}/workflows"
-    if re.search(r"-t\d+$", subject):
-        return f"{workflows}/{quote(workflow_id(TURN, subject), safe='')}"
+    if is_turn_id(subject):
+        return f"{workflows}/{quote(workflow_id(TURN, subject, home.queue()), safe='')}"
     query = f'{SESSION_ATTRIBUTE}="{subject}"'
     return f"{workflows}?query={quote(query)}" if subject else workflows

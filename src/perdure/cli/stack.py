@@ -43,7 +43,12 @@ def status(*, json: Json = False) -> None:
     if json:
         print_json(found)
         return
-    say(f"{found['home']}: {'running' if found['running'] else 'not running'}")
+    if found["problem"]:
+        say(f"{found['home']}: started, but takes no work. {found['problem']}")
+    else:
+        say(f"{found['home']}: {'running' if found['running'] else 'not running'}")
+    if found["outdated"]:
+        say(f"  {found['outdated']} The next command replaces the stack.")
     for name, service in found["services"].items():
         location = service.get("data")
         if service.get("external"):

@@ -17,7 +17,8 @@ from perdure.schemas.turns import Event, Turn
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_LONGEST_POLL_SECONDS = 30
+_LONGEST_POLL_SECONDS = 300
+_LONGEST_REMOTE_POLL_SECONDS = 30  # a proxy may cut a longer one
 
 
 class Client(Connection, Resources[Awaited]):
@@ -48,8 +49,9 @@ class Client(Connection, Resources[Awaited]):
         deadline = math.inf
         if timeout is not None:
             deadline = time.monotonic() + timeout
+        longest = _LONGEST_REMOTE_POLL_SECONDS if self.is_remote else _LONGEST_POLL_SECONDS
         while True:
-            left = max(0, min(_LONGEST_POLL_SECONDS, deadline - time.monotonic()))
+            left = max(0, min(longest, deadline - time.monotonic()))
             found = Turn.of(await self.get(f"/v1/turns/{segment(turn)}", wait=left))
             if found.ended or time.monotonic() >= deadline:
                 return found

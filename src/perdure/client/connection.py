@@ -12,6 +12,8 @@ from urllib.parse import quote
 
 import httpx2
 
+from perdure.client.waiting import Waits
+from perdure.core.code import why_outdated
 from perdure.core.disk import require_room
 from perdure.core.errors import DiskFullError, PerdureError, SettingsError, UnavailableError, error_for, is_disk_full
 from perdure.core.home import Home
@@ -19,6 +21,8 @@ from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.secrets import Secrets
 
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_HEALTH = "/v1/health"
+_HEALTH_SECONDS = 4
 
 
 def segment(value: object) -> str:
@@ -44,6 +48,8 @@ class Connection:
         self._patience = patience
         self._reached = False
         self._starting = asyncio.Lock()
+        self._is_up_to_date = asyncio.Event()
+        self._waits = Waits(self._diagnose)
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=2)
         socket = None if url else str(self.home.control_socket)
         headers = {}
@@ -64,6 +70,7 @@ class Connection:
         await self.close()
 
     async def close(self) -> None:
+        self._waits.close()
         await self._http.aclose()
 
     def acting_for(self, owner: str) -> Self:
@@ -108,7 +115,10 @@ class Connection:
         content = None if body is None else json.dumps(body)
         parameters = {name: value for name, value in (query or {}).items() if value is not None}
         request = self._http.build_request(method, path, content=content, params=parameters, headers=self._headers())
-        return (await self._send(request, repeatable)).json()
+        if path == _HEALTH:
+            request.extensions["timeout"] = self._health_timeout().as_dict()
+        with self._waits.during("" if parameters.get("wait") else f"{method} {path}"):
+            return (await self._send(request, repeatable)).json()
 
     async def relay(self, method: str, target: str, content: bytes, headers: Mapping[str, str]) -> httpx2.Response:
         """Pass on another client's request as it is. The caller reads and closes the response."""
@@ -120,15 +130,35 @@ class Connection:
         """A route's server-sent events, until the connection ends for whatever reason."""
         headers = self._headers() | {"last-event-id": str(after)}
         request = self._http.build_request("GET", path, headers=headers, timeout=httpx2.Timeout(60, connect=10))
-        async with aclosing(await self._send(request, repeatable=True, stream=True)) as response:
-            with suppress(httpx2.TransportError):
-                async for event in httpx2.EventSource(response, max_event_size=None):
-                    yield json.loads(event.data)
+        with self._waits.during(""):
+            async with aclosing(await self._send(request, repeatable=True, stream=True)) as response:
+                with suppress(httpx2.TransportError):
+                    async for event in httpx2.EventSource(response, max_event_size=None):
+                        yield json.loads(event.data)
+
+    def _health_timeout(self) -> httpx2.Timeout:
+        """A `perdure serve` has its own wait for the worker, and then says what is wrong."""
+        return httpx2.Timeout(_HEALTH_SECONDS + self.is_remote)
+
+    async def _diagnose(self) -> str | None:
+        """Why the stack takes no work, or None if it does. While it is being started, `perdure up` speaks."""
+        if self._starting.locked():
+            return ""
+        try:
+            response = await self._http.get(_HEALTH, headers=self._headers(), timeout=self._health_timeout())
+        except httpx2.TransportError:
+            if self.is_remote:
+                return f"{self._http.base_url} is not answering."
+            return self.home.silence()
+        if response.is_server_error:
+            return str(_error_in(response))
+        return None
 
     def _headers(self) -> dict[str, str]:
         return {"x-perdure-owner": self.owner, "content-type": "application/json"}
 
     async def _send(self, request: httpx2.Request, repeatable: bool, stream: bool = False) -> httpx2.Response:
+        await self._replace_outdated_stack()
         deadline = None
         while True:
             try:
@@ -157,6 +187,15 @@ class Connection:
                     raise problem
             await asyncio.sleep(0.1)
 
+    async def _replace_outdated_stack(self) -> None:
+        """Once for each client, before its first request."""
+        if not self._autostart or self._is_up_to_date.is_set():
+            return
+        async with self._starting:
+            if not self._is_up_to_date.is_set() and why_outdated(self.home):
+                await self._run_up()
+            self._is_up_to_date.set()
+
     async def _revive(self) -> None:
         """Start the stack if nothing supervises it, unless its owner stopped it while this client was at work."""
         async with self._starting:
@@ -164,19 +203,22 @@ class Connection:
                 return
             if self._reached and self.home.stopped_marker.exists():
                 raise UnavailableError("The stack was stopped. Unfinished turns go on after `perdure up`.")
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "perdure", "up", "--quiet", "--json"),
-                env=os.environ | {"PERDURE_HOME": str(self.home.path)},
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-            )
-            output, _ = await process.communicate()
-            if process.returncode:
-                try:
-                    error = json.loads(output)["error"]
-                except (ValueError, KeyError):
-                    raise SettingsError("The stack did not start. Run `perdure up` to see why.") from None
-                raise error_for(error["code"], error["message"])
+            await self._run_up()
+
+    async def _run_up(self) -> None:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "perdure", "up", "--quiet", "--json"),
+            env=os.environ | {"PERDURE_HOME": str(self.home.path)},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+        )
+        output, _ = await process.communicate()
+        if process.returncode:
+            try:
+                error = json.loads(output)["error"]
+            except (ValueError, KeyError):
+                raise SettingsError("The stack did not start. Run `perdure up` to see why.") from None
+            raise error_for(error["code"], error["message"])
 
 
 def _error_in(response: httpx2.Response) -> PerdureError:

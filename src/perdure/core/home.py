@@ -8,6 +8,7 @@ import re
 import socket
 import stat
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, cast
@@ -16,6 +17,7 @@ from perdure.core.errors import DiskFullError, SettingsError, is_disk_full
 
 # A socket's path ends at 103 bytes on macOS and 107 on Linux; its name takes up to 20 of them.
 _LONGEST_SOCKET_FOLDER = 80
+UPGRADE_BACKUPS = "upgrade-backups"
 
 
 class ServiceState(TypedDict, total=False):
@@ -29,6 +31,25 @@ class ServiceState(TypedDict, total=False):
     ui: str
     data: str
     url: str
+
+
+class Code(TypedDict):
+    """One installation of Perdure."""
+
+    version: str
+    migration: int  # its latest
+    python: str
+    package: str
+    stamp: str  # changes with any of its files
+
+
+class StackState(TypedDict, total=False):
+    """The supervisor's state file. That of 0.1.0 names no home and no code."""
+
+    supervisor: ServiceState
+    services: dict[str, ServiceState]
+    home: str
+    code: Code
 
 
 class ServiceRequest(TypedDict):
@@ -119,9 +140,17 @@ class Home:
         """Where the supervisor says what it runs. Asking makes no folder, so it works on a full disk."""
         return self.path / "run/stack.json"
 
+    def stack(self) -> StackState:
+        """What the supervisor last said. A copy of a running home has the original's file, which does not count."""
+        state = cast(StackState, read_json(self.stack_state))
+        its_home = Home(Path(state.get("home", self.path)))
+        if its_home != self and os.path.exists(its_home.stack_state):
+            return {}
+        return state
+
     def services(self) -> dict[str, ServiceState]:
         """What the supervisor last said of its services, in the order in which it starts them."""
-        return cast(dict[str, ServiceState], read_json(self.stack_state).get("services", {}))
+        return self.stack().get("services", {})
 
     def service(self, name: str) -> ServiceState:
         """What the supervisor last said of a service; empty if it runs none of that name."""
@@ -134,6 +163,35 @@ class Home:
             except BlockingIOError:
                 return True
         return False
+
+    def upgrade_backups(self) -> list[Path]:
+        """Those taken before a migration, the oldest first."""
+        return sorted((self.path / UPGRADE_BACKUPS).glob("before-*.tar.gz"))
+
+    def note_start(self, waits_for: str) -> None:
+        """For a worker that does not serve its socket yet."""
+        with suppress(OSError):
+            (self.run / "starting").write_text(waits_for)
+
+    def silence(self) -> str:
+        """What is known of why the control socket does not answer."""
+        return _read_note(self.path / "run/starting") or "The worker is not answering."
+
+    def note_location(self, path: str) -> None:
+        """Where the home was when its paths were stored. The note moves with it."""
+        write_private(self.folder("stack") / "location", os.fsencode(path))
+
+    def last_location(self) -> str:
+        return _read_note(self.path / "stack/location")
+
+    def note_queue(self, queue: str) -> None:
+        if self.queue() != queue:
+            with suppress(OSError):
+                (self.run / "queue").write_text(queue)
+
+    def queue(self) -> str:
+        """The task queue that the home's worker last served."""
+        return _read_note(self.path / "run/queue")
 
     def host(self) -> str:
         """The name under which this machine takes host-bound work. Kept, since host names change."""
@@ -160,6 +218,13 @@ class Home:
             if request := read_json(path):
                 requests[path.stem] = cast(ServiceRequest, request)
         return requests
+
+
+def _read_note(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
 
 
 def write_private(path: Path, content: str | bytes) -> None:

@@ -1,5 +1,6 @@
 """Ids that a person can read aloud and find in the Temporal UI."""
 
+import re
 import secrets
 import time
 
@@ -7,6 +8,7 @@ _LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"
 DEFAULT_OWNER = "owner"
 # In no platform's name and in no hash, so the name of a guest tells whose gateway it came through.
 GUEST_MARK = "+guest."
+GENERATION_MARK = "~"
 
 
 def payer_of(person: str) -> str:
@@ -22,8 +24,17 @@ def new_session_id() -> str:
     return f"{time.strftime('%Y%m%d')}-{token(8)}"
 
 
-def turn_id(session: str, number: int) -> str:
-    return f"{session}-t{number}"
+def generation_of(installation: str) -> str:
+    """Empty until the database is restored. Each restore draws a new one, which goes into the names made after it."""
+    return installation.partition(GENERATION_MARK)[2]
+
+
+def turn_id(session: str, number: int, generation: str = "") -> str:
+    return f"{session}-t{number}-{generation}".removesuffix("-")
+
+
+def is_turn_id(text: str) -> bool:
+    return bool(re.search(r"-t\d+(-\w+)?$", text))
 
 
 def call_id(turn: str, step: int, position: int) -> str:
@@ -36,5 +47,5 @@ def new_nonce() -> str:
 
 
 def claim(call: str, nonce: str) -> str:
-    """Names a call's files in a sandbox. A restored database gives out old ids again, but never an old nonce."""
+    """Names a call's files in a sandbox. A turn that a restore took back makes old ids again, but no old nonce."""
     return f"{call}-{nonce}" if nonce else call

@@ -1,6 +1,6 @@
 """What one worker process shares between its tools, activities and routes."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
@@ -28,6 +28,7 @@ class Runtime:
         self.models = Models(home, self.secrets)
         self.meter = Meter(db, self.notifications, self.models)
         self.readiness_error = "The worker is starting."  # why it takes no work yet
+        self.check_temporal: Callable[[], Awaitable[None]] | None = None
         self._turns: LRUCache[str, TurnRecord] = LRUCache(_CACHED_TURNS)
         self._shared: dict[Any, Any] = {}
 

@@ -2,7 +2,6 @@
 
 import logging
 
-from perdure.core import ids
 from perdure.core import settings as config
 from perdure.core.errors import SettingsError, UsageError
 from perdure.core.settings.search import SearchSettings
@@ -12,7 +11,7 @@ from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import with_model
 from perdure.schemas.messages import StoredMessage
 from perdure.search import summaries
-from perdure.store import archive, messages, sessions
+from perdure.store import archive, messages, sessions, turns
 from perdure.store.sessions import SessionRecord
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ async def summarise_quiet_sessions(runtime: Runtime) -> int:
 
 async def _ask_its_model(runtime: Runtime, session: SessionRecord, transcript: list[StoredMessage]) -> None:
     """The session's own model has seen it all already. No other is shown it, unless the user has named one."""
-    turn = await runtime.turn(ids.turn_id(session.id, session.turn_count))
+    turn = await runtime.turn(await turns.latest_id(runtime.db, session.id))
     try:
         now = config.load(runtime.home)
         settings = with_model(runtime, turn.settings.model_copy(update={"budget": now.budget}), now.search.title_model)

@@ -1,9 +1,12 @@
 """What every route has in common: limits on its input, Idempotency-Key, and one shape of error."""
 
+import asyncio
 import json
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
+from weakref import WeakValueDictionary
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -17,12 +20,13 @@ from perdure.runtime.process import Runtime
 from perdure.schemas.base import ErrorAnswer, Problem
 from perdure.service import idempotency
 from perdure.service.checked_request import CheckedRequest
-from perdure.service.parameters import KEY_HEADER, access_of
+from perdure.service.parameters import KEY_HEADER, Access, access_of
 
 log = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
+_STORED_AT_ONCE = 3
 _ERROR: dict[str, Any] = {
     "description": "What went wrong.",
     "content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{ErrorAnswer.__name__}"}}},
@@ -42,6 +46,10 @@ def new_router(area: str) -> APIRouter:
 def error_response(error: PerdureError, message: str = "") -> Response:
     answer = ErrorAnswer(error=Problem(code=error.code, message=message or str(error)))
     return JSONResponse(answer.model_dump(), error.http_status)
+
+
+def _intakes(_: Runtime) -> WeakValueDictionary[str, asyncio.Semaphore]:
+    return WeakValueDictionary()
 
 
 class ServiceRoute(APIRoute):
@@ -66,7 +74,8 @@ class ServiceRoute(APIRoute):
 
         async def respond() -> Response:
             try:
-                response = await handler(request)
+                async with self._fair_share(caller):
+                    response = await handler(request)
             except RequestValidationError as error:
                 raise invalid_request(error) from error
             if "cache-control" in response.headers:  # an event stream
@@ -77,6 +86,12 @@ class ServiceRoute(APIRoute):
             return await respond()
         description = json.dumps([request.method, self.path, request.arguments], sort_keys=True)
         return await idempotency.once(caller, key, description, respond)
+
+    def _fair_share(self, caller: Access) -> AbstractAsyncContextManager[None]:
+        """One owner's thousand messages are stored a few at a time, so that another's need not wait behind them."""
+        if self.path != "/v1/turns":
+            return nullcontext()
+        return caller.runtime.shared(_intakes).setdefault(caller.owner, asyncio.Semaphore(_STORED_AT_ONCE))
 
     def _takes_the_key(self) -> bool:
         return any(header.alias == KEY_HEADER for header in self.dependant.header_params)

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 
-from perdure.core import ids
 from perdure.core import settings as config
 from perdure.core.errors import ConflictError, PerdureError
 from perdure.runtime import intake
@@ -93,7 +92,7 @@ async def compact(db: Database, owner: str, session_id: str) -> Compaction:
         session = await _lock_idle(tx, owner, session_id)
         if not session.turn_count:
             raise ConflictError("Send a message in this session first.")
-        requested = await compactions.request(tx, owner, session_id, ids.turn_id(session_id, session.turn_count))
+        requested = await compactions.request(tx, owner, session_id, await turns.latest_id(tx, session_id))
 
     while (compaction := await compactions.find(db, requested.id)) and not compaction.finished_at:
         await asyncio.sleep(0.1)

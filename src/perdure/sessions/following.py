@@ -10,14 +10,14 @@ from perdure.core.errors import UnavailableError
 from perdure.runtime.process import Runtime
 from perdure.schemas.sessions import SessionTurn
 from perdure.schemas.turns import Event, Turn
-from perdure.store import events, sessions, turns
+from perdure.store import admissions, events, listener, sessions, turns
 from perdure.store.database import Query
 from perdure.store.turn_records import TurnProgress
 
 _PAGE = 500
 # A notification can be lost, so the rows are read again after this long without one.
-_LOOK_AGAIN_SECONDS = 2
-_QUIET_STREAM_SECONDS = 5
+_LOOK_AGAIN_SECONDS = 30
+_EXPLAIN_AFTER_SECONDS = 5
 
 
 async def answering(db: Query, owner: str, turn_id: str) -> TurnProgress:
@@ -31,12 +31,14 @@ async def answering(db: Query, owner: str, turn_id: str) -> TurnProgress:
 async def wait_for_end(runtime: Runtime, owner: str, turn_id: str, seconds: float) -> Turn:
     """The turn once it has ended, or as it stands after `seconds`."""
     deadline = time.monotonic() + seconds
-    with runtime.notifications.subscribe(events.END_TOPIC) as endings:
-        turn = await answering(runtime.db, owner, turn_id)
-        while not turn.finished_at and (left := deadline - time.monotonic()) > 0:
-            ended = await endings.take(min(left, _LOOK_AGAIN_SECONDS))
-            if turn.id in ended or None in ended:
-                turn = await answering(runtime.db, owner, turn_id)
+    turn = await answering(runtime.db, owner, turn_id)
+    while not turn.finished_at and (left := deadline - time.monotonic()) > 0:
+        with runtime.notifications.subscribe(listener.only(events.END_TOPIC, turn.id)) as ending:
+            latest = await answering(runtime.db, owner, turn_id)
+            if latest.id == turn.id and not latest.finished_at:
+                await ending.wait(min(left, _LOOK_AGAIN_SECONDS))
+                latest = await answering(runtime.db, owner, turn_id)
+        turn = latest
     return await turns.report(runtime.db, turn.id)
 
 
@@ -63,6 +65,7 @@ async def _events(runtime: Runtime, turn_id: str, last: int) -> AsyncIterator[Ev
     with runtime.notifications.subscribe(events.topic(turn_id)) as subscription:
         at_start = await turns.progress(runtime.db, turn_id)
         notifications: list[Any] = [None]
+        was_explained = False
         while True:
             for event in events.live_in(notifications, turn_id):
                 yield event
@@ -84,5 +87,18 @@ async def _events(runtime: Runtime, turn_id: str, last: int) -> AsyncIterator[Ev
                 yield event
 
             notifications = [None]
-            if len(stored) < _PAGE:
-                notifications = await subscription.take(_QUIET_STREAM_SECONDS)
+            if not last and not was_explained:
+                was_explained = True
+                if not await subscription.wait(_EXPLAIN_AFTER_SECONDS):
+                    yield Event(None, turn_id, "notice", {"text": await _why_not_started(runtime.db, at_start)})
+            elif len(stored) < _PAGE:
+                notifications = await subscription.take(_LOOK_AGAIN_SECONDS)
+
+
+async def _why_not_started(db: Query, turn: TurnProgress) -> str:
+    earlier = [each.id for each in await turns.unfinished(db, turn.session_id) if not each.fanout]
+    if turn.id in earlier[1:]:
+        return f"Waiting for {earlier[0]}, which came first in this session."
+    if await admissions.is_waiting(db, turn.id):
+        return "Waiting for room on a worker. Other turns are running; see stack.max_turns."
+    return "Waiting for the turn to get ready: its sandbox, its model or the worker is still starting."

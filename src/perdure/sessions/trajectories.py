@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from perdure.core import ids
 from perdure.llm.chat_format import to_wire
 from perdure.llm.stored_replies import reasoning_of
 from perdure.llm.transcript import plain_messages
@@ -10,7 +9,7 @@ from perdure.runtime.process import Runtime
 from perdure.schemas.batches import Trajectory
 from perdure.schemas.messages import StoredMessage
 from perdure.sessions import batches, following
-from perdure.store import fanouts, messages, rewards, sessions
+from perdure.store import fanouts, messages, rewards, sessions, turns
 from perdure.store.sessions import SessionRecord
 
 _PAGE = 100
@@ -33,7 +32,7 @@ async def of_session(runtime: Runtime, owner: str, session_id: str) -> Trajector
     if not session.turn_count:  # it was imported
         return trajectory
 
-    last = await following.answering(db, owner, ids.turn_id(session_id, session.turn_count))
+    last = await following.answering(db, owner, await turns.latest_id(db, session_id))
     turn = await runtime.turn(last.id)
     reward = 0.0 if turn.profile.check else None
     if verdict := await rewards.of_turn(db, last.id):

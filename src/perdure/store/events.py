@@ -8,7 +8,7 @@ from perdure.store.database import Query
 
 # Up to six bytes a character once escaped, against NOTIFY's 8,000.
 _LIVE_CHARACTERS = 1200
-END_TOPIC = "ended"  # its notification is the id of a turn
+END_TOPIC = "ended"  # its notification is the id of a turn that has ended, or has joined another
 
 
 class MessageEvent(Schema):

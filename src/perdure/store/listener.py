@@ -49,15 +49,17 @@ class Listener:
         self._topics: defaultdict[str, set[Subscription]] = defaultdict(set)
 
     @contextmanager
-    def subscribe(self, topic: str) -> Iterator[Subscription]:
+    def subscribe(self, *topics: str) -> Iterator[Subscription]:
         subscription = Subscription()
-        self._topics[topic].add(subscription)
+        for topic in topics:
+            self._topics[topic].add(subscription)
         try:
             yield subscription
         finally:
-            self._topics[topic].discard(subscription)
-            if not self._topics[topic]:
-                del self._topics[topic]
+            for topic in topics:
+                self._topics[topic].discard(subscription)
+                if not self._topics[topic]:
+                    del self._topics[topic]
 
     async def run(self) -> None:
         while True:
@@ -76,5 +78,13 @@ class Listener:
                     subscription.put(None)
             async for notice in link.notifies():
                 topic, _, body = notice.payload.partition("\n")
-                for subscription in self._topics.get(topic, ()):
+                for subscription in self._subscribers(topic, body):
                     subscription.put(json.loads(body) if body else None)
+
+    def _subscribers(self, topic: str, body: str) -> set[Subscription]:
+        return {*self._topics.get(topic, ()), *self._topics.get(f"{topic}\n{body}", ())}
+
+
+def only(topic: str, subject: str) -> str:
+    """Stands for a topic whose notifications are ids, in a subscription that wants to hear of one of them alone."""
+    return f"{topic}\n{json.dumps(subject, ensure_ascii=False)}"

@@ -1,6 +1,5 @@
 """What the rows call for: the workflows that should be running, and the turns that should look at their rows."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from perdure.schemas.base import Schema
@@ -8,7 +7,7 @@ from perdure.store.database import Query
 
 # Its notification is the id of a removed job, or nothing.
 TOPIC = "reconcile"
-# Its notification is a Wake.
+# Its notification is the id of a turn.
 WAKE_TOPIC = "wake"
 
 
@@ -19,40 +18,28 @@ class Work(Schema):
     kind: str
 
 
-@dataclass(frozen=True)
-class Wake:
-    """Of a session, with its kind, or of a turn."""
-
-    session: str = ""
-    kind: str = ""
-    turn: str = ""
-
-
 async def request(db: Query) -> None:
     """Have the reconciler look now, and not at its next pass."""
     await db.notify(TOPIC)
 
 
-async def wake_session(db: Query, session_id: str, kind: str) -> None:
-    await db.notify(WAKE_TOPIC, {"session": session_id, "kind": kind})
-
-
 async def wake_turn(db: Query, turn_id: str) -> None:
-    await db.notify(WAKE_TOPIC, {"turn": turn_id})
+    await db.notify(WAKE_TOPIC, turn_id)
 
 
 async def unfinished(db: Query, host: str, with_waiting: bool) -> list[Work]:
     """A session that waits for a person or for money is left out, unless `with_waiting`.
 
-    A turn comes only if it has a stop, a decision or an expiry that it has not acted on.
+    A turn comes only if it has a stop, an admission, a decision or an expiry that it has not acted on.
     """
     return await db.records(
         Work,
         """SELECT 'conversation' AS workflow, session_id AS subject, session_id AS session, min(kind) AS kind
-           FROM turns WHERE finished_at IS NULL AND fanout IS NULL
+           FROM turns WHERE finished_at IS NULL AND fanout IS NULL AND admitted_at IS NOT NULL
            GROUP BY session_id HAVING %(with_waiting)s OR NOT bool_or(status = 'waiting')
            UNION ALL
            SELECT 'turn', id, session_id, kind FROM turns t WHERE finished_at IS NULL AND (stopping
+               OR parked AND admitted_at < now() - interval '2 seconds'
                OR EXISTS (SELECT FROM approvals a WHERE a.id = t.awaits AND a.state <> 'pending')
                OR EXISTS (SELECT FROM approvals a WHERE a.turn_id = t.id AND NOT a.seen
                           AND (a.state <> 'pending' OR a.expires_at < now() - interval '5 seconds')))
@@ -86,12 +73,12 @@ async def stray_commands(db: Query, host: str) -> list[Work]:
 
 
 async def under_way(db: Query) -> list[Work]:
-    """The turns that have begun, and the workflows that run them."""
+    """The turns that are at work, and the workflows that run them."""
     return await db.records(
         Work,
         """SELECT DISTINCT workflow, subject, session_id AS session, kind FROM turns, LATERAL (VALUES
                ('turn', id),
                (CASE WHEN fanout IS NULL THEN 'conversation' ELSE 'fanout' END, coalesce(fanout, session_id))
            ) AS each (workflow, subject)
-           WHERE finished_at IS NULL AND status <> 'queued'""",
+           WHERE finished_at IS NULL AND status = 'running'""",
     )

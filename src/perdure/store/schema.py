@@ -1,5 +1,6 @@
 """Applies the numbered migrations. A released migration is never edited; a change is a new file."""
 
+from collections.abc import Awaitable, Callable
 from importlib.resources import files
 
 import psycopg
@@ -7,18 +8,23 @@ import psycopg
 from perdure.core.errors import SettingsError
 from perdure.store.database import Database, Query
 
+BeforeChange = Callable[[int], Awaitable[None]]
+
 
 def _migrations() -> dict[int, str]:
     entries = (entry for entry in files("perdure.store").joinpath("migrations").iterdir())
     return {int(e.name.split("_")[0]): e.read_text(encoding="utf-8") for e in entries if e.name.endswith(".sql")}
 
 
-async def migrate(db: Database) -> None:
-    """Bring the schema up to date, all or nothing, with other workers kept waiting."""
+async def migrate(db: Database, before_change: BeforeChange | None = None) -> None:
+    """Bring the schema up to date, all or nothing, with other workers kept waiting.
+
+    If an earlier version's tables are about to change, `before_change` gets the number of the last migration to come.
+    """
     if (encoding := await db.value("SHOW server_encoding")) != "UTF8":
         raise SettingsError(f"The database's encoding is {encoding}. Perdure needs one that was made with UTF8.")
     try:
-        await _apply(db, _migrations())
+        await _apply(db, _migrations(), before_change)
     except (psycopg.ProgrammingError, psycopg.errors.ReadOnlySqlTransaction) as error:
         raise SettingsError(
             f"Cannot set up Perdure's tables: {error.diag.message_primary}. "
@@ -26,7 +32,7 @@ async def migrate(db: Database) -> None:
         ) from error
 
 
-async def _apply(db: Database, known: dict[int, str]) -> None:
+async def _apply(db: Database, known: dict[int, str], before_change: BeforeChange | None) -> None:
     async with db.transaction() as tx:
         await tx.execute("SELECT pg_advisory_xact_lock(0, 0)")
         await tx.execute(
@@ -35,7 +41,11 @@ async def _apply(db: Database, known: dict[int, str]) -> None:
         applied = set(await tx.values("SELECT number FROM migrations"))
         if unknown := applied - set(known):
             raise SettingsError(f"A newer Perdure wrote this database (migration {max(unknown)}). Upgrade Perdure.")
-        for number in sorted(set(known) - applied):
+        due = sorted(set(known) - applied)
+        if applied and due and before_change:
+            await tx.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            await before_change(due[-1])
+        for number in due:
             await tx.execute(known[number])
             await tx.insert("migrations", {"number": number})
 

@@ -70,6 +70,7 @@ class TurnProgress(Schema):
     error: str | None
     steps: int
     restarts: int
+    crashes: int
     overflows: int
     repetition: Repetition
     merged_into: str | None
@@ -123,7 +124,9 @@ class UnfinishedTurn(Schema):
     id: str
     number: int
     kind: SessionKind
+    status: TurnStatus
     fanout: str | None
+    is_admitted: bool
 
 
 class QueuedMessage(Schema):

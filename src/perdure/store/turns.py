@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, TypeVar
 
 from perdure.core import ids
@@ -12,7 +14,7 @@ from perdure.schemas.messages import StoredImage
 from perdure.schemas.sessions import SessionTurn
 from perdure.schemas.submission import Submission
 from perdure.schemas.turns import Turn, TurnRef, TurnStatus
-from perdure.store import events, reconciling, usage
+from perdure.store import admissions, events, reconciling, usage
 from perdure.store.database import Database, Query, Transaction, jsonb
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import (
@@ -29,7 +31,7 @@ T = TypeVar("T")
 # What `hold` does, for a write of one statement: this query has a row only while %(turn)s is at %(epoch)s.
 HELD = """SELECT id, owner, session_id FROM turns
           WHERE id = %(turn)s AND epoch = %(epoch)s AND NOT stopping AND finished_at IS NULL FOR NO KEY UPDATE"""
-_PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, restarts, overflows,
+_PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, restarts, crashes, overflows,
     repetition, merged_into, awaits, created_at, finished_at"""
 # Joined to turns named t: what each has used with its sub-agents, and whether any of them waits for money.
 _WITH_TOTALS = f"""LATERAL (
@@ -44,6 +46,13 @@ _WITH_TOTALS = f"""LATERAL (
 _STEERING = "finished_at IS NULL AND status = 'queued' AND mode = 'steer'"
 
 
+@dataclass(frozen=True)
+class _Counted:
+    number: int
+    now: datetime
+    installation: str
+
+
 async def add(
     tx: Transaction,
     session: SessionRecord,
@@ -56,23 +65,26 @@ async def add(
     wake: bool = True,
     paid_by: TurnRecord | None = None,
 ) -> TurnRecord:
-    """Queue a turn. Its conversation is woken when the transaction commits, unless a fan-out is to run it.
+    """Queue a turn. Once it is admitted its conversation is woken, unless a fan-out is to run it.
 
+    Without `wake` the caller starts it, in the room of a turn that ends.
     It spends the budget of its parent, or of the turn that it is `paid_by`.
     """
     payer = paid_by or parent
-    number = await tx.value(
-        "UPDATE sessions SET turn_count = turn_count + 1, updated_at = now() WHERE id = %s RETURNING turn_count",
+    counted = await tx.record(
+        _Counted,
+        """UPDATE sessions SET turn_count = turn_count + 1, updated_at = now() WHERE id = %s
+           RETURNING turn_count AS number, updated_at AS now, (SELECT id FROM installation) AS installation""",
         [session.id],
     )
-    turn_id = ids.turn_id(session.id, number)
+    turn_id = ids.turn_id(session.id, counted.number, ids.generation_of(counted.installation))
     profile = submission.profile.model_dump()
     profile |= redact_within(submission.profile.model_dump(include={"instructions", "setup", "check"}), tx.redact)
     columns = {
         "id": turn_id,
         "owner": session.owner,
         "session_id": session.id,
-        "number": number,
+        "number": counted.number,
         "kind": kind or session.kind,
         "source": submission.source,
         "key": submission.key,
@@ -88,11 +100,12 @@ async def add(
         "depth": parent.depth + 1 if parent else 0,
         "fanout": fanout,
         "account": payer and payer.account,
+        "admitted_at": None if wake else counted.now,
     }
     turn = await tx.add(TurnRecord, "turns", columns)
     await tx.notify(events.session_topic(session.id))
     if wake and not fanout:
-        await reconciling.wake_session(tx, session.id, session.kind)
+        await admissions.request(tx)
     return turn
 
 
@@ -104,6 +117,11 @@ async def with_key(tx: Transaction, owner: str, key: str) -> TurnRecord | None:
 
 async def get(db: Query, turn_id: str) -> TurnRecord:
     return _found(turn_id, await db.find(TurnRecord, "SELECT * FROM turns WHERE id = %s", [turn_id]))
+
+
+async def latest_id(db: Query, session_id: str) -> str:
+    """Of a session that has had a turn."""
+    return str(await db.value("SELECT id FROM turns WHERE session_id = %s ORDER BY number DESC LIMIT 1", [session_id]))
 
 
 async def progress(db: Query, turn_id: str, owner: str | None = None) -> TurnProgress:
@@ -138,7 +156,8 @@ async def of_session(db: Query, session_id: str, after: int = 0, limit: int | No
 
 
 async def unfinished(db: Query, session_id: str) -> list[UnfinishedTurn]:
-    sql = "SELECT id, number, kind, fanout FROM turns WHERE session_id = %s AND finished_at IS NULL ORDER BY number"
+    sql = """SELECT id, number, kind, status, fanout, admitted_at IS NOT NULL AS is_admitted FROM turns
+             WHERE session_id = %s AND finished_at IS NULL ORDER BY number"""
     return await db.records(UnfinishedTurn, sql, [session_id])
 
 
@@ -165,16 +184,29 @@ def superseded(ref: TurnRef) -> SupersededError:
     return SupersededError(f"Turn {ref.turn} was stopped or restarted.")
 
 
-async def begin(db: Query, turn_id: str) -> TurnProgress:
-    """Start or restart a turn under a new epoch. An ended turn stays as it is."""
+async def begin(db: Query, turn_id: str, run: str) -> TurnProgress:
+    """Start or restart a turn, under a new epoch for each workflow run. An ended turn stays as it is."""
     begun = await db.find(
         TurnProgress,
         f"""UPDATE turns SET epoch = epoch + 1, restarts = restarts + 1, started_at = coalesce(started_at, now()),
+                run = %(run)s, admitted_at = coalesce(admitted_at, now()), parked = false,
                 status = CASE status WHEN 'queued' THEN 'running' ELSE status END
-            WHERE id = %s AND finished_at IS NULL RETURNING {_PROGRESS}""",
-        [turn_id],
+            WHERE id = %(turn)s AND finished_at IS NULL AND run <> %(run)s RETURNING {_PROGRESS}""",
+        {"turn": turn_id, "run": run},
     )
     return begun or await progress(db, turn_id)
+
+
+async def count_crash(db: Query, turn_id: str) -> int:
+    """Returns how many it has had since its last step, or 0 if it has ended."""
+    sql = "UPDATE turns SET crashes = crashes + 1 WHERE id = %s AND finished_at IS NULL RETURNING crashes"
+    return int(await db.value(sql, [turn_id]) or 0)
+
+
+async def with_crashes(db: Query, least: int) -> list[str]:
+    sql = """SELECT id FROM turns
+             WHERE finished_at IS NULL AND admitted_at IS NOT NULL AND status <> 'waiting' AND crashes >= %s"""
+    return await db.values(sql, [least])
 
 
 async def change(db: Query, turn_id: str, **columns: Any) -> None:
@@ -187,7 +219,7 @@ async def advance(
     """Count a stored reply as a step, note the size of the context, and tell followers."""
     await tx.execute(
         """WITH advanced AS (
-               UPDATE turns SET steps = %s, overflows = 0, restarts = 0, reply = coalesce(%s, reply),
+               UPDATE turns SET steps = %s, overflows = 0, restarts = 0, crashes = 0, reply = coalesce(%s, reply),
                    error = coalesce(%s, error) WHERE id = %s RETURNING session_id, emit(id, 'message', %s))
            UPDATE sessions s SET context_tokens = %s FROM advanced WHERE s.id = advanced.session_id""",
         [message.step, reply, error, turn_id, message, message.context_tokens],
@@ -219,6 +251,7 @@ async def merge(tx: Transaction, turn_id: str, into: str) -> bool:
     sql = "UPDATE turns SET merged_into = %s WHERE merged_into = %s AND session_id = %s"
     await tx.execute(sql, [into, turn_id, session_id])
     await events.emit(tx, turn_id, "merged", {"into": into})
+    await tx.notify(events.END_TOPIC, turn_id)
     return True
 
 
@@ -237,7 +270,8 @@ async def request_stop(tx: Transaction, turn_id: str) -> None:
                UNION SELECT t.id FROM turns t JOIN tree ON t.parent_id = tree.id)
            UPDATE turns SET stopping = true, epoch = epoch + 1
            WHERE id IN (SELECT id FROM tree) AND finished_at IS NULL AND NOT stopping
-           RETURNING id, status = 'queued' AND fanout IS NOT NULL AND id <> %(turn)s AS has_no_workflow""",
+           RETURNING id, status = 'queued' AND fanout IS NOT NULL AND NOT parked AND id <> %(turn)s
+               AS has_no_workflow""",
         {"turn": turn_id},
     )
     for row in stopped:

@@ -23,7 +23,7 @@ from perdure.core.settings.retention import RetentionSettings
 from perdure.core.settings.search import SearchSettings
 from perdure.core.settings.section import STORED, Section, suggest
 from perdure.core.settings.server import ServerSettings
-from perdure.core.settings.stack import TemporalSettings
+from perdure.core.settings.stack import StackSettings, TemporalSettings
 from perdure.core.settings.tools import ToolSettings
 from perdure.core.text import MAX_NESTING, read_text, storable_json, typo_advice
 
@@ -61,6 +61,7 @@ class TurnSettings(Section):
 
 class Settings(TurnSettings):
     local: LocalSettings = LocalSettings()
+    stack: StackSettings = StackSettings()
     temporal: TemporalSettings = TemporalSettings()
     server: ServerSettings = ServerSettings()
     retention: RetentionSettings = RetentionSettings()

@@ -1,8 +1,16 @@
-"""[temporal]: where workflows run. The database's address may hold a password, so it lives in .env."""
+"""[stack] and [temporal]: what a worker takes on, and where workflows run.
+
+The database's address may hold a password, so it lives in .env.
+"""
 
 from pydantic import Field
 
 from perdure.core.settings.section import Section
+
+
+class StackSettings(Section):
+    max_turns: int = Field(200, ge=1, le=800, description="Turns that one worker runs at a time. The rest queue.")
+    backup_before_migration: bool = True
 
 
 class TemporalSettings(Section):
