@@ -17,10 +17,15 @@ from docker.utils.socket import SocketError, frames_iter
 
 from perdure.backends.local import in_thread
 from perdure.backends.mounts import WORKSPACE, Container, host_mounts, make_directory
-from perdure.backends.sandbox import Completed, SandboxError, SandboxHandle, SandboxUnavailableError
+from perdure.backends.sandbox import (
+    IDLE,
+    Completed,
+    SandboxError,
+    SandboxHandle,
+    SandboxTimeoutError,
+    SandboxUnavailableError,
+)
 
-# As the first process it also reaps those that commands leave behind.
-_IDLE = "trap exit TERM; while :; do sleep 86400 & wait; done"
 _STATE = "/tmp/.perdure"
 
 
@@ -52,12 +57,14 @@ class _Inspected:
     user: str
     is_running: bool
     is_paused: bool
+    directory: str  # the folder of the host that is its workspace, if one is
 
 
 def _inspect(name: str) -> _Inspected:
     found = _client().api.inspect_container(name)
     state = found["State"]
-    return _Inspected(found["Id"], found["Config"]["User"], state["Running"], state["Paused"])
+    bound = {mount["Destination"]: mount["Source"] for mount in found["Mounts"] if mount["Type"] == "bind"}
+    return _Inspected(found["Id"], found["Config"]["User"], state["Running"], state["Paused"], bound.get(WORKSPACE, ""))
 
 
 def _pull_if_missing(image: str) -> None:
@@ -105,15 +112,27 @@ class DockerSandbox(Container):
                 found = _inspect(self._name)
             except NotFound:
                 found = self._create()
-            if found.is_paused:
-                api.unpause(self._name)
-            elif not found.is_running:
+            self._refuse_if_paused(found)
+            if self._mounts_another_directory(found):
+                api.remove_container(self._name, force=True)
+                found = self._create()
+            if not found.is_running:
                 if self.spec.settings.mount_directory:
                     make_directory(self.spec)
                 api.start(self._name)
                 if found.user and not self.spec.settings.mount_directory:
                     self._run(["chmod", "1777", WORKSPACE], b"", 60, user="0")  # a new volume is root's
             return found.id
+
+    def _refuse_if_paused(self, found: _Inspected) -> None:
+        if found.is_paused:
+            raise SandboxUnavailableError(f"The container is paused; `docker unpause {self._name}` lets it go on.")
+
+    def _mounts_another_directory(self, found: _Inspected) -> bool:
+        """The session's directory has moved with the home, and a container's mounts cannot change."""
+        if found.is_running or not (found.directory and self.spec.settings.mount_directory):
+            return False
+        return found.directory != os.path.realpath(self.spec.directory)
 
     def _create(self) -> _Inspected:
         settings = self.spec.settings
@@ -133,7 +152,7 @@ class DockerSandbox(Container):
         try:
             client.containers.create(
                 settings.image,
-                entrypoint=["sh", "-c", _IDLE],
+                entrypoint=["sh", "-c", IDLE],
                 name=self._name,
                 labels=labels,
                 mounts=mounts,
@@ -166,7 +185,11 @@ class DockerSandbox(Container):
             api = _client().api
             started = api.exec_create(self._name, argv, stdin=bool(stdin), user=user, workdir="/")["Id"]
             with closing(api.exec_start(started, socket=True)) as stream:
-                stdout, stderr = _exchange(stream, stdin, timeout)
+                try:
+                    stdout, stderr = _exchange(stream, stdin, timeout)
+                except SandboxTimeoutError:
+                    self._refuse_if_paused(_inspect(self._name))
+                    raise
             while (found := api.exec_inspect(started))["Running"]:
                 time.sleep(0.01)
             code = found["ExitCode"]
@@ -205,5 +228,5 @@ def _exchange(stream: Any, stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
         timer.cancel()
         stream._response.close()
     if expired.is_set():
-        raise SandboxError(f"A command in the container did not finish within {timeout:g} s.")
+        raise SandboxTimeoutError(f"A command in the container did not finish within {timeout:g} s.")
     return bytes(stdout), bytes(stderr)

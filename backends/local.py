@@ -4,17 +4,24 @@ import asyncio
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from perdure.backends.sandbox import Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
+from perdure.backends.sandbox import (
+    Completed,
+    Sandbox,
+    SandboxError,
+    SandboxHandle,
+    SandboxTimeoutError,
+    SandboxUnavailableError,
+)
 from perdure.core.ids import token
 
 T = TypeVar("T")
-# Each attached command occupies a thread for up to a second at a time.
+# A file tool or a launch occupies a thread for as long as its sandbox takes.
 _THREADS = ThreadPoolExecutor(256, thread_name_prefix="command")
 _INHERITED = ("PATH", "HOME", "USER", "LANG", "TMPDIR")
 
@@ -37,7 +44,7 @@ async def run_on_host(argv: list[str], stdin: bytes = b"", timeout: float = 60) 
         try:
             done = subprocess.run(argv, input=stdin, capture_output=True, timeout=timeout, env=environment, cwd="/")
         except subprocess.TimeoutExpired as error:
-            raise SandboxError(f"{argv[0]} did not finish within {timeout:g} s.") from error
+            raise SandboxTimeoutError(f"{argv[0]} did not finish within {timeout:g} s.") from error
         except FileNotFoundError as error:
             raise SandboxError(f"{argv[0]} is not installed on this machine.") from error
         except BlockingIOError as error:
@@ -60,6 +67,10 @@ def instance_of(folder: Path) -> str:
 class LocalSandbox(Sandbox):
     isolated = False
     loses = "The shell's directory and exports were reset. Your files are untouched."
+
+    @property
+    def machine(self) -> Hashable:
+        return "local"
 
     @property
     def _state(self) -> Path:

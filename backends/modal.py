@@ -10,7 +10,7 @@ import modal
 from modal import exception as failures
 
 from perdure.backends.cloud import INPUT_PIECE_BYTES, STATE, too_slow
-from perdure.backends.sandbox import Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
+from perdure.backends.sandbox import IDLE, Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
 
 _LIFETIME_SECONDS = 24 * 3600  # the most that Modal allows; its default is 300
 _SNAPSHOT_SECONDS = 540
@@ -130,12 +130,13 @@ class ModalSandbox(Sandbox):
         settings = self.spec.settings
         client = await self._client()
         app = await modal.App.lookup.aio(settings.app, client=client, create_if_missing=True)
-        image = modal.Image.from_registry(settings.image)
+        image = modal.Image.from_registry(settings.image).entrypoint([])  # or the command would be its arguments
         if self.spec.saved:
             with suppress(failures.NotFoundError):  # it has expired
                 image = await modal.Image.from_id(self.spec.saved, client).build.aio(app)
         with suppress(failures.AlreadyExistsError):  # a sub-agent was quicker
             created = await modal.Sandbox.create.aio(
+                *("sh", "-c", IDLE),
                 app=app,
                 name=self._name,
                 image=image,

@@ -2,10 +2,17 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from importlib.resources import files
 
-from perdure.backends.sandbox import Completed, Sandbox, SandboxError, SandboxHandle, SandboxUnavailableError
+from perdure.backends.sandbox import (
+    Completed,
+    Sandbox,
+    SandboxError,
+    SandboxHandle,
+    SandboxTimeoutError,
+    SandboxUnavailableError,
+)
 
 
 def _script(*names: str) -> str:
@@ -17,9 +24,16 @@ INNER = _script("inner")
 DETACHED = _script("birth", "detached")
 _SCRIPT = f"inner={shlex.quote(INNER)} detached={shlex.quote(DETACHED)}\n{_script('birth', 'runner')}"
 _DEFAULT_EXPORTS = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
+_TIDY = _script("tidy")
+_HEADING = re.compile(rb"([a-z_]+) (?:-|(\d+)) (?:-|(\d+))\n")
 CHUNK_BYTES = 1 << 20
+# What stays of the output of a command that has ended, and for how long its claim does.
+KEPT_OUTPUT_BYTES = 1_000_000
+CLAIM_DAYS = 30
 
 # Pauses, in seconds, for the sandbox to make while the command runs.
+Pauses = tuple[str, ...]
+AT_ONCE: Pauses = ()
 A_MOMENT = ("0.05", "0.1", "0.1")
 A_WHILE = ("0.25",) * 4
 
@@ -36,6 +50,19 @@ class Progress:
     @property
     def over(self) -> bool:
         return self.state not in ("absent", "starting", "running")
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > KEPT_OUTPUT_BYTES
+
+
+@dataclass(frozen=True)
+class Look:
+    """What is wanted of one command: its state, and up to `most` bytes of its output from `offset`."""
+
+    folder: str
+    offset: int = 0
+    most: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,8 +97,31 @@ class Runner:
             return progress
         return await self.poll(name)  # for the size of the whole output
 
-    async def poll(self, name: str, offset: int = 0, most: int = CHUNK_BYTES, wait: tuple[str, ...] = ()) -> Progress:
-        return await self._ask("poll", name, str(offset), str(most), *wait)
+    def look(self, name: str, offset: int = 0, most: int = 0) -> Look:
+        return Look(self._claim(name), offset, most)
+
+    async def poll(self, name: str, offset: int = 0, most: int = CHUNK_BYTES, wait: Pauses = AT_ONCE) -> Progress:
+        [progress] = await self.poll_all([self.look(name, offset, most)], wait)
+        return progress
+
+    async def poll_all(self, looks: list[Look], wait: Pauses) -> list[Progress]:
+        """Of any commands on this machine. The wait ends once one of them has."""
+        arguments = [str(part) for look in looks for part in astuple(look)]
+        done = await self._run(["sh", "-c", _SCRIPT, "sh", "poll", " ".join(wait), *arguments])
+        found = []
+        position = _first_heading(done).start()
+        for look in looks:
+            heading = _HEADING.match(done.stdout, position)
+            if not heading:
+                raise SandboxUnavailableError("The command runner's answer was cut short.")
+            position = heading.end() + max(0, min(look.most, int(heading[3]) - look.offset))
+            found.append(_progress(heading, done.stdout[heading.end() : position]))
+        return found
+
+    async def tidy(self, large: list[str], needed: list[str]) -> None:
+        """Cut the output of the `large` commands, and remove what is old but not `needed`."""
+        limits = (str(KEPT_OUTPUT_BYTES), str(CLAIM_DAYS))
+        await self._run(["sh", "-c", _TIDY, "sh", self.place.state, *limits, f" {' '.join(needed)} ", *large])
 
     async def cancel(self, name: str, reason: str = "cancelled") -> Progress:
         return await self._ask("cancel", name, reason)
@@ -92,20 +142,29 @@ class Runner:
         return ["sh", "-c", _SCRIPT, "sh", verb, self._claim(name), *arguments]
 
     async def _ask(self, verb: str, name: str, *arguments: str, stdin: bytes = b"") -> Progress:
-        done = await self.sandbox.run(self._argv(verb, name, *arguments), stdin)
-        return _progress_in(done)
+        done = await self._run(self._argv(verb, name, *arguments), stdin)
+        heading = _first_heading(done)
+        return _progress(heading, done.stdout[heading.end() :])
+
+    async def _run(self, argv: list[str], stdin: bytes = b"") -> Completed:
+        try:
+            return await self.sandbox.run(argv, stdin)
+        except SandboxTimeoutError as error:  # the runner takes a moment, so it is the sandbox that stands still
+            raise SandboxUnavailableError(f"The sandbox is not answering. {error}") from error
 
 
-def _progress_in(done: Completed) -> Progress:
-    """Read the runner's answer: a line with the state, the exit code and the size, and then the output."""
+def _first_heading(done: Completed) -> re.Match[bytes]:
+    """The runner answers with a line of the state, the exit code and the size, and then the output."""
     # A login script on a remote machine may print first.
-    found = re.search(rb"^([a-z_]+) (?:-|(\d+)) (?:-|(\d+))\n", done.stdout, re.M)
-    if not found:
-        failed = "The command runner failed in the sandbox"
-        if complaint := done.stderr.decode(errors="replace").strip()[-500:]:
-            raise SandboxError(f"{failed}: {complaint}")
-        raise SandboxUnavailableError(f"{failed}: exit code {done.code}")
-    state, code, size = found.groups()
-    output = done.stdout[found.end() :]
+    if found := re.search(rb"^" + _HEADING.pattern, done.stdout, re.M):
+        return found
+    failed = "The command runner failed in the sandbox"
+    if complaint := done.stderr.decode(errors="replace").strip()[-500:]:
+        raise SandboxError(f"{failed}: {complaint}")
+    raise SandboxUnavailableError(f"{failed}: exit code {done.code}")
+
+
+def _progress(heading: re.Match[bytes], output: bytes) -> Progress:
+    state, code, size = heading.groups()
     exit_code = int(code) if code else None
     return Progress(state.decode(), exit_code, int(size or len(output)), output)

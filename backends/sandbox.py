@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,9 @@ from perdure.core.errors import PerdureError
 from perdure.core.home import Home
 from perdure.core.ids import token
 from perdure.core.secrets import Secrets
+
+# Keeps a container up, whatever its image would run. As the first process it also reaps those that commands leave.
+IDLE = "trap exit TERM; while :; do sleep 86400 & wait; done"
 
 # Of several first uses at once, one makes the link and all read the same mark. Only a first use needs the workspace:
 # later there may be commands to stop, whatever has become of it.
@@ -30,6 +34,10 @@ class SandboxError(PerdureError):
     """The sandbox cannot be used as it is set up. The model is told."""
 
     code = "sandbox"
+
+
+class SandboxTimeoutError(SandboxError):
+    """A short command took too long."""
 
 
 class SandboxUnavailableError(SandboxError):
@@ -94,6 +102,11 @@ class Sandbox(ABC):
     def __init__(self, spec: SandboxSpec) -> None:
         self.spec = spec
         self._name = f"perdure-{spec.name}"  # as its provider knows it
+
+    @property
+    def machine(self) -> Hashable:
+        """Equal for sandboxes that see each other's files and processes."""
+        return self.spec.name
 
     @abstractmethod
     async def start(self) -> SandboxHandle:

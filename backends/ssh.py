@@ -6,6 +6,7 @@ import shlex
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Hashable
 from contextlib import closing, suppress
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from perdure.backends.sandbox import (
     SandboxError,
     SandboxHandle,
     SandboxSpec,
+    SandboxTimeoutError,
     SandboxUnavailableError,
 )
 from perdure.backends.ssh_route import CONNECT_SECONDS, Hop, connect, last_transport, route
@@ -64,6 +66,10 @@ class SshSandbox(Sandbox):
         return route(self.spec.settings, self.spec.home)
 
     @property
+    def machine(self) -> Hashable:
+        return self._hops
+
+    @property
     def _state(self) -> str:
         return f".local/state/perdure/{self.spec.name}"
 
@@ -101,7 +107,7 @@ class SshSandbox(Sandbox):
                     if done := _exchange(channel, stdin, timeout):
                         return done
                 transport.open_session(timeout=CONNECT_SECONDS).close()  # tells a slow command from a dead link
-                raise SandboxError(f"A command on {self._hops[-1].label} did not finish within {timeout:g} s.")
+                raise SandboxTimeoutError(f"A command on {self._hops[-1].label} did not finish within {timeout:g} s.")
             except (paramiko.SSHException, OSError, EOFError) as error:
                 if not isinstance(error, paramiko.ChannelException):
                     transport.close()

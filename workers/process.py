@@ -91,8 +91,9 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, _CONNECTIONS)), most))
 
 
-def _import_httpx_if_installed() -> None:
-    """The openai SDK looks into httpx at each call, and fails while a thread is importing it for another SDK."""
+def import_ahead() -> None:
+    registry.built_in()  # so that no turn waits for their imports
+    # The openai SDK looks into httpx at each call, and fails while a thread is importing it for another SDK.
     with suppress(ImportError):
         importlib.import_module("httpx")
 
@@ -122,8 +123,7 @@ async def work(home: Home, drain: float) -> None:
     runtime = Runtime(home, await open_database(home))
     if not (runtime.secrets.get("PERDURE_TEMPORAL_ADDRESS") or settings.address):
         raise SettingsError("A worker needs PERDURE_TEMPORAL_ADDRESS. For the embedded stack, run `perdure up`.")
-    registry.built_in()  # so that no turn waits for their imports
-    _import_httpx_if_installed()
+    import_ahead()
     _allow_many_connections()
     await follow_home(runtime)
     await runtime.shared(Crashes).investigate()

@@ -17,7 +17,7 @@ _SUMMARIES = {
     names.WATCH: "background command",
     names.CURATION: "curation that was asked for",
     names.COMPACTION: "compaction that was asked for",
-    names.SANDBOX: "sandbox to stop or remove",
+    names.SANDBOX: "sandbox to stop, remove or tidy",
     names.HALT: "commands of an ended turn",
 }
 

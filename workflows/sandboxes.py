@@ -13,13 +13,13 @@ _RENEWAL_SECONDS = 30
 
 @workflow.defn(name=SANDBOX)
 class StopSandbox:
-    """Stops or removes a sandbox, as its row requests. Temporal runs one of these for a sandbox at a time."""
+    """Stops, removes or tidies a sandbox, as its row requests. Temporal runs one of these for a sandbox at a time."""
 
     @workflow.run
     async def run(self, sandbox: str) -> None:
         host = await run_local_activity(LOCATE_SANDBOX, sandbox, "Find the sandbox")
         with suppress(HostUnavailableError):
-            await run_activity(STOP_SANDBOX, sandbox, "Stop or remove the sandbox", host)
+            await run_activity(STOP_SANDBOX, sandbox, "Stop, remove or tidy the sandbox", host)
 
 
 @workflow.defn(name=HALT)

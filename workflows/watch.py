@@ -8,7 +8,7 @@ from perdure.core.workflow_names import WATCH
 from perdure.workflows.calling import HostUnavailableError, history_is_long, run_activity, run_local_activity
 from perdure.workflows.contract import CHECK_COMMAND, LOCATE_COMMAND
 
-_LONGEST_PAUSE = 15
+_BEATS = (0.5, 1, 2, 4, 8, 16)  # in seconds
 
 
 @workflow.defn(name=WATCH)
@@ -16,11 +16,16 @@ class Watch:
     @workflow.run
     async def run(self, command: str) -> None:
         host = await run_local_activity(LOCATE_COMMAND, command, "Find the command")
-        pause = 0.5
+        began = workflow.time()
         while not history_is_long():
-            await workflow.sleep(pause, summary="Wait for the command")
+            await workflow.sleep(_pause(workflow.time(), began), summary="Wait for the command")
             with suppress(HostUnavailableError):
                 if await run_activity(CHECK_COMMAND, command, "Look at the command", host):
                     return
-            pause = min(pause * 1.2, _LONGEST_PAUSE)
         workflow.continue_as_new(command)
+
+
+def _pause(now: float, began: float) -> float:
+    """Longer as the command ages. All watches wake on the same beats of the clock, so they can share a poll."""
+    beat = max((each for each in _BEATS if 4 * each <= now - began), default=_BEATS[0])
+    return max(beat - now % beat, 0.01)

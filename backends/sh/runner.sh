@@ -1,4 +1,5 @@
 # The command runner: POSIX sh, for dash, BusyBox and macOS alike. Its arguments are VERB DIR ...
+# For the verb poll, the pauses stand in the place of DIR.
 # runner.py puts birth.sh before it, and the text of inner.sh and detached.sh into $inner and $detached.
 #
 # DIR is one command's claim. Whoever makes it owns the command, so a double launch runs once. It holds:
@@ -21,23 +22,42 @@ inspect() {
     fi
 }
 
-# Arguments: offset, most bytes, then the pauses to make while the command runs. Prints "STATE CODE SIZE" and output.
-poll() {
+# Arguments: offset, most bytes. Prints "STATE CODE SIZE", and then output that is within that size.
+report() {
     offset=$1 most=$2
-    shift 2
     inspect
-    for pause; do
-        case $state in running | starting | absent) ;; *) break ;; esac
-        sleep "$pause" 2>/dev/null || sleep 1
-        inspect
-    done
     size=0
     [ ! -s "$dir/output" ] || size=$(wc -c <"$dir/output")
     echo "$state $code" $size
     if [ $size -le "$offset" ] || [ "$most" = 0 ]; then return; fi
+    [ $((size - offset)) -ge "$most" ] || most=$((size - offset))
     if [ "$offset" = 0 ]; then head -c "$most" "$dir/output"
     else tail -c "+$((offset + 1))" "$dir/output" | head -c "$most"
     fi
+}
+
+# Arguments: DIR, offset and most bytes, for each of any number of commands.
+all_go_on() {
+    while [ $# -gt 0 ]; do
+        dir=$1
+        inspect
+        case $state in running | starting | absent) shift 3 ;; *) return 1 ;; esac
+    done
+}
+
+# Arguments: the pauses to make until one of the commands ends, as one word, and then those of all_go_on.
+poll() {
+    pauses=$1
+    shift
+    for pause in $pauses; do
+        all_go_on "$@" || break
+        sleep "$pause" 2>/dev/null || sleep 1
+    done
+    while [ $# -gt 0 ]; do
+        dir=$1
+        report "$2" "$3"
+        shift 3
+    done
 }
 
 # Arguments: saved shell, workspace, background, most bytes. The command is on standard input. Starting a program
@@ -58,7 +78,7 @@ start() {
     inspect
     # No `exec`: BusyBox would run head under this shell's signal handlers, and an interrupted write loses output.
     if [ "$state" = exited ]; then echo "$state $code -"; head -c "$4" "$dir/output"; return; fi
-    poll 0 "$4"
+    report 0 "$4"
 }
 
 # Waits for a child, but only a moment. URG breaks the wait off, and is ignored by any process that does not ask for it.
@@ -124,7 +144,7 @@ verb=$1 dir=$2
 shift 2
 case $verb in
     start) start "$@" ;;
-    poll) poll "$@" ;;
-    cancel) cancel "$1"; poll 0 0 ;;
+    poll) poll "$dir" "$@" ;;
+    cancel) cancel "$1"; report 0 0 ;;
     write) inspect; [ $state = running ] && [ -p "$dir/stdin" ] && cat 1<>"$dir/stdin" ;;
 esac

@@ -38,8 +38,9 @@ from perdure.research.batches import read_lines
 from perdure.schemas.batches import Item
 from perdure.search import terms
 from perdure.tools import risk
-from perdure.tools.builtin import fetching, web
+from perdure.tools.builtin import fetching
 from perdure.tools.editing import patching
+from perdure.tools.parsers import bodies
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 SKILL = "---\nname: a\ndescription: b\n---\n"
@@ -128,8 +129,7 @@ def compressed_zeros(megabytes: int) -> bytes:
 
 
 def page(body: str) -> None:
-    response = {"url": httpx2.URL("http://a.example/"), "status": 200, "body": body.encode(), "charset": None}
-    web.readable_text(fetching.Fetched(**response, headers=httpx2.Headers({"content-type": "text/html"})))
+    bodies.readable_text(bodies.Body(body.encode(), "text/html", None, "http://a.example/"))
 
 
 def letter(text: str) -> None:

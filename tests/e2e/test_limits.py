@@ -14,8 +14,8 @@ from perdure.gateway import mail, markup
 from perdure.learning.skills import sources
 from perdure.llm.stream import MAX_ARGUMENT_CHARACTERS, parse_arguments
 from perdure.migrate import files
-from perdure.tools.builtin import pages
 from perdure.tools.editing import patching
+from perdure.tools.parsers import pages
 from perdure.tools.tool import ToolError
 
 

@@ -2,13 +2,10 @@ import json
 import re
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from perdure.core.home import Home
 from perdure.tools import registry
-from perdure.tools.custom import CustomTools
 from tests.support.model import call
 
 OWN = '''
@@ -83,11 +80,11 @@ def test_a_file_in_the_home_adds_tools_and_a_broken_one_harms_no_other(agent, fo
     assert agent.use(call("double", n=4), call("launch"), yes=True) == ['{"result": 12}', "launched"]
 
 
-async def test_a_package_adds_tools_through_its_entry_point(tmp_path, monkeypatch):
+def test_a_package_adds_tools_through_its_entry_point(fresh, tmp_path):
     (tmp_path / "extra_tools.py").write_text(OWN)
     (record := tmp_path / "extra_tools-1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: extra-tools\nVersion: 1\n")
     (record / "entry_points.txt").write_text("[perdure.tools]\nextra = extra_tools\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    loaded = await CustomTools(SimpleNamespace(home=Home(tmp_path))).load()
-    assert [each.name for each in loaded] == ["double", "launch"]
+    listed = fresh.json("tools", env={"PYTHONPATH": str(tmp_path)})
+    assert [each["name"] for each in listed if each["toolset"] == "custom"] == ["double", "launch"]
+    assert fresh.tool("double", n=4) == '{"result": 8}'

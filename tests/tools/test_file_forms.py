@@ -6,8 +6,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from perdure.tools.builtin.files import patched
 from perdure.tools.editing import patching, text_files
+from perdure.tools.parsers.changes import patched
 from perdure.tools.tool import ToolError
 from tests.support.model import call
 

@@ -10,7 +10,8 @@ import httpx2
 import pytest
 
 from perdure.core.settings.tools import WebSettings
-from perdure.tools.builtin import fetching, web
+from perdure.tools.builtin import fetching
+from perdure.tools.parsers import bodies
 from perdure.tools.tool import ToolError
 from tests.support.model import call, echo_results
 from tests.support.stack import until
@@ -162,7 +163,6 @@ def test_search_through_searxng_and_brave(agent, sites):
 
 
 def test_a_script_gets_an_error_in_place_of_a_page_that_was_cut():
-    headers = httpx2.Headers({"content-type": "text/html"})
-    page = fetching.Fetched(httpx2.URL("http://a.example"), 200, headers, b"<br>" * 100_001, None)
+    page = bodies.Body(b"<br>" * 100_001, "text/html", None, "http://a.example")
     with pytest.raises(ToolError, match="100,000 tags of HTML"):
-        web.readable_text(page, whole=True)
+        bodies.readable_text(page, whole=True)

@@ -1,18 +1,17 @@
 """What a worker has done before it takes work."""
 
-PROBE = '''
+import subprocess
 import sys
-from perdure.tools.custom import function_tool
+
+PROBE = """
+import sys
+from perdure.workers import process
+
+assert "httpx" not in sys.modules
+process.import_ahead()
+assert "httpx" in sys.modules and "daytona" not in sys.modules
+"""
 
 
-@function_tool(read_only=True)
-def is_imported(module: str) -> str:
-    """Whether the worker has a module."""
-    return str(module in sys.modules)
-'''
-
-
-def test_no_thread_is_left_to_import_httpx_during_a_model_call(fresh):
-    (fresh.home.folder("tools") / "probe.py").write_text(PROBE)
-    assert fresh.tool("is_imported", module="httpx") == "True"
-    assert fresh.tool("is_imported", module="daytona") == "False"
+def test_no_thread_is_left_to_import_httpx_during_a_model_call():
+    subprocess.run([sys.executable, "-c", PROBE], check=True)

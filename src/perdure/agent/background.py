@@ -1,8 +1,11 @@
 """Looks at background commands, and tells their sessions when they end."""
 
+from cachetools import LRUCache
+
 from perdure import sandboxes
 from perdure.agent import lifecycle
-from perdure.backends.runner import Progress
+from perdure.backends import rounds
+from perdure.backends.runner import AT_ONCE, Progress, Runner
 from perdure.backends.sandbox import SandboxError
 from perdure.core.text import one_line
 from perdure.runtime.process import Runtime
@@ -14,6 +17,7 @@ from perdure.store.turn_records import TurnRecord
 from perdure.tools import shell
 
 _TAIL_BYTES = 4000
+_REMEMBERED_COMMANDS = 2000
 
 
 async def host_of(runtime: Runtime, command_id: str) -> str:
@@ -39,6 +43,8 @@ async def check(runtime: Runtime, command_id: str) -> bool:
         if not progress.over:
             return False
         output = progress.output.decode(errors="replace")
+        if progress.is_large:
+            await commands.mark_large(runtime.db, [command_id], True)
         await commands.finish_unseen(runtime.db, command_id, progress.state, progress.exit_code, output, _TAIL_BYTES)
         command = await commands.get(runtime.db, session.id, command_id)
     return await _tell(runtime, turn, session, command)
@@ -46,8 +52,7 @@ async def check(runtime: Runtime, command_id: str) -> bool:
 
 async def _look(runtime: Runtime, turn: TurnRecord, session: SessionRecord, command: CommandRecord) -> Progress:
     """With the end of the output, once the command is over."""
-    runner = await sandboxes.open_runner(runtime, turn, session, [])
-    progress = await runner.poll(command.claim, most=0)
+    runner, progress = await _poll(runtime, turn, session, command)
     if runner.place.instance != command.instance and not progress.over:
         return Progress("lost", None, 0, b"")
     if progress.size > shell.MAX_OUTPUT_BYTES:
@@ -58,6 +63,22 @@ async def _look(runtime: Runtime, turn: TurnRecord, session: SessionRecord, comm
         return progress
     # Twice as much as is kept, so that a key across the cut is still found and redacted.
     return await runner.poll(command.claim, max(0, progress.size - 2 * _TAIL_BYTES))
+
+
+def _runners(_: Runtime) -> LRUCache[str, Runner]:
+    return LRUCache(_REMEMBERED_COMMANDS)
+
+
+async def _poll(
+    runtime: Runtime, turn: TurnRecord, session: SessionRecord, command: CommandRecord
+) -> tuple[Runner, Progress]:
+    """While a command is seen running its sandbox is up, so a look costs only its share of one round."""
+    known = runtime.shared(_runners)
+    runner = known.pop(command.id, None) or await sandboxes.open_runner(runtime, turn, session, [])
+    progress = await rounds.poll(runner, runner.look(command.claim), AT_ONCE)
+    if progress.state == "running":
+        known[command.id] = runner
+    return runner, progress
 
 
 async def _tell(runtime: Runtime, turn: TurnRecord, session: SessionRecord, command: CommandRecord) -> bool:

@@ -88,7 +88,7 @@ async def halt_commands(runtime: Runtime, turn_id: str) -> int:
             continue  # the reconciler tries again
         async with runtime.db.transaction() as tx:
             await turns.lock(tx, turn_id)
-            await commands.finish(tx, command.id, ended.state, ended.exit_code)
+            await commands.finish(tx, command.id, ended.state, ended.exit_code, ended.is_large)
             if call := open_calls.get(command.id):
                 result = invoke.redacted(runtime, ended.result())
                 shown = clip(result.text, result_limit(turn.settings.model))

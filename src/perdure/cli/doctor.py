@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from perdure import __version__
+from perdure.cli import space
 from perdure.cli.output import Flag, Json, print_result
 from perdure.cli.probe import facts_of, probe
 from perdure.client import SyncClient
@@ -45,7 +46,8 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
     here = shlex.quote(str(home.path))
     checks: list[tuple[str, Callable[[Home], str], str]] = [
         ("home", _home, f"chmod 700 {here}, or set PERDURE_HOME to a folder of your own"),
-        ("disk", _disk, "Free some space, or shorten retention.days"),
+        ("disk", _disk, "Free some space, or shorten retention.days or retention.detail_days"),
+        ("space", space.described, "Make the home's folders readable"),
         ("settings", _settings, "perdure config edit"),
         ("keys", _keys, f"Mend that line of {home.dotenv}"),
         ("persona", _persona, f"Shorten or remove {home.soul}"),

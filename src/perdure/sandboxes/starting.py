@@ -73,7 +73,7 @@ async def register(
         record = await records.use(runtime.db, host=host, settings=settings, **place)
         if not record.requested:
             return record
-        await asyncio.sleep(0.2)  # it is being stopped or removed
+        await asyncio.sleep(0.2)  # it is being stopped, removed or tidied
 
 
 async def wake(runtime: Runtime, record: SandboxRecord) -> tuple[Sandbox, SandboxHandle, SandboxRecord]:

@@ -1,4 +1,4 @@
-"""Stops and removes sandboxes. The request goes into the sandbox's row, and a workflow then fulfils it."""
+"""Stops, removes and tidies sandboxes. The request goes into the sandbox's row, and a workflow then fulfils it."""
 
 import asyncio
 import logging
@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 _LONGEST_SECONDS = 600
 _RENEWAL_SECONDS = 30
+_TIDY_SECONDS = 60
 _AT_ONCE = 16
+_CUT_AT_ONCE = 200
 
 
 async def reachable(runtime: Runtime, owner: str, reference: str) -> SandboxRecord:
@@ -55,8 +57,9 @@ async def forget(runtime: Runtime, owner: str, reference: str) -> SandboxRecord:
 
 
 async def request_due(runtime: Runtime) -> None:
-    """Ask for the idle ones to be stopped, and for the abandoned ones to be removed."""
+    """Ask for the idle ones to be stopped, and for the abandoned ones to be removed, and for others to be tidied."""
     await records.request_due(runtime.db, runtime.host, _AT_ONCE)
+    await records.request_tidying(runtime.db, runtime.host, _AT_ONCE)
 
 
 async def host_of(runtime: Runtime, name: str) -> str:
@@ -69,6 +72,8 @@ async def fulfil_request(runtime: Runtime, name: str) -> bool:
     record = await records.find(runtime.db, name)
     if not record or not record.requested:
         return True
+    if record.requested == "tidy":
+        return await _tidy(runtime, record)
     try:
         async with asyncio.timeout(_LONGEST_SECONDS):
             sandbox = await sandbox_of(runtime, record)
@@ -84,6 +89,24 @@ async def fulfil_request(runtime: Runtime, name: str) -> bool:
             return False
     await records.fulfil(runtime.db, name, _outcome(record.requested))
     return True
+
+
+async def _tidy(runtime: Runtime, record: SandboxRecord) -> bool:
+    """Turns wait for it, and can do without it. So it is not tried again before its next occasion."""
+    large = (await commands.to_cut_in_sandbox(runtime.db, record.id))[:_CUT_AT_ONCE]
+    needed = await commands.untold_in_sandbox(runtime.db, record.id)
+    is_tidy = True
+    try:
+        async with asyncio.timeout(_TIDY_SECONDS):
+            sandbox = await sandbox_of(runtime, record)
+            runner = Runner(sandbox, await sandbox.start(), record.session_id)
+            await runner.tidy([command.claim for command in large], [command.claim for command in needed])
+    except Exception as error:
+        _log_failure(record, error)
+        is_tidy = False
+    await commands.mark_large(runtime.db, [command.id for command in large], False)
+    await records.mark_tidied(runtime.db, record.id)
+    return is_tidy
 
 
 def _outcome(wanted: Request) -> SandboxState:

@@ -44,6 +44,13 @@ class Figures(Schema):
     approvals: int = Field(description="Those that wait.")
 
 
+class Space(Schema):
+    """In bytes, for all owners together."""
+
+    database: int
+    parts: dict[str, int]
+
+
 class Health(Schema):
     version: str
     host: str

@@ -9,6 +9,11 @@ from perdure.store.calls import ToolCall
 from perdure.store.database import Query
 
 _COLUMNS = "*, extract(epoch FROM now() - created_at)::float AS age, finished_at IS NOT NULL AS finished"
+# Of a command named c: its large output is cut once its session is quiet, or has had five more like it.
+IS_TO_CUT = """c.is_large AND c.told AND (
+    NOT EXISTS (SELECT FROM turns WHERE session_id = c.session_id AND finished_at IS NULL)
+    OR 5 <= (SELECT count(*) FROM commands
+             WHERE is_large AND session_id = c.session_id AND finished_at > c.finished_at))"""
 
 
 class CommandRecord(Schema):
@@ -49,13 +54,18 @@ async def record(
     return recorded
 
 
-async def finish(db: Query, command_id: str, state: str, exit_code: int | None) -> None:
+async def finish(db: Query, command_id: str, state: str, exit_code: int | None, is_large: bool = False) -> None:
     """Record an end that the model is being shown."""
     await db.execute(
         """UPDATE commands SET told = true, state = CASE WHEN finished_at IS NULL THEN %s ELSE state END,
-               exit_code = coalesce(exit_code, %s), finished_at = coalesce(finished_at, now()) WHERE id = %s""",
-        [state, exit_code, command_id],
+               exit_code = coalesce(exit_code, %s), finished_at = coalesce(finished_at, now()),
+               is_large = is_large OR %s WHERE id = %s""",
+        [state, exit_code, is_large, command_id],
     )
+
+
+async def mark_large(db: Query, command_ids: list[str], is_large: bool) -> None:
+    await db.execute("UPDATE commands SET is_large = %s WHERE id = ANY(%s)", [is_large, command_ids])
 
 
 async def finish_unseen(db: Query, command_id: str, state: str, exit_code: int | None, output: str, kept: int) -> None:
@@ -95,7 +105,19 @@ async def in_foreground(db: Query, turn_id: str) -> list[CommandRecord]:
 
 async def in_sandbox(db: Query, sandbox_id: str) -> list[CommandRecord]:
     """Those that are running."""
-    sql = f"""SELECT {_COLUMNS} FROM commands WHERE finished_at IS NULL AND turn_id IN (
+    return await _of_sandbox(db, sandbox_id, "finished_at IS NULL")
+
+
+async def untold_in_sandbox(db: Query, sandbox_id: str) -> list[CommandRecord]:
+    return await _of_sandbox(db, sandbox_id, "NOT told")
+
+
+async def to_cut_in_sandbox(db: Query, sandbox_id: str) -> list[CommandRecord]:
+    return await _of_sandbox(db, sandbox_id, IS_TO_CUT)
+
+
+async def _of_sandbox(db: Query, sandbox_id: str, condition: str) -> list[CommandRecord]:
+    sql = f"""SELECT {_COLUMNS} FROM commands c WHERE {condition} AND turn_id IN (
                   SELECT t.id FROM sandboxes b JOIN sessions s ON s.sandbox = b.session_id
                   JOIN turns t ON t.session_id = s.id AND t.backend = b.backend WHERE b.id = %s)"""
     return await db.records(CommandRecord, sql, [sandbox_id])

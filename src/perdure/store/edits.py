@@ -1,12 +1,18 @@
 """The agent's changes to files, recorded before they are made."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from perdure.schemas.base import Schema
 from perdure.store.calls import ToolCall
 from perdure.store.database import Query
 
 
 class EditRecord(Schema):
-    """A new file has nothing before, and a deleted one nothing after. A move has neither side."""
+    """A new file has nothing before, and a deleted one nothing after. A move has neither side.
+
+    A change to a large file has empty sides, their `digests`, and the `olds` that became `news` at `offsets`.
+    """
 
     id: int
     path: str
@@ -14,18 +20,23 @@ class EditRecord(Schema):
     after: bytes | None
     moved_from: str | None
     mode: str | None
+    digests: list[str] = []
+    offsets: list[int] = []
+    olds: list[bytes] = []
+    news: list[bytes] = []
 
 
 async def planned(db: Query, call_id: str, path: str) -> EditRecord | None:
     return await db.find(EditRecord, "SELECT * FROM edits WHERE call_id = %s AND path = %s", [call_id, path])
 
 
-async def plan(
-    db: Query, call: ToolCall, path: str, before: bytes | None, after: bytes | None, **more: str
-) -> EditRecord:
+def splice_columns(splices: Sequence[tuple[int, bytes, bytes]]) -> dict[str, Any]:
+    return {name: [splice[part] for splice in splices] for part, name in enumerate(["offsets", "olds", "news"])}
+
+
+async def plan(db: Query, call: ToolCall, path: str, **columns: Any) -> EditRecord:
     """Record a change. A retry gets the first plan back, so that a patch is never applied to its own result."""
-    place = {"owner": call.owner, "session_id": call.session_id, "call_id": call.id, "path": path}
-    values = place | more | {"before": before, "after": after}
+    values = columns | {"owner": call.owner, "session_id": call.session_id, "call_id": call.id, "path": path}
     return await db.add(EditRecord, "edits", values, "(call_id, path) DO UPDATE SET path = excluded.path")
 
 

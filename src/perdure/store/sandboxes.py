@@ -11,9 +11,10 @@ from perdure.core.settings.section import STORED
 from perdure.schemas.base import Schema
 from perdure.schemas.sandboxes import Sandbox, SandboxState
 from perdure.store import reconciling
+from perdure.store.commands import IS_TO_CUT
 from perdure.store.database import Query
 
-Request = Literal["stop", "remove"]
+Request = Literal["stop", "remove", "tidy"]
 _SETTINGS: TypeAdapter[BackendSettings] = TypeAdapter(BackendSettings)
 _TURNS = "sessions s JOIN turns t ON t.session_id = s.id"
 _ITS = "s.sandbox = b.session_id AND t.backend = b.backend"
@@ -65,7 +66,7 @@ class SandboxRecord(Schema):
 
 
 async def use(db: Query, **values: Any) -> SandboxRecord:
-    """If the answer has a request, it is being stopped or removed; ask again."""
+    """If the answer has a request, it is being stopped, removed or tidied; ask again."""
     return await db.record(
         SandboxRecord,
         """INSERT INTO sandboxes AS b (id, owner, session_id, backend, settings, directory, host)
@@ -129,6 +130,25 @@ async def request_due(db: Query, host: str, most: int) -> None:
                 FOR UPDATE SKIP LOCKED)""",
         {"host": host, "most": most},
     )
+
+
+async def request_tidying(db: Query, host: str, most: int) -> None:
+    """For those with large output to cut, and once a day for those in use. One that sleeps is not woken for it."""
+    await db.execute(
+        f"""UPDATE sandboxes SET requested = 'tidy' WHERE id IN (
+                SELECT id FROM sandboxes b
+                WHERE host IN ('', %(host)s) AND state = 'awake' AND requested IS NULL AND retry_at < now()
+                AND (tidied_at < least(used_at, now() - interval '1 day')
+                     OR (session_id, backend) IN (
+                         SELECT s.sandbox, t.backend FROM {_TURNS} JOIN commands c ON c.turn_id = t.id
+                         WHERE {IS_TO_CUT}))
+                LIMIT %(most)s FOR UPDATE SKIP LOCKED)""",
+        {"host": host, "most": most},
+    )
+
+
+async def mark_tidied(db: Query, name: str) -> None:
+    await db.execute("UPDATE sandboxes SET requested = NULL, tidied_at = now() WHERE id = %s", [name])
 
 
 async def request(db: Query, name: str, wanted: Request, force: bool) -> bool:

@@ -1,25 +1,57 @@
-"""Users' own tools: Python files in the home's `tools` folder, and packages with a `perdure.tools` entry point."""
+"""What a user's file imports to make a tool of a plain function. It is loaded by each child process, so it is light."""
 
 import asyncio
 import inspect
 import json
-import sys
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import entry_points
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from perdure.core.settings import TurnSettings
-from perdure.core.text import read_text
-from perdure.runtime.process import Runtime
-from perdure.tools import registry
-from perdure.tools.context import ToolContext
+from pydantic import BaseModel
+
 from perdure.tools.tool import Effect, Result, Tool, ToolError, arguments_model, json_schema, validated
 
-Loaded = tuple[list[Tool], list[str]]  # tools, and what went wrong
+if TYPE_CHECKING:
+    from perdure.tools.context import ToolContext
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionTool(Tool):
+    function: Callable[..., Any]
+    arguments: type[BaseModel]
+    risky: bool
+
+    @property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function)
+
+    def bind(self, arguments: dict[str, Any]) -> Callable[[], Any]:
+        return partial(self.function, **validated(self.arguments, arguments))
+
+    def call(self, arguments: dict[str, Any]) -> str | Result:
+        with self._refusing_to_exit():
+            return _as_result(self.bind(arguments)())
+
+    async def call_async(self, arguments: dict[str, Any]) -> str | Result:
+        if not self.is_async:
+            return await asyncio.to_thread(self.call, arguments)
+        with self._refusing_to_exit():
+            return _as_result(await self.bind(arguments)())
+
+    @contextmanager
+    def _refusing_to_exit(self) -> Iterator[None]:
+        try:
+            yield
+        except SystemExit as error:
+            raise ToolError(f"{self.name} tried to exit: {error}") from None
+
+
+def _as_result(value: Any) -> str | Result:
+    if isinstance(value, str | Result):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def function_tool(
@@ -36,78 +68,30 @@ def function_tool(
     """
     if function is None:
         return partial(function_tool, toolset=toolset, read_only=read_only, risky=risky, timeout=timeout)
-    model = arguments_model(function)
     name = function.__name__
 
-    async def run(ctx: ToolContext, arguments: dict[str, Any]) -> str | Result:
-        call = partial(function, **validated(model, arguments))
-        if risky:
-            await ctx.require_approval(f"{name} {json.dumps(arguments, ensure_ascii=False)}", "is marked as risky")
-        if not read_only:
-            await ctx.begin_once()
-        try:
-            value = await (call() if inspect.iscoroutinefunction(function) else asyncio.to_thread(call))
-        except SystemExit as error:
-            raise ToolError(f"{name} tried to exit: {error}") from None
-        return value if isinstance(value, str | Result) else json.dumps(value, ensure_ascii=False, default=str)
+    async def run(ctx: "ToolContext", arguments: dict[str, Any]) -> str | Result:
+        """For another of the user's tools that calls this one."""
+        made.bind(arguments)
+        await clear(ctx, name, arguments, risky, made.effect)
+        return await made.call_async(arguments)
 
+    model = arguments_model(function)
     effect: Effect = "read" if read_only else "once"
-    return Tool(
-        name, " ".join((function.__doc__ or name).split()), json_schema(model), run, toolset, effect, timeout=timeout
+    description = " ".join((function.__doc__ or name).split())
+    made = FunctionTool(
+        *(name, description, json_schema(model), run, toolset, effect),
+        timeout=timeout,
+        function=function,
+        arguments=model,
+        risky=risky,
     )
+    return made
 
 
-def _module(path: Path) -> ModuleType:
-    module = sys.modules[f"perdure_custom_{path.stem}"] = ModuleType(f"perdure_custom_{path.stem}")
-    module.__file__ = str(path)
-    exec(compile(read_text(path), path, "exec"), vars(module))
-    return module
-
-
-def _tools_in(label: str, load: Callable[[], Any]) -> Loaded:
-    try:
-        found = load()
-    except (Exception, SystemExit) as error:
-        lines = [
-            f", line {each.lineno}" for each in traceback.extract_tb(error.__traceback__) if each.filename == label
-        ]
-        return [], [f"{label}{''.join(lines[-1:])}: {type(error).__name__}: {error}"]
-    known = registry.built_in()
-    items = vars(found).values() if isinstance(found, ModuleType) else [found]
-    tools = [item for item in items if isinstance(item, Tool) and known.get(item.name) is not item]
-    problems = [f"{label}: {each.name} is the name of a built-in tool." for each in tools if each.name in known]
-    return tools, problems if tools else [f"{label} has no tools. Put @function_tool above a function."]
-
-
-class CustomTools:
-    def __init__(self, runtime: Runtime) -> None:
-        self._folder = runtime.home.path / "tools"
-        self._packages: list[Loaded] | None = None
-        self._files: dict[tuple[Path, int], Loaded] = {}
-        self._lock = asyncio.Lock()
-        self.problems: list[str] = []
-
-    async def load(self) -> list[Tool]:
-        async with self._lock:
-            loaded = await asyncio.to_thread(self._read)
-        self.problems = [problem for _, problems in loaded for problem in problems]
-        return [each for tools, _ in loaded for each in tools]
-
-    def _read(self) -> list[Loaded]:
-        """Packages load once. A file loads again when it changes, or if it failed for want of something else."""
-        if self._packages is None:
-            self._packages = [_tools_in(each.value, each.load) for each in entry_points(group="perdure.tools")]
-        paths = sorted(path for path in self._folder.glob("[!_.]*.py") if path.is_file())
-        working = {version: loaded for version, loaded in self._files.items() if loaded[0]}
-        self._files = {
-            version: working.get(version) or _tools_in(str(version[0]), partial(_module, version[0]))
-            for version in ((path, path.stat().st_mtime_ns) for path in paths)
-        }
-        return [*self._packages, *self._files.values()]
-
-
-async def _load(runtime: Runtime, _: TurnSettings) -> list[Tool]:
-    return await runtime.shared(CustomTools).load()
-
-
-SOURCE = registry.ToolSource(_load, problems=lambda runtime, _: runtime.shared(CustomTools).problems)
+async def clear(ctx: "ToolContext", name: str, arguments: dict[str, Any], risky: bool, effect: Effect) -> None:
+    """Returns only if the function may now be called."""
+    if risky:
+        await ctx.require_approval(f"{name} {json.dumps(arguments, ensure_ascii=False)}", "is marked as risky")
+    if effect == "once":
+        await ctx.begin_once()

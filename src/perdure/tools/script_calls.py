@@ -70,7 +70,7 @@ async def close(ctx: ToolContext) -> dict[str, Any]:
         for command in await commands.in_foreground(db, ctx.turn.id):
             if command.id in left:
                 ended = await shell.halt(await ctx.runner(), command)
-                await commands.finish(db, command.id, ended.state, ended.exit_code)
+                await commands.finish(db, command.id, ended.state, ended.exit_code, ended.is_large)
         async with turns.hold(db, ctx.ref) as (tx, _):
             await approvals.withdraw(tx, ctx.turn.id)
             for call in left.values():

@@ -2,7 +2,9 @@
 
 import time
 from dataclasses import dataclass
+from datetime import timedelta
 
+from perdure.backends import rounds
 from perdure.backends import runner as waits
 from perdure.backends.runner import CHUNK_BYTES, Progress, Runner
 from perdure.store import commands, events
@@ -28,6 +30,7 @@ class Finished:
     state: str
     exit_code: int | None
     output: str
+    is_large: bool = False
 
     def result(self) -> Result:
         ending = _ENDINGS.get(self.state)
@@ -47,6 +50,9 @@ async def launch(
     runner = await ctx.runner()
     launched = await commands.record(ctx.runtime.db, ctx.ref, ctx.call, command, runner.place.instance, background)
     if launched.instance != runner.place.instance:
+        return Progress("lost", None, 0, b""), launched
+    may_be_tidied = launched.age > timedelta(days=waits.CLAIM_DAYS).total_seconds()
+    if may_be_tidied and (await runner.poll(launched.claim, most=0)).state == "absent":  # as after an old backup
         return Progress("lost", None, 0, b""), launched
     return await runner.start(launched.claim, command, ctx.turn.environment, background, workdir), launched
 
@@ -74,8 +80,8 @@ async def run(ctx: ToolContext, command: str, timeout: float, workdir: str = "")
             progress = await runner.cancel(name, "lost")
         else:
             pause = waits.A_MOMENT if progress.output or waited < 5 else waits.A_WHILE
-            progress = await runner.poll(name, seen, 65536, pause)
-    await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code)
+            progress = await rounds.poll(runner, runner.look(name, seen, 65536), pause)
+    await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code, progress.is_large)
     if not seen and len(progress.output) >= progress.size:
         output = progress.output.decode(errors="replace")
     elif ctx.in_script:
@@ -91,7 +97,7 @@ async def whole_output(runner: Runner, name: str, progress: Progress, offset: in
         ending = progress.state if progress.exit_code is None else f"exit code {progress.exit_code}"
         raise ToolError(
             f"The command ran ({ending}), but wrote more than the {paging.SCRIPT_BYTES:,} bytes that a script may get. "
-            f"Its output is in {runner.output_file(name)}."
+            f"For this turn, its output is in {runner.output_file(name)}."
         )
     return await _read(runner, name, offset, progress.size)
 
@@ -106,7 +112,7 @@ async def collect(runner: Runner, name: str, size: int) -> str:
     """A command's output: all of it, or both ends of a huge one."""
     if size <= 2 * KEPT_BYTES:
         return await _read(runner, name, 0, size)
-    gap = f"\n[… {size - 2 * KEPT_BYTES:,} bytes are only in {runner.output_file(name)} …]\n"
+    gap = f"\n[… {size - 2 * KEPT_BYTES:,} bytes are only in {runner.output_file(name)}, for this turn …]\n"
     return await _read(runner, name, 0, KEPT_BYTES) + gap + await _read(runner, name, size - KEPT_BYTES, size)
 
 
@@ -116,4 +122,4 @@ async def halt(runner: Runner, command: CommandRecord) -> Finished:
         return Finished("lost", None, "")
     name = command.claim
     progress = await runner.cancel(name)
-    return Finished(progress.state, progress.exit_code, await collect(runner, name, progress.size))
+    return Finished(progress.state, progress.exit_code, await collect(runner, name, progress.size), progress.is_large)

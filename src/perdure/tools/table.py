@@ -1,6 +1,6 @@
 """Every built-in tool, and every source of further ones. A new tool is a line here."""
 
-from perdure.tools import custom, mcp
+from perdure.tools import mcp, own_tools
 from perdure.tools.builtin import (
     catalog,
     code,
@@ -81,4 +81,4 @@ TOOLS = [
     web_search.web_search,
     mcp.mcp_resources,
 ]
-SOURCES = [custom.SOURCE, mcp.SOURCE]
+SOURCES = [own_tools.SOURCE, mcp.SOURCE]

@@ -1,4 +1,8 @@
-"""Modal's control API and command router: a lifetime of 24 hours at most, an idle timeout, snapshots that expire."""
+"""Modal's control API and command router: a lifetime of 24 hours at most, an idle timeout, snapshots that expire.
+
+Its one image has an ENTRYPOINT and a CMD that end at once. With no command a sandbox runs the CMD (modal-client's pull
+request 2985), and a command is added to the ENTRYPOINT (Modal's guide, "Using existing images").
+"""
 
 import shutil
 import socket
@@ -81,8 +85,9 @@ class Modal(Cloud):
             "metadata": {"name": "main", "settings": {"image_builder_version": "2025.06"}},
         }
 
-    async def ImageGetOrCreate(self, _):
-        return {"image_id": "im-base", "result": SUCCESS}
+    async def ImageGetOrCreate(self, request):
+        is_cleared = "ENTRYPOINT []" in request.image.dockerfile_commands
+        return {"image_id": "im-base" if is_cleared else "im-pulled", "result": SUCCESS}
 
     async def ImageFromId(self, request):
         if self.snapshots.get(request.image_id, 0) < self.now():
@@ -101,10 +106,12 @@ class Modal(Cloud):
             raise GRPCError(Status.ALREADY_EXISTS, "A sandbox with this name is running")
         machine = self.add(asked.name)
         machine.id, machine.asked = f"sb-{machine.id[:prefix]}", asked
-        if asked.image_id != "im-base":
+        if asked.image_id not in ("im-base", "im-pulled"):
             shutil.copytree(self.root / asked.image_id, machine.home, symlinks=True)
         machine.start(asked.timeout_secs)
         self.touch(machine)
+        if asked.image_id == "im-pulled" or not asked.entrypoint_args:
+            machine.delete()
         return {"sandbox_id": machine.id}
 
     async def SandboxCreateV2(self, request):

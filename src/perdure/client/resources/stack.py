@@ -4,7 +4,7 @@ from typing import Any
 
 from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
-from perdure.schemas.usage import Figures, Health
+from perdure.schemas.usage import Figures, Health, Space
 
 
 class Stack(Resource[Mode]):
@@ -16,6 +16,10 @@ class Stack(Resource[Mode]):
     @operation
     async def figures(self) -> Figures:
         return await self._get(Figures, "/v1/figures")
+
+    @operation
+    async def space(self) -> Space:
+        return await self._get(Space, "/v1/space")
 
     @operation
     async def openapi(self) -> dict[str, Any]:

@@ -17,4 +17,5 @@ class WebSettings(Section):
 
 class ToolSettings(Section):
     disabled: list[str] = Field(default_factory=list, description="Tools or toolsets.")
+    memory_mb: int = Field(2000, ge=100, description="What the process of one of your own tools may use.")
     web: WebSettings = WebSettings()

@@ -1,7 +1,5 @@
 """The documents toolset: images and PDFs."""
 
-import asyncio
-import io
 from typing import Annotated
 
 from pydantic import Field
@@ -10,6 +8,8 @@ from perdure.core.media import as_image
 from perdure.tools import paging
 from perdure.tools.builtin.files import read_bytes
 from perdure.tools.context import ToolContext
+from perdure.tools.isolation.parsing import parse
+from perdure.tools.parsers.pdf import pdf_text
 from perdure.tools.tool import Result, ToolError, tool
 
 # An image stays in the transcript, so one that a provider refuses would fail every later request.
@@ -37,23 +37,4 @@ async def read_pdf(
 ) -> str:
     """Read the text of a PDF document."""
     content = await read_bytes(ctx, path)
-    return await asyncio.to_thread(pdf_text, content, page, paging.limit_for(ctx, limit))
-
-
-def pdf_text(content: bytes, first: int, limit: int) -> str:
-    """The text of up to `limit` pages, each under its number. The first page is 1."""
-    from pypdf import PdfReader
-    from pypdf.errors import FileNotDecryptedError, PyPdfError
-
-    try:
-        pages = PdfReader(io.BytesIO(content)).pages
-        if first > len(pages):
-            raise ToolError(f"The PDF has only {len(pages)} pages.")
-        last = min(first + limit - 1, len(pages))
-        texts = {number: pages[number - 1].extract_text().strip() for number in range(first, last + 1)}
-    except FileNotDecryptedError:
-        raise ToolError("The PDF is protected by a password.") from None
-    except PyPdfError as error:
-        raise ToolError(f"This is not a readable PDF: {error}") from None
-    blank = "[No text. It may be a scan.]"
-    return "\n\n".join(f"[Page {number} of {len(pages)}]\n{text or blank}" for number, text in texts.items())
+    return await parse(ctx.runtime, path, pdf_text, content, page, paging.limit_for(ctx, limit))

@@ -4,12 +4,12 @@ import posixpath
 from typing import Annotated
 
 from perdure.backends.files import Located
-from perdure.store import edits, seen_files, turns
+from perdure.store import edits, seen_files
 from perdure.store.edits import EditRecord
 from perdure.tools import paging, programs
-from perdure.tools.builtin.files import approve_change, edit, read_bytes, readable, require_as_planned, writable
+from perdure.tools.builtin.files import approve_change, read_bytes, readable, replace_content, writable
 from perdure.tools.context import ToolContext
-from perdure.tools.editing import freshness
+from perdure.tools.editing import freshness, plans
 from perdure.tools.tool import Result, ToolError, tool
 
 _MOVABLE = """
@@ -52,8 +52,7 @@ async def move_file(ctx: ToolContext, path: str, destination: str) -> str:
     if not await edits.planned(ctx.runtime.db, ctx.call.id, target):
         await readable(ctx, path)  # under a new name, a secret would be read unasked
         await programs.output(ctx, _MOVABLE, source, target)
-        async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-            await edits.plan(tx, ctx.call, target, None, None, moved_from=source)
+        await plans.record(ctx, target, None, None, moved_from=source)
     await _move(ctx, source, target)
     return f"Moved {path} to {destination}."
 
@@ -63,7 +62,7 @@ async def copy_file(ctx: ToolContext, path: str, destination: str) -> Result:
     """Copy a file, with its permissions."""
     content = await read_bytes(ctx, path)
     mode = await programs.output(ctx, _MODE, await readable(ctx, path))
-    result = await edit(ctx, destination, lambda _: content)
+    result = await replace_content(ctx, destination, content)
     await programs.output(ctx, 'chmod "$@"', mode.strip(), result.details["path"])
     return result
 
@@ -73,13 +72,12 @@ async def delete_file(ctx: ToolContext, path: str) -> str:
     """Delete one file, in a way that undo_edit can take back."""
     real = await _entry(ctx, path)
     if plan := await edits.planned(ctx.runtime.db, ctx.call.id, real):
-        await require_as_planned(ctx, plan)
+        await plans.resume(ctx, plan)
     else:
         mode = await programs.output(ctx, _MODE, real)
         content = await read_bytes(ctx, real)
         await freshness.require_seen(ctx, real, content)
-        async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-            plan = await edits.plan(tx, ctx.call, real, content, None, mode=mode.strip())
+        plan = await plans.record(ctx, real, content, None, mode=mode.strip())
     await programs.output(ctx, 'rm -f "$1"', real)
     await freshness.note_change(ctx, real, plan.before, None)
     return f"Deleted {path}."
@@ -111,25 +109,42 @@ async def undo_edit(
     latest = await edits.recent(db, ctx.session.id, only_path, 1)
     chosen = await ctx.remember("edit", latest[0].id if latest else None)
     if not chosen:
-        raise ToolError("There is no change to undo. Only those made with the file tools in this session count.")
+        raise ToolError(
+            "There is no change to undo. Only recent ones, made with the file tools in this session, count."
+        )
     row = await edits.get(db, chosen)
     if row.moved_from:
         await _move(ctx, await _entry(ctx, row.path), await _entry(ctx, row.moved_from))
     else:
-        real = await writable(ctx, row.path)
-        if await files.read(real) not in (row.before, row.after):
-            if not force:
-                raise ToolError(f"{real} was changed since, and undoing would lose that. Set force to do it anyway.")
-            await ctx.require_approval(real, "discards changes that the file tools did not make")
-        if row.before is None:
-            await programs.output(ctx, 'rm -f "$1"', real)
-        else:
-            await files.write(real, row.before)
-        if row.mode:
-            await programs.output(ctx, 'chmod "$@"', row.mode, real)
-        await freshness.note_change(ctx, real, row.after, row.before)
+        await _revert(ctx, row, force)
     await edits.mark_undone(db, chosen)
     return f"Undone: {_described(row)}"
+
+
+async def _revert(ctx: ToolContext, row: EditRecord, force: bool) -> None:
+    files = await ctx.files()
+    if await files.has_written(ctx.call.claim):
+        return
+    real = await writable(ctx, row.path)
+    current = await files.read(real)
+    sides = plans.sides_of(row, current)
+    if not sides:
+        if not force:
+            raise ToolError(f"{real} was changed since, and undoing would lose that. Set force to do it anyway.")
+        sides = plans.sides_by_force(row, current)
+        if not sides:
+            raise ToolError(
+                f"Only the edited parts of {real} were kept, since it is large, and they have changed since."
+            )
+        await ctx.require_approval(real, "discards changes that the file tools did not make")
+
+    if sides.before is None:
+        await programs.output(ctx, 'rm -f "$1"', real)
+    else:
+        await files.write(real, sides.before, once=ctx.call.claim if row.digests else "")
+    if row.mode:
+        await programs.output(ctx, 'chmod "$@"', row.mode, real)
+    await freshness.note_change(ctx, real, sides.after, sides.before)
 
 
 def _described(row: EditRecord) -> str:

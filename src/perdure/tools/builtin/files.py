@@ -1,8 +1,6 @@
 """The files toolset: reading, writing, patching and searching, on any backend."""
 
-import asyncio
-import io
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -10,14 +8,16 @@ from pydantic import Field
 
 from perdure.backends.files import Located
 from perdure.core.media import is_binary
-from perdure.core.text import clip, decode, storable
-from perdure.store import edits, turns
-from perdure.store.edits import EditRecord
+from perdure.core.text import clip
+from perdure.store import edits
 from perdure.tools import paging, risk
 from perdure.tools.context import ToolContext
-from perdure.tools.editing import freshness, indentation, line_ends, patching, text_files
-from perdure.tools.editing.text_files import TextFile
+from perdure.tools.editing import freshness, plans
+from perdure.tools.isolation.parsing import parse_text
+from perdure.tools.parsers import changes, lines
 from perdure.tools.tool import Result, ToolError, tool
+
+Change = Callable[[bytes | None], Awaitable[bytes]]
 
 FIND = r"""find "$1" \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune -o -type f"""
 _BY_NAME = FIND + r""" \( -name "$2" -o -path "*/$2" \) -print | head -n "$3" """
@@ -62,47 +62,39 @@ async def read_bytes(ctx: ToolContext, path: str) -> bytes:
     return content
 
 
-async def edit(ctx: ToolContext, path: str, change: Callable[[bytes | None], bytes], blind: bool = True) -> Result:
-    """Change a file, recording it first. `change` gets None if the file is new.
+async def edit(ctx: ToolContext, path: str, change: Change, blind: bool = True) -> tuple[Result, bytes | None]:
+    """Change a file, recording it first. Returns also what it held before. `change` gets None if the file is new.
 
     A `blind` change replaces whatever the file holds, so the model must have seen that.
     """
     files = await ctx.files()
     real = await writable(ctx, path)
     if plan := await edits.planned(ctx.runtime.db, ctx.call.id, real):
-        await require_as_planned(ctx, plan)
+        sides = await plans.resume(ctx, plan)
     else:
-        before = await files.read(real)
+        current = await files.read(real)
         if blind:
-            await freshness.require_seen(ctx, real, before)
-        after = await asyncio.to_thread(change, before)
-        async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-            plan = await edits.plan(tx, ctx.call, real, before, after)
-    assert plan.after is not None
-    await files.write(real, plan.after, once=ctx.call.claim)
-    await freshness.note_change(ctx, real, plan.before, plan.after)
-    diff = await asyncio.to_thread(_diff, path, plan.before or b"", plan.after)
-    details = {
-        "path": real,
-        "sha256": freshness.digest(plan.after),
-        "diff": clip(ctx.runtime.secrets.redact(diff), 20_000),
-    }
-    return Result(f"Wrote {len(plan.after):,} bytes to {path}.", details=details)
+            await freshness.require_seen(ctx, real, current)
+        plan = await plans.record(ctx, real, current, await change(current))
+        sides = plans.sides_of(plan, current)
+    if not sides:
+        return Result(f"Wrote {path}, which has changed again since.", details={"path": real}), None
+
+    before, after = sides
+    assert after is not None
+    await files.write(real, after, once=ctx.call.claim)
+    await freshness.note_change(ctx, real, before, after)
+    diff = await parse_text(ctx.runtime, path, changes.diff, path, before or b"", after)
+    details = {"path": real, "sha256": freshness.digest(after), "diff": clip(ctx.runtime.secrets.redact(diff), 20_000)}
+    return Result(f"Wrote {len(after):,} bytes to {path}.", details=details), before
 
 
-async def require_as_planned(ctx: ToolContext, plan: EditRecord) -> None:
-    """Before a retry carries out a plan: the user may have edited the file while the worker was down."""
-    files = await ctx.files()
-    if await files.has_written(ctx.call.claim) or await files.read(plan.path) in (plan.before, plan.after):
-        return
-    await edits.mark_undone(ctx.runtime.db, plan.id)
-    raise freshness.changed_meanwhile(plan.path)
+async def replace_content(ctx: ToolContext, path: str, content: bytes) -> Result:
+    async def change(_: bytes | None) -> bytes:
+        return content
 
-
-def _diff(path: str, before: bytes, after: bytes) -> str:
-    if is_binary(before) or is_binary(after):
-        return ""
-    return patching.diff(path, decode(before), decode(after))
+    result, _ = await edit(ctx, path, change)
+    return result
 
 
 @tool("files", "read", core=True, lean="Read a text file.", sandbox=True)
@@ -121,43 +113,30 @@ async def read_file(
         if content is None:
             raise ToolError(f"There is no file {path}.")
         raise ToolError(f"{path} is a binary file of {len(content):,} bytes.")
-    lines = decode(content).removesuffix("\n").split("\n")
-    is_page = first > 1 or len(lines) > limit
+    text, total = await parse_text(ctx.runtime, path, lines.page, content, first, limit)
+    is_page = first > 1 or total > limit
     await freshness.note_read(ctx, real, content, whole=not is_page)
     if ctx.in_script:
-        details = {"path": real, "sha256": freshness.digest(content), "total_lines": len(lines) if content else 0}
-        return Result(_exact_lines(path, content, first, None if paging.wants_all(ctx) else limit), details=details)
-    text = "\n".join(lines[first - 1 : first - 1 + limit])
+        details = {"path": real, "sha256": freshness.digest(content), "total_lines": total if content else 0}
+        count = None if paging.wants_all(ctx) else limit
+        return Result(await parse_text(ctx.runtime, path, lines.exact, path, content, first, count), details=details)
     if is_page:
-        return f"{text}\n[Lines {first} to {min(len(lines), first + limit - 1)} of {len(lines)}.]"
+        return f"{text}\n[Lines {first} to {min(total, first + limit - 1)} of {total}.]"
     return text or "[The file is empty.]"
-
-
-def _exact_lines(path: str, content: bytes, first: int, limit: int | None) -> str:
-    """For a script, which may write them back: each line has its own end, and nothing is added."""
-    text = TextFile.parse(content).text
-    if storable(text) != text:
-        raise ToolError(f"{path} holds bytes that are not text. Read it with Python's open().")
-    lines = io.StringIO(text, newline="").readlines()[first - 1 :]
-    return "".join(lines[:limit])
 
 
 @tool("files", "resume", core=True, lean="Write a text file.", sandbox=True)
 async def write_file(ctx: ToolContext, path: str, content: str) -> Result:
     """Create or replace a file, and any folders above it."""
 
-    def change(before: bytes | None) -> bytes:
-        if before and b"\n\t" in before:
-            indentation.refuse_spaced_recipes(path, decode(before), line_ends.unify(content))
-        return text_files.rewritten(before, content)
+    async def change(before: bytes | None) -> bytes:
+        return await parse_text(ctx.runtime, path, changes.rewritten, path, before, content)
 
     await paging.refuse_redacted(ctx, content)
-    result = await edit(ctx, path, change)
-    if result.details["sha256"] == freshness.digest(content.encode()):
+    result, before = await edit(ctx, path, change)
+    if before is None or result.details["sha256"] == freshness.digest(content.encode()):
         return result
-    plan = await edits.planned(ctx.runtime.db, ctx.call.id, result.details["path"])
-    assert plan and plan.before is not None
-    form = (await asyncio.to_thread(TextFile.parse, plan.before)).form
+    form = await parse_text(ctx.runtime, path, changes.form_of, before)
     return replace(result, text=f"{result.text} It keeps its form ({form}); only the terminal can convert it.")
 
 
@@ -165,19 +144,13 @@ async def write_file(ctx: ToolContext, path: str, content: str) -> Result:
 async def patch(ctx: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool = False) -> Result:
     """Replace text in a file. old_string must occur once, unless replace_all is set."""
 
-    def change(before: bytes | None) -> bytes:
+    async def change(before: bytes | None) -> bytes:
         if before is None:
             raise ToolError(f"There is no file {path}.")
-        return patched(path, before, old_string, new_string, replace_all)
+        return await parse_text(ctx.runtime, path, changes.patched, path, before, old_string, new_string, replace_all)
 
-    return await edit(ctx, path, change, blind=False)
-
-
-def patched(path: str, content: bytes, old: str, new: str, replace_all: bool) -> bytes:
-    file = text_files.for_patching(content)
-    text = patching.replace(file.text, old, new, replace_all)
-    indentation.refuse_foreign(path, line_ends.unify(file.text), line_ends.unify(text))
-    return file.encode(text)
+    result, _ = await edit(ctx, path, change, blind=False)
+    return result
 
 
 @tool("files", "read", core=True, sandbox=True)

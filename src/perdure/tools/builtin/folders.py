@@ -8,11 +8,12 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.core.media import is_binary
-from perdure.core.text import decode
 from perdure.tools import paging, programs
 from perdure.tools.builtin.files import FIND, read_bytes, readable
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import patching
+from perdure.tools.isolation.parsing import parse_text
+from perdure.tools.parsers import changes
 from perdure.tools.tool import ToolError, tool
 
 _MOST_ENTRIES = 200_000
@@ -128,7 +129,7 @@ async def diff_files(ctx: ToolContext, path: str, other: str) -> str:
         return "The files are identical."
     if is_binary(before) or is_binary(after):
         return "The files are binary, and differ."
-    diff = patching.diff(path, decode(before), decode(after))
+    diff = await parse_text(ctx.runtime, "the two files", changes.diff, path, before, after)
     if diff == patching.TOO_LARGE and ctx.in_script:
         raise ToolError("The files are too large to compare: the limit is 1,000,000 characters. Use diff or difflib.")
     return diff or "They differ only in encoding or line ends."

@@ -8,18 +8,22 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from perdure.backends import rounds
+from perdure.backends.runner import A_MOMENT, Look, Runner
 from perdure.store.turn_records import TurnRecord
 from perdure.tools import programs, registry, risk, script_calls, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness
+from perdure.tools.isolation.parsing import parse_text
 from perdure.tools.tool import Result, tool
 
 Code = Annotated[str, Field(max_length=500_000)]
 Seconds = Annotated[float | None, "Seconds."]
 
-# Prints the number of a request that has no answer, then the request. Gives up after about two seconds.
+_QUIET_ROUNDS = 40  # then look anyway: a script that 0.1.0 started adds no byte
+# Prints the number of a request that has no answer, then the request. Gives up after a moment.
 _NEXT_REQUEST = """
-for pause in 0.005 0.005 0.01 0.02 0.03 0.05 0.08 0.1 0.1 0.2 0.2 0.2 0.25 0.25 0.25 0.25; do
+for pause in 0.005 0.005 0.01 0.02 0.03 0.05 0.08 0.1; do
     for each in "$1"/*.request; do
         name=${each%.request}
         if [ -f "$each" ] && [ ! -e "$name.answer" ]; then echo "${name##*/}"; head -c "$2" "$each"; exit; fi
@@ -37,7 +41,8 @@ def _may_run_commands(turn: TurnRecord) -> bool:
 async def _stage(ctx: ToolContext, code: str, guest: str, folder: str, name: str) -> None:
     """Check the code, and put it in the sandbox beside the program that runs it."""
     files = await ctx.files()
-    if reason := risk.of_python(code, None if files.runner.sandbox.isolated else files.runner.place.workspace):
+    guarded = None if files.runner.sandbox.isolated else files.runner.place.workspace
+    if reason := await parse_text(ctx.runtime, "the script", risk.of_python, code, guarded):
         await ctx.require_approval(code, reason)
     await files.write(f"{folder}/_{guest}.py", programs.guest(guest).encode())
     await files.write(f"{folder}/{name}", code.encode(), once=ctx.call.claim)
@@ -46,7 +51,8 @@ async def _stage(ctx: ToolContext, code: str, guest: str, folder: str, name: str
 async def _run(ctx: ToolContext, code: str, timeout: float | None, *arguments: str) -> Result:
     command = f'({programs.FIND_PYTHON}PYTHONIOENCODING=utf-8 exec "$python" -u {shlex.join(arguments)})'
     limit = timeout if timeout and timeout > 0 else ctx.turn.settings.agent.command_timeout
-    async with freshness.own_changes(ctx, await asyncio.to_thread(risk.written_by_python, code)):
+    written = await parse_text(ctx.runtime, "the script", risk.written_by_python, code)
+    async with freshness.own_changes(ctx, written):
         return (await shell.run(ctx, command, limit)).result()
 
 
@@ -73,6 +79,7 @@ async def execute_code(ctx: ToolContext, code: Code, timeout: Seconds = None) ->
 
 async def _serve(ctx: ToolContext, folder: str) -> Any:
     files = await ctx.files()
+    asked = 0
     while True:
         found = await files.sh_anywhere(_NEXT_REQUEST, folder, str(script_calls.MAX_REQUEST_BYTES + 1))
         number, _, request = found.stdout.partition(b"\n")
@@ -82,6 +89,17 @@ async def _serve(ctx: ToolContext, folder: str) -> Any:
             await files.write(f"{folder}/{int(number)}.answer", json.dumps(answer).encode())
         elif found.stdout or found.code:
             await asyncio.sleep(0.1)
+        else:
+            asked = await _wait_for_request(files.runner, folder, asked)
+
+
+async def _wait_for_request(runner: Runner, folder: str, asked: int) -> int:
+    """The script adds a byte to its folder's `output` for each request, so it can be followed like a command."""
+    for _ in range(_QUIET_ROUNDS):
+        progress = await rounds.poll(runner, Look(folder), A_MOMENT)
+        if progress.size != asked:
+            break
+    return progress.size
 
 
 @tool("python", "resume", sandbox=True, slow=True, timeout=None, available=_may_run_commands)

@@ -1,6 +1,5 @@
 """The terminal toolset: commands, in the foreground and in the background."""
 
-import asyncio
 import shlex
 import time
 from collections.abc import Callable
@@ -11,12 +10,14 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
+from perdure.backends import rounds
 from perdure.backends.runner import A_WHILE
 from perdure.core.text import one_line
 from perdure.store import calls, commands, reconciling
 from perdure.tools import risk, shell
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness
+from perdure.tools.isolation.parsing import parse
 from perdure.tools.tool import Result, ToolError, tool
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ async def approve_command(ctx: ToolContext, command: str, workdir: str = "") -> 
     runner = await ctx.runner()
     workspace = runner.place.workspace
     guarded = None if runner.sandbox.isolated else workspace
-    reason = await _read(command, partial(risk.of_command, workspace=guarded, directory=workdir))
+    reason = await _read(ctx, command, partial(risk.of_command, workspace=guarded, directory=workdir))
     if not reason:
         return
     if workdir in ("", workspace):
@@ -46,10 +47,10 @@ async def approve_command(ctx: ToolContext, command: str, workdir: str = "") -> 
         await ctx.require_approval(f"cd {shlex.quote(workdir)} && {command}", reason)
 
 
-async def _read(command: str, reader: Callable[[str], T]) -> T:
-    """The longest commands take seconds to read, and the worker's heartbeats must go on meanwhile."""
+async def _read(ctx: ToolContext, command: str, reader: Callable[[str], T]) -> T:
+    """The longest commands take seconds to read."""
     if len(command) > _READ_AT_ONCE:
-        return await asyncio.to_thread(reader, command)
+        return await parse(ctx.runtime, "the command", reader, command)
     return reader(command)
 
 
@@ -80,12 +81,12 @@ async def terminal(
     if not background:
         limit = timeout if timeout and timeout > 0 else ctx.turn.settings.agent.command_timeout
         line = _WITH_DIRECTORY_ON_PATH + command if ctx.turn.settings.model.is_small else command
-        async with freshness.own_changes(ctx, await _read(command, risk.written_by_command)):
+        async with freshness.own_changes(ctx, await _read(ctx, command, risk.written_by_command)):
             return (await shell.run(ctx, line, limit, workdir)).result()
     progress, launched = await shell.launch(ctx, command, background=True, workdir=workdir)
     output = progress.output[-_TAIL_BYTES:].decode(errors="replace")
     if progress.over:
-        await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code)
+        await commands.finish(ctx.runtime.db, ctx.call.id, progress.state, progress.exit_code, progress.is_large)
         if ctx.in_script:
             output = await shell.whole_output(await ctx.runner(), launched.claim, progress)
         return shell.Finished(progress.state, progress.exit_code, output).result()
@@ -132,12 +133,12 @@ async def process(
     if action == "wait":
         deadline = await ctx.remember("deadline", time.time() + timeout)
         while not progress.over and time.time() < deadline:
-            progress = await runner.poll(claim, most=0, wait=A_WHILE)
+            progress = await rounds.poll(runner, runner.look(claim), A_WHILE)
     if ctx.in_script and action != "kill":
         text = await shell.whole_output(runner, claim, progress, offset)
         if action == "log":
             if progress.over:
-                await commands.finish(db, session_id, progress.state, progress.exit_code)
+                await commands.finish(db, session_id, progress.state, progress.exit_code, progress.is_large)
             return Result(text, details={"state": progress.state, "exit_code": progress.exit_code})
     else:
         start = offset if action == "log" else max(0, progress.size - _TAIL_BYTES)
@@ -145,7 +146,7 @@ async def process(
         text = f"[Bytes {start} to {start + len(output)} of {progress.size}.]\n{output.decode(errors='replace')}"
     if not progress.over:
         return f"{text}\n[Still running, {row.age:.0f} s after its start.]"
-    await commands.finish(db, session_id, progress.state, progress.exit_code)
+    await commands.finish(db, session_id, progress.state, progress.exit_code, progress.is_large)
     if action == "kill":
         return f"{text}\n[No longer running.]"
     result = shell.Finished(progress.state, progress.exit_code, text).result()

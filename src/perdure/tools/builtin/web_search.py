@@ -1,6 +1,5 @@
 """The web toolset, continued: searching through SearXNG or Brave."""
 
-import asyncio
 import json
 from dataclasses import dataclass
 from html import unescape
@@ -11,6 +10,8 @@ from pydantic import Field
 
 from perdure.tools.builtin.fetching import fetch_for
 from perdure.tools.context import ToolContext
+from perdure.tools.isolation.parsing import parse
+from perdure.tools.parsers.bodies import without_markup
 from perdure.tools.tool import ToolError, tool
 
 
@@ -62,7 +63,7 @@ async def _search_brave(ctx: ToolContext, base_url: str, key: str, query: str, l
     hits = []
     for result in web.get("results", [])[:limit]:
         title = unescape(result.get("title") or "")
-        snippet = await asyncio.to_thread(_without_markup, result.get("description") or "")
+        snippet = await parse(ctx.runtime, "a search result", without_markup, result.get("description") or "")
         hits.append(Hit(title, result.get("url"), snippet))
     return hits
 
@@ -79,9 +80,3 @@ async def _ask(
         return dict(json.loads(got.body))
     except (ValueError, TypeError):
         raise ToolError(f"{service} did not answer with search results. Check its address.") from None
-
-
-def _without_markup(snippet: str) -> str:
-    from perdure.core import html
-
-    return html.text_of(snippet)

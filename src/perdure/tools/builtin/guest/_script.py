@@ -46,6 +46,8 @@ def call(folder: Path, name: str, /, *values: Any, **arguments: Any) -> Answer:
     staged, request, answer = (folder / f"{number}.{end}" for end in ("staged", "request", "answer"))
     staged.write_text(message)
     staged.rename(request)
+    with (folder / "output").open("a") as bell:
+        bell.write(".")
     pause = 0.002
     while not answer.exists():
         time.sleep(pause)
