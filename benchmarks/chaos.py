@@ -16,7 +16,7 @@ from tests.chaos import checker
 from tests.chaos.harness import Chaos
 
 
-def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], int, list[str]]:
+def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], Counter[str], list[str]]:
     with scratch_agent() as agent, closing((chaos := Chaos(agent, seed)).work) as work:
 
         def report() -> None:
@@ -31,16 +31,23 @@ def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], in
             kept = shutil.copytree(agent.home.logs, tempfile.mkdtemp(prefix="chaos-"), dirs_exist_ok=True)
             violations = [f"seed {seed}: {each}" for each in (*violations, f"its logs are in {kept}")]
         copies = sum(count - 1 for count in checker.shown(work).values())
-        return chaos.hits, Counter(work.accepted.values()), copies, violations
+        print(f"seed {seed}: at most {chaos.backlog} turns were unfinished when a fault came")
+        figures = {
+            "answers that reached the chat a second time": copies,
+            "different model calls": len(work.calls),
+            "model calls made again": checker.repeats(work),
+        }
+        return chaos.hits, Counter(work.accepted.values()), Counter(figures), violations
 
 
 def main(faults: int = 1000, seed: int = 1, stacks: int = 3) -> int:
     with ProcessPoolExecutor(stacks) as pool:
         runs = pool.map(on_one_stack, [-(-faults // stacks)] * stacks, range(seed, seed + stacks))
-        hits, accepted, copies, found = zip(*runs, strict=True)
+        hits, accepted, figures, found = zip(*runs, strict=True)
     for label, counts in (("faults that met work in flight", hits), ("messages", accepted)):
         print(f"{sum(counts, Counter()).total()} {label}: {dict(sum(counts, Counter()))}")
-    print(f"answers that reached the chat a second time: {sum(copies)}")
+    for label in figures[0]:
+        print(f"{label}: {sum(each[label] for each in figures)}")
     print("\n".join(each for violations in found for each in violations) or "no violation")
     return int(any(found))
 

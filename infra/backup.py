@@ -133,7 +133,7 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[Manifest, Pa
     with tempfile.TemporaryDirectory(dir=home.run) as scratch:
         manifest = _unpack(source, Path(scratch))
         # Running commands write to the present sandboxes, whose claims also keep them from starting again.
-        kept = [_SANDBOXES, *manifest.get("left_out", [])]
+        kept = [_SANDBOXES, UPGRADE_BACKUPS, *manifest.get("left_out", [])]
         stack.down(home)
         with stack.start_lock(home):
             aside = Path(tempfile.mkdtemp(dir=home.path, prefix=time.strftime(f"{_ASIDE}%Y%m%d-")))
@@ -216,7 +216,7 @@ def _unpack(source: Path, folder: Path) -> Manifest:
 def _is_expected(member: tarfile.TarInfo) -> bool:
     """Whether `save` could have written an entry of this name and kind."""
     top, _, name = member.name.partition("/")
-    if name in _LEFT_OUT or member.isdev():
+    if name in _LEFT_OUT - {UPGRADE_BACKUPS} or member.isdev():  # 0.1.0 saves that folder like any other
         return False
     if top in ("manifest.json", "database.dump"):
         return member.isfile()

@@ -17,6 +17,7 @@ LONGEST = (
     "backends/test_contract",
     "chaos/",
     "compat/test_upgrade",
+    "runtime/test_crash_counts",
     "research/",
     "infra/",
 )

@@ -41,11 +41,11 @@ class Executions:
         try:
             await asyncio.wait([execution])
         except asyncio.CancelledError:
-            if _has_timed_out():
-                self._in_background(self._see_through(execution, ref))
-            else:
+            if not _has_timed_out():
                 execution.cancel()
-            raise
+                raise
+            self._in_background(self._see_through(execution, ref))
+            raise UnavailableError("The worker was too slow for this attempt. The next one joins its work.") from None
         if execution.cancelled():
             raise UnavailableError("The worker is shutting down, or the turn was stopped.")
         return execution.result()

@@ -72,7 +72,8 @@ class Reconciler:
     async def _relay_wakes(self) -> None:
         with self._runtime.notifications.subscribe(reconciling.WAKE_TOPIC) as subscription:
             while True:
-                turn_ids = filter(None, await subscription.take(_AUDIT_SECONDS))
+                wakes = filter(None, await subscription.take(_AUDIT_SECONDS))
+                turn_ids = filter(None, (wake.get("turn") for wake in wakes))
                 await asyncio.gather(*(_attempt(self._wake(turn_id)) for turn_id in turn_ids))
 
     async def _wake(self, turn_id: str) -> None:

@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from perdure.cli import service
 from perdure.core import settings
 from perdure.core.errors import SettingsError
 from perdure.core.home import Home
@@ -163,3 +164,21 @@ def test_the_launchd_job_lets_commands_outlive_it(ordinary_user, tmp_path):
     job = plistlib.loads(unit.path.read_bytes())
     assert job["AbandonProcessGroup"] and job["EnvironmentVariables"]["PERDURE_HOME"] == str(ordinary_user.path)
     assert "launchctl bootstrap gui/" in (tmp_path / "calls").read_text()
+
+
+def test_a_unit_keeps_proxies_and_the_ssh_agent_but_shows_no_password(ordinary_user, monkeypatch, capsys):
+    monkeypatch.setenv("https_proxy", "http://proxy.example:3128")
+    monkeypatch.setenv("ALL_PROXY", "socks5://me:hunter2hunter2@proxy.example")
+    monkeypatch.setenv("SSH_AUTH_SOCK", "/run/agent.sock")
+    monkeypatch.setenv("PERDURE_HOME", str(ordinary_user.path))
+    monkeypatch.setattr(service.stack, "prepare", lambda home: None)
+    service.install()
+    unit = unit_for(ordinary_user)
+    text = unit.path.read_text()
+    assert "https_proxy=http://proxy.example:3128" in text and "SSH_AUTH_SOCK=/run/agent.sock" in text
+    assert "hunter2" not in text and "hunter2" in ordinary_user.dotenv.read_text()
+    assert "ssh-agent" in capsys.readouterr().err
+
+    assert not unit.advice_if_outdated()
+    monkeypatch.setattr(sys, "executable", "/moved/bin/python")
+    assert "perdure service install" in unit.advice_if_outdated()

@@ -1,7 +1,9 @@
+import asyncio
 import json
 
 import pytest
 
+from perdure.backends.sandbox import SandboxUnavailableError
 from tests.backends.hosts import run
 from tests.support.model import echo_results, sh
 from tests.support.stack import until
@@ -40,6 +42,28 @@ def test_a_container_removed_between_commands_is_made_again_with_its_workspace(a
     _, told, later = agent.use(sh("echo kept > file; echo > /other"), remove, sh("echo later"), yes=True)
     assert told.startswith("[The sandbox was lost") and "kept\n" in told and "No such file" in told
     assert later == "later\n"
+
+
+def test_a_paused_container_is_waited_for_and_left_paused(agent, model):
+    model.script(sh("echo before; until [ -e go ]; do sleep 0.1; done; echo after"), echo_results)
+    turn = agent.submit()
+    until(lambda: agent.sql("SELECT FROM commands WHERE turn_id = %s", turn.turn))
+    [container] = containers(agent)
+    sandbox = agent.behind_its_back(turn.session)
+
+    async def pause_under_a_short_command():
+        short = asyncio.create_task(sandbox.run(["sh", "-c", "touch begun; sleep 5"], timeout=3))
+        await asyncio.to_thread(until, lambda: "begun" in run("docker", "exec", container, "ls", "/"))
+        run("docker", "pause", container)
+        await short
+
+    with pytest.raises(SandboxUnavailableError, match="paused"):
+        agent.loop.run(pause_under_a_short_command())
+    with pytest.raises(SandboxUnavailableError, match="docker unpause"):
+        agent.loop.run(sandbox.start())
+    run("docker", "unpause", container)
+    run("docker", "exec", container, "touch", "go")
+    assert agent.wait(turn).reply == "before\nafter\n"
 
 
 def test_a_resumed_session_keeps_its_backend_mount_and_directory(agent, tmp_path):

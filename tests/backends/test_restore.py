@@ -1,8 +1,13 @@
 """A restore takes the database back in time, and leaves a sandbox as it is."""
 
+import asyncio
+from urllib.parse import unquote
+
 import pytest
 
 from perdure.backends.runner import Runner
+from perdure.cli.links import ui_link
+from perdure.core.secrets import save_key
 from tests.backends.test_contract import EVERY_KIND, HELD
 from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
@@ -70,6 +75,45 @@ def test_a_command_runs_after_a_real_restore(fresh, sshd, model, tmp_path):
     fresh.cli("restore", tmp_path / "monday.tar.gz", "--force")
     fresh.stack.up()
     assert fresh.use(sh("echo wednesday"), session=session) == ["wednesday\n"]
+
+
+def test_no_name_comes_round_again_in_a_temporal_that_outlasts_the_restore(fresh, stack, model, tmp_path):
+    save_key(fresh.home, "PERDURE_TEMPORAL_ADDRESS", stack.up().services["temporal"]["address"])
+    session = fresh.run().session
+    fresh.cli("backup", tmp_path / "monday.tar.gz")
+    turns = []
+    event_ids = []
+    for day in ("tuesday", "wednesday", "thursday"):
+        # Each day ends with workflows that wait, which the restore leaves running.
+        model.script(sh(f"echo {day}"), call("clarify", question="And now?"))
+        turns.append(fresh.submit(session=session))
+        fresh.approval()
+        assert model.requests[-1].results == [f"{day}\n"]
+        event_ids += [row["id"] for row in fresh.sql("SELECT id FROM events WHERE turn_id = %s", turns[-1].turn)]
+        if day != "thursday":
+            fresh.cli("restore", tmp_path / "monday.tar.gz", "--force")
+            fresh.stack.up()
+    assert len({turn.turn for turn in turns}) == 3
+    assert len(set(event_ids)) == len(event_ids)
+
+    name = unquote(ui_link(fresh.home, turns[-1].turn, "http://ui").rpartition("/")[2])
+    assert asyncio.run(described(stack, name)).status.name == "RUNNING"
+    assert fresh.json("stop", turns[-1].turn)["status"] == "cancelled"
+
+
+async def described(stack, workflow):
+    return await (await stack.temporal()).get_workflow_handle(workflow).describe()
+
+
+def test_a_command_that_runs_through_a_restore_keeps_its_output(fresh, model, tmp_path):
+    model.script(sh(HELD), echo_results)
+    turn = fresh.submit()
+    until((fresh.workspace / "starts").exists)
+    fresh.cli("backup", tmp_path / "backup.tar.gz")
+    fresh.cli("restore", tmp_path / "backup.tar.gz", "--force")
+    (fresh.workspace / "go").touch()
+    assert fresh.json("wait", turn.turn)["reply"] == "before\nafter\n"
+    assert (fresh.workspace / "starts").read_text() == "started\n"
 
 
 def test_a_command_that_was_started_without_a_nonce_is_attached_to(agent, model):

@@ -3,21 +3,26 @@
 import asyncio
 import os
 import shutil
+import time
+from dataclasses import astuple
 
 import psutil
 import pytest
 
+from perdure.backends import rounds
 from perdure.backends.local import run_on_host
 from perdure.backends.local_runner import LocalRunner
-from perdure.backends.runner import A_MOMENT, CHUNK_BYTES, Runner
+from perdure.backends.runner import A_MOMENT, A_WHILE, CHUNK_BYTES, Runner
 from perdure.backends.sandbox import Sandbox, SandboxHandle, SandboxUnavailableError
 from tests.support.programs import program
 from tests.support.stack import until
 
-BASICS = "cat env head mkdir mkfifo mv rm sleep tail wc"
+BASICS = "cat env find head mkdir mkfifo mv rm sleep tail tr wc"
 
 
 class Bare(Sandbox):
+    machine = "bare"
+
     def __init__(self, path):
         self.path = path
 
@@ -95,6 +100,48 @@ async def test_a_shell_lasts_through_commands_that_change_nothing(runner):
     for number, command in enumerate(["export A=1 B=2", "true", "true", "unset A", "true", "export B=3"]):
         await finish(runner, str(number), command)
     assert await finish(runner, "last", 'echo "${A-none} $B"') == (0, b"none 3\n")
+
+
+async def test_commands_on_one_machine_are_followed_by_one_poll(runner, monkeypatch):
+    outputs = {"quiet": b"", "text": b"exited 0 5\nmore", "long": b"x" * 50}
+    for name, output in outputs.items():
+        await runner.start(name, f"printf '{output.decode()}'; sleep 600", {})
+    await finish(runner, "ended", "echo bye; exit 2")
+    polls = []
+    run = runner.sandbox.run
+    monkeypatch.setattr(runner.sandbox, "run", lambda *given: polls.append(given) or run(*given))
+
+    looks = [runner.look(name, 2, 20) for name in (*outputs, "ended", "unknown")]
+    found = await asyncio.gather(*(rounds.poll(runner, look, A_WHILE) for look in looks))
+    assert len(polls) == 1
+    for name in outputs:
+        await runner.cancel(name)
+    assert [astuple(each) for each in found] == [
+        *(("running", None, len(output), output[2:22]) for output in outputs.values()),
+        ("exited", 2, 4, b"e\n"),
+        ("absent", None, 0, b""),
+    ]
+
+
+async def test_a_sandbox_that_stands_still_is_away_and_has_not_failed(runner, monkeypatch):
+    monkeypatch.setattr(runner.sandbox, "run", lambda *_: run_on_host(["sleep", "5"], timeout=0.01))
+    with pytest.raises(SandboxUnavailableError):
+        await runner.poll("a")
+
+
+async def test_tidying_cuts_large_output_and_removes_old_claims_but_not_those_still_needed(runner, tmp_path):
+    for name in ("large", "forgotten", "old", "needed"):
+        await finish(runner, name, "head -c 2000000 /dev/zero | tr '\\0' x; echo end")
+    claims = tmp_path / "state/commands"
+    for name, days in {"forgotten": 2, "old": 32, "needed": 32}.items():
+        for path in (claims / name, claims / name / "output"):
+            os.utime(path, (time.time() - days * 86400,) * 2)
+
+    await runner.tidy(["large"], ["needed"])
+    sizes = {each.parent.name: each.stat().st_size // 1000 for each in claims.glob("*/output")}
+    assert sizes == {"large": 1000, "forgotten": 1000, "needed": 2000}
+    cut = await runner.start("large", "echo again", {})
+    assert cut.output.startswith(b"[The start of this output was removed") and cut.output.endswith(b"xend\n")
 
 
 async def test_a_command_is_no_child_of_the_worker(runner):

@@ -3,16 +3,24 @@
 import asyncio
 import re
 from collections import Counter, defaultdict
+from itertools import chain, pairwise
 
 import psutil
 
-from tests.chaos.work import THROUGH_THE_GATEWAY
+from tests.chaos.work import BAD_TOOLS, THROUGH_THE_GATEWAY
 from tests.support.model import transcript_fault
+
+_STORE_SECONDS = 3  # from a reply until it is stored
 
 
 def violations(work):
     turns = work.agent.sql("SELECT id, session_id, kind, source, key, text, status, reply FROM turns")
-    return [*_answers(work, turns), *_starts(work), *_deliveries(work), *_transcripts(work), *_running(work, turns)]
+    found = (_answers(work, turns), _starts(work), _calls(work), _deliveries(work), _transcripts(work))
+    return [*chain(*found), *_running(work, turns)]
+
+
+def repeats(work):
+    return sum(len(times) - 1 for times in work.calls.values())
 
 
 def shown(work):
@@ -38,9 +46,21 @@ def _answers(work, turns):
 
 
 def _starts(work):
-    starts = Counter(work.starts.read_text().split() if work.starts.exists() else [])
-    names = (name for mark in work.accepted for name in work.commands_of(mark))
-    return [f"{name} started {starts[name]} times" for name in names if starts[name] != 1]
+    starts = work.started()
+    for mark, kind in work.accepted.items():
+        is_tool = kind in BAD_TOOLS  # a kill may come just before one starts, and it is not tried again
+        for name in [mark] if is_tool else work.commands_of(mark):
+            if starts[name] > 1 + work.taken_back[name] or not (starts[name] or is_tool):
+                yield f"{name} started {starts[name]} times"
+
+
+def _calls(work):
+    """A call may be made again only if a kill came while it was in flight, or if a restore took it back."""
+    for (text, step, _), times in list(work.calls.items()):
+        for (came, answered), (again, _) in pairwise(sorted(times)):
+            was_killed = any(began < answered + _STORE_SECONDS and came - 1 < ended for began, ended in work.kills)
+            if not (was_killed or any(began < again and came < ended for began, ended in work.restores)):
+                yield f"step {step} of {text[:60]!r} was asked for again with no kill"
 
 
 def _deliveries(work):

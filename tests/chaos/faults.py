@@ -2,24 +2,34 @@
 
 import os
 import random
+import shutil
 import signal
 import time
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 
 import psutil
 
+from perdure.core.home import Home
+from perdure.infra.postgres import Postgres
 from perdure.workflows.calling import HEARTBEAT_TIMEOUT, TASK_TIMEOUT
+from tests.chaos.work import BAD_TOOLS
 from tests.support.model import Raw, delta, refuse
-from tests.support.stack import soon
+from tests.support.releases import later_release
+from tests.support.stack import soon, until
 
 WORKERS = ("worker", "second")
 _FREEZE_SECONDS = max(HEARTBEAT_TIMEOUT, TASK_TIMEOUT).total_seconds() + 2
+_RECONCILE_SECONDS = 3
+_LONGEST_CALL_SECONDS = 4
+_BURST = 20
 _FAILURES = [refuse(500), refuse(503), refuse(429), Raw([delta(content="cut")]), Raw(["[DONE]"])]
 
 
 class Faults:
     def __init__(self, work, seed):
         self._work, self._stack, self._draw = work, work.agent.stack, random.Random(seed)
+        self._upgrades = 0
         self.by_name = {
             "kill a worker": self.kill_worker,
             "freeze a worker": self.freeze_worker,
@@ -30,20 +40,27 @@ class Faults:
             "kill everything": lambda: self.kill(*WORKERS, "temporal", "postgres", "gateway"),
             "cut connections": self.cut_connections,
             "fail the provider": self.fail_provider,
+            **{f"a tool that {kind}": partial(self.run_bad_tool, kind) for kind in BAD_TOOLS},
+            "a burst": self.burst,
+            "take Temporal's port": self.take_port,
+            "restore": self.restore,
+            "upgrade": self.upgrade,
         }
 
     def kill(self, *names):
         met = soon(self._turn_is_running)
-        self._stack.kill(*names)
+        with self._costing_calls() if "worker" in names else nullcontext():
+            self._stack.kill(*names)
         return met
 
     def kill_worker(self):
         if worker := soon(self._busy_worker):
-            worker.kill()
+            with self._costing_calls():
+                worker.kill()
         return bool(worker)
 
     def freeze_worker(self):
-        """The other worker takes its work over, and then it wakes and carries on with the same."""
+        """Temporal hands its work to the other worker, and then it wakes and carries on with the same."""
         if worker := soon(self._busy_worker):
             worker.send_signal(signal.SIGSTOP)
             time.sleep(_FREEZE_SECONDS)
@@ -52,9 +69,12 @@ class Faults:
 
     def erase_temporal(self):
         met = soon(self._turn_is_running)
-        with suppress(FileNotFoundError):
-            os.unlink(self._stack.services["temporal"]["data"])
-        self._stack.kill("temporal")
+        with self._costing_calls():
+            with suppress(FileNotFoundError):
+                os.unlink(self._stack.services["temporal"]["data"])
+            self._stack.kill("temporal")
+            self._stack.up()
+            time.sleep(_RECONCILE_SECONDS)  # the turns start over, and their calls in flight are dropped
         return met
 
     def kill_gateway(self):
@@ -82,6 +102,57 @@ class Faults:
         met = soon(lambda: not self._work.failures)
         self._work.failures.clear()
         return met
+
+    def run_bad_tool(self, kind):
+        mark = self._work.submit(kind)
+        return soon(lambda: self._work.started()[mark], 30) and self._turn_is_running()
+
+    def burst(self):
+        for _ in range(_BURST):
+            self._work.submit(self._draw.choice(["chat", "command"]))
+        return True
+
+    def take_port(self):
+        met = soon(self._turn_is_running)
+        before = self._stack.home.service("temporal")["address"]
+        with self._costing_calls(), self._stack.take_temporals_port():  # the workers are started again
+            until(lambda: self._stack.home.service("temporal")["address"] != before)
+        return met
+
+    def restore(self):
+        """A message that arrives after a backup is lost with its restore, so none may be on its way."""
+        work = self._work
+        sent = {f"message {mark}" for mark, kind in work.accepted.items() if kind == "message"}
+        if not soon(lambda: sent <= {row["text"] for row in self._stack.sql("SELECT text FROM turns")}, 30):
+            return False
+        met = soon(self._turn_is_running)
+        started = work.started()
+        began = time.monotonic()
+        file = work.agent.workspace.parent / "backup.tar.gz"
+        work.agent.cli("backup", file, "--force")
+        work.agent.cli("restore", file, "--force")
+        work.restores.append((began - _LONGEST_CALL_SECONDS, time.monotonic()))
+        names = (name for mark in work.accepted for name in work.commands_of(mark) or [mark])
+        work.taken_back.update(name for name in names if not started[name])
+        for aside in self._stack.home.path.glob("before-restore-*"):
+            shutil.rmtree(Postgres(Home(aside)).folder)
+            shutil.rmtree(aside)
+        return met
+
+    def upgrade(self):
+        self._upgrades += 1
+        version = f"99.{self._upgrades}"
+        environment = later_release(self._work.agent.workspace.parent / "release", version)
+        met = soon(self._turn_is_running)
+        self._work.agent.cli("sessions", "list", env=environment)
+        assert self._work.agent.client.stack.health().version == version
+        return met
+
+    @contextmanager
+    def _costing_calls(self):
+        began = time.monotonic()
+        yield
+        self._work.kills.append((began, time.monotonic()))
 
     def _turn_is_running(self):
         return bool(self._stack.sql("SELECT FROM turns WHERE finished_at IS NULL AND status = 'running' LIMIT 1"))

@@ -10,7 +10,6 @@ from tests.chaos.work import Work
 from tests.support.stack import soon, until
 
 _IN_FLIGHT = 5
-_BACKLOG = 20
 _SETTLE_SECONDS = 180
 
 
@@ -21,6 +20,7 @@ class Chaos:
         self.work, self._agent, self._draw = Work(agent, seed), agent, random.Random(seed)
         self.faults = Faults(self.work, seed).by_name
         self.hits = Counter()
+        self.backlog = 0  # the most turns that were unfinished when a fault came
         agent.stack.up()
         agent.home.request_service("second", "perdure.workers")
         agent.cli("gateway", "start")
@@ -29,16 +29,18 @@ class Chaos:
     def run(self, count, report=lambda: None):
         """Go on until `count` faults have met work, as many of each kind. Returns the violations once all is quiet."""
         while self.hits.total() < count:
-            # Faults can come faster than a stack recovers, and then the work would only pile up.
-            soon(lambda: self._unfinished() <= _BACKLOG, _SETTLE_SECONDS, pause=0.5)
-            for _ in range(max(1, _IN_FLIGHT - self._unfinished())):
+            unfinished = self._unfinished()
+            self.backlog = max(self.backlog, unfinished)
+            for _ in range(max(1, _IN_FLIGHT - unfinished)):
                 self.work.submit()
             time.sleep(self._draw.uniform(0.1, 1))
             behind = min(self.hits[name] for name in self.faults)
             name = self._draw.choice([name for name in self.faults if self.hits[name] == behind])
-            self.hits[name] += self.faults[name]()
+            self.hits[name] += bool(self.faults[name]())
             self._agent.stack.up()
             report()
+        while (left := self._unfinished()) and soon(lambda: self._unfinished() < left, _SETTLE_SECONDS, pause=1):
+            pass
         soon(lambda: time.sleep(1) or not (self._unfinished() or checker.violations(self.work)), _SETTLE_SECONDS)
         return checker.violations(self.work)
 

@@ -3,15 +3,19 @@
 import asyncio
 import random
 import re
+import shutil
 import threading
 import time
+from collections import Counter, defaultdict
 
 from perdure.core.secrets import save_key
 from tests.gateway.platforms.telegram import Telegram
+from tests.support import bad_tools
 from tests.support.model import call, echo_results, say, sh
 
 KINDS = ("chat", "command", "steps", "agents", "background", "job", "delivery", "message")
 THROUGH_THE_GATEWAY = ("delivery", "message")
+BAD_TOOLS = ("blocks", "crashes", "hangs", "swells")
 _PARTS = {"agents": "abc", "steps": "abcdefghijkl"}  # a command each
 
 
@@ -21,13 +25,18 @@ class Work:
         self.accepted = {}  # a mark, and its kind
         self.starts = agent.workspace / "starts"  # every command adds its mark when it starts
         self.failures = []  # what the provider answers next
+        self.calls = defaultdict(list)  # for each request, when it came and when it was answered, each time
+        self.kills = []  # when each fault that may cost a model call began and ended
+        self.restores = []  # the same for restores, which take back calls that had ended too
+        self.taken_back = Counter()  # for a command, the restores of backups that were made before it started
         self._loop, self.telegram = asyncio.new_event_loop(), Telegram()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self.on_platform(self.telegram.open())
         for name, value in self.telegram.keys.items():
             save_key(agent.home, name, value)
         table = self.telegram.table | {"owner": [self.telegram.user]}
-        agent.configure(learning={"review": "always"}, gateway={"telegram": table})
+        agent.configure(learning={"review": "always"}, gateway={"telegram": table}, tools={"memory_mb": 300})
+        shutil.copy(bad_tools.__file__, agent.home.folder("tools"))
         agent.model.respond = self._respond
 
     def on_platform(self, coroutine):
@@ -49,16 +58,26 @@ class Work:
         else:
             self.agent.submit(text)
         self.accepted[mark] = kind
+        return mark
+
+    def started(self):
+        return Counter(self.starts.read_text().split() if self.starts.exists() else [])
 
     def commands_of(self, mark):
         kind = self.accepted[mark]
-        return [] if kind in ("chat", "message") else [mark + each for each in _PARTS.get(kind, [""])]
+        return [] if kind in ("chat", "message", *BAD_TOOLS) else [mark + each for each in _PARTS.get(kind, [""])]
 
     def _respond(self, request):
         try:
             return self.failures.pop()
         except IndexError:
             pass
+        came = time.monotonic()
+        reply = self._reply(request)
+        self.calls[request.user, request.step, hash(str(request.messages[1:]))].append((came, time.monotonic()))
+        return reply
+
+    def _reply(self, request):
         found = re.search(r"^(\w+) (m\d+\w?)$", request.user, re.M)
         draw = random.Random(f"{request.user} {request.step}")
         time.sleep(draw.uniform(0, 0.5))
@@ -69,6 +88,8 @@ class Work:
             if letter := _PARTS[kind][request.step : request.step + 1]:
                 return sh(f"echo {mark}{letter} >> starts; echo done-{mark}{letter}.")
             return say("".join(each["content"] for each in request.messages if each["role"] == "tool"))
+        if kind in BAD_TOOLS:
+            return say(f"done-{mark}.") if request.step else call(kind, log=str(self.starts), mark=mark)
         if request.step:
             return echo_results(request)
         if kind in ("chat", "message"):

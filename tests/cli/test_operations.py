@@ -110,7 +110,12 @@ def test_a_restored_backup_equals_its_source(fresh, model, tmp_path):
         aside = copy.json("restore", file, "--force")["set_aside"]
         assert Home.find(aside).config.exists()
         other.up()
-        assert rows(copy) == before
+        after = rows(copy)
+        assert after.pop("installation") != before.pop("installation")
+        for table in ("sessions", "sandboxes"):  # their directory has followed the home
+            [row] = before[table]
+            row["t"] = row["t"].replace(str(fresh.home.path), str(other.home.path), 1)
+        assert after == before
         for name in ("config.toml", ".env", "SOUL.md", "workspaces/owner/note"):
             assert (other.home.path / name).read_bytes() == (fresh.home.path / name).read_bytes()
         assert (other.home.path / "workspaces/owner/link").is_symlink()

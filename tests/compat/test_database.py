@@ -37,7 +37,7 @@ def start_on(fresh, saved, change=""):
             found = found.replace(placeholder, value)
         return found
 
-    fresh.configure(**TIMELESS)
+    fresh.configure(**TIMELESS, retention={"detail_days": 0})
     (fresh.home.folder("stack") / "host").write_text(HOST)
     (fresh.workspace / "old").mkdir()
     with (postgres := Postgres(fresh.home)).alone():

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from perdure import SyncClient
 from tests.compat.dump import TIMELESS, read
 from tests.compat.test_database import known_part
 from tests.support.model import call, echo_results, sh
@@ -40,6 +42,8 @@ def release(request, tmp_path_factory):
 
 
 def respond(request):
+    if request.user.startswith("think"):
+        time.sleep(6)  # longer than the release gives a call when it is stopped
     first = FIRST_STEPS.get(request.user.split()[0])
     return first if first and not request.step else echo_results(request)
 
@@ -75,6 +79,7 @@ def test_a_releases_home_backup_and_program_work_with_the_checkout(release, fres
 
     model.respond = respond
     fresh.configure(**TIMELESS)
+    fresh.client = SyncClient(fresh.home.path, autostart=False)  # or its first request would replace the stack
     released("up")
     worker = Path(f"/proc/{fresh.stack.services['worker']['pid']}/cmdline")
     assert not worker.exists() or str(release) in worker.read_text()
@@ -88,8 +93,14 @@ def test_a_releases_home_backup_and_program_work_with_the_checkout(release, fres
     fresh.approval()
     readings = {path: read(fresh.client, path) for path in (*STORED, f"/v1/sessions/{session}")}
     released("backup", tmp_path / "backup.tar.gz")
-    released("down")
     asked_before = len(model.requests)
+    in_flight = released("run", "think about it", "--detach")
+    until(lambda: len(model.requests) > asked_before)
+    told = fresh.cli("sessions", "list").stderr  # the release's stack is still running
+    assert "older Perdure" in told and str(fresh.home.upgrade_backups()[0]) in told
+    assert not fresh.json("status")["outdated"]
+    assert fresh.client.wait(in_flight["turn"], timeout=150).status == "completed"
+    fresh.client.remove_session(in_flight["session"])
 
     def reads_the_same(agent):
         agent.stack.up()
@@ -98,7 +109,7 @@ def test_a_releases_home_backup_and_program_work_with_the_checkout(release, fres
 
     reads_the_same(fresh)
     finish_what_was_under_way(fresh, building, clearing)
-    assert len(model.requests) == asked_before + 2
+    assert len(model.requests) == asked_before + 3
     # The workflows that the release began went on. They did not fail, to be started again from their rows.
     epochs = fresh.sql("SELECT epoch FROM turns WHERE id IN (%s, %s)", building["turn"], clearing["turn"])
     assert epochs == [{"epoch": 1}, {"epoch": 1}]

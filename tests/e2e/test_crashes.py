@@ -58,22 +58,6 @@ def test_a_turn_finishes_across_a_kill(agent, model, moment, victims):
         assert sum(request.step == 0 for request in model.requests) == 1
 
 
-def test_a_frozen_worker_that_returns_stores_no_second_reply(agent, model):
-    release = threading.Event()
-    model.script(Raw([lambda: release.wait(120), *sh("echo started >> starts; echo ok").chunks]), echo_results)
-    turn = agent.submit()
-    until(lambda: model.requests)
-    worker = agent.stack.services["worker"]["pid"]
-    os.kill(worker, signal.SIGSTOP)
-    try:
-        release.set()
-        threading.Event().wait(5.5)  # past the heartbeat timeout
-    finally:
-        os.kill(worker, signal.SIGCONT)
-    assert agent.wait(turn).usage["steps"] == 2
-    assert (agent.workspace / "starts").read_text() == "started\n"
-
-
 def test_a_command_outlives_down_and_its_turn_resumes_at_the_next_start(agent, model):
     model.script(sh(COMMAND), echo_results)
     turn = agent.submit()

@@ -7,11 +7,13 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
 import uuid
 
+import psutil
 import psycopg
 import tomlkit
 from psycopg.rows import dict_row
@@ -21,6 +23,7 @@ from perdure.core.home import Home
 from perdure.core.secrets import is_secret
 from perdure.infra import stack
 from perdure.infra.postgres import Postgres
+from perdure.infra.temporal import is_free
 from tests.support.model import call, echo_results
 
 
@@ -66,7 +69,8 @@ class Stack:
 
     def remove(self):
         self.down()
-        shutil.rmtree(Postgres(self.home).folder, ignore_errors=True)
+        for home in (self.home, *map(Home, self.home.path.glob("before-restore-*"))):
+            shutil.rmtree(Postgres(home).folder, ignore_errors=True)
 
     @property
     def services(self):
@@ -80,6 +84,19 @@ class Stack:
             os.kill(pid, signal.SIGKILL)
         until(lambda: all(self.services[name]["pid"] != pid for name, pid in pids.items()))
 
+    def take_temporals_port(self):
+        """Kill Temporal, and listen on its port before it is back. Returns the socket, for the caller to close."""
+        temporal = self.home.service("temporal")
+        supervisor = psutil.Process(self.home.stack()["supervisor"]["pid"])
+        supervisor.suspend()
+        try:
+            os.kill(temporal["pid"], signal.SIGKILL)
+            port = int(temporal["address"].rpartition(":")[2])
+            until(lambda: is_free(port))
+            return socket.create_server(("127.0.0.1", port))
+        finally:
+            supervisor.resume()
+
     def sql(self, statement, *parameters):
         with psycopg.connect(stack.database_url(self.home), autocommit=True, row_factory=dict_row) as connection:
             cursor = connection.execute(statement, parameters or None)
@@ -92,7 +109,7 @@ class Stack:
     async def temporal(self):
         from temporalio.client import Client
 
-        return await Client.connect(self.services["temporal"]["address"])
+        return await Client.connect(self.home.service("temporal")["address"])
 
     def trigger(self, name):
         """Fire one of this home's Schedules now, and return it."""

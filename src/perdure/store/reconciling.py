@@ -7,7 +7,7 @@ from perdure.store.database import Query
 
 # Its notification is the id of a removed job, or nothing.
 TOPIC = "reconcile"
-# Its notification is the id of a turn.
+# Its notification names a turn, as {"turn": ID}.
 WAKE_TOPIC = "wake"
 
 
@@ -24,7 +24,7 @@ async def request(db: Query) -> None:
 
 
 async def wake_turn(db: Query, turn_id: str) -> None:
-    await db.notify(WAKE_TOPIC, turn_id)
+    await db.notify(WAKE_TOPIC, {"turn": turn_id})
 
 
 async def unfinished(db: Query, host: str, with_waiting: bool) -> list[Work]:
