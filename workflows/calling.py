@@ -21,8 +21,8 @@ from perdure.workflows.contract import Activity, Child, Request, Result
 # If that lasts past these attempts the workflow fails, and the reconciler starts it again from its rows.
 RETRY = RetryPolicy(timedelta(milliseconds=200), 1.5, timedelta(seconds=3), maximum_attempts=300)
 # How soon the work of a dead worker goes to another. A slow one keeps its work: see workers/executions.py.
-HEARTBEAT_TIMEOUT = timedelta(seconds=4)
-TASK_TIMEOUT = timedelta(seconds=4)
+HEARTBEAT_TIMEOUT = timedelta(seconds=3)
+TASK_TIMEOUT = timedelta(seconds=3)
 HOST_PATIENCE = timedelta(seconds=10)
 _LONGEST_HISTORY = 1000
 _SESSION = SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE)
