@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import perdure
@@ -58,6 +59,7 @@ def _stamp() -> str:
         subfolders[:] = [name for name in subfolders if name != "__pycache__"]
         for name in names:
             if name.endswith((".py", ".sql", ".sh")):
-                found = os.stat(f"{folder}/{name}")
-                marks.append(f"{name} {found.st_size} {found.st_mtime_ns}")
+                with suppress(FileNotFoundError):  # an installer is at work
+                    found = os.stat(f"{folder}/{name}")
+                    marks.append(f"{name} {found.st_size} {found.st_mtime_ns}")
     return hashlib.sha256(os.fsencode("\n".join(sorted(marks)))).hexdigest()[:16]

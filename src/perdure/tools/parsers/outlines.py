@@ -52,7 +52,7 @@ def _definitions(node: ast.AST, depth: int = 0) -> Iterator[str]:
 def of_python(content: bytes) -> str:
     try:
         return "\n".join(_definitions(ast.parse(decode(content)))) or "No classes or functions."
-    except (SyntaxError, ValueError, RecursionError) as error:
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ToolError(f"The file does not parse: {error}.") from None
 
 
