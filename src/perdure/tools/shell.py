@@ -112,8 +112,12 @@ async def collect(runner: Runner, name: str, size: int) -> str:
     """A command's output: all of it, or both ends of a huge one."""
     if size <= 2 * KEPT_BYTES:
         return await _read(runner, name, 0, size)
-    gap = f"\n[… {size - 2 * KEPT_BYTES:,} bytes are only in {runner.output_file(name)}, for this turn …]\n"
-    return await _read(runner, name, 0, KEPT_BYTES) + gap + await _read(runner, name, size - KEPT_BYTES, size)
+    head = await _read(runner, name, 0, KEPT_BYTES)
+    tail = await _read(runner, name, size - KEPT_BYTES, size)
+    missing = f"{size - 2 * KEPT_BYTES:,} bytes"
+    # Said last, since the model is shown only the ends of this.
+    where = f"[{missing} of the middle were not kept. For this turn, all the output is in {runner.output_file(name)}.]"
+    return f"{head}\n[… {missing} …]\n{tail.rstrip()}\n{where}"
 
 
 async def halt(runner: Runner, command: CommandRecord) -> Finished:
