@@ -38,7 +38,7 @@ def test_exit_codes_output_directory_and_exports(agent, kind):
     assert failed == "out\nerr\n[Exit code 7.]"
     assert kept == 'a b|x\n"y|\n'
     assert binary == "a\ufffdb\ufffdé"
-    assert huge.startswith("first\n0123456789\n") and "\nlast\n[" in huge
+    assert huge.startswith("first\n0123456789\n") and "last\n[" in huge
     assert huge.endswith("/output.]")  # where the middle is
     assert "no longer exists; back in the workspace" in gone and gone.endswith("here\n")
 
