@@ -2,10 +2,12 @@
 
 from temporalio import activity
 
+from perdure.checkpoints import workspaces
 from perdure.learning import forgetting, honcho
 from perdure.runtime.process import Runtime
 from perdure.search import indexing, titles
 from perdure.sessions import retention
+from perdure.tools import user_hooks
 
 
 class MaintenanceActivities:
@@ -14,6 +16,8 @@ class MaintenanceActivities:
 
     @activity.defn
     async def prune_rows(self, task: str) -> int:
+        await workspaces.remove_unused(self._runtime.home)
+        await user_hooks.tidy(self._runtime)
         return await retention.prune(self._runtime)
 
     @activity.defn

@@ -65,6 +65,15 @@ class TurnActivities:
 
     @activity.defn
     async def finish_turn(self, turn: str) -> TurnEnd:
+        return await lifecycle.finish_unless_open(self._runtime, turn)
+
+    @activity.defn
+    async def wrap_up(self, turn: str) -> bool:
+        await lifecycle.wrap_up(self._runtime, turn)
+        return True
+
+    @activity.defn
+    async def finish_wrapped_turn(self, turn: str) -> TurnEnd:
         return await lifecycle.finish(self._runtime, turn)
 
     @activity.defn

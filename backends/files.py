@@ -94,10 +94,16 @@ class Files:
 
     async def locate_folder(self, path: str) -> str:
         """The same for a folder that must exist. One inside the workspace begins with the workspace's usual name."""
-        workspace, real = await self._resolve(_FOLDER, "enter", path)
-        folder = PurePosixPath(real)
-        if folder.is_relative_to(workspace):
-            return str(self.runner.place.workspace / folder.relative_to(workspace))
+        return self._named_as_usual(*await self._resolve(_FOLDER, "enter", path))
+
+    async def usual_name(self, path: str) -> str:
+        """The same for any path."""
+        return self._named_as_usual(*await self._resolve(_RESOLVE, "find", path))
+
+    def _named_as_usual(self, real_workspace: str, real: str) -> str:
+        path = PurePosixPath(real)
+        if path.is_relative_to(real_workspace):
+            return str(self.runner.place.workspace / path.relative_to(real_workspace))
         return real
 
     async def _resolve(self, script: str, verb: str, path: str) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 from typing import NamedTuple
 
+from perdure.backends.confined import ConfinedSandbox
 from perdure.backends.sandbox import Sandbox, SandboxSpec
 from perdure.core.errors import require_extra
 
@@ -42,4 +43,6 @@ async def load(kind: str) -> None:
 
 
 def sandbox_for(spec: SandboxSpec) -> Sandbox:
+    if spec.settings.kind == "local" and spec.settings.confine:
+        return ConfinedSandbox(spec)
     return _class_of(spec.settings.kind)(spec)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from importlib.resources import files
 
 from perdure.backends.sandbox import (
@@ -23,7 +23,14 @@ def _script(*names: str) -> str:
 INNER = _script("inner")
 DETACHED = _script("birth", "detached")
 _SCRIPT = f"inner={shlex.quote(INNER)} detached={shlex.quote(DETACHED)}\n{_script('birth', 'runner')}"
-_DEFAULT_EXPORTS = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
+# Nobody sits at the command, so no pager, editor or prompt may wait for a key.
+_DEFAULT_EXPORTS = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+}
 _TIDY = _script("tidy")
 _HEADING = re.compile(rb"([a-z_]+) (?:-|(\d+)) (?:-|(\d+))\n")
 CHUNK_BYTES = 1 << 20
@@ -66,6 +73,14 @@ class Look:
 
 
 @dataclass(frozen=True)
+class Rights:
+    """What one command gets beyond its shell's variables. Neither is saved with the shell."""
+
+    secrets: dict[str, str] = field(default_factory=dict)  # variables that the user has named
+    over_perdure: bool = True  # without it, the command is marked so that Perdure takes no orders from it
+
+
+@dataclass(frozen=True)
 class Runner:
     """Runs the commands of one shell in a started sandbox."""
 
@@ -80,18 +95,44 @@ class Runner:
     def output_file(self, name: str) -> str:
         return f"{self._claim(name)}/output"
 
+    async def outside(self) -> "Runner":
+        """The one for commands that were let out of the confinement. It shares no files with this one."""
+        sandbox = self.sandbox.outside
+        if not sandbox:
+            return self
+        return Runner(sandbox, await sandbox.start(), self.shell)
+
+    async def holding(self, instance: str) -> "Runner":
+        """The one that follows a command which was recorded with `instance`."""
+        if instance == self.place.instance:
+            return self
+        return await self.outside()
+
     async def start(
-        self, name: str, command: str, environment: dict[str, str], background: bool = False, workdir: str = ""
+        self,
+        name: str,
+        command: str,
+        environment: dict[str, str],
+        background: bool = False,
+        workdir: str = "",
+        rights: Rights | None = None,
     ) -> Progress:
         """Launch a command unless `name` was launched or cancelled before, and wait briefly for it.
 
         With an absolute `workdir` it runs there, and leaves the shell's directory as it was.
         """
-        variables = _DEFAULT_EXPORTS | self.sandbox.environment(environment)
-        exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items() if k.isidentifier())
-        parts = {"exports": exports, "workdir": workdir, "command": command, "complete": "yes"}
+        rights = rights or Rights()
+        parts = {
+            "exports": _exports(_DEFAULT_EXPORTS | self.sandbox.environment(environment)),
+            "secrets": _exports(rights.secrets),
+            "secret_names": " ".join(filter(str.isidentifier, rights.secrets)),
+            "workdir": workdir,
+            "command": command,
+            "complete": "yes",
+        }
         staged = "".join(f"__perdure_{part}={shlex.quote(text)}\n" for part, text in parts.items())
-        where = (self.shell_state, self.place.workspace, "1" if background else "")
+        modes = {"background": background, "marked": not rights.over_perdure}
+        where = (self.shell_state, self.place.workspace, ",".join(mode for mode, is_on in modes.items() if is_on))
         progress = await self._launch(name, where, staged.encode())
         if len(progress.output) < CHUNK_BYTES:
             return progress
@@ -151,6 +192,10 @@ class Runner:
             return await self.sandbox.run(argv, stdin)
         except SandboxTimeoutError as error:  # the runner takes a moment, so it is the sandbox that stands still
             raise SandboxUnavailableError(f"The sandbox is not answering. {error}") from error
+
+
+def _exports(variables: dict[str, str]) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items() if name.isidentifier())
 
 
 def _first_heading(done: Completed) -> re.Match[bytes]:

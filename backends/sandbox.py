@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from perdure.core.errors import PerdureError
@@ -58,6 +59,8 @@ class SandboxSpec:
     home: Home
     secrets: Secrets
     saved: str = ""  # what `save` last returned
+    bubblewrap: Callable[[], str] = lambda: "bwrap"  # finds that program, for a confined sandbox
+    private: tuple[Path, ...] = ()  # Perdure's data outside its home
 
     def key(self, name: str) -> str:
         """A secret that the backend cannot do without."""
@@ -96,6 +99,8 @@ class Sandbox(ABC):
 
     # Whether writes outside the workspace can harm nothing of the user's.
     isolated = True
+    # Whether it is on the user's machine, but can change only the workspace and the folders that the user named.
+    confined = False
     # What the model is told when the sandbox had to be made again.
     loses = "All its files and processes are gone."
 
@@ -107,6 +112,11 @@ class Sandbox(ABC):
     def machine(self) -> Hashable:
         """Equal for sandboxes that see each other's files and processes."""
         return self.spec.name
+
+    @property
+    def outside(self) -> "Sandbox | None":
+        """Where a command runs that the user has let out of the confinement."""
+        return None
 
     @abstractmethod
     async def start(self) -> SandboxHandle:

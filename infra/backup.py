@@ -23,7 +23,7 @@ from urllib.parse import unquote, urlsplit
 
 from perdure import __version__
 from perdure.core.errors import ConflictError, PerdureError, UsageError
-from perdure.core.home import UPGRADE_BACKUPS, Home, read_json
+from perdure.core.home import CHECKPOINTS, SCRATCH, UPGRADE_BACKUPS, Home, read_json
 from perdure.core.ids import GENERATION_MARK, token
 from perdure.core.secrets import Secrets, redact, save_key
 from perdure.infra import stack
@@ -33,7 +33,8 @@ FORMAT = 1
 _DATABASE = "PERDURE_DATABASE_URL"
 _ASIDE = "before-restore-"
 _TOO_NEW = b"SET transaction_timeout = 0;"
-_SCRATCH = ("run", "logs", UPGRADE_BACKUPS)
+_KEPT_APART = (UPGRADE_BACKUPS, SCRATCH, CHECKPOINTS)
+_SCRATCH = ("run", "logs", *_KEPT_APART)
 _SANDBOXES = "sandboxes"
 _UPGRADE_BACKUPS_KEPT = 2
 _OUTPUT_BYTES = 1_000_000  # from the end of a command's output
@@ -104,7 +105,7 @@ def _add(tar: tarfile.TarFile, path: Path, name: str, skipped: set[Path]) -> Non
     if name in _LEFT_OUT or name.startswith(_ASIDE) or path in skipped:
         return
     with suppress(FileNotFoundError):  # the agent goes on working, and may remove a file meanwhile
-        if re.fullmatch(f"{_SANDBOXES}/[^/]+/commands/[^/]+/output", name):
+        if re.fullmatch(f"{_SANDBOXES}/[^/]+/commands/[^/]+/output", name) and path.is_file() and not path.is_symlink():
             _add_end(tar, path, name)
         elif path.is_symlink() or path.is_file() or path.is_dir():
             tar.add(path, f"home/{name}", recursive=False)
@@ -133,7 +134,7 @@ def restore(home: Home, source: Path, force: bool = False) -> tuple[Manifest, Pa
     with tempfile.TemporaryDirectory(dir=home.run) as scratch:
         manifest = _unpack(source, Path(scratch))
         # Running commands write to the present sandboxes, whose claims also keep them from starting again.
-        kept = [_SANDBOXES, UPGRADE_BACKUPS, *manifest.get("left_out", [])]
+        kept = [_SANDBOXES, *_KEPT_APART, *manifest.get("left_out", [])]
         stack.down(home)
         with stack.start_lock(home):
             aside = Path(tempfile.mkdtemp(dir=home.path, prefix=time.strftime(f"{_ASIDE}%Y%m%d-")))
@@ -216,7 +217,7 @@ def _unpack(source: Path, folder: Path) -> Manifest:
 def _is_expected(member: tarfile.TarInfo) -> bool:
     """Whether `save` could have written an entry of this name and kind."""
     top, _, name = member.name.partition("/")
-    if name in _LEFT_OUT - {UPGRADE_BACKUPS} or member.isdev():  # 0.1.0 saves that folder like any other
+    if name in _LEFT_OUT - {*_KEPT_APART} or member.isdev():  # 0.1.0 saves those folders like any other
         return False
     if top in ("manifest.json", "database.dump"):
         return member.isfile()

@@ -17,6 +17,7 @@ if sys.platform == "linux":
 SETS = {
     "postgres-18": ["postgresql 18.*"],
     "temporal-1": ["temporalio-cli >=1.7,<2"],
+    "bubblewrap": ["bubblewrap"],
     "llama": [_LLAMA],
     # For its ggml libraries, whose place and contents are no part of Ollama's interface.
     "ollama-0.24": ["ollama 0.24.* cpu*"],

@@ -17,6 +17,7 @@ from typing import Any, NotRequired, TypedDict
 import psutil
 
 from perdure.core import settings as config
+from perdure.core import unapproved
 from perdure.core.code import why_outdated
 from perdure.core.disk import require_room
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
@@ -125,7 +126,7 @@ def _start_supervisor(home: Home, plan: Plan) -> "subprocess.Popen[bytes]":
             stderr=log,
             cwd="/",
             start_new_session=True,
-            env=os.environ | {"PERDURE_HOME": str(home.path)},
+            env=os.environ | {"PERDURE_HOME": str(home.path), unapproved.MARK: ""},
         )
 
 

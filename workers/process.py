@@ -25,6 +25,7 @@ from perdure.infra.service import DRAIN_SECONDS, DRAIN_SIGNAL
 from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
 from perdure.service.app import build_app
+from perdure.service.peers import PeerProtocol
 from perdure.sessions.moving import follow_home
 from perdure.store import schema
 from perdure.tools import registry
@@ -80,7 +81,8 @@ async def _serve_control(runtime: Runtime) -> None:
             await asyncio.sleep(0.5)
         runtime.home.control_socket.unlink(missing_ok=True)
         listener.bind(str(runtime.home.control_socket))
-        options = uvicorn.Config(build_app(runtime), log_config=None, access_log=False, lifespan="off", ws="none")
+        app = build_app(runtime)
+        options = uvicorn.Config(app, http=PeerProtocol, log_config=None, access_log=False, lifespan="off", ws="none")
         await _ControlServer(options).serve([listener])
 
 

@@ -105,6 +105,7 @@ class TurnEnd:
     steps: int = 0
     tokens: int = 0
     afterwards: list[Child] = field(default_factory=list)
+    needs_wrapping_up: bool = False  # it has not ended: its hooks must run and its checkpoint be closed
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ COMPACT = Activity("compact", ModelRequest, bool)  # only for a workflow that 0.
 RUN_TOOL = Activity("run_tool", CallRequest, CallOutcome)
 REPORT_HOST_AWAY = Activity("report_host_away", TurnRef, bool)
 FINISH_TURN = Activity("finish_turn", str, TurnEnd)
+WRAP_UP = Activity("wrap_up", str, bool)
+FINISH_WRAPPED_TURN = Activity("finish_wrapped_turn", str, TurnEnd)
 NEXT_MEMBERS = Activity("next_members", str, Page)
 HAS_ENDED = Activity("has_ended", str, bool)
 COMPACT_SESSION = Activity("compact_session", str, int)

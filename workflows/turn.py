@@ -18,7 +18,16 @@ from perdure.workflows.calling import (
     run_local_activity,
     start_child,
 )
-from perdure.workflows.contract import BEGIN_TURN, CHECK_STOP, FINISH_TURN, HALT_COMMANDS, TurnEnd, TurnState
+from perdure.workflows.contract import (
+    BEGIN_TURN,
+    CHECK_STOP,
+    FINISH_TURN,
+    FINISH_WRAPPED_TURN,
+    HALT_COMMANDS,
+    WRAP_UP,
+    TurnEnd,
+    TurnState,
+)
 from perdure.workflows.model_calls import ModelCalls
 from perdure.workflows.tool_calls import ToolCalls
 from perdure.workflows.wakes import Wakes
@@ -42,6 +51,10 @@ class Turn:
                 await run_activity(HALT_COMMANDS, turn, "Stop running commands", state.host)
 
         end = await run_local_activity(FINISH_TURN, turn, "Finish")
+        if end.needs_wrapping_up:
+            with suppress(HostUnavailableError):
+                await run_activity(WRAP_UP, turn, "Run hooks, and record the changes", state.host)
+            end = await run_local_activity(FINISH_WRAPPED_TURN, turn, "Finish")
         for child in end.afterwards:  # such as the review
             await start_child(child)
         return end

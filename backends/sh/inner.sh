@@ -1,11 +1,29 @@
 # Runs in the user's shell. Arguments: claim, saved shell, workspace, staged command.
 . "$4"
+[ -z "$__perdure_secret_names" ] || rm -f "$4"
 __perdure_claim=$1 __perdure_saved=$2
+# Variables that are not exported, and functions, such as those that a virtual environment needs to be left again.
+__perdure_save_the_rest() {
+    unset -f __perdure_save __perdure_save_the_rest
+    compgen -v >"$__perdure_claim/names"
+    while read -r __perdure_name; do
+        case $__perdure_name in
+            __perdure* | BASH* | COMP_* | EPOCH* | PS[0-4] | DIRSTACK | EUID | FUNCNAME | GROUPS | HISTCMD | _) ;;
+            HOSTNAME | HOSTTYPE | LINENO | MACHTYPE | OPTARG | OPTERR | OPTIND | OSTYPE | PIPESTATUS | PPID) ;;
+            RANDOM | SECONDS | SHELLOPTS | SRANDOM | UID) ;;
+            *) declare -p "$__perdure_name" ;;
+        esac
+    done <"$__perdure_claim/names" >>"$__perdure_claim/shell"
+    { shopt -p extglob; declare -f; } >>"$__perdure_claim/shell"
+}
 __perdure_save() {
     set +eux
+    unset IFS
     if [ -n "$__perdure_workdir" ] || [ "$PWD" = "$__perdure_empty" ]; then PWD=$__perdure_cwd; fi
     printf "%s\n" "$PWD" >"$__perdure_claim/cwd"
+    unset PERDURE_COMMAND $__perdure_secret_names
     export -p >"$__perdure_claim/shell"
+    [ -z "$BASH_VERSION" ] || __perdure_save_the_rest
     # Most commands change neither, which bash can see without starting a program.
     [ -n "$BASH_VERSION" ] && [ "$PWD" = "$__perdure_cwd" ] && [ -f "$__perdure_saved/shell" ] || return
     IFS= read -rd "" __perdure_old <"$__perdure_saved/shell"
@@ -18,6 +36,7 @@ else
     __perdure_cwd=$3
     eval "$__perdure_exports"
 fi
+eval "$__perdure_secrets"
 if [ -n "$__perdure_workdir" ]; then
     cd "$__perdure_workdir" 2>/dev/null || { echo "[Cannot enter $__perdure_workdir, so nothing ran.]"; exit 125; }
 elif cd "$__perdure_cwd" 2>/dev/null; then :

@@ -60,7 +60,7 @@ poll() {
     done
 }
 
-# Arguments: saved shell, workspace, background, most bytes. The command is on standard input. Starting a program
+# Arguments: saved shell, workspace, modes, most bytes. The command is on standard input. Starting a program
 # costs more than all else here, so a command that has ended is reported with "-" as its size, and none is counted.
 start() {
     if [ ! -d "$dir" ]; then

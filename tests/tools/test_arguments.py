@@ -32,7 +32,7 @@ def test_an_unknown_argument_gets_the_near_match_and_nothing_runs(agent):
     )
     assert top == (
         "Error: Unknown argument 'work_dir' for terminal; did you mean 'workdir'? "
-        "It takes command, timeout, background, workdir, pty. Nothing was done."
+        "It takes command, timeout, background, workdir, pty, outside. Nothing was done."
     )
     assert "'toolsets' for delegate_task.tasks[1]; did you mean 'tools'?" in task
     assert "'state' for todo.todos[0]; did you mean 'status'?" in item

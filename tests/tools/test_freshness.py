@@ -4,6 +4,7 @@ import pytest
 
 from perdure.core import ids
 from perdure.tools import risk
+from perdure.tools.risk.effects import Surroundings
 from tests.support.model import call, calls, echo_results, sh
 
 READ = call("read_file", path="notes")
@@ -125,6 +126,9 @@ def test_a_retry_after_a_crash_finishes_its_write_unless_the_user_came_between(
 
 
 def test_only_a_command_that_names_a_file_as_its_target_has_written_it():
-    assert risk.written_by_command("pytest a.py 2>&1 >/dev/null; cat b") == []
-    assert {"a", "b", "c"} <= set(risk.written_by_command("cat > a <<EOF\nx\nEOF\nperl -pi -e s/x/y/ b; git restore c"))
+    def written(command):
+        return set(risk.read_command(command, Surroundings("/w")).written)
+
+    assert not written("pytest a.py 2>&1 >/dev/null; cat b")
+    assert written("cat > a <<EOF\nx\nEOF\nperl -pi -e s/x/y/ b; git restore c") == {"/w/a", "/w/b", "/w/c"}
     assert risk.written_by_python("open('a'); open('w'); open('b', mode='ab'); Path('c').write_text('d')") == ["b", "c"]

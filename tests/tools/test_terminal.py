@@ -125,7 +125,56 @@ def test_the_user_is_shown_the_workdir(agent, model):
     assert agent.approval()["subject"] == "cd /usr && rm no-such-file"
 
 
-def test_a_command_that_asks_for_a_pty_runs_and_is_told_that_there_is_none(agent):
-    without, asking = agent.use(sh("echo ran", pty=False), sh("echo ran", pty=True))
-    assert without == "ran\n"
-    assert "no pseudo-terminal" in asking and asking.endswith("ran\n")
+def test_progress_frames_and_colours_do_not_hide_a_warning(agent):
+    frames = r"""for i in $(seq 3000); do
+        printf '\r\033[32mDownloading\033[0m %d%% [==>  ]' $i; [ $i != 1500 ] || printf '\rWARNING: bad checksum'
+    done; printf '\nline\r\n'"""
+    assert agent.use(sh(frames)) == ["WARNING: bad checksum\nDownloading 3000% [==>  ]\nline\r\n"]
+
+
+def test_functions_and_plain_variables_last_and_no_editor_opens(agent):
+    activate = "old=$PATH; export PATH=/v/bin:$PATH; deactivate() { PATH=$old; unset -f deactivate; }"
+    commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty"
+    _, _, left, amended = agent.use(
+        sh(activate),
+        sh("deactivate"),
+        sh("case $PATH in /v/*) echo still ;; esac; type deactivate 2>/dev/null || echo gone"),
+        sh(f"export EDITOR=vim; git init -q; {commit} -m first && {commit} --amend && echo amended"),
+    )
+    assert (left, amended) == ("gone\n", "amended\n")
+
+
+def test_a_secret_that_is_named_exactly_is_passed_and_kept_out_of_everything_else(agent):
+    value = "a-token-for-gh-0123456789"
+    agent.configure(agent={"pass_env": ["GH_TOKEN", "OTHER_*"]})
+    agent.model.script(sh('echo "${#GH_TOKEN} $GH_TOKEN ${OTHER_TOKEN-withheld}"; cd /'), echo_results)
+    said = agent.cli("run", "go", env={"GH_TOKEN": value, "OTHER_TOKEN": f"other-{value}"}).stdout
+    assert said.strip() == f"{len(value)} [redacted] withheld"
+    assert value not in str(agent.sql("SELECT * FROM turns WHERE owner = %s", agent.owner))
+    kept = (path for path in agent.home.path.glob("sandboxes/**/*") if path.is_file())
+    assert not any(value.encode() in path.read_bytes() for path in kept)
+
+
+def test_a_program_gets_a_terminal_and_can_be_typed_into(agent):
+    asking = "test -t 0 && read -rsp 'Password: ' typed </dev/tty && echo \"got $typed\"; trap 'exit 9' INT; sleep 100"
+
+    def respond(request):
+        results = [message["content"] for message in request.messages if message["role"] == "tool"]
+        if not results:
+            return sh(asking, pty=True, background=True)
+        process = {"session_id": results[0].split()[6].rstrip(".")}
+        if "Password" not in "".join(results):
+            return call("process", action="poll", **process)
+        if not any(result.startswith("Sent") for result in results):
+            return call("process", action="submit", data="sesame", **process)
+        if "got sesame" not in "".join(results):
+            return call("process", action="poll", **process)
+        if sum(result.startswith("Sent") for result in results) == 1:
+            return call("process", action="write", data="\x03", **process)
+        return echo_results(request) if "Exit code" in results[-1] else call("process", action="wait", **process)
+
+    agent.model.respond = respond
+    assert agent.run().reply.endswith("[Exit code 9.]")
+    assert agent.use(sh("test -t 1 && echo terminal; read unanswered; exit 3", pty=True)) == [
+        "terminal\n[Exit code 3.]"
+    ]

@@ -75,6 +75,7 @@ async def _poll(
     """While a command is seen running its sandbox is up, so a look costs only its share of one round."""
     known = runtime.shared(_runners)
     runner = known.pop(command.id, None) or await sandboxes.open_runner(runtime, turn, session, [])
+    runner = await runner.holding(command.instance)
     progress = await rounds.poll(runner, runner.look(command.claim), AT_ONCE)
     if progress.state == "running":
         known[command.id] = runner

@@ -65,7 +65,7 @@ async def _run(runtime: Runtime, request: CallRequest, turn: TurnRecord, script:
     )
     ctx = ToolContext(runtime, request.ref, turn, session, call)
     ctx = replace(ctx, _runner=replace(await ctx.runner(), shell=call.claim))
-    return await shell.run(ctx, script, TIMEOUT_SECONDS)
+    return await shell.run(ctx, script, TIMEOUT_SECONDS, shell.Manner(over_perdure=True))
 
 
 def _reward(ended: shell.Finished) -> float:

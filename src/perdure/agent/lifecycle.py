@@ -4,6 +4,7 @@ from perdure import sandboxes
 from perdure.agent import hooks
 from perdure.agent.hooks.base import TurnHooks
 from perdure.backends.sandbox import SandboxError
+from perdure.checkpoints import recording
 from perdure.core.text import clip
 from perdure.core.workflow_names import TURN
 from perdure.llm.transcript import result_limit
@@ -13,7 +14,7 @@ from perdure.schemas.turns import TurnRef, TurnStatus
 from perdure.store import approvals, calls, commands, events, sessions, turns, usage
 from perdure.store.database import Transaction
 from perdure.store.turn_records import TurnProgress, TurnRecord
-from perdure.tools import invoke, shell
+from perdure.tools import invoke, shell, user_hooks
 from perdure.workflows.contract import Child, Children, TurnEnd, TurnState
 
 # Starts without a step in between. A turn that keeps failing for a fault of Perdure's own must end, and say so.
@@ -94,6 +95,30 @@ async def halt_commands(runtime: Runtime, turn_id: str) -> int:
                 shown = clip(result.text, result_limit(turn.settings.model))
                 await calls.finish(tx, call, ok=result.ok, output=result.text, shown=shown, details=result.details)
     return len(running)
+
+
+async def finish_unless_open(runtime: Runtime, turn_id: str) -> TurnEnd:
+    """Most turns have nothing to wrap up."""
+    turn = await runtime.turn(turn_id)
+    has_hooks = not turn.depth and any(hook.event == "turn_end" for hook in turn.settings.hooks)
+    if has_hooks or await recording.is_open(runtime, turn_id):
+        return TurnEnd("running", needs_wrapping_up=True)
+    return await finish(runtime, turn_id)
+
+
+async def wrap_up(runtime: Runtime, turn_id: str) -> None:
+    """The hooks come first, since what they change belongs to the turn."""
+    turn = await runtime.turn(turn_id)
+    progress = await turns.progress(runtime.db, turn_id)
+    if progress.finished_at:
+        return
+    session = await sessions.get(runtime.db, turn.session_id)
+    outcome = {"status": _final_status(progress), "reply": progress.reply, "error": progress.error}
+    said = await user_hooks.at_end(runtime, turn, session, outcome)
+    await recording.close(runtime, turn)
+    for each in said:
+        if each.text:
+            await events.notice(runtime.db, turn_id, each.text if each.ok else f"A hook failed. {each.text}")
 
 
 async def finish(runtime: Runtime, turn_id: str) -> TurnEnd:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from perdure import sandboxes
 from perdure.agent import hooks
 from perdure.backends.sandbox import SandboxUnavailableError
+from perdure.checkpoints import recording
 from perdure.core.errors import UnavailableError
 from perdure.core.text import clip
 from perdure.llm.prompt import context_note
@@ -20,7 +21,7 @@ from perdure.store import calls, events, sessions, turns
 from perdure.store import sandboxes as sandbox_records
 from perdure.store.calls import ToolCall
 from perdure.store.turn_records import Repetition
-from perdure.tools import invoke, registry
+from perdure.tools import invoke, registry, user_hooks
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, Tool
 from perdure.workflows.contract import CallOutcome, CallRequest
@@ -55,8 +56,9 @@ async def run(runtime: Runtime, request: CallRequest, wait_for_shutdown: WaitFor
     if request.quick and tool and tool.sandbox and not sandboxes.is_at_hand(runtime, turn, session):
         return CallOutcome("slow")
 
+    has_hooks = any(user_hooks.wanted(turn, session, event, call.name) for event in ("before_tool", "after_tool"))
     crashes = runtime.shared(Crashes)
-    if request.quick and crashes.suspects(turn.id):
+    if request.quick and (has_hooks or crashes.suspects(turn.id)):
         return CallOutcome("slow")
 
     ctx = ToolContext(runtime, request.ref, turn, session, call)
@@ -78,6 +80,10 @@ async def _run_and_record(
         else:
             result = await invoke.invoke(ctx)
     except Suspended as suspended:
+        if suspended.outcome.next == "wait" and await recording.is_open(runtime, ctx.turn.id):
+            if request.quick:
+                return CallOutcome("slow")
+            await recording.close(runtime, ctx.turn)  # whatever changes while the user is asked is the user's
         return suspended.outcome
     except SandboxUnavailableError as error:
         if not request.away:

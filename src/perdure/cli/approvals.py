@@ -1,6 +1,6 @@
 """approvals, approve, deny and answer."""
 
-from perdure.cli.output import Json, print_list, print_result
+from perdure.cli.output import Flag, Json, print_list, print_result
 from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 from perdure.core.text import one_line
@@ -18,10 +18,16 @@ def approvals(*, json: Json = False) -> None:
     print_list(waiting, rows, json, "Nothing is waiting.")
 
 
-def approve(approval: str | None = None, *, json: Json = False) -> None:
-    """Let a risky action go ahead, or grant a budget again. The id may be left out if only one waits."""
+def approve(approval: str | None = None, *, always: Flag = False, json: Json = False) -> None:
+    """Let a risky action go ahead, or grant a budget again. The id may be left out if only one waits.
+
+    Parameters
+    ----------
+    always
+        Also allow exactly this, in this workspace, from now on. `perdure rules` lists and removes those.
+    """
     with SyncClient() as client:
-        _report(client.approvals.approve(approval or _only(client)), json)
+        _report(client.approvals.approve(approval or _only(client), always=always), json)
 
 
 def deny(approval: str | None = None, *, reason: str = "", json: Json = False) -> None:

@@ -12,6 +12,7 @@ from perdure.core.text import chosen
 
 _YES = ("y", "yes")
 _NO = ("n", "no")
+_ALWAYS = ("always",)  # spelled out, so that no slip of a finger saves a rule
 
 
 async def ask(client: Client, approval: ApprovalRequest, one_at_a_time: asyncio.Lock) -> None:
@@ -53,7 +54,7 @@ def outcome_of(decision: ApprovalDecision) -> str:
 def prompt_for(approval: ApprovalRequest) -> str:
     if approval.kind == "budget":
         return "Spend more? [y/n] "
-    return "Allow? [y/N] "
+    return "Allow? [y/N] (or always) "
 
 
 def decides(approval: ApprovalRequest, typed: str) -> bool:
@@ -62,12 +63,14 @@ def decides(approval: ApprovalRequest, typed: str) -> bool:
 
 
 async def decide(client: Client, approval: ApprovalRequest, typed: str) -> None:
-    """Only y or yes approves. Anything but n or no goes to the model as the reason."""
+    """Only y, yes or always approves. Anything but n or no goes to the model as the reason."""
     # Not through `client.approvals`, whose typed answers would have `perdure run` import pydantic.
     if approval.kind == "question":
         await client.answer(approval.id, chosen(typed, approval.choices))
     elif _plain(typed) in _YES:
         await client.approve(approval.id)
+    elif _plain(typed) in _ALWAYS:
+        await client.approvals.approve(approval.id, always=True)
     elif _plain(typed) in _NO:
         await client.deny(approval.id)
     else:

@@ -20,7 +20,7 @@ from perdure.core.secrets import Secrets
 from perdure.core.settings import choosing
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import read_text
-from perdure.infra import stack
+from perdure.infra import bubblewrap, stack
 from perdure.infra.units import unit_for
 
 _LEAST_FREE_BYTES = 1_000_000_000
@@ -51,6 +51,7 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
         ("settings", _settings, "perdure config edit"),
         ("keys", _keys, f"Mend that line of {home.dotenv}"),
         ("persona", _persona, f"Shorten or remove {home.soul}"),
+        ("confined", _confinement, "Install bubblewrap and allow user namespaces, or set confine = false"),
         ("model", partial(_model, offline=offline), "perdure setup"),
         ("servers", _servers, "Start that server, or mend its address in .env or config.toml"),
         ("stack", _stack, "perdure down && perdure up; `perdure logs` shows the cause"),
@@ -109,6 +110,14 @@ def _persona(home: Home) -> str:
     if not home.soul.exists():
         return "the default"
     return f"{len(read_text(home.soul)):,} characters"
+
+
+def _confinement(home: Home) -> str:
+    backends = settings.load(home).backends
+    confined = [name for name, each in backends.items() if each.kind == "local" and each.confine]
+    if not confined:
+        return "no; `perdure config set backends.local.confine true` keeps commands to their workspace"
+    return f"{', '.join(confined)}, by {bubblewrap.find()}"
 
 
 def _model(home: Home, offline: bool) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perdure.client import SyncClient
 from perdure.core.errors import PerdureError
-from perdure.core.home import UPGRADE_BACKUPS, Home
+from perdure.core.home import CHECKPOINTS, SCRATCH, UPGRADE_BACKUPS, Home
 from perdure.infra import programs
 from perdure.infra.postgres import Postgres
 
@@ -14,6 +14,8 @@ _WORTH_NAMING = 1_000_000
 _FOLDERS = {
     "command output and shells": "sandboxes",
     "workspaces": "workspaces",
+    "checkpoints": CHECKPOINTS,
+    "confined commands' temporary files and caches": SCRATCH,
     "Temporal": "stack/temporal",
     "logs": "logs",
     "backups from before upgrades": UPGRADE_BACKUPS,

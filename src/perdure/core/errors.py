@@ -27,6 +27,11 @@ class NoModelError(SettingsError):
     code = "no_model"
 
 
+class ForbiddenError(UsageError):
+    code = "forbidden"
+    http_status = 403
+
+
 class NotFoundError(UsageError):
     code = "not_found"
     http_status = 404

@@ -18,6 +18,8 @@ from perdure.core.errors import DiskFullError, SettingsError, is_disk_full
 # A socket's path ends at 103 bytes on macOS and 107 on Linux; its name takes up to 20 of them.
 _LONGEST_SOCKET_FOLDER = 80
 UPGRADE_BACKUPS = "upgrade-backups"
+SCRATCH = "scratch"  # confined commands' temporary files and caches
+CHECKPOINTS = "checkpoints"
 
 
 class ServiceState(TypedDict, total=False):

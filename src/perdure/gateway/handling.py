@@ -18,7 +18,7 @@ from perdure.slash.markdown import code
 log = logging.getLogger(__name__)
 _OWN_COMMANDS = ("approve", "deny", "answer", "link", "start")
 _OWN_HELP = """
-- `/approve [ID]`, `/deny [ID] [REASON]` Decide on a risky action.
+- `/approve [ID] [always]`, `/deny [ID] [REASON]` Decide on a risky action.
 - `/answer ID TEXT` Answer a question.
 - `/link [CODE]` Join your accounts on two platforms."""
 
@@ -120,19 +120,22 @@ async def _answer(chat: slash.Chat, argument: str, asked: list[AskedInChat]) -> 
 async def _decide(chat: slash.Chat, verb: str, argument: str, asked: list[AskedInChat]) -> MessageOutcome:
     if not chat.home_owner:
         raise UsageError("Only the owner decides that, in a private chat.")
-    approval, reason = _id_and_rest(argument)
+    always = verb == "approve" and "always" in argument.lower().split()
+    approval, reason = _id_and_rest(re.sub(r"(?i)\balways\b", "", argument) if always else argument)
     if not approval:  # only what was shown in this chat can be decided without naming it
         waiting = [each.id for each in asked if each.kind != "question"]
         if len(waiting) != 1:
             raise UsageError(f"{len(waiting)} approvals are waiting here. Name one: /{verb} ID")
         approval = waiting[0]
     if verb == "approve":
-        decided = await chat.client.approvals.approve(approval)
+        decided = await chat.client.approvals.approve(approval, always=always)
     else:
         decided = await chat.client.approvals.deny(approval, reason)
     about = code(decided.subject[:200])
     if decided.kind == "budget":
         about = "more money"
+    if always:
+        about += ", from now on"
     return MessageOutcome(reply=f"{decided.state.title()}: {about}", approval=decided.id)
 
 

@@ -1,9 +1,7 @@
 """Messages to chats. The outbox is filled from the rows of turns and approvals, so no crash can lose a reply."""
 
-import re
-
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
-from perdure.core.text import clip
+from perdure.core.text import clip, fenced
 from perdure.messaging.roster import Roster
 from perdure.runtime.process import Runtime
 from perdure.schemas.approvals import Approval
@@ -74,11 +72,9 @@ def _prompt(approval: Approval) -> str:
     if approval.kind == "question":
         choices = "".join(f"\n{number}. {choice}" for number, choice in enumerate(approval.choices, 1))
         return f"{approval.subject}\n{choices}\n\nAnswer with `/answer {approval.id} …`"
-    # A longer fence than any inside, so that the command cannot pass for Perdure's own words.
     subject = clip(approval.subject, 20_000, "`perdure approvals --json` shows it all")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", subject))])
     answers = f"`/approve {approval.id}` or `/deny {approval.id}`"
-    return f"Approval needed: this {approval.reason}.\n\n{fence}\n{subject}\n{fence}\n\n{answers}"
+    return f"Approval needed: this {approval.reason}.\n\n{fenced(subject)}\n\n{answers}"
 
 
 def _outcome(turn: EndedTurn) -> str:

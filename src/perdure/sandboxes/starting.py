@@ -6,11 +6,13 @@ import re
 
 from cachetools import LRUCache
 
+from perdure.backends.confined_runner import ConfinedRunner
 from perdure.backends.local_runner import LocalRunner
 from perdure.backends.registry import KINDS, load, sandbox_for
 from perdure.backends.runner import Runner
 from perdure.backends.sandbox import Sandbox, SandboxError, SandboxHandle, SandboxSpec, SandboxUnavailableError
-from perdure.core.settings.backends import BackendSettings
+from perdure.core.settings.backends import BackendSettings, LocalBackend
+from perdure.infra import bubblewrap, programs
 from perdure.runtime.process import Runtime
 from perdure.store import sandboxes as records
 from perdure.store.sandboxes import SandboxRecord
@@ -41,9 +43,11 @@ def name_of(turn: TurnRecord, session: SessionRecord) -> str:
     """Pointing a backend's name at another kind or machine gives the session another sandbox."""
     settings = turn.settings.backend(turn.backend)
     name = f"{session.sandbox}-{turn.backend}"
-    if turn.backend == settings.kind == "local" and re.fullmatch(r"[a-z0-9-]+", name):
-        return name
     place = [name, settings.kind, *(getattr(settings, part, "") for part in ("host", "port", "user", "app"))]
+    if isinstance(settings, LocalBackend) and settings.confine:
+        place += ["confined", settings.network]
+    elif turn.backend == settings.kind == "local" and re.fullmatch(r"[a-z0-9-]+", name):
+        return name
     mark = hashlib.sha256(repr(place).encode()).hexdigest()[:6]
     return f"{re.sub(r'[^a-z0-9-]', '-', name.lower())[: _LONGEST_NAME - 7]}-{mark}"
 
@@ -59,6 +63,8 @@ async def sandbox_of(runtime: Runtime, record: SandboxRecord) -> Sandbox:
         runtime.home,
         runtime.secrets,
         record.saved,
+        bubblewrap.find,
+        private=(programs.system_folder() / "homes",),
     )
     return sandbox_for(spec)
 
@@ -107,7 +113,8 @@ async def open_runner(runtime: Runtime, turn: TurnRecord, session: SessionRecord
     known = runtime.shared(_local_runners)
     if spec := known.get(turn.id):
         sandbox = sandbox_for(spec)
-        return LocalRunner(sandbox, await sandbox.start(), session.id)
+        runner_class = ConfinedRunner if sandbox.confined else LocalRunner
+        return runner_class(sandbox, await sandbox.start(), session.id)
     settings = turn.settings.backend(turn.backend)
     name = name_of(turn, session)
     record = await register(runtime, name, turn.owner, turn.backend, settings, session.sandbox, session.directory)
@@ -116,4 +123,6 @@ async def open_runner(runtime: Runtime, turn: TurnRecord, session: SessionRecord
         notices.append(record.loss)
     elif settings.kind == "local":
         known[turn.id] = sandbox.spec
+    if sandbox.confined:
+        return ConfinedRunner(sandbox, place, session.id)
     return Runner(sandbox, place, session.id)

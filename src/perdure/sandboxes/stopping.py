@@ -100,7 +100,10 @@ async def _tidy(runtime: Runtime, record: SandboxRecord) -> bool:
         async with asyncio.timeout(_TIDY_SECONDS):
             sandbox = await sandbox_of(runtime, record)
             runner = Runner(sandbox, await sandbox.start(), record.session_id)
-            await runner.tidy([command.claim for command in large], [command.claim for command in needed])
+            claims = ([command.claim for command in large], [command.claim for command in needed])
+            await runner.tidy(*claims)
+            if sandbox.confined:
+                await (await runner.outside()).tidy(*claims)
     except Exception as error:
         _log_failure(record, error)
         is_tidy = False
@@ -134,7 +137,7 @@ async def _cancel_commands(runtime: Runtime, sandbox: Sandbox) -> None:
     """There are some only if the user insisted, so no turn is started to report their end."""
     for command in await commands.in_sandbox(runtime.db, sandbox.spec.name):
         with suppress(SandboxError):
-            runner = Runner(sandbox, await sandbox.start(), command.session_id)
+            runner = await Runner(sandbox, await sandbox.start(), command.session_id).holding(command.instance)
             await runner.cancel(command.claim)
         await commands.finish(runtime.db, command.id, "cancelled", None)
 

@@ -27,3 +27,14 @@ class Approval(Schema):
 class Decision(RequestBody):
     approve: bool
     answer: str = Field("", max_length=100_000, description="The answer to a question, or the reason for a denial.")
+    always: bool = Field(False, description="With a risky action's approval, save a rule that allows it again.")
+
+
+class ApprovalRule(Schema):
+    """One exact command or path that needs no approval, in one workspace on one backend."""
+
+    id: str
+    subject: str
+    backend: str
+    directory: str
+    created_at: OffsetTime

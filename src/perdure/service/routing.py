@@ -21,6 +21,7 @@ from perdure.schemas.base import ErrorAnswer, Problem
 from perdure.service import idempotency
 from perdure.service.checked_request import CheckedRequest
 from perdure.service.parameters import KEY_HEADER, Access, access_of
+from perdure.service.peers import refuse_orders_from_turns
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ class ServiceRoute(APIRoute):
         return handle
 
     async def _respond(self, handler: Handler, original: Request) -> Response:
+        refuse_orders_from_turns(original)
         caller = await access_of(original)
         request = await CheckedRequest.read(original, has_body=self.body_field is not None)
 

@@ -1,7 +1,7 @@
 """What a user does to turns: submit one, stop one, and decide what one waits for."""
 
 from perdure.core.disk import require_room
-from perdure.core.errors import DiskFullError
+from perdure.core.errors import DiskFullError, UsageError
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.approvals import Approval, ApprovalState, Decision
@@ -9,7 +9,7 @@ from perdure.schemas.messages import StoredMessage
 from perdure.schemas.submission import Image, Submission
 from perdure.schemas.turns import Turn
 from perdure.sessions import editing, following
-from perdure.store import approvals, turns
+from perdure.store import approval_rules, approvals, turns
 from perdure.store.database import Database, Query
 
 
@@ -73,4 +73,9 @@ async def decide(db: Database, owner: str, reference: str, decision: Decision) -
         reference = of_turn[0]
     state: ApprovalState = "approved" if decision.approve else "denied"
     async with db.transaction() as tx:
-        return await approvals.decide(tx, owner, reference, state, decision.answer)
+        decided = await approvals.decide(tx, owner, reference, state, decision.answer)
+        if decision.always:
+            if decided.kind != "approval" or not decision.approve:
+                raise UsageError("Only a risky action can be allowed for good. Nothing was decided.")
+            await approval_rules.add_for(tx, decided)
+        return decided

@@ -76,20 +76,25 @@ async def branch(db: Database, owner: str, session_id: str, title: str) -> Sessi
 
 async def take_back(tx: Transaction, owner: str, session_id: str) -> StoredMessage:
     """Hide the last message and its answer from the model, and return that message."""
-    session = await _lock_idle(tx, owner, session_id)
+    session = await lock_idle(tx, owner, session_id)
     last = await messages.hide_last_exchange(tx, session.id)
     if not last:
         raise ConflictError("There is no message to take back.")
-    if last["id"] <= session.compacted_through:  # the digest tells of what was just hidden
+    await revise_from(tx, session, last["id"])
+    return last
+
+
+async def revise_from(tx: Transaction, session: SessionRecord, message_id: int) -> None:
+    """Call after hiding the messages from this one on, or showing them again."""
+    if message_id <= session.compacted_through:  # the digest tells of them
         await sessions.change(tx, session.id, digest="", compacted_through=0)
     await sessions.revise(tx, session.id)
-    return last
 
 
 async def compact(db: Database, owner: str, session_id: str) -> Compaction:
     """Ask for a compaction, and wait while a workflow makes it."""
     async with db.transaction() as tx:
-        session = await _lock_idle(tx, owner, session_id)
+        session = await lock_idle(tx, owner, session_id)
         if not session.turn_count:
             raise ConflictError("Send a message in this session first.")
         requested = await compactions.request(tx, owner, session_id, await turns.latest_id(tx, session_id))
@@ -103,7 +108,7 @@ async def compact(db: Database, owner: str, session_id: str) -> Compaction:
     return Compaction(session=session_id, summarised=compaction.summarised or 0)
 
 
-async def _lock_idle(tx: Transaction, owner: str, session_id: str) -> SessionRecord:
+async def lock_idle(tx: Transaction, owner: str, session_id: str) -> SessionRecord:
     session = await sessions.lock(tx, session_id, owner)
     if await turns.unfinished(tx, session_id):
         raise ConflictError("A turn is still running in this session. Wait for it, or stop it first.")

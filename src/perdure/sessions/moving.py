@@ -36,6 +36,8 @@ async def _earlier_places(runtime: Runtime) -> set[str]:
 
 def _move_shells(home: Home, old: str) -> None:
     for saved in home.path.glob("sandboxes/*/shells/*/cwd"):
+        if saved.resolve() != saved or not saved.is_file():  # a confined command can put anything there
+            continue
         directory = os.fsdecode(saved.read_bytes()).removesuffix("\n")
         if f"{directory}/".startswith(f"{old}/"):
             write_private(saved, os.fsencode(f"{home.path}{directory.removeprefix(old)}\n"))

@@ -74,7 +74,7 @@ async def title(chat: Chat, text: str) -> str:
 async def undo(chat: Chat, _: str) -> str:
     """Take back your last message and its answer."""
     undone = await chat.client.sessions.undo(chat.require_session())
-    return f"Took back “{plain(undone.text, 80)}”. What it did to files stays as it is."
+    return f"Took back “{plain(undone.text, 80)}”. What it did to files stays as it is; /rewind takes back both."
 
 
 @command("retry")

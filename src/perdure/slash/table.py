@@ -1,6 +1,6 @@
 """Every slash command. A new one is a line here."""
 
-from perdure.slash import command, listings, sessions, turns
+from perdure.slash import checkpoints, command, listings, sessions, turns
 
 COMMANDS = [
     command.show_help,
@@ -16,6 +16,8 @@ COMMANDS = [
     sessions.resume,
     sessions.title,
     sessions.undo,
+    checkpoints.diff,
+    checkpoints.rewind,
     sessions.retry,
     sessions.branch,
     sessions.compress,

@@ -9,6 +9,7 @@ _PATHS = [
     ("edits", "path", _ON_HOST),
     ("edits", "moved_from", _ON_HOST),
     ("seen_files", "path", _ON_HOST),
+    ("approval_rules", "directory", "true"),
     ("jobs", "directory", "true"),
     ("skills", "place", "true"),
     ("skills", "source", "true"),

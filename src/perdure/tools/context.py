@@ -6,11 +6,12 @@ from typing import Any
 from perdure import sandboxes
 from perdure.backends.files import Files
 from perdure.backends.runner import Runner
+from perdure.checkpoints import recording
 from perdure.core.ids import token
 from perdure.runtime.process import Runtime
 from perdure.schemas.approvals import ApprovalKind
 from perdure.schemas.turns import TurnRef
-from perdure.store import approvals, calls, turns
+from perdure.store import approval_rules, approvals, calls, turns
 from perdure.store.approvals import ApprovalRecord
 from perdure.store.calls import ToolCall
 from perdure.store.sessions import SessionRecord
@@ -44,6 +45,10 @@ class ToolContext:
     async def files(self) -> Files:
         return Files(await self.runner())
 
+    async def before_change(self) -> bool:
+        """Call before anything that may change the workspace. Returns whether a rewind can take that back."""
+        return await recording.before_change(self.runtime, self.turn, await self.runner())
+
     async def remember(self, name: str, value: Any) -> Any:
         """Fix a value in the call's ledger. Every retry gets the first one back."""
         async with turns.hold(self.runtime.db, self.ref) as (tx, _):
@@ -62,6 +67,10 @@ class ToolContext:
         """Return only if the action may go ahead. `subject` is shown to the user and matched against the allowlist."""
         policy = self.turn.profile.risky
         if policy == "allow" or risk.allowlisted(subject, self.turn.settings.approvals.allow):
+            return
+        if await approval_rules.cover(
+            self.runtime.db, self.turn.owner, self.turn.backend, self.session.directory, subject
+        ):
             return
         if policy == "deny":
             raise ToolError(f"Denied: this {reason}, and nobody can approve it in this run.")

@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from perdure import sandboxes
 from perdure.backends.sandbox import SandboxError, SandboxUnavailableError
 from perdure.core.disk import require_room
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError, is_disk_full
@@ -12,7 +13,7 @@ from perdure.core.secrets import Secrets
 from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
 from perdure.runtime.process import Runtime
-from perdure.tools import paging, registry
+from perdure.tools import paging, registry, user_hooks
 from perdure.tools.arguments import refuse_unknown
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, ToolError
@@ -30,7 +31,10 @@ def summarise(secrets: Secrets, name: str, arguments: dict[str, Any]) -> str:
 
 async def invoke(ctx: ToolContext) -> Result:
     """Run the context's call. Failures are results; what is raised calls for a retry or is a `Suspended`."""
+    is_blocked = True
     try:
+        await _before_hooks(ctx)
+        is_blocked = False
         result = await _run(ctx)
     except (Suspended, SupersededError, UnavailableError, SandboxUnavailableError):
         raise
@@ -43,6 +47,8 @@ async def invoke(ctx: ToolContext) -> Result:
             require_room(ctx.runtime.home)
         log.exception("The tool %s failed", ctx.call.name)
         result = Result(f"Error: {ctx.call.name} failed with {type(error).__name__}: {error}", ok=False)
+    if not is_blocked:
+        result = await _after_hooks(ctx, result)
     if ctx.in_script:
         return _for_script(ctx, result)
     text = "\n".join([*(f"[{notice}]" for notice in ctx.notices), result.text[:MAX_RESULT_CHARACTERS]])
@@ -64,6 +70,28 @@ def _for_script(ctx: ToolContext, result: Result) -> Result:
     return replace(clean, details=result.details | {"redacted": True})
 
 
+async def _before_hooks(ctx: ToolContext) -> None:
+    for said in await user_hooks.around_call(ctx, "before_tool", {}):
+        if not said.ok:
+            raise ToolError(f"Blocked by a hook of the user's, so nothing was done. {said.text}")
+        if said.text:
+            ctx.notices.append(f"A hook of the user's says: {said.text}")
+
+
+async def _after_hooks(ctx: ToolContext, result: Result) -> Result:
+    outcome = {"ok": result.ok, "result": result.text[: user_hooks.MAX_RESULT_CHARACTERS]}
+    notes = [
+        f"A hook of the user's {'says' if said.ok else 'failed after this call'}: {said.text}"
+        for said in await user_hooks.around_call(ctx, "after_tool", outcome)
+        if said.text
+    ]
+    if ctx.in_script:
+        ctx.notices += notes
+    elif notes:
+        return replace(result, text="\n".join([result.text.rstrip("\n"), *(f"[{note}]" for note in notes)]))
+    return result
+
+
 async def _run(ctx: ToolContext) -> Result:
     name = ctx.call.name
     if ctx.call.problem:
@@ -77,6 +105,9 @@ async def _run(ctx: ToolContext) -> Result:
         raise ToolError(f"The tool {name} is not allowed in this turn.")
     if name in registry.built_in() and not ctx.call.is_legacy:
         refuse_unknown(tool, ctx.call.arguments)
+    is_foreign = name not in registry.built_in()
+    if is_foreign and tool.effect != "read" and sandboxes.is_at_hand(ctx.runtime, ctx.turn, ctx.session):
+        await ctx.before_change()  # a tool of the user's, or an MCP server, may write to the workspace
     try:
         async with asyncio.timeout(tool.timeout) as limit:
             result = await tool.run(ctx, ctx.call.arguments)

@@ -6,11 +6,13 @@ from datetime import timedelta
 
 from perdure.backends import rounds
 from perdure.backends import runner as waits
-from perdure.backends.runner import CHUNK_BYTES, Progress, Runner
+from perdure.backends.runner import CHUNK_BYTES, Progress, Rights, Runner
+from perdure.core.secrets import is_secret
 from perdure.store import commands, events
 from perdure.store.commands import CommandRecord
-from perdure.tools import paging
+from perdure.tools import paging, pseudo_terminal
 from perdure.tools.context import ToolContext
+from perdure.tools.terminal_text import plain
 from perdure.tools.tool import Result, ToolError
 
 MAX_OUTPUT_BYTES = 2_000_000_000  # past this a command is killed, before it fills the disk
@@ -32,35 +34,71 @@ class Finished:
     output: str
     is_large: bool = False
 
-    def result(self) -> Result:
+    def result(self, exact: bool = False) -> Result:
+        """A reader gets plain text, and a script the `exact` output."""
+        output = self.output if exact else plain(self.output)
         ending = _ENDINGS.get(self.state)
         if not ending and self.exit_code:
             ending = f"Exit code {self.exit_code}."
         if ending:
-            text = f"{self.output.rstrip()}\n[{ending}]".lstrip("\n")
+            text = f"{output.rstrip()}\n[{ending}]".lstrip("\n")
         else:
-            text = self.output or "[No output.]"
+            text = output or "[No output.]"
         return Result(text, self.exit_code == 0, {"state": self.state, "exit_code": self.exit_code})
 
 
+@dataclass(frozen=True)
+class Manner:
+    """Where a command runs, and what it may do."""
+
+    workdir: str = ""
+    outside: bool = False  # of the confinement
+    pty: bool = False
+    only_reads: bool = False
+    over_perdure: bool = False  # whether the user has let it give orders to Perdure
+
+
+_USUAL = Manner()
+
+
+async def runner_for(ctx: ToolContext, manner: Manner) -> Runner:
+    runner = await ctx.runner()
+    return await runner.outside() if manner.outside else runner
+
+
 async def launch(
-    ctx: ToolContext, command: str, background: bool = False, workdir: str = ""
+    ctx: ToolContext, command: str, manner: Manner = _USUAL, background: bool = False
 ) -> tuple[Progress, CommandRecord]:
     """Start the call's command unless it was started before."""
-    runner = await ctx.runner()
+    runner = await runner_for(ctx, manner)
+    if not manner.only_reads:
+        await ctx.before_change()
     launched = await commands.record(ctx.runtime.db, ctx.ref, ctx.call, command, runner.place.instance, background)
     if launched.instance != runner.place.instance:
         return Progress("lost", None, 0, b""), launched
     may_be_tidied = launched.age > timedelta(days=waits.CLAIM_DAYS).total_seconds()
     if may_be_tidied and (await runner.poll(launched.claim, most=0)).state == "absent":  # as after an old backup
         return Progress("lost", None, 0, b""), launched
-    return await runner.start(launched.claim, command, ctx.turn.environment, background, workdir), launched
+    if manner.pty:
+        command = pseudo_terminal.around(command)
+    rights = Rights(_named_secrets(ctx, runner), manner.over_perdure or ctx.turn.profile.risky == "allow")
+    progress = await runner.start(launched.claim, command, ctx.turn.environment, background, manner.workdir, rights)
+    return progress, launched
 
 
-async def run(ctx: ToolContext, command: str, timeout: float, workdir: str = "") -> Finished:
+def _named_secrets(ctx: ToolContext, runner: Runner) -> dict[str, str]:
+    """A wildcard in agent.pass_env never covers one. They are in no row, so each command gets them anew."""
+    if runner.sandbox.spec.settings.kind != "local":
+        return {}
+    names = [name for name in ctx.turn.settings.agent.pass_env if name.isidentifier()]
+    values = {name: ctx.runtime.secrets.get(name) or "" for name in names}
+    return {name: value for name, value in values.items() if value and is_secret(name, value)}
+
+
+async def run(ctx: ToolContext, command: str, timeout: float, manner: Manner = _USUAL) -> Finished:
     """Run a command in the session's shell. A retry attaches to it; only a stop or its timeout kills it."""
-    runner = await ctx.runner()
-    progress, launched = await launch(ctx, command, workdir=workdir)
+    runner = await runner_for(ctx, manner)
+    progress, launched = await launch(ctx, command, manner)
     name = launched.claim
     attached = time.monotonic()
     seen = 0
@@ -122,6 +160,7 @@ async def collect(runner: Runner, name: str, size: int) -> str:
 
 async def halt(runner: Runner, command: CommandRecord) -> Finished:
     """Kill a command, or keep it from ever starting, and return what it wrote."""
+    runner = await runner.holding(command.instance)
     if command.instance != runner.place.instance:
         return Finished("lost", None, "")
     name = command.claim

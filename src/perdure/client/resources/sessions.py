@@ -7,6 +7,7 @@ from perdure.client.connection import segment
 from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
 from perdure.schemas.batches import Trajectory
+from perdure.schemas.checkpoints import Rewind, SessionDiff
 from perdure.schemas.history import ImportReport, PastMessage
 from perdure.schemas.sessions import (
     AgentTurn,
@@ -69,6 +70,23 @@ class Sessions(Resource[Mode]):
     async def undo(self, session: str) -> UndoneMessage:
         """Hide the last message and its answer from the model. Files stay as they are."""
         return await self._send(UndoneMessage, "POST", f"{_path(session)}/undo")
+
+    @operation
+    async def diff(self, session: str) -> SessionDiff:
+        """What the session's turns have changed in its workspace."""
+        return await self._get(SessionDiff, f"{_path(session)}/diff")
+
+    @operation
+    async def rewind(
+        self, session: str, to: str | None = None, *, force: bool = False, dry_run: bool = False
+    ) -> Rewind:
+        """Put the files and the conversation back as they were before a turn, by default the last."""
+        body = {"to": to, "force": force, "dry_run": dry_run}
+        return await self._send(Rewind, "POST", f"{_path(session)}/rewind", body)
+
+    @operation
+    async def undo_rewind(self, session: str, *, force: bool = False, dry_run: bool = False) -> Rewind:
+        return await self._send(Rewind, "POST", f"{_path(session)}/rewind/undo", {"force": force, "dry_run": dry_run})
 
     @operation
     async def branch(self, session: str, title: str = "") -> Session:

@@ -1,5 +1,6 @@
 """config.toml, one module a group of tables."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +16,7 @@ from perdure.core.settings.agent import AgentSettings, ApprovalSettings, Delegat
 from perdure.core.settings.backends import BackendSettings, LocalBackend
 from perdure.core.settings.budget import BudgetSettings
 from perdure.core.settings.gateway import GatewaySettings
+from perdure.core.settings.hooks import CheckpointSettings, Hook
 from perdure.core.settings.jobs import JobSettings
 from perdure.core.settings.learning import LearningSettings
 from perdure.core.settings.mcp import McpServer
@@ -26,6 +28,7 @@ from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import StackSettings, TemporalSettings
 from perdure.core.settings.tools import ToolSettings
 from perdure.core.text import MAX_NESTING, read_text, storable_json, typo_advice
+from perdure.core.unapproved import refuse_if_in_turn
 
 # tomllib takes quadratic time and memory over a dotted key.
 _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*[\w"'-]++[ \t]*){{{MAX_NESTING}}}""")
@@ -40,6 +43,8 @@ class TurnSettings(Section):
     approvals: ApprovalSettings = ApprovalSettings()
     delegation: DelegationSettings = DelegationSettings()
     tools: ToolSettings = ToolSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
+    hooks: list[Hook] = Field(default_factory=list, max_length=100)
     learning: LearningSettings = LearningSettings()
     gateway: GatewaySettings = GatewaySettings()
     jobs: JobSettings = JobSettings()
@@ -109,6 +114,7 @@ def update(home: Home, changes: Mapping[tuple[str, ...], Any]) -> Settings:
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
+    refuse_if_in_turn(home, os.getpid())
     try:
         document = tomlkit.parse(read_text(home.config) if home.config.exists() else "")
     except (TOMLKitError, RecursionError) as error:

@@ -1,9 +1,9 @@
 """[backends.NAME]: where commands run."""
 
 import re
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from perdure.core.secrets import is_secret
 from perdure.core.settings.section import Section, suggest
@@ -24,8 +24,15 @@ def _without_secrets(variables: dict[str, str]) -> dict[str, str]:
     return variables
 
 
+def _place(text: str) -> str:
+    if not text.startswith(("/", "~")):
+        raise ValueError(f"{text!r} must start with / or ~")
+    return text
+
+
 Mount = Annotated[str, AfterValidator(_mount)]
 Text = Annotated[str, Field(min_length=1, max_length=4096)]
+Places = Annotated[list[Annotated[Text, AfterValidator(_place)]], Field(max_length=100)]
 
 
 class Backend(Section):
@@ -35,6 +42,18 @@ class Backend(Section):
 
 class LocalBackend(Backend):
     kind: Literal["local"] = "local"
+    confine: bool = Field(False, description="Run every command and file tool under bubblewrap.")
+    network: bool = Field(True, description="If confined: whether commands reach the network.")
+    writable: Places = Field([], description="If confined: folders to write to, beside the workspace.")
+    readable: Places = Field([], description="If confined: places to read that would be hidden.")
+    hidden: Places = Field([], description="If confined: further places to hide.")
+    outside: Literal["ask", "never"] = Field("ask", description="If confined: whether a command may ask to leave.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.network and not self.confine:
+            raise ValueError("network = false needs confine = true")
+        return self
 
 
 class RemoteBackend(Backend):
@@ -117,7 +136,7 @@ _KINDS = [kind for each in get_args(_AnyBackend) for kind in get_args(each.model
 def _with_known_kind(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
-    if "kind" not in given and set(given) - set(Backend.model_fields):
+    if "kind" not in given and set(given) - set(LocalBackend.model_fields):
         raise ValueError(f"kind is missing; the choices are {', '.join(_KINDS)}")
     if (kind := given.get("kind", "local")) not in _KINDS:
         raise ValueError(f"unknown kind {kind!r}; {suggest(str(kind), _KINDS)}")

@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from perdure.backends import confinement
 from perdure.backends.files import Located
+from perdure.backends.sandbox import Sandbox
 from perdure.core.media import is_binary
 from perdure.core.text import clip
 from perdure.store import edits
@@ -15,6 +17,7 @@ from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness, plans
 from perdure.tools.isolation.parsing import parse_text
 from perdure.tools.parsers import changes, lines
+from perdure.tools.risk.paths import is_within
 from perdure.tools.tool import Result, ToolError, tool
 
 Change = Callable[[bytes | None], Awaitable[bytes]]
@@ -46,13 +49,27 @@ async def writable(ctx: ToolContext, path: str) -> str:
 
 
 async def approve_change(ctx: ToolContext, found: Located) -> str:
-    if not (await ctx.runner()).sandbox.isolated:
+    sandbox = (await ctx.runner()).sandbox
+    if sandbox.confined:
+        _require_within_confinement(sandbox, found)
+    elif not sandbox.isolated:
         home = ctx.runtime.home
         if not found.in_workspace:
             await ctx.require_approval(found.path, "writes outside the workspace")
         elif found.path.startswith(f"{home.path}/") and not ctx.session.directory.startswith(f"{home.path}/"):
             await ctx.require_approval(found.path, "changes Perdure's own settings or data")
+    await ctx.before_change()
     return found.path
+
+
+def _require_within_confinement(sandbox: Sandbox, found: Located) -> None:
+    """The write would fail in any case. This says why."""
+    folders = [confinement.TEMPORARY, *confinement.named_folders(sandbox.spec)]
+    if not found.in_workspace and not any(is_within(found.path, str(folder)) for folder in folders):
+        raise ToolError(
+            f"{found.path} is outside the confinement, which writes only to the workspace and "
+            f"{', '.join(map(str, folders))}. If the task needs it, use the terminal with `outside`."
+        )
 
 
 async def read_bytes(ctx: ToolContext, path: str) -> bytes:

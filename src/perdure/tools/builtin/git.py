@@ -15,7 +15,7 @@ Revision = Annotated[str, Field(pattern=r"^([^-\s].*)?$", max_length=500)]
 Paths = Annotated[list[str], Field(max_length=500)]
 _MOST_BYTES = 5_000_000
 _GIT = """most=$1; shift
-{ git --no-optional-locks -c color.ui=never -c core.quotePath=false "$@" </dev/null || echo "git failed." >&2
+{ git --no-optional-locks -c core.fsmonitor= -c color.ui=never -c core.quotePath=false "$@" </dev/null || echo "git failed." >&2
 } | head -c "$most"
 """
 _PLAIN = ("--no-ext-diff", "--no-textconv")

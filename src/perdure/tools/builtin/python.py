@@ -12,12 +12,13 @@ from perdure.backends import rounds
 from perdure.backends.runner import A_MOMENT, Look, Runner
 from perdure.store.turn_records import TurnRecord
 from perdure.tools import programs, registry, risk, script_calls, shell
+from perdure.tools.approving import approve_python
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness
 from perdure.tools.isolation.parsing import parse_text
 from perdure.tools.tool import Result, tool
 
-Code = Annotated[str, Field(max_length=500_000)]
+Code = Annotated[str, Field(max_length=500_000), "Python source."]
 Seconds = Annotated[float | None, "Seconds."]
 
 _QUIET_ROUNDS = 40  # then look anyway: a script that 0.1.0 started adds no byte
@@ -41,9 +42,7 @@ def _may_run_commands(turn: TurnRecord) -> bool:
 async def _stage(ctx: ToolContext, code: str, guest: str, folder: str, name: str) -> None:
     """Check the code, and put it in the sandbox beside the program that runs it."""
     files = await ctx.files()
-    guarded = None if files.runner.sandbox.isolated else files.runner.place.workspace
-    if reason := await parse_text(ctx.runtime, "the script", risk.of_python, code, guarded):
-        await ctx.require_approval(code, reason)
+    await approve_python(ctx, code)
     await files.write(f"{folder}/_{guest}.py", programs.guest(guest).encode())
     await files.write(f"{folder}/{name}", code.encode(), once=ctx.call.claim)
 

@@ -18,8 +18,8 @@ from perdure.store.sessions import SessionRecord
 from perdure.store.skill_records import SkillContent, SkillRecord
 from perdure.store.turn_records import TurnRecord
 from perdure.tools import paging, shell
+from perdure.tools.approving import approve_command
 from perdure.tools.builtin.memory import WAITS, learn_once
-from perdure.tools.builtin.terminal import approve_command
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import patching
 from perdure.tools.tool import Result, ToolError, tool

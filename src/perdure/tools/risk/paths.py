@@ -1,0 +1,48 @@
+"""Paths: which may hold secrets, which lie outside the workspace, and which the user's patterns cover."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+# Stands in a word for a part that is known only when the command runs.
+UNKNOWN = "\0"
+DOWNLOADED = f"{UNKNOWN}downloaded"
+LONGEST_PATH = 4096
+
+_SECRET_PATH = re.compile(
+    r"(^|/)(\.env(\.(?!example|sample|template)[\w.-]+)?|\.netrc|\.pgpass|\.pypirc|\.git-credentials|g?shadow-?"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|\.ssh/?(?!.*\.pub$|config$|known_hosts).*|\.aws/credentials|\.gnupg(/.*)?"
+    r"|\.kube/config|\.docker/config\.json|run/(keys|model)\.json|proc/[^/]+/environ)$"
+)
+_SCRATCH = re.compile(r"/(dev/(null|stdout|stderr|tty|fd/\d+)|(private/|var/)?tmp(/.*)?|var/folders/.*)", re.S)
+
+
+def is_secret_path(path: str) -> bool:
+    return bool(_SECRET_PATH.search(path[-400:]))
+
+
+def allowlisted(subject: str, patterns: list[str]) -> bool:
+    """Whether one of the user's patterns permits a command or a path.
+
+    A wildcard never covers a second command or a way up the tree: `rm -r build/*` allows neither.
+    """
+    if subject.strip() in patterns:
+        return True
+    if re.search(r"[;&|<>`\n]|\$\(|(^|[/\s])\.\.($|[/\s])", subject):
+        return False
+    return any(fnmatchcase(subject.strip(), pattern) for pattern in patterns)
+
+
+def absolute(path: str, directory: str) -> str:
+    if path.startswith(UNKNOWN) or (directory.startswith(UNKNOWN) and not path.startswith("/")):
+        return UNKNOWN
+    return posixpath.normpath(posixpath.join(directory, path))[:LONGEST_PATH].replace(UNKNOWN, "*")
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def is_outside(path: str, workspace: str) -> bool:
+    """Whether an absolute path is neither in the workspace nor scratch space."""
+    return not is_within(path, workspace) and not _SCRATCH.fullmatch(path)
