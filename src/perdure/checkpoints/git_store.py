@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from perdure.backends.files import MAX_FILE_BYTES
@@ -53,18 +53,24 @@ printf '%s\\n' "$@" >"$own.ignore"
 [ ! -f "$store/index" ] || cp -p "$store/index" "$own"
 """
 _LIST = 'exec git ls-files -z --others --modified --exclude-standard --exclude-from="$own.ignore"'
-# Git looks into a nested repository only if the index has an entry there.
-_OPEN_NESTED = f"git update-index -z --index-info || exit\n{_LIST}"
-# Prints the files that are too large, and a last NUL. Then the kilobytes of each of the others.
-_MEASURE = """
-cat >"$own.changed"
-xargs -0 sh -c 'find "$@" -prune -type f -size "+$0c" -print0' "$1" <"$own.changed" 2>/dev/null
-printf '\\0'
-xargs -0 sh -c 'find "$@" -prune -type f ! -size "+$0c" -exec du -k {} +' "$1" <"$own.changed" 2>/dev/null | cut -f 1
+# Git looks into a nested repository, or a folder that was a file, only if the index has an entry there.
+_OPEN_FOLDERS = f"git update-index -z --index-info || exit\n{_LIST}"
+# Says of each path that is there what it is, with a letter before it. "=" stands before a file's kilobytes.
+_EXAMINE = rf"""
+for each; do
+    if [ -L "$each" ]; then printf 'f%s\0' "$each"
+    elif [ -d "$each" ]; then printf 'd%s\0' "$each"
+    elif [ ! -f "$each" ]; then :
+    elif [ -r "$each" ]; then printf 'f%s\0' "$each"
+    else printf 'x%s\0' "$each"
+    fi
+done
+find "$@" -prune -type f \( -size +{MAX_FILE_BYTES}c -exec printf 'x%s\0' {{}} + \
+    -o -exec sh -c 'printf "=%s\0" $(du -k "$@" | cut -f 1)' sh {{}} + \) 2>/dev/null
+exit 0
 """
-_DROP = "git update-index -z --force-remove --stdin"
+_DROP = "exec git update-index -z --force-remove --stdin"
 _ADD = "git update-index -z --add --remove --replace --stdin || exit\n"
-_READABLE = """xargs -0 sh -c 'for each; do [ -r "$each" ] || [ ! -e "$each" ] || printf "%s\\0" "$each"; done' sh"""
 _FINISH = f"""
 tree=$(git write-tree) && echo "$tree" >"$own.tree" && mv -f "$own.tree" "$store/refs/kept/$tree" || exit
 [ ! -f "$own" ] || mv -f "$own" "$store/index"
@@ -115,6 +121,16 @@ Changes = dict[str, tuple[Entry | None, Entry | None]]
 
 
 @dataclass(frozen=True)
+class _Changed:
+    """The paths that differ from the index, and what is there now."""
+
+    paths: set[str]
+    files: set[str] = field(default_factory=set)  # with links
+    folders: set[str] = field(default_factory=set)
+    left_out: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
 class GitStore:
     run: Run  # on the machine that has both folders
     folder: str
@@ -124,24 +140,20 @@ class GitStore:
     async def snapshot(self) -> Snapshot:
         use = token(10)
         try:
-            changed = await self._changed(use)
-            left_out = await self._leave_out(use, changed)
+            found = await self._changed(use)
         except _TooLarge as error:
             advice = "Leave folders out with a .gitignore, or work in a smaller one."
             reason = f"The workspace is too large for checkpoints: {error}. {advice}"
             await self._sh(_GIVE_UP, use, reason)
             raise CheckpointError(reason) from None
 
-        wanted = [path for path in changed if path not in left_out]
-        try:
-            tree = await self._sh(_IN_WORKSPACE + _ADD + _FINISH, use, stdin=joined(wanted))
-        except CheckpointError:  # git stops at a file that it cannot read
-            unreadable = split_paths(await self._sh(_IN_WORKSPACE + _READABLE, use, stdin=joined(map(dotted, wanted))))
-            left_out |= {path.removeprefix("./") for path in unreadable}
-            await self._sh(_IN_WORKSPACE + _DROP, use, stdin=joined(left_out))
-            wanted = [path for path in changed if path not in left_out]
-            tree = await self._sh(_IN_WORKSPACE + _ADD + _FINISH, use, stdin=joined(wanted))
-        return Snapshot(tree.decode().strip(), sorted(left_out))
+        # A folder that has become a link still seems to have its files.
+        wanted = {path for path in found.files - found.left_out if not found.files & folders_of(path)}
+        if dropped := found.paths - wanted:
+            await self._sh(_IN_WORKSPACE + _DROP, use, stdin=joined(dropped))
+        adding = _ADD if wanted else ""
+        tree = await self._sh(_IN_WORKSPACE + adding + _FINISH, use, stdin=joined(sorted(wanted)))
+        return Snapshot(tree.decode().strip(), sorted(found.left_out))
 
     async def changes(self, before: str, after: str) -> Changes:
         fields = split_paths(await self._git("diff-tree", "-r", "-z", "--no-renames", before, after))
@@ -195,38 +207,38 @@ class GitStore:
         lines = (f"{entry.mode} {entry.blob}\t{path}" for path, entry in entries.items() if entry)
         return (await self._sh(_TREE_OF, token(10), stdin=joined(lines))).decode().strip()
 
-    async def _changed(self, use: str) -> list[str]:
+    async def _changed(self, use: str) -> _Changed:
         patterns = [*NEVER_RECORDED, *map(self._pattern_for, self.private)]
+        found = await self._examined(_BEGIN + _LIST, use, *patterns)
+        for _ in range(_MOST_NESTING):
+            if not found.folders:
+                break
+            stand_ins = joined(f"100644 {'1' * 40}\t{folder}/.perdure-{use}" for folder in found.folders)
+            found = await self._examined(_OPEN_FOLDERS, use, stdin=stand_ins)
+        return found
+
+    async def _examined(self, listing: str, use: str, *arguments: str, stdin: bytes = b"") -> _Changed:
         try:
-            found = split_paths(
-                await self._sh(_IN_WORKSPACE + _BEGIN + _LIST, use, *patterns, timeout=_LISTING_SECONDS)
-            )
-            for _ in range(_MOST_NESTING):
-                nested = [path for path in found if path.endswith("/")]
-                if not nested:
-                    break
-                stand_ins = joined(f"100644 {'1' * 40}\t{folder}.perdure-{use}" for folder in nested)
-                listed = self._sh(_IN_WORKSPACE + _OPEN_NESTED, use, stdin=stand_ins, timeout=_LISTING_SECONDS)
-                found = split_paths(await listed)
+            listed = await self._sh(_IN_WORKSPACE + listing, use, *arguments, stdin=stdin, timeout=_LISTING_SECONDS)
         except SandboxTimeoutError:
             raise _TooLarge(f"listing it takes over {_LISTING_SECONDS} s") from None
-        if len(found) > MAX_NEW_FILES:
+        found = _Changed({path.removesuffix("/") for path in split_paths(listed)})
+        if len(found.paths) > MAX_NEW_FILES:
             raise _TooLarge(f"it has over {MAX_NEW_FILES:,} new files")
-        return [path for path in dict.fromkeys(found) if not path.endswith("/")]
+        if not found.paths:
+            return found
 
-    async def _leave_out(self, use: str, changed: list[str]) -> set[str]:
-        if not changed:
-            return set()
-        measured = await self._sh(
-            _IN_WORKSPACE + _MEASURE, use, str(MAX_FILE_BYTES), stdin=joined(map(dotted, changed))
-        )
-        names, _, sizes = measured.rpartition(b"\0")
-        if sum(int(size) for size in sizes.split() if size.isdigit()) * 1024 > MAX_NEW_BYTES:
+        script = _IN_WORKSPACE + 'exec xargs -0 sh -c "$1" sh'
+        kinds = {"f": found.files, "d": found.folders, "x": found.left_out}
+        kilobytes = 0
+        for line in split_paths(await self._sh(script, use, _EXAMINE, stdin=joined(map(dotted, found.paths)))):
+            if line[0] in kinds:
+                kinds[line[0]].add(line[1:].removeprefix("./"))
+            elif line[1:].isdigit():
+                kilobytes += int(line[1:])
+        if kilobytes * 1024 > MAX_NEW_BYTES:
             raise _TooLarge(f"it has over {MAX_NEW_BYTES // 10**9} GB of new files")
-        large = {path.removeprefix("./") for path in split_paths(names)}
-        if large:
-            await self._sh(_IN_WORKSPACE + _DROP, use, stdin=joined(large))
-        return large
+        return found
 
     def _pattern_for(self, folder: str) -> str:
         relative = posixpath.relpath(folder, self.workspace)
@@ -251,6 +263,11 @@ class GitStore:
 
 class _TooLarge(Exception):
     pass
+
+
+def folders_of(path: str) -> set[str]:
+    parts = path.split("/")
+    return {"/".join(parts[:depth]) for depth in range(1, len(parts))}
 
 
 def _entry(mode: str, blob: str) -> Entry | None:

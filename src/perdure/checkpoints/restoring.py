@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
-from perdure.checkpoints.git_store import CheckpointError, Entry, Snapshot, dotted, joined, split_paths
+from perdure.checkpoints.git_store import CheckpointError, Entry, Snapshot, dotted, folders_of, joined, split_paths
 from perdure.checkpoints.history import History
 from perdure.checkpoints.workspaces import Workspace
 
@@ -26,7 +25,7 @@ trap 'rm -f "$all" "$staged"' EXIT
 while [ $# -gt 0 ]; do
     staged=${1%/*}/.perdure-$$
     mkdir -p "${1%/*}" || exit
-    [ -L "$1" ] || [ ! -d "$1" ] || rmdir "$1" || exit
+    [ -L "$1" ] || [ ! -d "$1" ] || find "$1" -depth -type d -exec rmdir {} + || exit
     if [ "$2" = 120000 ]; then
         rm -f "$1" && ln -s -- "$(tail -c "+$3" "$all" | head -c "$4")" "$1" || exit
     else
@@ -54,7 +53,8 @@ async def plan(history: History, force: bool) -> Plan:
     workspace = history.workspace
     found = Plan(workspace, await workspace.snapshot())
     present = await workspace.store.entries(found.now.tree)
-    unrecorded = await _unrecorded(workspace, [path for path in history.changes if path not in present])
+    absent = [path for path in history.changes if path not in present and present.keys().isdisjoint(folders_of(path))]
+    unrecorded = await _unrecorded(workspace, absent)
     for path, (wanted, expected) in sorted(history.changes.items()):
         current = present.get(path)
         if path in unrecorded:  # no checkpoint could bring it back, so not even by force
@@ -78,9 +78,9 @@ async def _unrecorded(workspace: Workspace, paths: list[str]) -> set[str]:
 
 def _keep_what_is_in_the_way(found: Plan, staying: set[str]) -> None:
     """A file cannot come back where a folder stays, nor below a file or a link that does."""
-    folders = {str(folder) for path in staying for folder in PurePosixPath(path).parents}
+    folders = {folder for path in staying for folder in folders_of(path)}
     for path in list(found.restored):
-        if path in folders or any(str(folder) in staying for folder in PurePosixPath(path).parents):
+        if path in folders or staying & folders_of(path):
             del found.restored[path]
             found.kept.append(path)
 

@@ -51,7 +51,7 @@ async def _approve(ctx: ToolContext, command: str, workdir: str, outside: str) -
         workdir = await _fix_workdir(ctx, workdir)
         effects = await approve_command(ctx, command, workdir)
     over_perdure = any(each.reach == "perdure" for each in effects.risks)
-    return shell.Manner(workdir, is_leaving, not effects.may_write, over_perdure), effects
+    return shell.Manner(workdir, is_leaving, only_reads=not effects.may_write, over_perdure=over_perdure), effects
 
 
 @tool("terminal", "resume", core=True, lean="Run a shell command.", sandbox=True, timeout=None)
