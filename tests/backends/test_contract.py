@@ -115,9 +115,11 @@ def test_every_backend_attaches_again_after_the_worker_is_killed(agent, model):
 
 
 def test_a_turn_is_rewound(agent, kind):
-    agent.model.script(sh("mkdir 'a b'; echo one > 'a b/c'; echo 'log' > .gitignore; ln -s 'a b/c' l"), echo_results)
+    agent.model.script(
+        sh("mkdir 'a b'; echo one > 'a b/c'; echo 'log' > .gitignore; ln -s 'a b/c' l; ls"), echo_results
+    )
     session = agent.run().session
-    agent.use(sh("echo two > 'a b/c'; rm l; echo | tee new log"), session=session)
+    agent.use(sh("echo two > 'a b/c'; rm l; echo a | tee new log"), session=session)
     assert "-one\n+two\n" not in agent.client.sessions.diff(session).diff  # the session made that file
     done = agent.client.sessions.rewind(session)
     assert (done.restored, done.removed, done.kept, done.notes) == (["a b/c", "l"], ["new"], [], [])

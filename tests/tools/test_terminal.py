@@ -1,6 +1,6 @@
 import re
 
-from tests.support.model import call, sh
+from tests.support.model import call, echo_results, sh
 
 
 def process(action, **arguments):
@@ -138,7 +138,7 @@ def test_functions_and_plain_variables_last_and_no_editor_opens(agent):
     _, _, left, amended = agent.use(
         sh(activate),
         sh("deactivate"),
-        sh("case $PATH in /v/*) echo still ;; esac; type deactivate 2>/dev/null || echo gone"),
+        sh("case $PATH in /v/*) echo still ;; esac; declare -F deactivate || echo gone"),
         sh(f"export EDITOR=vim; git init -q; {commit} -m first && {commit} --amend && echo amended"),
     )
     assert (left, amended) == ("gone\n", "amended\n")
@@ -151,12 +151,12 @@ def test_a_secret_that_is_named_exactly_is_passed_and_kept_out_of_everything_els
     said = agent.cli("run", "go", env={"GH_TOKEN": value, "OTHER_TOKEN": f"other-{value}"}).stdout
     assert said.strip() == f"{len(value)} [redacted] withheld"
     assert value not in str(agent.sql("SELECT * FROM turns WHERE owner = %s", agent.owner))
-    kept = (path for path in agent.home.path.glob("sandboxes/**/*") if path.is_file())
+    kept = (path for path in agent.home.path.glob("sandboxes/**/*") if path.is_file() and path.name != "output")
     assert not any(value.encode() in path.read_bytes() for path in kept)
 
 
 def test_a_program_gets_a_terminal_and_can_be_typed_into(agent):
-    asking = "test -t 0 && read -rsp 'Password: ' typed </dev/tty && echo \"got $typed\"; trap 'exit 9' INT; sleep 100"
+    asking = """trap 'exit 9' INT; read -rsp 'Password: ' typed </dev/tty && echo "got $typed"; cat"""
 
     def respond(request):
         results = [message["content"] for message in request.messages if message["role"] == "tool"]

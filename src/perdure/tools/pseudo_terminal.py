@@ -4,9 +4,11 @@ import shlex
 
 # At the end of its own input it sends the terminal's, so that a prompt which nobody answers does not wait for ever.
 _RELAY = """
-import os, pty, select, sys
+import os, pty, select, signal, sys
 child, terminal = pty.fork()
 if not child:
+    for ignored in (signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE):
+        signal.signal(ignored, signal.SIG_DFL)
     os.execvp(sys.argv[1], sys.argv[1:])
 sources = [terminal, 0]
 try:
