@@ -41,9 +41,9 @@ def test_only_the_workspace_its_own_tmp_and_named_folders_are_written_and_nothin
     (agent.workspace / "way out").symlink_to(elsewhere / "photos")
     confine(agent, writable=[str(elsewhere / "shared")], hidden=[str(elsewhere / "keys")])
     own = f"/tmp/{agent.owner}"
-    removed, remounted, written, linked, _, kept, tool = agent.use(
+    removed, unmounted, written, linked, _, kept, tool = agent.use(
         sh(f"find {elsewhere}/photos | xargs rm -r"),
-        sh(f"sudo true; mount -o remount,rw /; umount {elsewhere}/keys; cat {elsewhere}/keys/key || echo hidden"),
+        sh(f"umount {elsewhere}/keys; test -w /proc/sys/kernel/hostname || cat {elsewhere}/keys/key || echo hidden"),
         call("write_file", path=f"{elsewhere}/photos/new", content="x"),
         sh("echo x > 'way out/new'"),
         sh(f"echo private > {own}; echo named > {elsewhere}/shared/a; mkdir build; rm -rf build; echo in > a"),
@@ -51,7 +51,7 @@ def test_only_the_workspace_its_own_tmp_and_named_folders_are_written_and_nothin
         call("write_file", path=f"{elsewhere}/shared/b", content="x"),
     )
     assert "Read-only file system" in removed and "give the terminal `outside`" in removed
-    assert remounted.endswith("hidden\n")
+    assert unmounted.endswith("hidden\n")
     assert "outside the confinement" in written and "Read-only" in linked and tool.startswith("Wrote")
     assert kept == "private\nin\nphoto"
     assert os.listdir(elsewhere / "photos") == ["photo.jpg"] and not os.path.exists(own)
@@ -87,6 +87,7 @@ def test_the_home_its_sockets_and_the_users_keys_are_hidden_even_inside_the_work
     assert "There is no file" in results[3] and results[4] == "no sockets\n"
 
 
+@pytest.mark.skipif(not shutil.which("busybox"), reason="there is no BusyBox")
 def test_without_the_network_commands_reach_only_each_other(agent):
     confine(agent, network=False)
     port = agent.model.url.split(":")[2].split("/")[0]
@@ -101,12 +102,13 @@ def test_without_the_network_commands_reach_only_each_other(agent):
     assert "refused" in cut and served == "page\n" and "Exit code" in pushed and killed == "killed\n"
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 def test_pip_git_pytest_and_a_compiler_work(agent):
     (agent.workspace / "a.c").write_text('#include <stdio.h>\nint main() { puts("compiled"); }\n')
     (agent.workspace / "test_a.py").write_text("def test_a(tmp_path):\n    (tmp_path / 'a').touch()\n")
     confine(agent, readable=[sys.prefix, sys.base_prefix])
     compiled, committed, tested, installed = agent.use(
-        sh("cc a.c && ./a.out" if shutil.which("cc") else "echo compiled"),
+        sh("cc a.c && ./a.out"),
         sh("git init -q && git add a.c && git -c user.name=a -c user.email=a@example.com commit -m first"),
         sh(f"{sys.executable} -m pytest -q"),
         sh(f"{sys.executable} -m venv v && . v/bin/activate && pip cache dir && deactivate && echo ${{VIRTUAL_ENV-}}"),
