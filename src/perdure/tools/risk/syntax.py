@@ -18,6 +18,7 @@ from perdure.tools.risk.paths import DOWNLOADED, LONGEST_PATH, UNKNOWN, absolute
 Values = list[str]
 
 _MOST_VALUES = 64
+_LONGEST_PIPELINE = 500  # the parser takes quadratic time over one
 _WORDS = {"word", "number", "string", "raw_string", "ansi_c_string", "concatenation", "simple_expansion", "expansion"}
 _WRITING = {">", ">>", ">|", "&>", "&>>", ">&"}
 _MAY_BE_SKIPPED = {"if_statement", "case_statement", "while_statement", "function_definition"}
@@ -56,6 +57,8 @@ class Shell:
         return printed
 
     def _parse(self, command: str) -> Node:
+        if any(line.count("|") > _LONGEST_PIPELINE for line in command.split("\n")):
+            raise RecursionError
         return Parser(_language()).parse(command.replace("\\\n", " ").encode(errors="replace")).root_node
 
     def _visit(self, node: Node, given: Values) -> Values:
@@ -100,7 +103,7 @@ class Shell:
 
     def _assign(self, node: Node) -> Values:
         values = self._all_values(node.children_by_field_name("value"))
-        self.variables[_text(node.child_by_field_name("name"))] = values or [""]
+        self.variables[_text(node.child_by_field_name("name"))] = _bounded(values, LONGEST_PATH) or [""]
         return []
 
     def _command(self, node: Node, given: Values) -> Values:
