@@ -2,6 +2,7 @@
 
 from perdure.tools import mcp, own_tools
 from perdure.tools.builtin import (
+    browser,
     catalog,
     code,
     delegation,
@@ -25,6 +26,16 @@ from perdure.tools.builtin import (
 )
 
 TOOLS = [
+    browser.browser_navigate,
+    browser.browser_snapshot,
+    browser.browser_click,
+    browser.browser_type,
+    browser.browser_select,
+    browser.browser_press,
+    browser.browser_scroll,
+    browser.browser_back,
+    browser.browser_screenshot,
+    browser.browser_download,
     catalog.find_tools,
     catalog.call_tool,
     catalog.read_output,

@@ -15,7 +15,15 @@ class WebSettings(Section):
     timeout: float = Field(30, gt=0, le=600)
 
 
+class BrowserSettings(Section):
+    program: str = Field("", max_length=4096, description="A Chromium or Chrome. Empty finds one.")
+    sandbox: bool = Field(True, description="Chromium's own sandbox. It is always off for root.")
+    timeout: float = Field(30, ge=1, le=300, description="Seconds for a page to load or to answer.")
+    idle_seconds: float = Field(900, ge=1, le=86_400, description="How long an unused browser stays.")
+
+
 class ToolSettings(Section):
     disabled: list[str] = Field(default_factory=list, description="Tools or toolsets.")
     memory_mb: int = Field(2000, ge=100, description="What the process of one of your own tools may use.")
     web: WebSettings = WebSettings()
+    browser: BrowserSettings = BrowserSettings()

@@ -80,8 +80,10 @@ async def checked_addresses(url: httpx2.URL, allow: list[str], resolve: Resolver
     """Resolve a URL's host, and refuse it unless each of its addresses is public or allowed."""
     if url.scheme not in _DEFAULT_PORTS or not url.host:
         raise ToolError(f"{url} is not an http:// or https:// address.")
-    host = url.raw_host.decode()
-    port = url.port or _DEFAULT_PORTS[url.scheme]
+    return await checked_host(url.raw_host.decode(), url.port or _DEFAULT_PORTS[url.scheme], allow, resolve)
+
+
+async def checked_host(host: str, port: int, allow: list[str], resolve: Resolver) -> list[str]:
     try:
         addresses = await resolve(host, port)
     except (OSError, UnicodeError, OverflowError) as error:
@@ -95,6 +97,18 @@ async def checked_addresses(url: httpx2.URL, allow: list[str], resolve: Resolver
     return addresses
 
 
+def allowed_for(turn: TurnRecord) -> list[str]:
+    """tools.web.allow opens the owner's network to the owner alone. A guest's sub-agents and jobs are guests too."""
+    if is_guest(turn.owner):
+        return []
+    return turn.settings.tools.web.allow
+
+
+def refusal_for_guest(address: str) -> str:
+    """The usual refusal would tell a guest where the owner's hosts are."""
+    return f"Refused: {address} leads to a private address. Only public sites can be read in this chat."
+
+
 async def fetch_for(
     turn: TurnRecord,
     address: str,
@@ -103,24 +117,14 @@ async def fetch_for(
     body: bytes | None = None,
     trusted: Sequence[str] = (),
 ) -> Fetched:
-    """Fetch with a turn's rights, as every tool must. `trusted` hosts are services that the tool itself chose.
-
-    tools.web.allow opens the owner's network to the owner alone. A guest's sub-agents and jobs are the guest's turns.
-    """
-    web = turn.settings.tools.web
-    guest = is_guest(turn.owner)
-    allow = list(trusted)
-    if not guest:
-        allow += web.allow
+    """Fetch with a turn's rights, as every tool must. `trusted` hosts are services that the tool itself chose."""
+    web = turn.settings.tools.web.model_copy(update={"allow": [*trusted, *allowed_for(turn)]})
     try:
-        return await fetch(address, web.model_copy(update={"allow": allow}), method, headers, body)
+        return await fetch(address, web, method, headers, body)
     except PrivateAddressError:
-        if not guest:
+        if not is_guest(turn.owner):
             raise
-        # The usual refusal would tell a guest where the owner's hosts are.
-        raise ToolError(
-            f"Refused: {address} leads to a private address. Only public sites can be read in this chat."
-        ) from None
+        raise ToolError(refusal_for_guest(address)) from None
 
 
 async def fetch(
