@@ -9,22 +9,17 @@ import pytest
 
 from perdure.core.ids import GUEST_MARK
 from perdure.tools.browser.files import BrowserFiles
-from tests.support.model import call, echo_results
+from tests.support.model import call, echo_results, say
 from tests.support.shop import RECEIPT, Shop, needs_chromium, ref
 from tests.support.stack import until
 
 pytestmark = needs_chromium
 
 
-def open_shop(agent):
-    shop = Shop()
-    agent.configure(tools={"web": {"allow": [shop.place]}, "browser": {"sandbox": False}})
-    return shop
-
-
 @pytest.fixture
 def shop(agent):
-    with closing(open_shop(agent)) as site:
+    with closing(Shop()) as site:
+        agent.configure(tools={"web": {"allow": [site.place]}, "browser": {"sandbox": False}})
         yield site
     for process in processes(agent):
         with suppress(psutil.Error):
@@ -114,7 +109,7 @@ def test_dialogs_tabs_stale_refs_and_long_pages_are_told(agent, model, shop):
     def read_on(request):
         return call("browser_snapshot", offset=int(re.search(r"offset=(\d+)", request.results[-1])[1]), full=True)
 
-    page, kept, emptied, named, _, gone, tab, other_tab, returned, _, huge, first, rest, scrolled, _ = agent.use(
+    page, kept, emptied, named, _, gone, tab, other_tab, returned, _, huge, first, rest, scrolled = agent.use(
         call("browser_navigate", url=f"{shop.url}/extras"),
         on('button "Empty"', "browser_click"),
         on('button "Empty"', "browser_click", confirm=True),
@@ -129,7 +124,6 @@ def test_dialogs_tabs_stale_refs_and_long_pages_are_told(agent, model, shop):
         call("browser_navigate", url=f"{shop.url}/long"),
         read_on,
         call("browser_scroll", direction="down"),
-        call("browser_screenshot"),
     )
     assert "Text with [ref=e1] in it" in page
     assert '"Sure?" and got Cancel' in kept and ": kept" in kept and ": emptied" in emptied
@@ -140,32 +134,33 @@ def test_dialogs_tabs_stale_refs_and_long_pages_are_told(agent, model, shop):
     assert "larger than 20,000,000 bytes" in huge and "all of /endless" not in shop.paths
     assert re.findall(r"Line (\d+) of", first + rest) == [str(number) for number in range(600)]
     assert "Title: Scrolled" in scrolled
+    model.in_order(call("browser_navigate", url=shop.url), call("browser_screenshot"), say("A login."))
+    agent.run()
     assert "data:image/jpeg;base64,/9j/" in json.dumps(model.requests[-1].messages)
 
 
-def test_no_crash_repeats_an_order_or_loses_the_login_and_the_browser_ends_with_its_stack(fresh, model):
+def test_no_crash_repeats_an_order_or_loses_the_login_and_the_browser_ends_with_its_stack(agent, model, shop):
     def order_and(interrupt, *steps):
         orders = len(shop.orders)
         shop.may_answer.clear()
         model.script(*steps, on('button "Order"', "browser_click"), echo_results)
-        turn = fresh.submit()
+        turn = agent.submit()
         until(lambda: len(shop.orders) > orders)
         interrupt()
         shop.may_answer.set()
-        return fresh.wait(turn)
+        return agent.wait(turn)
 
-    with closing(open_shop(fresh)) as shop:
-        interrupted = order_and(lambda: fresh.stack.kill("worker"), *log_in(shop))
-        assert "It was not repeated" in interrupted.reply
-        assert "Title: Thanks" in fresh.use(call("browser_snapshot"), session=interrupted.session)[0]
+    interrupted = order_and(lambda: agent.stack.kill("worker"), *log_in(shop))
+    assert "It was not repeated" in interrupted.reply
+    assert "Title: Thanks" in agent.use(call("browser_snapshot"), session=interrupted.session)[0]
 
-        home_page = call("browser_navigate", url=shop.url)
-        assert "process crashed or was killed" in order_and(lambda: server(fresh).kill(), home_page).reply
-        chromium = BrowserFiles.of(fresh.home, fresh.owner)
-        assert "Chromium crashed or was killed" in order_and(chromium.kill_chromium, home_page).reply
-        assert "Hello, Ada" in fresh.use(home_page)[0]
-        assert len(shop.orders) == 3
+    home_page = call("browser_navigate", url=shop.url)
+    assert "process crashed or was killed" in order_and(lambda: server(agent).kill(), home_page).reply
+    chromium = BrowserFiles.of(agent.home, agent.owner)
+    assert "Chromium crashed or was killed" in order_and(chromium.kill_chromium, home_page).reply
+    assert "Hello, Ada" in agent.use(home_page)[0]
+    assert len(shop.orders) == 3
 
-        assert processes(fresh)
-        fresh.stack.down()
-        until(lambda: not processes(fresh))
+    assert processes(agent)
+    agent.stack.down()
+    until(lambda: not processes(agent))

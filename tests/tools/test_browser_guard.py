@@ -151,6 +151,7 @@ async def test_what_is_missing_is_named_with_its_install_command(rig, monkeypatc
 
 
 async def test_a_frozen_process_is_killed(rig, monkeypatch):
+    rig.files.home.folder("run")
     process = client._start(rig.files)
     psutil.Process(process.pid).suspend()
     monkeypatch.setattr(client, "START_SECONDS", 0.2)

@@ -31,6 +31,20 @@ async def perform(window: Window, action: Action, seconds: float) -> Reply:
             if not window.load_failure:
                 raise ToolError(explain(error)) from None
         await window.settle(seconds)
+    moves = window.moves
+    try:
+        reply = await _read_in_time(window, action, seconds)
+        if window.moves == moves:
+            return reply
+    except Error:
+        if window.moves == moves:
+            raise
+    # The page moved on while it was read.
+    await window.settle(seconds)
+    return await _read_in_time(window, action, seconds)
+
+
+async def _read_in_time(window: Window, action: Action, seconds: float) -> Reply:
     if window.load_failure:
         raise ToolError(window.load_failure)
     try:

@@ -12,7 +12,7 @@ _REF = re.compile(r"""^( *- '?[\w-]+(?: "(?:[^"\\\n]|\\.)*"| /.*?/)?(?: \[[^\]\n
 
 
 class Refs:
-    """Playwright counts anew in each tab, where an old ref would hit another element. These are never used twice."""
+    """Playwright counts anew in each tab, where an old ref would hit another element. A window repeats none."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count(1)

@@ -29,6 +29,8 @@ class Window:
         self.action: Action | None = None  # the one under way
         self.load_failure = ""  # why its navigation failed
         self.tabs: list[Page] = []  # the last is the one in use
+        self.moves = 0  # rises when another tab or document is on its way
+        self._expects_tab = False
         self._context = context
         self._proxy = proxy
         self._notes: list[str] = []
@@ -46,7 +48,7 @@ class Window:
 
     async def open(self) -> Page:
         if not self.tabs:
-            self._adopt(await self._context.new_page())
+            await self._adopt(await self._context.new_page())
         return self.page
 
     async def close_tabs(self) -> None:
@@ -58,14 +60,15 @@ class Window:
     def begin(self, action: Action) -> None:
         self.action = action
         self.load_failure = ""
+        self._expects_tab = False
         self._requests.clear()  # a long poll from before is not waited for
 
     async def settle(self, seconds: float) -> None:
         """Wait for a page that is loading, and for a moment for the requests of its scripts."""
         started = time.monotonic()
         self._last_traffic = started
-        while self._requests or time.monotonic() - self._last_traffic < _QUIET_SECONDS:
-            is_loading = any(request.is_navigation_request() and _is_main(request) for request in self._requests)
+        while self._requests or self._expects_tab or time.monotonic() - self._last_traffic < _QUIET_SECONDS:
+            is_loading = self._expects_tab or any(map(_is_main, self._requests))
             if time.monotonic() - started > (seconds if is_loading else _SETTLE_SECONDS):
                 self.note("The page is still loading. browser_snapshot shows what has come since.")
                 return
@@ -83,8 +86,9 @@ class Window:
         self._notes = []
         return notes
 
-    def _adopt(self, page: Page) -> None:
+    async def _adopt(self, page: Page) -> None:
         self.tabs.append(page)
+        self.moves += 1
         self.refs.forget()
         page.on("popup", self._on_popup)
         page.on("close", self._on_close)
@@ -97,18 +101,29 @@ class Window:
         page.on("response", self._on_response)
         page.on("requestfinished", self._on_request_end)
         page.on("requestfailed", self._on_request_failure)
+        # Playwright tells of a new tab only once its server has answered.
+        with suppress(Error):
+            devtools = await self._context.new_cdp_session(page)
+            devtools.on("Page.windowOpen", self._on_window_open)
+            await devtools.send("Page.enable")
+
+    def _on_window_open(self, _: object) -> None:
+        self._expects_tab = True
+        self.moves += 1
 
     async def _on_popup(self, page: Page) -> None:
+        self._expects_tab = False
         if len(self.tabs) >= MAX_TABS:
             self.note(f"The page opened a new tab, which was closed: a session may have {MAX_TABS}.")
             await page.close()
             return
-        self._adopt(page)
         self._last_traffic = time.monotonic()
         self.note("A new tab opened, and you are now in it. browser_back on its first page closes it.")
+        await self._adopt(page)
 
     def _on_close(self, page: Page) -> None:
         if self.tabs[-1:] == [page]:
+            self.moves += 1
             self.refs.forget()
             self.note("The tab closed. You are in the one before it." if self.tabs[:-1] else "The tab closed.")
         if page in self.tabs:
@@ -122,6 +137,7 @@ class Window:
 
     def _on_new_document(self, page: Page) -> None:
         if self.tabs[-1:] == [page]:
+            self.moves += 1
             self.refs.forget()
 
     async def _on_dialog(self, dialog: Dialog) -> None:
@@ -142,12 +158,15 @@ class Window:
                 await dialog.dismiss()
 
     async def _on_download(self, download: Download) -> None:
+        self._expects_tab = False
         self.note(f'The browser is downloading "{download.suggested_filename}". browser_download saves it to a path.')
         await self.downloads.keep(download)
 
     def _on_request(self, request: Request) -> None:
         if request.resource_type in ("document", "script", "fetch", "xhr") and self.action:
             self._requests.add(request)
+        if _is_main(request):
+            self.moves += 1
 
     def _on_response(self, response: Response) -> None:
         if response.status >= 400 and _is_main(response.request):

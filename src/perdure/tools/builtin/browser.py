@@ -40,9 +40,9 @@ async def browser_navigate(
     ctx: ToolContext, url: Annotated[str, Field(min_length=1, max_length=8000), "An http:// or https:// address."]
 ) -> Result:
     """Open a web page in a real browser, for a site that needs JavaScript, a login or a form. Returns a snapshot of
-    the page as text, with a ref for each element. Logins are kept. Go on with browser_click, browser_type,
-    browser_select, browser_press, browser_scroll, browser_back, browser_snapshot, browser_screenshot and
-    browser_download; find_tools shows each by its name."""
+    the page as text, with a ref for each element. Logins are kept. Go on with browser_click(ref),
+    browser_type(ref, text), browser_select(ref, options), browser_press(key), browser_scroll(direction),
+    browser_back(), browser_snapshot(), browser_screenshot() and browser_download(path)."""
     return await _show(ctx, Action(verb="navigate", text=_web_address(url)))
 
 
