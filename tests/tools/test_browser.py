@@ -42,22 +42,30 @@ def server(agent):
     return psutil.Process(int(BrowserFiles.of(agent.home, agent.owner).lock.read_text()))
 
 
-def on(element, name, /, **arguments):
+def on(element, make_call):
     """A call on an element, by the ref that the model last saw for it."""
 
     def step(request):
         seen = [message["content"] for message in request.messages if message["role"] == "tool"]
         latest = next(text for text in reversed(seen) if element in text)
-        return call(name, ref=ref(latest, element), **arguments)
+        return make_call(ref(latest, element))
 
     return step
+
+
+def click(element, **more):
+    return on(element, lambda found: call("browser_click", ref=found, **more))
+
+
+def type_in(element, text):
+    return on(element, lambda found: call("browser_type", ref=f"@{found}", text=text))
 
 
 def log_in(shop):
     return (
         call("browser_navigate", url=shop.url),
-        on('textbox "User"', "browser_type", text="ada"),
-        on('textbox "Password"', "browser_type", text="lovelace"),
+        type_in('textbox "User"', "ada"),
+        type_in('textbox "Password"', "lovelace"),
         call("browser_press", key="Enter"),
     )
 
@@ -66,11 +74,11 @@ def test_a_login_a_form_and_a_download_which_are_the_owners_alone(agent, model, 
     found, *_, logged_in, _, _, _, _, offered, saved, _, back = agent.use(
         call("find_tools", query="browser"),
         *log_in(shop),
-        on('combobox "Item"', "browser_select", options=["Tea"]),
-        on('textbox "Count"', "browser_type", text="3"),
-        on('checkbox "Gift"', "browser_click"),
-        on('button "Order"', "browser_click"),
-        on('link "Receipt"', "browser_click"),
+        on('combobox "Item"', lambda found: call("browser_select", ref=found, options=["Tea"])),
+        type_in('textbox "Count"', "3"),
+        click('checkbox "Gift"'),
+        click('button "Order"'),
+        click('link "Receipt"'),
         call("browser_download", path="papers/receipt.csv"),
         call("browser_navigate", url=f"{shop.url}/help"),
         call("browser_back"),
@@ -111,13 +119,13 @@ def test_dialogs_tabs_stale_refs_and_long_pages_are_told(agent, model, shop):
 
     page, kept, emptied, named, _, gone, tab, other_tab, returned, _, huge, first, rest, scrolled = agent.use(
         call("browser_navigate", url=f"{shop.url}/extras"),
-        on('button "Empty"', "browser_click"),
-        on('button "Empty"', "browser_click", confirm=True),
-        on('button "Rename"', "browser_click", answer="Pantry"),
-        on('button "Vanish"', "browser_click"),
-        on('button "Vanish"', "browser_click"),
-        on('link "Help"', "browser_click"),
-        on('link "Help"', "browser_click"),
+        click('button "Empty"'),
+        click('button "Empty"', confirm=True),
+        click('button "Rename"', answer="Pantry"),
+        click('button "Vanish"'),
+        click('button "Vanish"'),
+        click('link "Help"'),
+        click('link "Help"'),
         call("browser_back"),
         call("browser_navigate", url=f"{shop.url}/endless"),
         call("browser_download", path="endless.zip"),
@@ -143,7 +151,7 @@ def test_no_crash_repeats_an_order_or_loses_the_login_and_the_browser_ends_with_
     def order_and(interrupt, *steps):
         orders = len(shop.orders)
         shop.may_answer.clear()
-        model.script(*steps, on('button "Order"', "browser_click"), echo_results)
+        model.script(*steps, click('button "Order"'), echo_results)
         turn = agent.submit()
         until(lambda: len(shop.orders) > orders)
         interrupt()
