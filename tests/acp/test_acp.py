@@ -1,12 +1,14 @@
 import asyncio
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import acp
 import pytest
 from acp import schema
 
-from tests.support.model import refuse, say, sh
+from tests.support.leaks import all_that_is_kept
+from tests.support.model import call, echo_results, refuse, say, sh
 from tests.support.stack import until
 
 
@@ -68,3 +70,30 @@ async def test_an_editor_prompts_permits_cancels_and_loads(agent, model):
         assert editor.text(schema.AgentMessageChunk).startswith("All done." * 2)
         with pytest.raises(acp.RequestError, match="No session"):
             await connection.load_session(cwd=place, session_id="nothing", mcp_servers=[])
+
+
+async def test_an_editor_s_servers_serve_its_session_alone_and_their_secrets_are_not_stored(agent, model):
+    script = Path(__file__).parents[1] / "tools/awkward_server.py"
+    # The server gives a variable back reversed, so it reveals one that reads the same both ways.
+    values = {"OWN_TOKEN": "secret-terces", "UNSUSPECTED": "plain-looking"}
+    env = [schema.EnvVariable(name=name, value=value) for name, value in values.items()]
+    server = schema.McpServerStdio(name="My tools", command=sys.executable, args=[str(script)], env=env)
+    place = str(agent.workspace)
+
+    async def reply(connection, session, variable):
+        model.script(call("mcp_My_tools_variable", name=variable), echo_results)
+        await ask(connection, session, "go")
+        return agent.sql("SELECT output FROM tool_calls WHERE session_id = %s ORDER BY turn_id", session)[-1]["output"]
+
+    async with opened(agent) as (editor, connection):
+        session = (await connection.new_session(cwd=place, mcp_servers=[server])).session_id
+        other = (await connection.new_session(cwd=place, mcp_servers=[])).session_id
+        assert await reply(connection, session, "UNSUSPECTED") == "gnikool-nialp"
+        assert "does not mark as safe" in editor.asked[0].title
+        assert "There is no tool" in await reply(connection, other, "UNSUSPECTED")
+        await connection.load_session(cwd=place, session_id=other, mcp_servers=[server])
+        assert await reply(connection, other, "OWN_TOKEN") == "[redacted]"
+
+    turns = [row["id"] for row in agent.sql("SELECT id FROM turns WHERE owner = %s", agent.owner)]
+    kept = await asyncio.to_thread(all_that_is_kept, agent, turns)
+    assert "My_tools" in kept and not [value for value in values.values() if value in kept]

@@ -13,11 +13,11 @@ from pydantic_core import to_jsonable_python
 from perdure import __version__
 from perdure.acp.content import agent_says, message_of, replay, user_says
 from perdure.acp.following import follow
+from perdure.acp.servers import EditorOptions, servers_of
 from perdure.client import Client, Turn
-from perdure.client.options import MessageOptions
 from perdure.core.errors import PerdureError, UsageError
 from perdure.schemas.sessions import Session, SessionTurn
-from perdure.schemas.submission import Risky
+from perdure.schemas.submission import Risky, SessionServer
 from perdure.slash import Chat, Reply, commands, dispatch, parse
 
 _INVALID_PARAMS = -32602
@@ -42,7 +42,8 @@ class EditorAgent:
     def __init__(self, client: Client, risky: Risky) -> None:
         self._client = client
         # The protocol has no settled way to ask a question, so the model asks in its reply.
-        self._options: MessageOptions = {"source": "acp", "profile": {"risky": risky, "attended": False}}
+        self._options: EditorOptions = {"source": "acp", "profile": {"risky": risky, "attended": False}}
+        self._servers: dict[str, list[SessionServer]] = {}
         self._cancelled: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -53,6 +54,7 @@ class EditorAgent:
         capabilities = s.AgentCapabilities(
             load_session=True,
             prompt_capabilities=s.PromptCapabilities(image=True, embedded_context=True),
+            mcp_capabilities=s.McpCapabilities(http=True, sse=True),
             session_capabilities=s.SessionCapabilities(list=s.SessionListCapabilities()),
         )
         about = s.Implementation(name="perdure", title="Perdure", version=__version__)
@@ -60,15 +62,20 @@ class EditorAgent:
             protocol_version=acp.PROTOCOL_VERSION, agent_capabilities=capabilities, agent_info=about
         )
 
-    async def new_session(self, cwd: str, **_: Any) -> s.NewSessionResponse:
+    async def new_session(self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any) -> s.NewSessionResponse:
         with _reported():
+            servers = servers_of(mcp_servers or [])
             session = await self._client.sessions.open(directory=cwd, source="acp")
+        self._servers[session.id] = servers
         self._afterwards(session.id, [])
         return s.NewSessionResponse(session_id=session.id)
 
-    async def load_session(self, cwd: str, session_id: str, **_: Any) -> s.LoadSessionResponse:
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> s.LoadSessionResponse:
         with _reported():
             session = await self._client.sessions.get(session_id)
+            self._servers[session_id] = servers_of(mcp_servers or [])
         running = [turn for turn in session.turns if not turn.finished_at]
         running_ids = {turn.turn for turn in running}
         past = [message for message in session.messages if message.turn_id not in running_ids]
@@ -86,7 +93,9 @@ class EditorAgent:
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> s.PromptResponse:
         self._cancelled.discard(session_id)
-        chat = Chat(self._client, session_id, self._options)
+        options = self._options.copy()
+        options["mcp_servers"] = [server.model_dump() for server in self._servers.get(session_id, [])]
+        chat = Chat(self._client, session_id, options)
         with _reported():
             text, images = message_of(prompt)
             command = parse(text)

@@ -11,6 +11,7 @@ from perdure.core.errors import LimitError, SettingsError, UsageError
 from perdure.core.secrets import is_secret
 from perdure.core.settings import TurnSettings, choosing
 from perdure.core.settings.model import ModelChoice
+from perdure.runtime import session_servers
 from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import key_holder, with_model
 from perdure.schemas.submission import Submission
@@ -94,7 +95,9 @@ async def submit(
         raise UsageError("A message that steers a turn cannot change its budget. At the cap, `perdure approve` does.")
     environment = passed_environment(runtime, settings, submission.environment)
     accepted = submission.model_copy(update={"environment": environment})
-    turn = await turns.add(tx, await sessions.get(tx, session.id), accepted, settings, kind=kind)
+    session = await sessions.get(tx, session.id)
+    settings = session_servers.added_to(settings, runtime.home, session, submission.mcp_servers)
+    turn = await turns.add(tx, session, accepted, settings, kind=kind)
     if submission.mode == "redirect" and waiting:
         await _redirect(tx, turn, [earlier.id for earlier in waiting])
     return turn

@@ -1,8 +1,16 @@
 """What a way in hands over to start a turn."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from perdure.core.money import Dollars
 from perdure.schemas.base import Name, Omissible, StrictRequestBody
@@ -92,6 +100,27 @@ class Profile(StrictRequestBody):
         return self.model_copy(update={"extends": None, "setup": "", "check": ""})
 
 
+ServerText = Annotated[str, Field(max_length=32_000)]
+
+
+class SessionServer(StrictRequestBody):
+    """An MCP server that comes with a message. Its values are taken as written, and are kept out of the database."""
+
+    name: str = Field(min_length=1, max_length=100)
+    command: ServerText = ""
+    args: list[ServerText] = Field([], max_length=200)
+    env: dict[Name, ServerText] = Field({}, max_length=200)
+    url: ServerText = ""
+    headers: dict[Name, ServerText] = Field({}, max_length=200)
+    transport: Literal["auto", "http", "sse"] = "auto"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        return self
+
+
 class Submission(StrictRequestBody):
     text: str = Field(max_length=MAX_MESSAGE_CHARACTERS)
     session: Name | None = None
@@ -104,4 +133,5 @@ class Submission(StrictRequestBody):
     directory: str | None = Field(None, max_length=4096, description="A new session's workspace.")
     environment: dict[str, str] = Field({}, max_length=5000)
     profile: Profile = Field(default_factory=Profile)
+    mcp_servers: list[SessionServer] = Field([], max_length=50, description="For this turn, beside config.toml's.")
     source: Name = Field("api", description="The way in, such as cli or telegram.")

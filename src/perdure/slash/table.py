@@ -1,6 +1,6 @@
 """Every slash command. A new one is a line here."""
 
-from perdure.slash import command, listings, sessions, turns
+from perdure.slash import command, listings, prompts, sessions, turns
 
 COMMANDS = [
     command.show_help,
@@ -11,6 +11,8 @@ COMMANDS = [
     listings.agents,
     listings.cron,
     listings.usage,
+    prompts.prompts,
+    prompts.prompt,
     sessions.new,
     sessions.sessions,
     sessions.resume,

@@ -79,6 +79,7 @@ TOOLS = [
     web.http_request,
     web.download_file,
     web_search.web_search,
+    mcp.mcp_prompts,
     mcp.mcp_resources,
 ]
 SOURCES = [own_tools.SOURCE, mcp.SOURCE]

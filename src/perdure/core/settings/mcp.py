@@ -10,12 +10,33 @@ from perdure.core.settings.section import Section
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
+Approve = Literal["never", "destructive", "unless-safe", "writes", "always"]
+Transport = Literal["auto", "http", "sse"]
+
 
 def holds_secret(name: str, value: str) -> bool:
     """Whether a variable or header has a secret written out, and not a ${NAME} or the path of a file."""
     if not value or REFERENCE.search(value) or value.startswith(("/", "~/")):
         return False
     return name.lower() in ("authorization", "cookie") or is_secret(name.replace("-", "_"), value)
+
+
+class OAuthSettings(Section):
+    """For a server that does not register clients by itself, or that is to grant other scopes than it suggests."""
+
+    issuer: str = Field("", description="The authorization server at which the client is registered.")
+    client_id: str = ""
+    client_secret: str = Field("", description="A ${NAME} from .env.")
+    scopes: list[str] | None = None
+    port: int = Field(0, ge=0, le=65535, description="Of the redirect address. 0 takes a free one.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.client_id and not self.issuer:
+            raise ValueError("client_id needs the issuer at which it is registered")
+        if self.client_secret and not REFERENCE.fullmatch(self.client_secret):
+            raise ValueError("client_secret holds a secret; put it in .env and write ${NAME} here")
+        return self
 
 
 class McpServer(Section):
@@ -25,14 +46,25 @@ class McpServer(Section):
     args: list[str] = Field(default_factory=list)
     env: dict[str, str] = Field(default_factory=dict)
     cwd: str = ""
-    url: str = Field("", description="A streamable HTTP endpoint.")
+    url: str = Field("", description="An HTTP endpoint.")
+    transport: Transport = Field("auto", description="auto tries streamable HTTP, and then SSE.")
     headers: dict[str, str] = Field(default_factory=dict)
+    oauth: OAuthSettings | None = None
     enabled: bool = True
     include: list[str] = Field(default_factory=list, description="The only tools to offer, as globs.")
     exclude: list[str] = Field(default_factory=list, description="Tools to hide, as globs.")
-    approve: Literal["never", "destructive", "writes", "always"] = "destructive"
+    approve: Approve = "destructive"
     timeout: float = Field(120, gt=0, description="Seconds for one call.")
     connect_timeout: float = Field(30, gt=0)
+
+    @property
+    def references(self) -> list[str]:
+        """The names of the variables that it needs."""
+        return list(dict.fromkeys(REFERENCE.findall(self.model_dump_json())))
+
+    @property
+    def has_own_token(self) -> bool:
+        return any(name.lower() == "authorization" for name in self.headers)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -2,20 +2,16 @@
 
 import asyncio
 import importlib
-import os
-import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import httpx2
-
-from perdure.core.network import client_options
-from perdure.core.secrets import redact
-from perdure.core.settings.mcp import REFERENCE, McpServer
+from perdure.core.settings.mcp import McpServer
 from perdure.runtime.process import Runtime
+from perdure.tools.mcp.endpoint import Endpoint
+from perdure.tools.mcp.mending import Mender
 from perdure.tools.tool import ToolError
 
 if TYPE_CHECKING:
@@ -23,25 +19,41 @@ if TYPE_CHECKING:
 
 IDLE_SECONDS = 3600
 MAX_TOOLS = 2000
-_MAX_EVENT_BYTES = 20_000_000
+# How a server of the older SSE transport answers the first POST of streamable HTTP.
+_MAY_SPEAK_SSE = (400, 404, 405)
 
 
-def cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+async def import_sdk() -> None:
+    """It takes a second, in which heartbeats must go on."""
+    await asyncio.to_thread(importlib.import_module, "mcp.client.oauth")
+
+
+@dataclass(eq=False)
+class Listener:
+    """An open request, which a question from the server may belong to."""
+
+    owner: str = ""
+    turn: str = ""
+    ask: Callable[["mcp.types.ElicitRequestParams"], Awaitable["mcp.types.ElicitResult"]] | None = None
+    notices: list[str] = field(default_factory=list)
+    asking: "asyncio.Future[mcp.types.ElicitResult] | None" = None
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self.asking and not self.asking.done())
 
 
 class Link:
     """One server. The SDK must be entered and left in one task, so a task of its own holds the connection."""
 
     def __init__(self, runtime: Runtime, name: str, server: McpServer) -> None:
-        self.runtime = runtime
         self.name = name
         self.server = server
         self.tools: list[mcp.types.Tool] = []  # as last seen, so that a call can bring a dead server back
         self.problem = ""
-        self.log = runtime.home.logs / f"mcp-{re.sub(r'[^A-Za-z0-9_-]', '_', name)}.log"
+        self.endpoint = Endpoint(runtime, name, server)
+        self._mender = Mender()
+        self._listeners: list[Listener] = []
         self._client: mcp.Client | None = None
         self._holder: asyncio.Task[None] | None = None
         self._opening: asyncio.Task[None] | None = None
@@ -49,6 +61,13 @@ class Link:
         self._busy = 0
         self._used = 0.0
         self._keys: list[str | None] = []
+
+    @property
+    def warnings(self) -> list[str]:
+        names = self._mender.left_out
+        if not names:
+            return []
+        return [f"The MCP server {self.name} has malformed tools, which are left out: {', '.join(names[:20])}."]
 
     def refresh(self) -> "asyncio.Task[None]":
         """Make sure that the server answers, connecting afresh if not. Callers share one attempt; `problem` tells."""
@@ -68,6 +87,17 @@ class Link:
             self._busy = self._busy - 1
             self._used = time.monotonic()
 
+    @asynccontextmanager
+    async def listening(self, listener: Listener) -> AsyncIterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+            if listener.asking:
+                listener.asking.cancel()
+                await asyncio.gather(listener.asking, return_exceptions=True)
+
     async def close(self) -> None:
         self._closing.set()
         if self._holder:
@@ -78,7 +108,7 @@ class Link:
 
     async def _refresh(self) -> None:
         self._used = time.monotonic()
-        keys = [self.runtime.secrets.get(name) for name in REFERENCE.findall(self.server.model_dump_json())]
+        keys = self.endpoint.keys()
         if self._client and self._busy:  # a server that works on one call at a time would look dead
             return
         if self._client and keys == self._keys:
@@ -86,7 +116,7 @@ class Link:
                 async with asyncio.timeout(self.server.connect_timeout):
                     return await self._list(self._client)
         await self.close()
-        await asyncio.to_thread(importlib.import_module, "mcp")  # takes a second, in which heartbeats must go on
+        await import_sdk()
         self._closing = asyncio.Event()
         self._keys = keys
         ready = asyncio.Event()
@@ -98,12 +128,10 @@ class Link:
             await self.close()
 
     async def _hold(self, ready: asyncio.Event) -> None:
-        from mcp import Client
-
         try:
             async with AsyncExitStack() as stack:
-                client = Client(await self._transport(stack), read_timeout_seconds=None, cache=None)
-                await self._list(await stack.enter_async_context(client))
+                client = await self._connect(stack)
+                await self._list(client)
                 self._client = client
                 self.problem = ""
                 ready.set()
@@ -119,29 +147,56 @@ class Link:
                 self._client = None
             ready.set()
 
-    async def _transport(self, stack: AsyncExitStack) -> Any:
-        from mcp.client.stdio import StdioServerParameters, stdio_client
-        from mcp.client.streamable_http import streamable_http_client
+    async def _connect(self, stack: AsyncExitStack) -> "mcp.Client":
+        try:
+            return await self._open(stack, sse=self.server.transport == "sse")
+        except Exception as error:
+            status = self.endpoint.status
+            if self.server.transport != "auto" or status not in _MAY_SPEAK_SSE:
+                raise
+            first_error = error
+        try:
+            return await self._open(stack, sse=True)
+        except Exception:
+            if self.endpoint.status in (401, 403):
+                raise
+            self.endpoint.status = status
+            raise first_error from None
 
-        server = self.server
-        fill = self._filled
-        if server.url:
-            headers = {name: fill(value) for name, value in server.headers.items()}
-            client = httpx2.AsyncClient(headers=headers, timeout=None, **client_options(fill(server.url)))
-            http = await stack.enter_async_context(client)
-            return streamable_http_client(fill(server.url), http_client=http, max_sse_event_size=_MAX_EVENT_BYTES)
-        # The SDK adds only HOME, PATH and the like, so the server sees no key that it was not given.
-        program = StdioServerParameters(
-            command=os.path.expanduser(fill(server.command)),
-            args=[fill(each) for each in server.args],
-            env={name: fill(value) for name, value in server.env.items()},
-            cwd=Path(fill(server.cwd) or "~").expanduser(),
+    async def _open(self, stack: AsyncExitStack, sse: bool) -> "mcp.Client":
+        from mcp import Client
+
+        client = Client(
+            await self.endpoint.transport(stack, sse),
+            mode="legacy" if sse else "auto",
+            cache=None,
+            validate_tool_results=False,
+            middleware=[self._mender],
+            elicitation_callback=self._elicit,
         )
-        return stdio_client(program, stack.enter_context(self.log.open("w")))
+        return await stack.enter_async_context(client)
+
+    async def _elicit(self, context: object, params: "mcp.types.ElicitRequestParams") -> "mcp.types.ElicitResult":
+        """An older server does not say which request its question belongs to, and nobody may get another's."""
+        from mcp.types import ElicitResult
+
+        free = [each for each in self._listeners if not each.is_asking]
+        is_clear = len({each.turn for each in free}) == 1 and len({each.owner for each in self._listeners}) == 1
+        if is_clear and free[0].ask:
+            free[0].asking = asking = asyncio.ensure_future(free[0].ask(params))
+            try:
+                await asyncio.wait([asking])
+            finally:
+                asking.cancel()
+            return ElicitResult(action="cancel") if asking.cancelled() else asking.result()
+        for each in free:
+            each.notices.append("The server asked a question while several turns were using it, which was cancelled.")
+        return ElicitResult(action="cancel")
 
     async def _list(self, client: "mcp.Client") -> None:
         tools: list[mcp.types.Tool] = []
         cursor = None
+        self._mender.left_out.clear()
         while client.server_capabilities.tools and len(tools) < MAX_TOOLS:
             page = await client.list_tools(cursor=cursor)
             tools += page.tools
@@ -149,18 +204,10 @@ class Link:
                 break
         self.tools = tools[:MAX_TOOLS]
 
-    def _filled(self, text: str) -> str:
-        def value(found: re.Match[str]) -> str:
-            if not (known := self.runtime.secrets.get(found[1])):
-                raise ToolError(f"{found[1]} is not set; add it to {self.runtime.home.dotenv}")
-            return known
-
-        return REFERENCE.sub(value, text)
-
     def _report(self, error: BaseException) -> None:
-        said = f" Its own messages are in {self.log}." if self.log.exists() and self.log.stat().st_size else ""
-        problem = f"The MCP server {self.name} is not available: {cause(error).rstrip('.')}.{said}"
-        self.problem = redact(self.runtime.secrets.redact(problem), [key for key in self._keys if key and len(key) > 7])
+        log = self.endpoint.log
+        said = f" Its own messages are in {log}." if log.exists() and log.stat().st_size else ""
+        self.problem = f"The MCP server {self.name} is not available: {self.endpoint.cause(error)}.{said}"
 
 
 class Links:

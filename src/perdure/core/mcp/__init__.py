@@ -1,0 +1,1 @@
+"""What the command line and the worker both know of MCP servers."""
