@@ -76,6 +76,7 @@ def test_json_that_cannot_be_read_is_refused_with_the_cause(text, problem):
     [
         {"args": ["--api-key", KEY]},
         {"args": [f"--apiKey={KEY}"]},
+        {"args": [f"123456789:AA{KEY * 2}abcde"]},
         {"args": ["-e", f"GITHUB_PAT={KEY}"]},
         {"args": [f"--env=DB_PASSWORD={KEY}"]},
         {"args": ["--header", f"Authorization: Bearer {KEY}"]},
@@ -93,7 +94,7 @@ def test_json_that_cannot_be_read_is_refused_with_the_cause(text, problem):
 def test_a_secret_is_moved_out_wherever_it_stands_and_comes_back_the_same(table):
     mover = KeyMover("notes")
     cleaned = json.dumps(mover.cleaned(table))
-    assert KEY not in cleaned and all(value.startswith(KEY) for value in mover.keys.values())
+    assert KEY not in cleaned and all(KEY in value and " " not in value for value in mover.keys.values())
     assert json.loads(filled(cleaned, mover.keys.get, ".env")) == table
 
 
@@ -119,6 +120,16 @@ def test_a_key_among_the_arguments_goes_to_the_dotenv(home):
     add("x", "--", "prog", "--api-key", KEY)
     assert config.load(home).mcp["x"].args == ["--api-key", "${MCP_X_API_KEY_SECRET}"]
     assert read_variables(home.dotenv) == {"MCP_X_API_KEY_SECRET": KEY}
+
+
+def test_a_header_is_tidied_and_a_damaged_secret_adds_nothing(home):
+    with pytest.raises(PerdureError, match="has the character '…'"):
+        add("x", "https://a.example", "--header", "Authorization: Bearer abc…")
+    with pytest.raises(PerdureError, match="MCP_X_B_KEY_SECRET has a line break"):
+        add("x", "--env", f"A_KEY={KEY}", "--env", "B_KEY=two\nlines", "--", "prog")
+    assert not home.dotenv.exists()
+    add("x", "https://a.example", "--header", f"Authorization: Bearer\xa0{KEY}")
+    assert read_variables(home.dotenv) == {"MCP_X_AUTHORIZATION_SECRET": KEY}
 
 
 def test_json_comes_from_an_argument_standard_input_or_a_file(home, tmp_path, monkeypatch, capsys):

@@ -4,11 +4,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp import types
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 
 from perdure import Client
 from perdure.core.errors import UsageError
 from perdure.slash import Chat, dispatch
 from perdure.tools.mcp.forms import FormField
+from tests.support.mcp_http import serving
 from tests.support.model import call, echo_results, say
 from tests.support.stack import until
 
@@ -53,6 +57,29 @@ def test_a_form_is_put_to_the_user_field_by_field_and_the_tool_runs_once(agent, 
     assert agent.wait(turn).reply.endswith("The user gave no answer, so that was declined.]\ndecline")
     unattended = agent.run(profile={"attended": False})
     assert unattended.reply.endswith("Nobody can answer in this run, so that was declined.]\ndecline")
+
+
+def test_neither_a_call_nor_its_answers_are_sent_again_after_a_crash(agent, model):
+    server = MCPServer("slow", log_level="CRITICAL")
+    received = []
+
+    @server.tool()
+    async def pay(ctx: Context) -> types.InputRequiredResult:
+        received.append(ctx.request_state)
+        if ctx.request_state:
+            await asyncio.Event().wait()
+        link = types.ElicitRequestURLParams(message="Pay first.", url="https://shop.example/pay")
+        return types.InputRequiredResult(input_requests={"a": types.ElicitRequest(params=link)}, request_state="asked")
+
+    with serving(lambda _: server.streamable_http_app()) as origin:
+        agent.configure(mcp={"shop": {"url": f"{origin}/mcp"}})
+        model.script(call("mcp_shop_pay"), echo_results)
+        turn = agent.submit()
+        assert "Open https://shop.example/pay" in answer(agent, "yes")["subject"]
+        until(lambda: len(received) == 2)
+        agent.stack.kill("worker")
+        assert "outcome is unknown" in agent.wait(turn).reply
+    assert received == [None, "asked"]
 
 
 def test_a_question_that_the_server_gives_up_on_is_withdrawn(agent, model):

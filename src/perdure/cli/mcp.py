@@ -77,7 +77,13 @@ def add(
         Which tools need approval. By default, all but those that the server marks as read-only or not destructive.
     """
     home = Home.find()
-    flags = {"transport": transport, "include": include, "exclude": exclude, "approve": approve, "timeout": timeout}
+    flags: Table = {
+        "transport": transport,
+        "include": include,
+        "exclude": exclude,
+        "approve": approve,
+        "timeout": timeout,
+    }
     flags |= {"cwd": cwd and str(cwd.expanduser().resolve())}
     tables = {}
     keys = dict[str, str]()
@@ -89,10 +95,13 @@ def add(
             "headers": table.get("headers", {}) | _pairs(header, ":"),
         }
         table |= {key: value for key, value in flags.items() if value is not None}
+        table["headers"] = {key: _header(key, value) for key, value in table["headers"].items()}
         mover = KeyMover(label)
         tables[label] = mover.cleaned({key: value for key, value in table.items() if value not in ([], {})})
         keys |= mover.keys
     servers = {label: _validated(label, table) for label, table in tables.items()}
+    if broken := [key for key, value in keys.items() if not value.isprintable()]:
+        raise UsageError(f"The secret for {broken[0]} has a line break or an invisible character. Nothing was added.")
     for key, value in keys.items():
         save_key(home, key, value)
     config.update(home, {("mcp", label): table for label, table in tables.items()})
@@ -138,6 +147,14 @@ def _from_json(source: str, name: str | None) -> dict[str, Table]:
     return found.tables
 
 
+def _header(name: str, value: str) -> str:
+    """Text from a web page has no-break spaces."""
+    value = " ".join(value.split())
+    if odd := next((each for each in name + value if not " " <= each <= "~"), None):
+        raise UsageError(f"The header {one_line(name)} has the character {odd!r}, which HTTP does not allow.")
+    return value
+
+
 def _validated(name: str, table: Table) -> McpServer:
     try:
         return McpServer(**table)
@@ -154,6 +171,8 @@ def _added(home: Home, name: str, server: McpServer, saved: dict[str, str]) -> s
             lines.append(f"  It will be given your {variable}.")
         else:
             lines.append(f"  It needs {variable}. Set that in {home.dotenv}.")
+    if not server.enabled:
+        lines.append(f"  It is disabled. Turn it on with `perdure config set mcp.{name}.enabled true`.")
     return "\n".join([*lines, f"  Try it with `perdure mcp test {name}`."])
 
 

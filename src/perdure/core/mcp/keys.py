@@ -52,17 +52,19 @@ class KeyMover:
         return self._value(name, value)
 
     def _argument(self, before: str, argument: str) -> str:
-        label = before if _FLAG.fullmatch(before) and not _FLAG.fullmatch(argument.partition("=")[0]) else "argument"
-        if not _SECRET_LABEL.search(label) and (assigned := _ASSIGNMENT.fullmatch(argument)):
-            name, mark, value = assigned.groups()
-            return name + mark + self._argument_value(name, value)
-        return self._value(label, argument)
+        flag, mark, value = argument.partition("=")
+        if _FLAG.fullmatch(flag):
+            return flag + mark + self._after_flag(flag, value)
+        return self._after_flag(before if _FLAG.fullmatch(before) else "argument", argument)
 
-    def _argument_value(self, name: str, value: str) -> str:
-        """What follows `--flag=` may itself be NAME=VALUE or a header."""
-        if _FLAG.fullmatch(name):
-            return self._argument(name, value)
-        return self._value(name, value)
+    def _after_flag(self, flag: str, value: str) -> str:
+        """A flag's value may itself be NAME=VALUE or a header."""
+        if not _SECRET_LABEL.search(flag) and (assigned := _ASSIGNMENT.fullmatch(value)):
+            name, mark, inner = assigned.groups()
+            cleaned = name + mark + self._value(name, inner)
+            if redact(cleaned) == cleaned or REFERENCE.search(cleaned):  # some keys have a colon in them
+                return cleaned
+        return self._value(flag, value)
 
     def _value(self, label: str, value: str) -> str:
         if value.startswith(("/", "~/", "./", "../")) and redact(value) == value:
