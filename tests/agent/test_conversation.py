@@ -52,9 +52,9 @@ def test_a_small_model_gets_a_lean_request(agent, model):
     assert "terminal" in model.requests[0].tools
 
 
-def test_the_fixed_request_stays_under_11000_bytes(agent, model):
+def test_the_fixed_request_stays_under_12400_bytes(agent, model):
     agent.run()
-    assert model.requests[0].size < 11_000
+    assert model.requests[0].size < 12_400
 
 
 def test_a_turn_records_where_it_ran(agent):

@@ -35,7 +35,7 @@ def test_a_tool_is_found_and_called_without_changing_the_small_fixed_request(age
     )
     assert json.loads(found.splitlines()[0])["name"] == "current_time" and "(UTC)" in told
     first, last = model.requests[0], model.requests[-1]
-    assert first.size < 11_000 and "current_time" not in first.tools
+    assert first.size < 12_400 and "current_time" not in first.tools
     assert (first["tools"], first.system) == (last["tools"], last.system)
 
 

@@ -131,6 +131,41 @@ def test_an_edit_changes_nothing_outside_its_match(head, tail, form, end, indent
     assert patched("file", saved("TARGET"), old, old.replace("TARGET", word), False) == saved(word)
 
 
+LEVELS = st.lists(st.integers(1, 2), max_size=4)
+
+
+@given(
+    form=st.sampled_from([*UNICODE, ("cp1252", "")]),
+    end=st.sampled_from(ENDS),
+    unit=st.sampled_from(["\t", "  ", "    "]),
+    given_unit=st.sampled_from(["\t", "  ", "    "]),
+    old_levels=LEVELS,
+    new_levels=LEVELS,
+    last_end=st.sampled_from(["", "\n"]),
+)
+def test_lines_that_an_edit_adds_or_removes_keep_the_files_whole_form(
+    form, end, unit, given_unit, old_levels, new_levels, last_end
+):
+    encoding, bom = form
+
+    def block(indent, word, levels):
+        body = [f"{indent * level}{word}{number}" for number, level in enumerate(levels)]
+        return "\n".join(["start:", f"{indent}if a:", f"{indent * 2}b", *body])
+
+    def text(middle):
+        return f"{FRENCH}head:  \n{unit}kept \n{middle}\ntail:\n{unit}kept{last_end}"
+
+    def saved(middle):
+        return (bom + text(middle).replace("\n", end)).encode(encoding)
+
+    before = saved(block(unit, "old", old_levels))
+    after = block(unit, "déjà", new_levels)
+    old = block(given_unit, "old", old_levels)
+    new = block(given_unit, "déjà", new_levels)
+    assert patched("file", before, old, new, False) == saved(after)
+    assert text_files.rewritten(before, text(after)) == saved(after)
+
+
 @given(st.text("ab \t\r\n"), st.text("ab \t\r\n"), st.text("xy \t\n"))
 def test_any_replacement_leaves_what_is_around_it(head, tail, new):
     result = patching.replace(f"{head}TARGET{tail}", "TARGET", new, False)

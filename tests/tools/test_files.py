@@ -23,7 +23,7 @@ def test_reading_pages_and_explains_what_it_cannot_read(agent):
     (agent.workspace / "binary").write_bytes(b"\x7fELF\0\0")
     reads = [{"path": "lines", "offset": 2, "limit": 1}, {"path": "binary"}, {"path": "none"}, {"path": "."}, {}]
     page, binary, missing, folder, invalid = agent.use(*(call("read_file", **each) for each in reads))
-    assert page == "b\n[Lines 2 to 2 of 3.]"
+    assert page == "b\n[Lines 2 to 2 of 3. For more, read_file with offset=3.]"
     assert "binary" in binary and "no file" in missing and "folder" in folder and "path: Field required" in invalid
 
 
@@ -47,7 +47,7 @@ def test_search_finds_content_and_names_but_skips_secrets(agent):
     ]
     content, names, invalid, none = agent.use(*(call("search_files", **each) for each in searches))
     assert sorted(content.splitlines()) == ["src/a.py:2:port 8080", "src/b.txt:2:port 8080"]
-    assert (names, none) == ("src/a.py", "No matches.")
+    assert names == "src/a.py" and none.startswith("No matches. Files that may hold secrets")
     assert invalid.startswith("Error")
 
 

@@ -166,3 +166,14 @@ def test_a_script_gets_an_error_in_place_of_a_page_that_was_cut():
     page = bodies.Body(b"<br>" * 100_001, "text/html", None, "http://a.example")
     with pytest.raises(ToolError, match="100,000 tags of HTML"):
         bodies.readable_text(page, whole=True)
+
+
+def test_searxng_with_its_engines_blocked_gives_the_cause(agent, sites):
+    # The shape is that of get_json_response and get_translated_errors in searx/webutils.py of searxng/searxng.
+    empty = {"query": "tea", "results": [], "answers": [], "corrections": [], "infoboxes": [], "suggestions": []}
+    blocked = [["brave", "Suspended: too many requests"], ["duckduckgo", "CAPTCHA"]]
+    agent.configure(tools={"web": {"searxng_url": sites[0].url}})
+    sites[0].routes["/search"] = (200, {}, empty | {"unresponsive_engines": blocked})
+    assert "brave (Suspended: too many requests), duckduckgo (CAPTCHA)" in agent.tool("web_search", query="tea")
+    sites[0].routes["/search"] = (200, {}, empty | {"unresponsive_engines": []})
+    assert agent.tool("web_search", query="tea") == "No results."

@@ -31,7 +31,7 @@ def test_tree_glob_info_and_diff(agent):
         call("list_tree", path="nowhere"),
     )
     assert tree == "a.py\nnode_modules/\nsrc/\n  b.py\n  deep/\n    c d.ts"
-    assert cut == "a.py\nnode_modules/\nsrc/\n[3 more entries.]"
+    assert cut == "a.py\nnode_modules/\nsrc/\n[3 more entries. Raise limit, or list a folder below.]"
     assert (top, deep, absolute) == ("a.py", "src/b.py\nsrc/deep/c d.ts", f"{agent.workspace}/src/b.py")
     assert "bytes: 4" in info and hashlib.sha256(b"one\n").hexdigest() in info
     assert "-one\n+two" in diff and "is not a folder" in missing
@@ -139,7 +139,7 @@ def test_sqlite(agent):
         profile=DENY,
     )
     assert (made, schema) == ("Committed. Rows changed: 2.\n", "CREATE TABLE t(n, s);")
-    assert rows == '["n", "s"]\n[1, "é;"]\n[Only the first 1 rows are shown.]\n'
+    assert rows == '["n", "s"]\n[1, "é;"]\n[Only the first 1 rows are shown. Use LIMIT and OFFSET for the rest.]\n'
     assert "readonly" in write and "not authorized" in attach and "no such table" in partial
     assert "Denied" in drop and "unable to open" in missing
     assert os.listdir(agent.workspace) == ["a?.db"]

@@ -3,17 +3,18 @@
 import asyncio
 import hashlib
 import json
+import posixpath
 from typing import Any
 
 from perdure import sandboxes
-from perdure.agent import hooks
+from perdure.agent import hooks, mentioned_files, project_instructions
 from perdure.agent.tool_step import QUICK_SECONDS
 from perdure.backends.files import Files
 from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.settings import snapshot
-from perdure.core.text import decode, read_text
+from perdure.core.text import read_text
 from perdure.llm.advice import window_advice
-from perdure.llm.prompt import context_note, system_prompt
+from perdure.llm.prompt import context_note, room_for_instructions, system_prompt
 from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
 from perdure.store import admissions, events, messages, sessions, turns
@@ -23,7 +24,7 @@ from perdure.store.turn_records import TurnRecord
 from perdure.tools import registry
 from perdure.workflows.contract import CallOutcome, CallRequest
 
-# Prints NAME=value lines, an empty line, and then AGENTS.md from the repository's root and from the workspace.
+# Prints NAME=value lines, an empty line, and then the instructions from the repository's root down to the workspace.
 # A workspace inside the home, such as a guest's, does not belong to a repository around the home.
 _SURVEY = r"""
 [ -z "$1" ] || PATH=$1
@@ -46,8 +47,12 @@ version go.mod go version
 version Gemfile ruby --version
 version "pom.xml build.gradle build.gradle.kts" java --version
 echo
-[ -z "$top" ] || [ "$top" = "$(pwd -P)" ] || [ ! -f "$top/AGENTS.md" ] || { head -c 100000 "$top/AGENTS.md"; echo; }
-[ ! -f AGENTS.md ] || head -c 100000 AGENTS.md
+mark=$3 root=$top
+cd -P .
+case $PWD/ in "${top:-none}"/*) ;; *) find_root "$PWD" "$2" ;; esac
+print_places "$PWD"
+print_folder "$root"
+print_down "$root" "$PWD"
 """
 
 
@@ -73,6 +78,7 @@ async def _prepare(runtime: Runtime, request: CallRequest, turn: TurnRecord, ses
             is_changed = model != turn.settings.model
             turn = turn.model_copy(update={"settings": turn.settings.model_copy(update={"model": model})})
             context = await _context(runtime, turn, session, notices)
+            mentioned = await mentioned_files.note(runtime, turn, session, notices)
     except TimeoutError:
         return CallOutcome("slow")
     prompt = await _prompt(runtime, turn, session, context)
@@ -82,7 +88,7 @@ async def _prepare(runtime: Runtime, request: CallRequest, turn: TurnRecord, ses
             place = {"turn_id": turn.id, "position": earlier.number, "images": earlier.images}
             await messages.add(tx, turn.owner, session.id, "user", earlier.text, **place)
         images = await turns.images(tx, turn.id)
-        note = context_note(*notices, *notes)
+        note = context_note(*notices, *notes, mentioned)
         if await messages.add(tx, turn.owner, session.id, "user", turn.text, turn_id=turn.id, note=note, images=images):
             await turns.change(tx, turn.id, context=context)
             await admissions.request(tx)  # it is no longer starting
@@ -116,23 +122,34 @@ async def _context(runtime: Runtime, turn: TurnRecord, session: SessionRecord, n
     try:
         runner = await sandboxes.open_runner(runtime, turn, session, notices)
         environment = runner.sandbox.environment(turn.environment)
-        done = await Files(runner).sh(_SURVEY, environment.get("PATH", ""), str(runtime.home.path))
+        files = Files(runner)
+        mark = project_instructions.new_mark()
+        script = project_instructions.FUNCTIONS + _SURVEY
+        done = await files.sh(script, environment.get("PATH", ""), str(runtime.home.path), mark)
+        head, _, rest = done.stdout.partition(b"\n\n")
+        instructions = await project_instructions.from_output(files, rest, mark)
     except UnavailableError:
         raise
     except PerdureError as error:
         return context | {"directory": session.directory, "error": str(error)}
-    head, _, instructions = done.stdout.partition(b"\n\n")
     found = dict(line.partition("=")[::2] for line in head.decode(errors="replace").splitlines())
     runtimes = {name.removeprefix("runtime_"): found.pop(name) for name in list(found) if name.startswith("runtime_")}
     survey = found | {
         "workspace": runner.place.workspace,
         "environment": environment,
         "runtimes": runtimes,
-        "instructions": decode(instructions),
+        "instructions": _for_prompt(turn, instructions),
     }
     if sandboxes.is_paid(turn):
         await records.change(runtime.db, runner.sandbox.spec.name, survey=survey)
     return context | survey
+
+
+def _for_prompt(turn: TurnRecord, instructions: project_instructions.Instructions) -> str:
+    def heading(document: project_instructions.Document) -> str:
+        return f"From {posixpath.relpath(document.path, instructions.workspace)}:"
+
+    return project_instructions.rendered(instructions.documents, heading, room_for_instructions(turn.settings.model))
 
 
 async def _prompt(

@@ -32,9 +32,26 @@ _KEY_SHAPES = re.compile(
     r"(?=[sgxAh\d])(?:\b|(?<=\\[nt]|\dm|\[[mK]))"
     r"(?:sk-[A-Za-z0-9_-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|xox[abprs]-[A-Za-z0-9-]{10,}"
     r"|xapp-[A-Za-z0-9-]{10,}|AKIA[0-9A-Z]{16}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,}|\d{8,10}:AA[\w-]{33})"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=:,\\]{0,8000}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+    r"""|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?!(?:\\[rn])*[{$%"'`])"""  # code names the header alone
+    r"[\w\s+/=:,\\]{0,8000}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
 )
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,100}:)[^/\s@]{1,200}@")
+# What code and manuals put where a password goes.
+_PLACEHOLDER = re.compile(
+    r"""[$\#%]?\{+[\w$.'"\[\]():!|?=,*+{}\\-]*\}                          # {name}, ${NAME:-x}, #{name}, {{name}}
+    | [$\\]\([\w.<$-]+\)                                                # $(NAME), \(name)
+    | \$(?:env:)?[A-Z_][A-Z0-9_]*\b | \$\d\b | \$[a-z]{1,2}\b           # $NAME, $1, $p
+    | \$(?i:[a-z_>-]*(?:pass|pw|token|key|cred|_)[a-z_]*|secret)\b      # $password, $this->dbPass
+    | %[A-Z_]{3,}% | %(?:\(\w+\)|\d\$)?[svq]\b                          # %NAME%, %s, %(name)s
+    | <[A-Za-z_.-]+> | <%=?[\w.\[\]'"]+%> | \[[A-Za-z_-]+\]             # <name>, <%=name%>, [name]
+    | ["'][+.][\w$.()\[\]]+[+.]["']                                     # "+name+"
+    | \((?:\?P?<\w+>)?(?:\.|\\[wS]|\[\^:\])[*+]\??\)                    # a group in a regular expression
+    | (?<=:)(?:\*+|\.\.\.|…)(?=@)
+    """,
+    re.X,
+)
+# A port and the string's end, or a class in a regular expression: the @ belongs to something else.
+_NO_PASSWORD = re.compile(r"""\d{2,5}["'][,;)\]}]|.*\[\^:?@""")
 _NAMED_AS_KEY = re.compile(r"""key_(?:env|name)["']?\s*=\s*["']+(\w+)""")
 _SERVICE_PREFIXES = ("PERDURE_", "MODAL_", "DAYTONA_", "VERCEL_", "HONCHO_", "BRAVE_", "TAVILY_", "HF_")
 _PROVIDER_KEYS = {key for provider in PROVIDERS.values() for key in provider.keys}
@@ -54,11 +71,18 @@ def redact(text: str, values: Iterable[str] = ()) -> str:
     values = tuple(values)
     for value in values:
         text = text.replace(value, REDACTED)
-    text = _URL_PASSWORD.sub(rf"\1{REDACTED}@", _KEY_SHAPES.sub(REDACTED, text))
+    text = _URL_PASSWORD.sub(_without_password, _KEY_SHAPES.sub(REDACTED, text))
     for part, landmarks in _random_parts(values):
         if any(landmark in text for landmark in landmarks):
             text = _without_pieces(text, part)
     return text
+
+
+def _without_password(address: re.Match[str]) -> str:
+    written_out = _PLACEHOLDER.sub("", address[0]).removeprefix("://").partition(":")[2]
+    if not written_out.strip("\"'\\@") or _NO_PASSWORD.match(written_out):
+        return address[0]
+    return f"{address[1]}{REDACTED}@"
 
 
 def redact_within(value: Any, redact_text: Callable[[str], str]) -> Any:

@@ -17,9 +17,14 @@ You are Perdure, an assistant with tools. Call a tool to read files or run comma
 Use file names exactly as the user writes them."""
 
 
+def room_for_instructions(model: ModelChoice) -> int:
+    """In characters: an eighth of the context."""
+    return min(40_000, model.context_window * 3 // 8)
+
+
 def system_prompt(model: ModelChoice, soul: str, project: str, workspace: str, sections: list[str]) -> str:
-    """Put the prompt together. `soul` is SOUL.md and `project` is AGENTS.md; each may take an eighth of the context."""
-    room = min(40_000, model.context_window * 3 // 8)
+    """Put the prompt together. `soul` is SOUL.md, and `project` has files such as AGENTS.md under their names."""
+    room = room_for_instructions(model)
     soul = clip(soul.strip(), room)
     project = clip(project.strip(), room)
     if model.is_small:
@@ -28,7 +33,7 @@ def system_prompt(model: ModelChoice, soul: str, project: str, workspace: str, s
         parts = [soul or _PERSONA, _CONDUCT]
         parts.append(f"Your workspace is {workspace}.")
     if project:
-        parts.append(f"The project's instructions, from AGENTS.md:\n{project}")
+        parts.append(f"The project's instructions. Where they differ, the later one holds.\n{project}")
     return "\n\n".join(filter(None, [*parts, *sections]))
 
 

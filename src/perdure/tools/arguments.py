@@ -1,13 +1,20 @@
-"""Refuses arguments that a built-in tool does not have. Ignoring one would run another call than the one meant."""
+"""Holds a call's arguments to its tool's schema."""
 
 from typing import Any
 
 from perdure.core.settings.section import nearest
 from perdure.core.text import one_line
+from perdure.store.calls import ToolCall
+from perdure.tools import string_values
 from perdure.tools.tool import Tool, ToolError
 
 
+def with_strings_parsed(tool: Tool, call: ToolCall) -> ToolCall:
+    return call.model_copy(update={"arguments": string_values.parsed(tool.parameters, call.arguments)})
+
+
 def refuse_unknown(tool: Tool, arguments: dict[str, Any]) -> None:
+    """Ignoring an argument that a built-in tool does not have would run another call than the one meant."""
     _check(tool.parameters, arguments, tool.name)
 
 

@@ -13,7 +13,7 @@ from perdure.core.settings.section import suggest
 from perdure.core.text import one_line
 from perdure.runtime.process import Runtime
 from perdure.tools import paging, registry
-from perdure.tools.arguments import refuse_unknown
+from perdure.tools.arguments import refuse_unknown, with_strings_parsed
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, ToolError
 
@@ -75,6 +75,7 @@ async def _run(ctx: ToolContext) -> Result:
         raise ToolError("\n".join([f"There is no tool {name!r}; {suggest(name, usable)}", *causes]))
     if not registry.permitted(tool, ctx.turn):
         raise ToolError(f"The tool {name} is not allowed in this turn.")
+    ctx.call = with_strings_parsed(tool, ctx.call)
     if name in registry.built_in() and not ctx.call.is_legacy:
         refuse_unknown(tool, ctx.call.arguments)
     try:

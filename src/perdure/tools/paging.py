@@ -19,9 +19,18 @@ def limit_for(ctx: ToolContext, limit: int) -> int:
     return SCRIPT_ITEMS if wants_all(ctx) else limit
 
 
-def listed(ctx: ToolContext, lines: list[str], limit: int) -> str:
-    more = footer(ctx, limit, f"[Only the first {limit} are shown.]") if len(lines) > limit else []
+def listed(ctx: ToolContext, lines: list[str], limit: int, how: str) -> str:
+    """`how` tells how to get what is past the limit."""
+    more = footer(ctx, limit, f"[Only the first {limit} are shown. {how}]") if len(lines) > limit else []
     return "\n".join(lines[:limit] + more) or "No matches."
+
+
+def shortened(ctx: ToolContext, lines: list[str], width: int, how: str) -> list[str]:
+    """For a model, each line cut at `width`. `how` tells how to get a whole one."""
+    if ctx.in_script or all(len(line) <= width for line in lines):
+        return lines
+    ctx.notices.append(f"A line that ends in … is cut. {how}")
+    return [line if len(line) <= width else f"{ctx.runtime.secrets.redact(line)[:width]}…" for line in lines]
 
 
 def footer(ctx: ToolContext, limit: int, text: str) -> list[str]:
@@ -35,7 +44,7 @@ def footer(ctx: ToolContext, limit: int, text: str) -> list[str]:
 
 
 def clipped(ctx: ToolContext, text: str, limit: int) -> str:
-    return text if ctx.in_script else clip(text, limit)
+    return text if ctx.in_script else clip(text, limit, "; called from execute_code, this tool gives them")
 
 
 def cut_short(ctx: ToolContext, explanation: str) -> None:

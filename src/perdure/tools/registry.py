@@ -8,6 +8,7 @@ from typing import Any
 from perdure.core.settings import TurnSettings
 from perdure.runtime.process import Runtime
 from perdure.store.turn_records import TurnRecord
+from perdure.tools import string_values
 from perdure.tools.tool import Tool
 
 
@@ -85,7 +86,7 @@ def offered(turn: TurnRecord) -> list[dict[str, Any]]:
 def unwrap(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """A call through `call_tool` is recorded, checked and run as a call of the tool that it names."""
     inner = arguments.get("name")
-    given = arguments.get("arguments") or {}
+    given = string_values.parsed({"type": "object"}, arguments.get("arguments")) or {}
     stray = any(value is not None for key, value in arguments.items() if key not in ("name", "arguments"))
     if name == "call_tool" and isinstance(inner, str) and isinstance(given, dict) and not stray:
         return inner, given

@@ -124,6 +124,8 @@ def json_schema(model: type[BaseModel]) -> dict[str, Any]:
             return tidy(options[0] | node)
         if not node.get("default"):
             node.pop("default", None)
+        if node.get("additionalProperties") is True:
+            del node["additionalProperties"]
         nested = {"anyOf": [tidy(option) for option in options]} if options else {}
         if "properties" in node:
             node["properties"] = {name: tidy(child) for name, child in node["properties"].items()}

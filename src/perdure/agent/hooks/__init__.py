@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from perdure.agent.hooks.base import TurnHooks
+from perdure.agent.hooks.folder_instructions import FolderInstructions
 from perdure.agent.hooks.honcho import Honcho
 from perdure.agent.hooks.open_work import BackgroundCommands, OpenSubAgents
 from perdure.agent.hooks.recall import Recall
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-HOOKS: list[TurnHooks] = [BackgroundCommands(), OpenSubAgents(), Honcho(), Recall(), Review()]
+HOOKS: list[TurnHooks] = [BackgroundCommands(), OpenSubAgents(), Honcho(), Recall(), Review(), FolderInstructions()]
 
 
 async def gather(call: Callable[[TurnHooks], Awaitable[T]]) -> list[T]:

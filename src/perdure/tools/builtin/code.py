@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.tools import paging
-from perdure.tools.builtin.files import grep, read_bytes
+from perdure.tools import paging, searching
+from perdure.tools.builtin.files import FileGlob, IncludeIgnored, read_bytes, readable
 from perdure.tools.context import ToolContext
 from perdure.tools.isolation.parsing import parse, parse_text
 from perdure.tools.parsers import outlines
@@ -14,12 +14,14 @@ from perdure.tools.parsers.outlines import MOST_LINES
 from perdure.tools.tool import ToolError, tool
 
 Symbol = Annotated[str, Field(pattern=r"^[\w$.:]*[\w$]$", max_length=200), "A function, class, type or constant."]
+Place = Annotated[str, "The folder or file to search."]
 
 _READ_AT_ONCE = 500
+_FOR_MORE = "Narrow path or file_glob for the rest."
 
 
 @tool("code", "read", sandbox=True)
-async def code_outline(ctx: ToolContext, path: str) -> str:
+async def code_outline(ctx: ToolContext, path: Annotated[str, "A source file."]) -> str:
     """Outline a source file: its classes, functions and types, with their line numbers."""
     content = await read_bytes(ctx, path)
     if path.endswith((".py", ".pyi")):
@@ -29,29 +31,45 @@ async def code_outline(ctx: ToolContext, path: str) -> str:
             ctx.notices.append(f"{error} This outline is a guess.")
     outline, is_cut = await parse_text(ctx.runtime, path, outlines.by_look, content)
     if is_cut:
-        paging.cut_short(ctx, f"Only the first {MOST_LINES:,} lines can be outlined.")
+        paging.cut_short(ctx, f"Only the first {MOST_LINES:,} lines can be outlined. Use search_files for the rest.")
     return outline
 
 
-async def _mentions(ctx: ToolContext, symbol: str, path: str, file_glob: str, declaring: bool) -> list[str]:
+async def _mentions(ctx: ToolContext, symbol: str, scope: searching.Scope, declaring: bool) -> searching.Found:
     name = re.split(r"[.:]", symbol)[-1]
-    lines = await grep(ctx, f"(^|[^[:alnum:]_$]){re.escape(name)}($|[^[:alnum:]_$])", path, file_glob, MOST_LINES)
-    if len(lines) == MOST_LINES:
+    found = await searching.by_content(ctx, scope, f"(^|[^[:alnum:]_$]){re.escape(name)}($|[^[:alnum:]_$])", MOST_LINES)
+    if len(found.lines) == MOST_LINES:
         paging.cut_short(ctx, f"Only the first {MOST_LINES:,} mentions were read. Narrow the path.")
-    if len(lines) > _READ_AT_ONCE:
-        return await parse(ctx.runtime, "the matches", outlines.mentions, lines, name, declaring)
-    return outlines.mentions(lines, name, declaring)
+    if len(found.lines) > _READ_AT_ONCE:
+        lines = await parse(ctx.runtime, "the matches", outlines.mentions, found.lines, name, declaring)
+    else:
+        lines = outlines.mentions(found.lines, name, declaring)
+    return searching.Found(lines, found.left_out)
 
 
 @tool("code", "read", sandbox=True)
-async def find_definition(ctx: ToolContext, symbol: Symbol, path: str = ".", file_glob: str = "*") -> str:
+async def find_definition(
+    ctx: ToolContext,
+    symbol: Symbol,
+    path: Place = ".",
+    file_glob: FileGlob = "*",
+    include_ignored: IncludeIgnored = False,
+) -> str:
     """Find where a symbol is defined in source code."""
-    found = await _mentions(ctx, symbol, path, file_glob, declaring=True)
-    return paging.listed(ctx, found, paging.limit_for(ctx, 100))
+    scope = searching.Scope(path, await readable(ctx, path), file_glob, include_ignored)
+    found = await _mentions(ctx, symbol, scope, declaring=True)
+    return searching.shown(ctx, found, paging.limit_for(ctx, 100), _FOR_MORE)
 
 
 @tool("code", "read", sandbox=True)
-async def find_references(ctx: ToolContext, symbol: Symbol, path: str = ".", file_glob: str = "*") -> str:
+async def find_references(
+    ctx: ToolContext,
+    symbol: Symbol,
+    path: Place = ".",
+    file_glob: FileGlob = "*",
+    include_ignored: IncludeIgnored = False,
+) -> str:
     """Find the lines of source code that use a symbol's name, other than its definitions and comments."""
-    found = await _mentions(ctx, symbol, path, file_glob, declaring=False)
-    return paging.listed(ctx, found, paging.limit_for(ctx, 500))
+    scope = searching.Scope(path, await readable(ctx, path), file_glob, include_ignored)
+    found = await _mentions(ctx, symbol, scope, declaring=False)
+    return searching.shown(ctx, found, paging.limit_for(ctx, 500), _FOR_MORE)

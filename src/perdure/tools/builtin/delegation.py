@@ -27,13 +27,13 @@ _ROLE = (
 
 
 class Task(BaseModel):
-    goal: str = Field(min_length=1, max_length=200_000)
-    context: str = Field("", max_length=500_000)
+    goal: str = Field(min_length=1, max_length=200_000, description="What to do.")
+    context: str = Field("", max_length=500_000, description="What it must know.")
     tools: list[str] | None = Field(None, description="Tools or toolsets; by default yours.")
-    model: str = ""
-    backend: str = ""
-    own_sandbox: bool = False
-    answer_schema: dict[str, Any] | None = None
+    model: str = Field("", description="By default yours.")
+    backend: str = Field("", description="By default yours.")
+    own_sandbox: bool = Field(False, description="Do not share yours.")
+    answer_schema: dict[str, Any] | None = Field(None, description="A JSON schema.")
 
 
 def _may_delegate(turn: TurnRecord) -> bool:
@@ -43,10 +43,10 @@ def _may_delegate(turn: TurnRecord) -> bool:
 @tool("delegation", "resume", core=True, parallel=True, slow=True, timeout=None, available=_may_delegate)
 async def delegate_task(
     ctx: ToolContext,
-    tasks: Annotated[list[Task], Field(max_length=MAX_TASKS)] | None = None,
+    tasks: Annotated[list[Task] | None, Field(max_length=MAX_TASKS), "Several tasks, in place of goal."] = None,
     background: Annotated[bool, "Go on now; the answers come as a later message."] = False,
     goal: Annotated[str, "For a single task."] = "",
-    context: str = "",
+    context: Annotated[str, "What that task must know."] = "",
 ) -> str | Result:
     """Run sub-agents in parallel, any number. Each sees only its own goal and context, and returns one answer."""
     if not tasks and not goal:
@@ -74,7 +74,7 @@ async def delegate_task(
 @tool("delegation", "resume", available=_may_delegate)
 async def subagents(
     ctx: ToolContext,
-    action: Literal["list", "answers", "stop"],
+    action: Annotated[Literal["list", "answers", "stop"], "answers and stop need an id."],
     id: Annotated[str, "From delegate_task or list."] = "",
     offset: Annotated[int, Field(ge=0), "For answers, in characters."] = 0,
 ) -> str | Result:

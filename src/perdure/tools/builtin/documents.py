@@ -17,7 +17,7 @@ MAX_IMAGE_BYTES = 3_750_000
 
 
 @tool("documents", "read", sandbox=True)
-async def read_image(ctx: ToolContext, path: str) -> Result:
+async def read_image(ctx: ToolContext, path: Annotated[str, "The image file."]) -> Result:
     """Look at a PNG, JPEG, GIF or WebP image, such as a photo or screenshot. The model must have vision."""
     content = await read_bytes(ctx, path)
     image = as_image(content)
@@ -31,10 +31,11 @@ async def read_image(ctx: ToolContext, path: str) -> Result:
 @tool("documents", "read", sandbox=True, slow=True)
 async def read_pdf(
     ctx: ToolContext,
-    path: str,
+    path: Annotated[str, "The PDF file."],
     page: Annotated[int, Field(ge=1), "The first page."] = 1,
     limit: Annotated[int, Field(ge=1, le=200), "Pages."] = 20,
 ) -> str:
     """Read the text of a PDF document."""
     content = await read_bytes(ctx, path)
-    return await parse(ctx.runtime, path, pdf_text, content, page, paging.limit_for(ctx, limit))
+    onward = "" if ctx.in_script else "For more, read_pdf with"
+    return await parse(ctx.runtime, path, pdf_text, content, page, paging.limit_for(ctx, limit), onward)

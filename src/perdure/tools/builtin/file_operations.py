@@ -45,7 +45,11 @@ async def _move(ctx: ToolContext, source: str, target: str) -> None:
 
 
 @tool("files", "resume", sandbox=True, slow=True)
-async def move_file(ctx: ToolContext, path: str, destination: str) -> str:
+async def move_file(
+    ctx: ToolContext,
+    path: Annotated[str, "The file or folder."],
+    destination: Annotated[str, "Its whole new path, which must not exist."],
+) -> str:
     """Move or rename a file or folder. Nothing is overwritten."""
     source = await _entry(ctx, path)
     target = await _entry(ctx, destination)
@@ -58,7 +62,11 @@ async def move_file(ctx: ToolContext, path: str, destination: str) -> str:
 
 
 @tool("files", "resume", sandbox=True)
-async def copy_file(ctx: ToolContext, path: str, destination: str) -> Result:
+async def copy_file(
+    ctx: ToolContext,
+    path: Annotated[str, "The file to copy."],
+    destination: Annotated[str, "The copy's whole path. A file there is replaced."],
+) -> Result:
     """Copy a file, with its permissions."""
     content = await read_bytes(ctx, path)
     mode = await programs.output(ctx, _MODE, await readable(ctx, path))
@@ -68,7 +76,7 @@ async def copy_file(ctx: ToolContext, path: str, destination: str) -> Result:
 
 
 @tool("files", "resume", sandbox=True)
-async def delete_file(ctx: ToolContext, path: str) -> str:
+async def delete_file(ctx: ToolContext, path: Annotated[str, "A plain file, not a folder or a link."]) -> str:
     """Delete one file, in a way that undo_edit can take back."""
     real = await _entry(ctx, path)
     if plan := await edits.planned(ctx.runtime.db, ctx.call.id, real):
@@ -90,7 +98,7 @@ async def list_edits(ctx: ToolContext) -> str:
     rows = await edits.recent(ctx.runtime.db, ctx.session.id, None, limit + 1)
     if not rows:
         return "No changes."
-    return paging.listed(ctx, [_described(row) for row in rows], limit)
+    return paging.listed(ctx, [_described(row) for row in rows], limit, "Called from execute_code, it lists all.")
 
 
 @tool("files", "resume", sandbox=True, slow=True)

@@ -9,27 +9,19 @@ from pydantic import Field
 from perdure.backends.files import Located
 from perdure.core.media import is_binary
 from perdure.core.text import clip
+from perdure.llm.transcript import result_limit
 from perdure.store import edits
-from perdure.tools import paging, risk
+from perdure.tools import paging, reading, risk, searching
 from perdure.tools.context import ToolContext
-from perdure.tools.editing import freshness, plans
+from perdure.tools.editing import freshness, plans, syntax_errors
 from perdure.tools.isolation.parsing import parse_text
 from perdure.tools.parsers import changes, lines
 from perdure.tools.tool import Result, ToolError, tool
 
 Change = Callable[[bytes | None], Awaitable[bytes]]
-
-FIND = r"""find "$1" \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune -o -type f"""
-_BY_NAME = FIND + r""" \( -name "$2" -o -path "*/$2" \) -print | head -n "$3" """
-# Perl syntax where grep has it, since models write \d. BusyBox and macOS do not.
-_BY_CONTENT = (
-    r"""flavour=-E; ! echo | grep -P '' >/dev/null 2>&1 || flavour=-P
-grep $flavour -e "$4" </dev/null; [ $? -le 1 ] || exit 2
-"""
-    + FIND
-    + r""" -name "$2" ! -name .env ! -name '.env.*' ! -path '*/.ssh/*' \
--exec grep -nIs $flavour -e "$4" /dev/null {} + | cut -c "$5" | head -n "$3" """
-)
+File = Annotated[str, "The file."]
+FileGlob = Annotated[str, Field(max_length=500), "Such as *.{ts,tsx} or tests/*.py."]
+IncludeIgnored = Annotated[bool, "Also files that git ignores."]
 
 
 async def readable(ctx: ToolContext, path: str) -> str:
@@ -62,8 +54,8 @@ async def read_bytes(ctx: ToolContext, path: str) -> bytes:
     return content
 
 
-async def edit(ctx: ToolContext, path: str, change: Change, blind: bool = True) -> tuple[Result, bytes | None]:
-    """Change a file, recording it first. Returns also what it held before. `change` gets None if the file is new.
+async def edit(ctx: ToolContext, path: str, change: Change, blind: bool = True) -> tuple[Result, plans.Sides | None]:
+    """Change a file, recording it first. Returns also its two contents. `change` gets None if the file is new.
 
     A `blind` change replaces whatever the file holds, so the model must have seen that.
     """
@@ -86,7 +78,7 @@ async def edit(ctx: ToolContext, path: str, change: Change, blind: bool = True) 
     await freshness.note_change(ctx, real, before, after)
     diff = await parse_text(ctx.runtime, path, changes.diff, path, before or b"", after)
     details = {"path": real, "sha256": freshness.digest(after), "diff": clip(ctx.runtime.secrets.redact(diff), 20_000)}
-    return Result(f"Wrote {len(after):,} bytes to {path}.", details=details), before
+    return Result(f"Wrote {len(after):,} bytes to {path}.", details=details), sides
 
 
 async def replace_content(ctx: ToolContext, path: str, content: bytes) -> Result:
@@ -100,87 +92,93 @@ async def replace_content(ctx: ToolContext, path: str, content: bytes) -> Result
 @tool("files", "read", core=True, lean="Read a text file.", sandbox=True)
 async def read_file(
     ctx: ToolContext,
-    path: str,
-    offset: Annotated[int, "The first line."] = 1,
-    limit: Annotated[int, Field(ge=1), "Lines."] = 2000,
-) -> str | Result:
-    """Read a text file."""
+    path: File,
+    offset: Annotated[int, "The first line, from 1."] = 1,
+    limit: Annotated[int, Field(ge=1), "Most lines."] = 2000,
+    column: Annotated[int, "Where to go on in a cut line."] = 0,
+) -> Result:
+    """Read a text file or a notebook."""
     real = await readable(ctx, path)
     content = await (await ctx.files()).read(real)
-    first = max(offset, 1)
     if content is None or is_binary(content):
         await freshness.note_read(ctx, real, content, whole=True)
         if content is None:
             raise ToolError(f"There is no file {path}.")
         raise ToolError(f"{path} is a binary file of {len(content):,} bytes.")
-    text, total = await parse_text(ctx.runtime, path, lines.page, content, first, limit)
-    is_page = first > 1 or total > limit
-    await freshness.note_read(ctx, real, content, whole=not is_page)
+    span = reading.Span(max(offset, 1), limit, max(column, 1))
     if ctx.in_script:
-        details = {"path": real, "sha256": freshness.digest(content), "total_lines": total if content else 0}
         count = None if paging.wants_all(ctx) else limit
-        return Result(await parse_text(ctx.runtime, path, lines.exact, path, content, first, count), details=details)
-    if is_page:
-        return f"{text}\n[Lines {first} to {min(total, first + limit - 1)} of {total}.]"
-    return text or "[The file is empty.]"
+        text, total = await parse_text(ctx.runtime, path, lines.exact, path, content, span.first, count)
+        await freshness.note_read(ctx, real, content, whole=False)
+        details = {"path": real, "sha256": freshness.digest(content), "total_lines": total}
+        return Result(text[span.column - 1 :], details=details)
+    room = result_limit(ctx.turn.settings.model)
+    page = await reading.page(ctx.runtime, path, content, span, room)
+    await freshness.note_read(ctx, real, content, whole=page.is_whole)
+    return Result(page.text, limit=2 * room)  # notices and redaction may lengthen it, and must not get it cut
 
 
 @tool("files", "resume", core=True, lean="Write a text file.", sandbox=True)
-async def write_file(ctx: ToolContext, path: str, content: str) -> Result:
+async def write_file(ctx: ToolContext, path: File, content: Annotated[str, "All of its text."]) -> Result:
     """Create or replace a file, and any folders above it."""
 
     async def change(before: bytes | None) -> bytes:
         return await parse_text(ctx.runtime, path, changes.rewritten, path, before, content)
 
     await paging.refuse_redacted(ctx, content)
-    result, before = await edit(ctx, path, change)
-    if before is None or result.details["sha256"] == freshness.digest(content.encode()):
-        return result
-    form = await parse_text(ctx.runtime, path, changes.form_of, before)
-    return replace(result, text=f"{result.text} It keeps its form ({form}); only the terminal can convert it.")
+    result, sides = await edit(ctx, path, change)
+    if sides and sides.before is not None and sides.after != content.encode():
+        form = await parse_text(ctx.runtime, path, changes.form_of, sides.before)
+        result = replace(result, text=f"{result.text} It keeps its form ({form}); only the terminal can convert it.")
+    return await _with_syntax_error(ctx, path, result, sides)
 
 
 @tool("files", "resume", core=True, sandbox=True)
-async def patch(ctx: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool = False) -> Result:
-    """Replace text in a file. old_string must occur once, unless replace_all is set."""
+async def patch(
+    ctx: ToolContext,
+    path: File,
+    old_string: Annotated[str, "Exact text in it."],
+    new_string: Annotated[str, "Its replacement."],
+    replace_all: Annotated[bool, "Else old_string must occur once."] = False,
+) -> Result:
+    """Replace text in a file."""
+    # A script reads a notebook as JSON, and so patches it as that.
+    patched = changes.patched if ctx.in_script else changes.patched_as_shown
 
     async def change(before: bytes | None) -> bytes:
         if before is None:
             raise ToolError(f"There is no file {path}.")
-        return await parse_text(ctx.runtime, path, changes.patched, path, before, old_string, new_string, replace_all)
+        return await parse_text(ctx.runtime, path, patched, path, before, old_string, new_string, replace_all)
 
-    result, _ = await edit(ctx, path, change, blind=False)
-    return result
+    result, sides = await edit(ctx, path, change, blind=False)
+    return await _with_syntax_error(ctx, path, result, sides)
+
+
+async def _with_syntax_error(ctx: ToolContext, path: str, result: Result, sides: plans.Sides | None) -> Result:
+    if not (sides and sides.after):
+        return result
+    warning = await syntax_errors.warning(ctx.runtime, path, sides.before, sides.after)
+    if not warning:
+        return result
+    if ctx.in_script:
+        ctx.notices.append(warning)
+        return result
+    return replace(result, text=f"{result.text}\n{warning}")
 
 
 @tool("files", "read", core=True, sandbox=True)
 async def search_files(
     ctx: ToolContext,
     pattern: Annotated[str, "A regular expression, or a glob if target is files."],
-    target: Literal["content", "files"] = "content",
-    path: str = ".",
-    file_glob: str = "*",
-    limit: Annotated[int, Field(ge=1, le=5000)] = 100,
+    target: Annotated[Literal["content", "files"], "files: by name."] = "content",
+    path: Annotated[str, "A folder or file."] = ".",
+    file_glob: FileGlob = "*",
+    limit: Annotated[int, Field(ge=1, le=5000), "Most matches."] = 100,
+    include_ignored: IncludeIgnored = False,
 ) -> str:
     """Search inside files, or for files by name."""
     limit = paging.limit_for(ctx, limit)
-    if target == "content":
-        return paging.listed(ctx, await grep(ctx, pattern, path, file_glob, limit + 1), limit)
-    glob = pattern.replace("**/", "") if set("*?[") & set(pattern) else f"*{pattern}*"
-    return paging.listed(ctx, await _search(ctx, _BY_NAME, path, glob, str(limit + 1)), limit)
-
-
-async def grep(ctx: ToolContext, pattern: str, path: str, file_glob: str, limit: int) -> list[str]:
-    """Matches as PATH:LINE:TEXT."""
-    columns = "1-" if ctx.in_script else "1-400"
-    return await _search(ctx, _BY_CONTENT, path, file_glob.replace("**/", ""), str(limit), pattern, columns)
-
-
-async def _search(ctx: ToolContext, script: str, path: str, *arguments: str) -> list[str]:
-    root = await readable(ctx, path)
-    done = await (await ctx.files()).sh(f"{script} | head -c {paging.SCRIPT_BYTES + 1}", root, *arguments)
-    paging.check_size(ctx, len(done.stdout))
-    found = [line.decode(errors="replace") for line in done.stdout.splitlines()]
-    if not found and done.stderr:
-        raise ToolError(done.stderr.decode(errors="replace").strip()[:500])
-    return [line.removeprefix(f"{root}/") if path == "." else line for line in found]
+    scope = searching.Scope(path, await readable(ctx, path), file_glob, include_ignored)
+    search = searching.by_content if target == "content" else searching.by_name
+    found = await search(ctx, scope, pattern, limit + 1)
+    return searching.shown(ctx, found, limit, "Raise limit, or narrow the search.")

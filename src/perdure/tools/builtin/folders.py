@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.core.media import is_binary
-from perdure.tools import paging, programs
-from perdure.tools.builtin.files import FIND, read_bytes, readable
+from perdure.tools import globs, paging, programs
+from perdure.tools.builtin.files import read_bytes, readable
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import patching
 from perdure.tools.isolation.parsing import parse_text
@@ -17,7 +17,6 @@ from perdure.tools.parsers import changes
 from perdure.tools.tool import ToolError, tool
 
 _MOST_ENTRIES = 200_000
-_MOST_ALTERNATIVES = 256
 _ENTER = '[ -d "$1" ] || { echo "$1 is not a folder." >&2; exit 1; }; cd "$1" || exit\n'
 _TREE = rf"""{_ENTER}
 depth=$2
@@ -27,7 +26,10 @@ walk() {{
 }}
 {{ walk -type d | sed 's,$,/,'; walk ! -type d; }} | head -n {_MOST_ENTRIES}
 """
-_EVERY_FILE = f'{_ENTER}set -- . "$2"; {FIND} -name "$2" -print | head -n {_MOST_ENTRIES}'
+_EVERY_FILE = rf"""{_ENTER}
+find . \( -name .git -o -name node_modules -o -name .venv -o -name __pycache__ \) -prune -o \
+    -type f -name "$2" -print | head -n {_MOST_ENTRIES}
+"""
 _INFO = """
 [ -e "$1" ] || { echo "There is no file $1." >&2; exit 1; }
 echo "path: $1"
@@ -44,9 +46,9 @@ fi
 @tool("files", "read", sandbox=True)
 async def list_tree(
     ctx: ToolContext,
-    path: str = ".",
-    depth: Annotated[int, Field(ge=1, le=20)] = 3,
-    limit: Annotated[int, Field(ge=1, le=5000)] = 300,
+    path: Annotated[str, "The folder."] = ".",
+    depth: Annotated[int, Field(ge=1, le=20), "Levels to show."] = 3,
+    limit: Annotated[int, Field(ge=1, le=5000), "The most entries."] = 300,
 ) -> str:
     """Show a directory as a tree of folders and files. Past the limit, the deepest entries are left out."""
     limit = paging.limit_for(ctx, limit)
@@ -55,7 +57,9 @@ async def list_tree(
     kept = sorted(entries[:limit], key=lambda entry: entry[1].split("/"))
     lines = ["  " * (level - 1) + line.split("/", level)[-1] for level, line in kept]
     if len(entries) > limit:
-        lines += paging.footer(ctx, limit, f"[{len(entries) - limit:,} more entries.]")
+        lines += paging.footer(
+            ctx, limit, f"[{len(entries) - limit:,} more entries. Raise limit, or list a folder below.]"
+        )
     return "\n".join(lines) or "The folder is empty."
 
 
@@ -63,16 +67,16 @@ async def list_tree(
 async def glob(
     ctx: ToolContext,
     pattern: Annotated[str, Field(max_length=500), "Such as src/**/*.{ts,tsx}. Only ** crosses folders."],
-    path: str = ".",
-    limit: Annotated[int, Field(ge=1, le=5000)] = 200,
+    path: Annotated[str, "The folder that the pattern starts in."] = ".",
+    limit: Annotated[int, Field(ge=1, le=5000), "The most paths."] = 200,
 ) -> str:
-    """List the files whose whole paths match a glob, in order."""
+    """List the files whose whole paths match a glob, in order. It skips .git, node_modules and .venv."""
     if pattern.startswith(("/", "~/", "../")):
         before_wildcards = re.split(r"[*?\[{]", pattern)[0]
         fixed = posixpath.dirname(before_wildcards)
         path = posixpath.join(path, fixed)
         pattern = pattern.removeprefix(fixed).lstrip("/")
-    choices = [each.removeprefix("./").split("/") for each in _alternatives(pattern)]
+    choices = [each.removeprefix("./").split("/") for each in globs.alternatives(pattern)]
     file_name = "*"
     if len(choices) == 1:  # `find` can then leave most files out
         file_name = choices[0][-1]
@@ -81,7 +85,7 @@ async def glob(
     matched = [name for name in names if any(_matches(parts, name.split("/")) for parts in choices)]
     if path != ".":
         matched = [posixpath.join(path, name) for name in matched]
-    return paging.listed(ctx, matched, paging.limit_for(ctx, limit))
+    return paging.listed(ctx, matched, paging.limit_for(ctx, limit), "Raise limit, or narrow the pattern.")
 
 
 async def _walk(ctx: ToolContext, script: str, path: str, argument: str) -> list[str]:
@@ -91,17 +95,6 @@ async def _walk(ctx: ToolContext, script: str, path: str, argument: str) -> list
     if len(found) >= _MOST_ENTRIES:
         paging.cut_short(ctx, f"Only the first {_MOST_ENTRIES:,} entries were looked at. Narrow the path.")
     return found
-
-
-def _alternatives(pattern: str) -> list[str]:
-    """Expand a pattern's braces: a.{b,c} gives a.b and a.c."""
-    choices = [""]
-    for index, piece in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
-        endings = [piece]
-        if index % 2:  # every second piece was in braces
-            endings = piece.split(",")
-        choices = [start + ending for start in choices for ending in endings][:_MOST_ALTERNATIVES]
-    return choices
 
 
 def _matches(pattern: list[str], names: list[str]) -> bool:
@@ -115,13 +108,15 @@ def _matches(pattern: list[str], names: list[str]) -> bool:
 
 
 @tool("files", "read", sandbox=True)
-async def file_info(ctx: ToolContext, path: str) -> str:
+async def file_info(ctx: ToolContext, path: Annotated[str, "A file or folder."]) -> str:
     """Show the size, line count, permissions, time and SHA-256 checksum of a file, or the size of a folder."""
     return await programs.output(ctx, _INFO, await readable(ctx, path))
 
 
 @tool("files", "read", sandbox=True)
-async def diff_files(ctx: ToolContext, path: str, other: str) -> str:
+async def diff_files(
+    ctx: ToolContext, path: Annotated[str, "The old file."], other: Annotated[str, "The new file."]
+) -> str:
     """Compare two text files, as a unified diff."""
     before = await read_bytes(ctx, path)
     after = await read_bytes(ctx, other)
@@ -130,6 +125,6 @@ async def diff_files(ctx: ToolContext, path: str, other: str) -> str:
     if is_binary(before) or is_binary(after):
         return "The files are binary, and differ."
     diff = await parse_text(ctx.runtime, "the two files", changes.diff, path, before, after)
-    if diff == patching.TOO_LARGE and ctx.in_script:
-        raise ToolError("The files are too large to compare: the limit is 1,000,000 characters. Use diff or difflib.")
+    if diff == patching.TOO_LARGE:
+        raise ToolError("The files are too large to compare: the limit is 1,000,000 characters. Run diff instead.")
     return diff or "They differ only in encoding or line ends."

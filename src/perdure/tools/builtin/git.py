@@ -13,6 +13,7 @@ from perdure.tools.tool import Result, ToolError, tool
 # A leading dash would make it an option, and some of git's options write files.
 Revision = Annotated[str, Field(pattern=r"^([^-\s].*)?$", max_length=500)]
 Paths = Annotated[list[str], Field(max_length=500)]
+Directory = Annotated[str, "A folder of the repository. Paths are relative to it."]
 _MOST_BYTES = 5_000_000
 _GIT = """most=$1; shift
 { git --no-optional-locks -c color.ui=never -c core.quotePath=false "$@" </dev/null || echo "git failed." >&2
@@ -31,10 +32,20 @@ async def _read(ctx: ToolContext, directory: str, *arguments: str) -> str:
     most = paging.SCRIPT_BYTES if ctx.in_script else _MOST_BYTES
     done = await programs.attempt(ctx, _GIT, str(most + 1), "-C", folder.path, *filter(None, arguments))
     if len(done.stdout) > most:
-        paging.cut_short(ctx, f"Only the first {most:,} bytes of git's output can be read. Ask for less.")
+        paging.cut_short(
+            ctx, f"Only the first {most:,} bytes of git's output can be read. Ask for fewer paths or commits."
+        )
     if not done.stdout and done.stderr.endswith(b"git failed.\n"):
         raise ToolError(done.stderr.decode(errors="replace").removesuffix("git failed.\n").strip()[:500])
     return done.stdout.decode(errors="replace")
+
+
+def _first_lines(ctx: ToolContext, output: str, limit: int, footer: str) -> str:
+    """Git was asked for one line more than `limit`, which tells whether there are further ones."""
+    lines = output.removesuffix("\n").split("\n")
+    if paging.wants_all(ctx) or len(lines) <= limit:
+        return output
+    return "\n".join([*lines[:limit], *paging.footer(ctx, limit, footer)]) + "\n"
 
 
 async def _change(ctx: ToolContext, directory: str, *commands: list[str]) -> Result:
@@ -46,7 +57,7 @@ async def _change(ctx: ToolContext, directory: str, *commands: list[str]) -> Res
 
 
 @tool("git", "read", sandbox=True)
-async def git_status(ctx: ToolContext, directory: str = ".") -> str:
+async def git_status(ctx: ToolContext, directory: Directory = ".") -> str:
     """Show a git repository's branch, and its staged, changed and untracked files."""
     return await _read(ctx, directory, "status", "--short", "--branch")
 
@@ -55,9 +66,9 @@ async def git_status(ctx: ToolContext, directory: str = ".") -> str:
 async def git_diff(
     ctx: ToolContext,
     revision: Annotated[Revision, "A commit or range to compare with."] = "",
-    staged: bool = False,
-    paths: Paths | None = None,
-    directory: str = ".",
+    staged: Annotated[bool, "Show what is staged, not what is unstaged."] = False,
+    paths: Annotated[Paths | None, "Only these files or folders."] = None,
+    directory: Directory = ".",
 ) -> str:
     """Show uncommitted changes in a git repository, or those between commits."""
     arguments = ["diff", *_PLAIN]
@@ -70,23 +81,30 @@ async def git_diff(
 @tool("git", "read", sandbox=True)
 async def git_log(
     ctx: ToolContext,
-    revision: Revision = "",
-    path: str = "",
+    revision: Annotated[Revision, "A branch, commit or range; by default HEAD."] = "",
+    path: Annotated[str, "Only commits that change this file or folder."] = "",
     containing: Annotated[str, "Only commits that add or remove this text."] = "",
-    limit: Annotated[int, Field(ge=1, le=1000)] = 20,
-    directory: str = ".",
+    limit: Annotated[int, Field(ge=1, le=1000), "The most commits."] = 20,
+    directory: Directory = ".",
 ) -> str:
     """List git commits, the latest first."""
     options = ["--date=short", "--format=%h %ad %an: %s"]
     if not paging.wants_all(ctx):
-        options.append(f"-n{limit}")
+        options.append(f"-n{limit + 1}")
     if containing:
         options.append(f"-S{containing}")
-    return await _read(ctx, directory, "log", *options, revision, "--", path) or "No commits."
+    commits = await _read(ctx, directory, "log", *options, revision, "--", path)
+    how = "Raise limit, or give the last of them as the revision."
+    return _first_lines(ctx, commits, limit, f"[There are older commits. {how}]") or "No commits."
 
 
 @tool("git", "read", sandbox=True)
-async def git_show(ctx: ToolContext, revision: Revision = "HEAD", path: str = "", directory: str = ".") -> str:
+async def git_show(
+    ctx: ToolContext,
+    revision: Annotated[Revision, "A commit, branch or tag."] = "HEAD",
+    path: Annotated[str, "A file to show in place of the changes."] = "",
+    directory: Directory = ".",
+) -> str:
     """Show a git commit with its changes or, given a path, that file as it was then."""
     shown = revision
     if path:
@@ -97,24 +115,25 @@ async def git_show(ctx: ToolContext, revision: Revision = "HEAD", path: str = ""
 @tool("git", "read", sandbox=True)
 async def git_blame(
     ctx: ToolContext,
-    path: str,
+    path: Annotated[str, "A tracked file."],
     offset: Annotated[int, Field(ge=1), "The first line."] = 1,
-    limit: Annotated[int, Field(ge=1)] = 200,
-    directory: str = ".",
+    limit: Annotated[int, Field(ge=1), "The most lines."] = 200,
+    directory: Directory = ".",
 ) -> str:
     """Show the git commit and author that last changed each line of a file."""
     lines = f"-L{offset},"
     if not paging.wants_all(ctx):
-        lines += f"+{limit}"
-    return await _read(ctx, directory, "blame", "--no-textconv", "--date=short", lines, "--", path)
+        lines += f"+{limit + 1}"
+    blamed = await _read(ctx, directory, "blame", "--no-textconv", "--date=short", lines, "--", path)
+    return _first_lines(ctx, blamed, limit, f"[For more, git_blame with offset={offset + limit}.]")
 
 
 @tool("git", "resume", sandbox=True, timeout=None)
 async def git_commit(
     ctx: ToolContext,
-    message: Annotated[str, Field(min_length=1, max_length=50_000)],
+    message: Annotated[str, Field(min_length=1, max_length=50_000), "The commit message."],
     paths: Annotated[Paths | None, "Stage and commit only these; by default, what is staged."] = None,
-    directory: str = ".",
+    directory: Directory = ".",
 ) -> Result:
     """Make a git commit."""
     commit = ["commit", "-m", message, "--"]
@@ -124,7 +143,12 @@ async def git_commit(
 
 
 @tool("git", "resume", sandbox=True, timeout=None)
-async def git_branch(ctx: ToolContext, name: Revision = "", create: bool = False, directory: str = ".") -> str | Result:
+async def git_branch(
+    ctx: ToolContext,
+    name: Annotated[Revision, "The branch to switch to."] = "",
+    create: Annotated[bool, "Create it first, at HEAD."] = False,
+    directory: Directory = ".",
+) -> str | Result:
     """List git branches or, given a name, switch to that branch."""
     if not name:
         return await _read(ctx, directory, "branch", "--all", "-vv") or "No branches."

@@ -20,16 +20,16 @@ Action = Literal["create", "list", "update", "pause", "resume", "run", "remove",
 @tool("jobs", "resume", available=lambda turn: turn.kind != "job")
 async def cronjob(
     ctx: ToolContext,
-    action: Action,
+    action: Annotated[Action, "create needs prompt and schedule; all others but list need job_id."],
     job_id: Annotated[str, "Its id or name."] = "",
     prompt: Annotated[str | None, "Complete in itself: a run does not see this conversation."] = None,
     schedule: Annotated[str | None, 'A cron line, "every 30m", "in 2h" or an ISO time.'] = None,
-    name: str | None = None,
+    name: Annotated[str | None, "A short name for the job."] = None,
     timezone: Annotated[str | None, "An IANA zone."] = None,
-    skills: list[str] | None = None,
+    skills: Annotated[list[str] | None, "Names of skills to show each run."] = None,
     repeat: Annotated[int | None, "End after this many runs."] = None,
     catch_up: Annotated[str | None, 'After downtime: latest, all, skip, or a limit such as "6h".'] = None,
-    overlap: Overlap | None = None,
+    overlap: Annotated[Overlap | None, "What to do when a run is due while the last still runs."] = None,
     deliver: Annotated[str | None, "origin (this chat; the default), local (history only) or PLATFORM:CHAT."] = None,
 ) -> str:
     """Schedule a reminder or a recurring task (cron job), or manage the scheduled ones."""
@@ -68,8 +68,11 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
     if not _visible(ctx, job):
         raise NotFoundError(f"No job {job_id!r} was made in this chat.")
     if action == "history":
-        runs = await jobs.runs(tx, turn.owner, job.id, paging.limit_for(ctx, 10))
-        return [{key: paging.clipped(ctx, str(value), 2000) for key, value in run if value} for run in runs]
+        limit = paging.limit_for(ctx, 10)
+        runs = await jobs.runs(tx, turn.owner, job.id, limit + 1)
+        if len(runs) > limit:
+            paging.cut_short(ctx, f"Only the latest {limit} runs are shown. Called from execute_code, it gives more.")
+        return [{key: paging.clipped(ctx, str(value), 2000) for key, value in run if value} for run in runs[:limit]]
     if action == "remove":
         await jobs.remove(tx, job.id)
         return {"removed": job.id}

@@ -28,13 +28,13 @@ async def learn_once(ctx: ToolContext, change: Callable[[Learner], Awaitable[str
 @tool("memory", "resume", core=True, available=lambda turn: turn.profile.recall)
 async def memory(
     ctx: ToolContext,
-    action: Literal["add", "replace", "remove", "search"],
+    action: Annotated[Literal["add", "replace", "remove", "search"], "replace needs old_text."],
     content: Annotated[str, "One fact, or a query."] = "",
     target: Annotated[Literal["user", "memory"], "user: about the user."] = "memory",
     quote: Annotated[str, "The user's exact words."] = "",
     old_text: Annotated[str, "Part of the fact to change."] = "",
-    topic: str = "",
-    scope: Literal["user", "project"] | None = None,
+    topic: Annotated[str, "Replaces the user fact on this topic."] = "",
+    scope: Annotated[Literal["user", "project"] | None, "project: this folder only."] = None,
 ) -> str:
     """Keep a fact that will matter in later sessions. It must rest on the user's words or a step that succeeded."""
     if action == "search":

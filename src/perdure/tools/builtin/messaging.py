@@ -13,6 +13,8 @@ from perdure.tools.builtin.files import read_bytes
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool
 
+_MOST_CHATS = 50
+
 
 def _available(turn: TurnRecord) -> bool:
     return bool(turn.settings.gateway.platforms()) and not is_guest(turn.owner)
@@ -31,11 +33,12 @@ async def send_message(
     settings = ctx.turn.settings.gateway
     roster = await Roster.load(ctx.runtime.db, owner, settings)
     own = roster.places(owner)
-    known = {f"{row.platform}:{row.chat}": row.name for row in roster.chats[:50]}
+    known = {f"{row.platform}:{row.chat}": row.name for row in roster.chats[:_MOST_CHATS]}
     known |= {":".join(place): "the user" for place in own}
     listing = "\n".join(f"{address} ({name})" for address, name in known.items()) or "No chat is known yet."
     if target == "list":
-        return listing
+        others = [row for row in roster.chats if f"{row.platform}:{row.chat}" not in known]
+        return "\n".join([listing, *(f"{row.platform}:{row.chat} ({row.name})" for row in others)])
     if not (text.strip() or file):
         raise ToolError("Give text, a file, or both.")
     place = roster.resolve(owner, await ctx.remember("target", target or ":".join(own[0] if own else ())))

@@ -11,9 +11,9 @@ from perdure.tools.tool import tool
 
 
 class Item(BaseModel):
-    id: str | int = ""
-    content: str = Field("", max_length=2000)
-    status: Literal["pending", "in_progress", "completed", "cancelled"] = "pending"
+    id: str | int = Field("", description="By default its number.")
+    content: str = Field("", max_length=2000, description="The task.")
+    status: Literal["pending", "in_progress", "completed", "cancelled"] = Field("pending", description="Its state.")
 
 
 def render_todo(items: list[dict[str, str]]) -> str:
@@ -23,7 +23,7 @@ def render_todo(items: list[dict[str, str]]) -> str:
 @tool("planning", "resume", core=True)
 async def todo(
     ctx: ToolContext,
-    todos: Annotated[list[Item], Field(max_length=500)] | None = None,
+    todos: Annotated[list[Item] | None, Field(max_length=500), "Replaces the list, unless merge."] = None,
     merge: Annotated[bool, "Update by id, and keep the other items."] = False,
 ) -> str:
     """Keep a task list for work of many steps. Without todos, show it."""
@@ -45,7 +45,9 @@ async def todo(
 
 @tool("planning", "resume", core=True, available=lambda turn: turn.profile.attended)
 async def clarify(
-    ctx: ToolContext, question: str, choices: Annotated[list[str], Field(max_length=20)] | None = None
+    ctx: ToolContext,
+    question: Annotated[str, "One question."],
+    choices: Annotated[list[str] | None, Field(max_length=20), "Answers to offer."] = None,
 ) -> str:
     """Ask the user a question and wait for the answer. Use it only when you cannot sensibly decide."""
     answer = await ctx.ask(question, choices or [])

@@ -16,12 +16,12 @@ from perdure.tools.tool import tool
 @tool("search", "read", core=True, available=lambda turn: turn.profile.recall)
 async def session_search(
     ctx: ToolContext,
-    query: str,
-    limit: Annotated[int, Field(ge=1, le=50)] = 5,
-    after: date | None = None,
-    before: date | None = None,
-    role: Literal["user", "assistant", "tool"] | None = None,
-    directory: str | None = None,
+    query: Annotated[str, "Words to find."],
+    limit: Annotated[int, Field(ge=1, le=50), "Most hits."] = 5,
+    after: Annotated[date | None, "From this day."] = None,
+    before: Annotated[date | None, "Before this day."] = None,
+    role: Annotated[Literal["user", "assistant", "tool"] | None, "Who wrote it."] = None,
+    directory: Annotated[str | None, "The session's workspace."] = None,
 ) -> str:
     """Search past conversations, in plain words. Use it when the user refers to something earlier."""
     start, end = (datetime(day.year, day.month, day.day).astimezone() if day else None for day in (after, before))

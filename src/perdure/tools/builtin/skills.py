@@ -26,6 +26,10 @@ from perdure.tools.tool import Result, ToolError, tool
 
 _MOST_LISTED = 200
 _COPY = 'mkdir -p "${2%/*}" && cp "$1" "$2"'
+# With `python -m`, a package of the same name in the shell's directory would come first.
+_AS_MODULE = """import os, runpy, sys
+sys.path[0] = os.path.dirname(sys.argv.pop(1))
+runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)"""
 _RUNNERS = {"py": "python3", "js": "node", "mjs": "node", "cjs": "node", "rb": "ruby", "pl": "perl", "sh": "sh"}
 
 
@@ -48,7 +52,7 @@ async def _use(ctx: ToolContext, name: str, how: str) -> SkillRecord:
 
 
 @tool("skills", "read", core=True, available=_may_read)
-async def skills_list(ctx: ToolContext, query: str = "") -> str:
+async def skills_list(ctx: ToolContext, query: Annotated[str, "Empty lists all."] = "") -> str:
     """List or search skills."""
     db = ctx.runtime.db
     owner = ctx.turn.owner
@@ -64,7 +68,9 @@ async def skills_list(ctx: ToolContext, query: str = "") -> str:
 
 
 @tool("skills", "read", core=True, available=_may_read)
-async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
+async def skill_view(
+    ctx: ToolContext, name: Annotated[str, "The skill."], file_path: Annotated[str, "One of its files."] = ""
+) -> str:
     """Read a skill, or one of its files."""
     row = await _use(ctx, name, "viewed")
     if file_path in ("", format.MAIN_FILE):
@@ -91,15 +97,15 @@ def _file_of(row: SkillContent, skill: str, given: str) -> str:
 @tool("skills", "resume", core=True, available=lambda turn: turn.profile.recall and turn.profile.learn)
 async def skill_manage(
     ctx: ToolContext,
-    action: Literal["create", "patch", "add_script"],
-    name: str,
+    action: Annotated[Literal["create", "patch", "add_script"], "patch edits or appends."],
+    name: Annotated[str, "The skill."],
     content: Annotated[str, "The body, the script, or text to append."] = "",
     description: Annotated[str, "When to use it."] = "",
-    old_string: str = "",
-    new_string: str = "",
+    old_string: Annotated[str, "For patch: text to replace."] = "",
+    new_string: Annotated[str, "Its replacement."] = "",
     quote: Annotated[str, "The user's exact words."] = "",
-    file_path: str = "",
-    parameters: list[str] | None = None,
+    file_path: Annotated[str, "The script's name."] = "",
+    parameters: Annotated[list[str] | None, "Its arguments' names."] = None,
 ) -> str:
     """Save a procedure that worked. Keep it short, with a command that succeeded here copied exactly as its example."""
 
@@ -154,7 +160,7 @@ def _may_run(turn: TurnRecord) -> bool:
 @tool("skills", "resume", sandbox=True, timeout=None, available=_may_run)
 async def skill_run(
     ctx: ToolContext,
-    name: str,
+    name: Annotated[str, "The skill."],
     script: Annotated[str, "Its path in the skill."],
     arguments: Annotated[list[Any] | dict[str, Any] | None, "In order, or by the names of its parameters."] = None,
 ) -> Result:
@@ -183,8 +189,17 @@ async def skill_run(
         await files.sh('chmod -R u+x "$1"', folder)
         await files.write(f"{folder}.complete", b"")
     await files.write(f"{folder}/{path}", source.encode())  # what was approved, with Unix line ends
-    command = f"SKILL_DIR={shlex.quote(folder)} {shlex.join([*runner, f'{folder}/{path}', *given])}"
+    variables = f'SKILL_DIR={shlex.quote(folder)} PYTHONPATH={shlex.quote(folder)}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+    command = f"{variables} {shlex.join([*_program(runner, folder, path, source), *given])}"
     return (await shell.run(ctx, command, ctx.turn.settings.agent.command_timeout)).result()
+
+
+def _program(runner: list[str], folder: str, path: str, source: str) -> list[str]:
+    """A Python script with relative imports works only as a module of its package."""
+    is_python = any("python" in word for word in runner) and path.endswith(".py")
+    if is_python and "/" in path and re.search(r"^[ \t]*from \.", source, re.M):
+        return [*runner, "-c", _AS_MODULE, f"{folder}/{path}", path.removesuffix(".py").replace("/", ".")]
+    return [*runner, f"{folder}/{path}"]
 
 
 def _in_order(given: list[Any] | dict[str, Any], parameters: list[str]) -> list[str]:

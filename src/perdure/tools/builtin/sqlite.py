@@ -11,7 +11,8 @@ from perdure.tools.builtin.files import readable, writable
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import tool
 
-Sql = Annotated[str, Field(min_length=1, max_length=500_000)]
+Sql = Annotated[str, Field(min_length=1, max_length=500_000), "One or more statements, with ? for each parameter."]
+Database = Annotated[str, "The database file."]
 Parameters = Annotated[list[int | float | str | None] | None, "Values for ? marks."]
 _SWEEPING = re.compile(r"\bdrop\b|(^|;)\s*(delete|update)\b(?![^;]*\bwhere\b)", re.I)
 _SCHEMA = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT LIKE 'sqlite_%' ORDER BY tbl_name, rowid"
@@ -33,7 +34,7 @@ async def _run(ctx: ToolContext, path: str, sql: str, parameters: Parameters, wr
 
 
 @tool("sqlite", "read", sandbox=True)
-async def sqlite_schema(ctx: ToolContext, path: str) -> str:
+async def sqlite_schema(ctx: ToolContext, path: Database) -> str:
     """Show the tables, indexes and views of a SQLite database."""
     real = await readable(ctx, path)
     output = await _run(ctx, real, _SCHEMA, None, write=False, limit=100_000)
@@ -49,10 +50,10 @@ async def sqlite_schema(ctx: ToolContext, path: str) -> str:
 @tool("sqlite", "read", sandbox=True, slow=True)
 async def sqlite_query(
     ctx: ToolContext,
-    path: str,
+    path: Database,
     sql: Sql,
     parameters: Parameters = None,
-    limit: Annotated[int, Field(ge=1, le=10_000)] = 200,
+    limit: Annotated[int, Field(ge=1, le=10_000), "The most rows."] = 200,
 ) -> str:
     """Query a SQLite database with SQL, read-only. Returns the column names, then one JSON array a row."""
     real = await readable(ctx, path)
@@ -60,7 +61,7 @@ async def sqlite_query(
 
 
 @tool("sqlite", "once", sandbox=True)
-async def sqlite_execute(ctx: ToolContext, path: str, sql: Sql, parameters: Parameters = None) -> str:
+async def sqlite_execute(ctx: ToolContext, path: Database, sql: Sql, parameters: Parameters = None) -> str:
     """Change or create a SQLite database. The SQL statements run in one transaction, so leave out BEGIN and COMMIT."""
     real = await writable(ctx, await readable(ctx, path))
     if _SWEEPING.search(sql):

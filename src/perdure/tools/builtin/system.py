@@ -35,9 +35,10 @@ printf '\nPATH: %s\n' "$PATH"
 async def list_processes(ctx: ToolContext, containing: Annotated[str, "Text in the command line."] = "") -> str:
     """List the processes that run on the sandbox's machine, with their memory and CPU use."""
     head, *lines = (await programs.output(ctx, _PROCESSES)).splitlines()
-    width = None if ctx.in_script else 300
-    found = [line[:width] for line in lines if containing.lower() in line.lower()]
-    return f"{head}\n{paging.listed(ctx, found, paging.limit_for(ctx, 300))}"
+    found = [line for line in lines if containing.lower() in line.lower()]
+    found = paging.shortened(ctx, found, 300, "`ps -ww -p PID` has the whole command.")
+    listing = paging.listed(ctx, found, paging.limit_for(ctx, 300), "Narrow them with `containing`.")
+    return f"{head}\n{listing}"
 
 
 @tool("system", "read", sandbox=True)

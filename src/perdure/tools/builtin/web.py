@@ -35,7 +35,7 @@ async def _get(ctx: ToolContext, url: str) -> Fetched:
 
 
 @tool("web", "read", core=True, slow=True, untrusted=True, timeout=700)
-async def web_extract(ctx: ToolContext, urls: Urls) -> Result:
+async def web_extract(ctx: ToolContext, urls: Annotated[Urls, "Their addresses."]) -> Result:
     """Read web pages or PDFs as text."""
 
     async def read(url: str) -> tuple[bool, str]:
@@ -54,9 +54,11 @@ async def web_extract(ctx: ToolContext, urls: Urls) -> Result:
 @tool("web", "once", untrusted=True, timeout=None)
 async def http_request(
     ctx: ToolContext,
-    url: str,
-    method: Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"] = "GET",
-    headers: dict[str, str] | None = None,
+    url: Annotated[str, "With http:// or https://."],
+    method: Annotated[
+        Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"], "DELETE needs approval."
+    ] = "GET",
+    headers: Annotated[dict[str, str] | None, "Values by header name."] = None,
     body: Annotated[str | dict[str, Any] | list[Any] | None, "Text, or a value to send as JSON."] = None,
 ) -> Result:
     """Send an HTTP request, as to an API, and get the status, headers and body."""
@@ -78,7 +80,11 @@ async def http_request(
 
 
 @tool("web", "resume", sandbox=True, slow=True, untrusted=True, timeout=700)
-async def download_file(ctx: ToolContext, url: str, path: str) -> str:
+async def download_file(
+    ctx: ToolContext,
+    url: Annotated[str, "The address to fetch."],
+    path: Annotated[str, "The file to write. One that exists is replaced."],
+) -> str:
     """Download a URL to a file in the sandbox."""
     content = b""  # a retry writes what was recorded
     if not await edits.planned(ctx.runtime.db, ctx.call.id, await writable(ctx, path)):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import httpx2
 from pydantic import Field
 
+from perdure.core.text import one_line
 from perdure.tools.builtin.fetching import fetch_for
 from perdure.tools.context import ToolContext
 from perdure.tools.isolation.parsing import parse
@@ -25,7 +26,11 @@ class Hit:
 
 
 @tool("web", "read", core=True, slow=True, untrusted=True, timeout=None)
-async def web_search(ctx: ToolContext, query: str, limit: Annotated[int, Field(ge=1, le=20)] = 8) -> str:
+async def web_search(
+    ctx: ToolContext,
+    query: Annotated[str, "Words to find."],
+    limit: Annotated[int, Field(ge=1, le=20), "Most hits."] = 8,
+) -> str:
     """Search the web."""
     web = ctx.turn.settings.tools.web
     secrets = ctx.runtime.secrets
@@ -52,7 +57,21 @@ async def _search_searxng(ctx: ToolContext, base_url: str, query: str) -> list[H
         title = unescape(result.get("title") or "")
         snippet = unescape(result.get("content") or "")
         hits.append(Hit(title, result.get("url"), snippet))
+    if not hits and (failures := _failed_engines(answer)):
+        raise ToolError(
+            f"SearXNG found nothing, and these of its engines failed: {failures}. So there may well be results. "
+            "Try again later; if it lasts, the user can enable other engines in its settings.yml."
+        )
     return hits
+
+
+def _failed_engines(answer: dict[str, Any]) -> str:
+    """SearXNG answers 200 even if every engine failed, and lists each as a pair of name and cause."""
+    failures = []
+    for entry in answer.get("unresponsive_engines") or []:
+        if isinstance(entry, list) and len(entry) > 1:
+            failures.append(f"{entry[0]} ({entry[1]})")
+    return one_line(", ".join(failures), 1000)
 
 
 async def _search_brave(ctx: ToolContext, base_url: str, key: str, query: str, limit: int) -> list[Hit]:

@@ -35,7 +35,7 @@ def readable_text(body: Body, whole: bool = False) -> str:
     """A page, a PDF or a text file. With `whole`, a page past the limits is an error."""
     if body.content.startswith(b"%PDF-"):
         most_pages = paging.SCRIPT_ITEMS if whole else _PDF_PAGES
-        return pdf_text(body.content, 1, most_pages)
+        return pdf_text(body.content, 1, most_pages, "For more, save it with download_file and call read_pdf with")
     if "html" in body.media_type:
         return _page_text(body, whole)
     return plain_text(body.content, body.media_type, body.charset)
@@ -51,7 +51,7 @@ def _page_text(body: Body, whole: bool) -> str:
         raise paging.too_much(f"{_MOST_HTML_BYTES:,} bytes or {_MOST_TAGS:,} tags of HTML")
     text = Page(kept, body.charset).markdown(body.url)
     if is_cut:
-        text += f"\n[Only the first {len(kept):,} bytes were read.]"
+        text += f"\n[Only the first {len(kept):,} bytes were read. download_file can save the whole page.]"
     return text
 
 

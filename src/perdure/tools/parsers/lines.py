@@ -1,22 +1,41 @@
 """Some of a text file's lines."""
 
 import io
+from dataclasses import dataclass
 
 from perdure.core.text import decode, storable
 from perdure.tools.editing.text_files import TextFile
+from perdure.tools.parsers import notebooks
 from perdure.tools.tool import ToolError
 
 
-def page(content: bytes, first: int, limit: int) -> tuple[str, int]:
-    """The text for a model to read, and how many lines the file has."""
-    lines = decode(content).removesuffix("\n").split("\n")
-    return "\n".join(lines[first - 1 : first - 1 + limit]), len(lines)
+@dataclass(frozen=True)
+class Window:
+    lines: list[str]
+    total: int
+    is_notebook: bool
 
 
-def exact(path: str, content: bytes, first: int, limit: int | None) -> str:
-    """For a script, which may write them back: each line has its own end, and nothing is added."""
+def window(path: str, content: bytes, first: int, limit: int, room: int) -> Window:
+    """Up to `limit` whole lines that fit in `room` characters. The first is given even if it does not fit."""
+    text = decode(content)
+    cells = notebooks.as_text(text) if notebooks.is_notebook(path) else None
+    if cells is not None:
+        text = cells
+    every = text.removesuffix("\n").split("\n") if text else []
+    kept: list[str] = []
+    for line in every[first - 1 : first - 1 + limit]:
+        room -= len(line) + 1
+        if kept and room < 0:
+            break
+        kept.append(line)
+    return Window(kept, len(every), cells is not None)
+
+
+def exact(path: str, content: bytes, first: int, limit: int | None) -> tuple[str, int]:
+    """For a script, which may write them back: each line has its own end. Returns also how many the file has."""
     text = TextFile.parse(content).text
     if storable(text) != text:
         raise ToolError(f"{path} holds bytes that are not text. Read it with Python's open().")
-    lines = io.StringIO(text, newline="").readlines()[first - 1 :]
-    return "".join(lines[:limit])
+    every = io.StringIO(text, newline="").readlines()
+    return "".join(every[first - 1 :][:limit]), len(every)

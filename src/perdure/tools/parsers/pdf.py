@@ -5,8 +5,11 @@ import io
 from perdure.tools.tool import ToolError
 
 
-def pdf_text(content: bytes, first: int, limit: int) -> str:
-    """The text of up to `limit` pages, each under its number. The first page is 1."""
+def pdf_text(content: bytes, first: int, limit: int, onward: str = "") -> str:
+    """The text of up to `limit` pages, each under its number. The first page is 1.
+
+    If pages are left, the text ends with `onward` and the number of the next one.
+    """
     from pypdf import PdfReader
     from pypdf.errors import FileNotDecryptedError, PyPdfError
 
@@ -21,4 +24,7 @@ def pdf_text(content: bytes, first: int, limit: int) -> str:
     except PyPdfError as error:
         raise ToolError(f"This is not a readable PDF: {error}") from None
     blank = "[No text. It may be a scan.]"
-    return "\n\n".join(f"[Page {number} of {len(pages)}]\n{text or blank}" for number, text in texts.items())
+    parts = [f"[Page {number} of {len(pages)}]\n{text or blank}" for number, text in texts.items()]
+    if onward and last < len(pages):
+        parts.append(f"[{onward} page={last + 1}.]")
+    return "\n\n".join(parts)

@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any, Iterator  # noqa: UP035
 
+LONGEST_ROW = 20_000
+
 
 def statements(script: str) -> Iterator[str]:
     pending = ""
@@ -30,16 +32,18 @@ def print_rows(cursor: sqlite3.Cursor, limit: int, for_script: bool, wants_all: 
     rows = cursor.fetchmany(limit + 1)
     if wants_all and len(rows) > limit:
         raise OverflowError(f"a script may get {limit:,} rows; use LIMIT and OFFSET, or Python's sqlite3")
-    width = None if for_script else 20_000
     size = 0
     for row in [[column[0] for column in cursor.description], *rows[:limit]]:
-        line = json.dumps([shown(value) for value in row], ensure_ascii=False)[:width].encode()
+        text = json.dumps([shown(value) for value in row], ensure_ascii=False)
+        if len(text) > LONGEST_ROW and not for_script:
+            text = f"{text[:LONGEST_ROW]}… [The row is cut. Select fewer columns, or parts with substr().]"
+        line = text.encode()
         size += len(line)
         if for_script and size > most_bytes:
             raise OverflowError(f"a script may get {most_bytes:,} bytes; use LIMIT and OFFSET, or Python's sqlite3")
         sys.stdout.buffer.write(line + b"\n")
     if len(rows) > limit and not for_script:
-        print(f"[Only the first {limit} rows are shown.]", flush=True)
+        print(f"[Only the first {limit} rows are shown. Use LIMIT and OFFSET for the rest.]", flush=True)
 
 
 def run(path: str, sql: str, parameters: list[Any], write: bool, **shape: Any) -> None:
