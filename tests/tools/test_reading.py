@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perdure.tools.parsers import lines as pages
 from perdure.tools.parsers.changes import patched_as_shown
 from perdure.tools.tool import ToolError
 from tests.support.model import call, say
@@ -46,6 +47,12 @@ def test_following_the_footers_reads_every_character_once(agent, model):
         body, _, footer = page.rpartition("\n")
         text += body if "column=" in footer else f"{body}\n"
     assert text == (agent.workspace / "long").read_text()
+
+
+def test_a_page_that_starts_inside_a_private_key_does_not_show_it():
+    content = b"key: |\n  -----BEGIN PRIVATE KEY-----\n  MIIEvQ\n  IBADAN\n  -----END PRIVATE KEY-----\nlast\n"
+    assert pages.window("a", content, 4, 9, 1000).lines == ["[redacted]", "  -----END PRIVATE KEY-----", "last"]
+    assert pages.window("a", content, 6, 9, 1000).lines == ["last"]
 
 
 def test_each_cut_names_the_way_on(agent):

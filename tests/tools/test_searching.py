@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from perdure.tools import globs
+from perdure.tools.tool import ToolError
 from tests.support.model import call
 
 FILES = ["a.ts", "ui/b.tsx", "tests/c.py", "tests/deep/d.py", "x/e.py", "src/x/f.py", "app/(site)/g+h i.js", "j\nk.md"]
@@ -52,6 +54,12 @@ def test_globs_select_the_same_files_by_content_and_by_name(agent, tmp_path, pro
     assert (named, both, paths(others)) == ("src/x/f.py\nx/e.py", "tests/deep/d.py", ["a.ts", "ui/b.tsx"])
     assert (below, odd) == (f"{agent.workspace}/tests/c.py:1:needle", "j\nk.md:1:needle")
     assert "There is no file or folder" in none
+
+
+def test_braces_are_expanded_within_a_limit():
+    assert len(globs.alternatives("{,a}" * 100)) == 101
+    with pytest.raises(ToolError, match="256 alternatives"):
+        globs.alternatives("{a,b}" * 100)
 
 
 def test_ignored_files_are_searched_on_request(agent):

@@ -29,7 +29,7 @@ NAMES = (
     ".github/copilot-instructions.md",
 )
 _WITH_IMPORTS = ("CLAUDE.md", "GEMINI.md")
-_MOST_BYTES = 100_000
+_MOST_BYTES = 200_000  # more than any room holds, so that `rendered` is what cuts a file, and says so
 _MOST_IMPORTS = 20
 _DEEPEST_IMPORT = 5
 _KEY_FILE = re.compile(

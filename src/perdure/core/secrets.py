@@ -38,7 +38,7 @@ _KEY_SHAPES = re.compile(
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,100}:)[^/\s@]{1,200}@")
 # What code and manuals put where a password goes.
 _PLACEHOLDER = re.compile(
-    r"""[$\#%]?\{+[\w$.'"\[\]():!|?=,*+{}\\-]*\}                          # {name}, ${NAME:-x}, #{name}, {{name}}
+    r"""[$\#%]?\{{1,3}[\w$.'"\[\]():!|?=,*+\\-]*\}{1,3}                 # {name}, ${NAME:-x}, #{name}, {{name}}
     | [$\\]\([\w.<$-]+\)                                                # $(NAME), \(name)
     | \$(?:env:)?[A-Z_][A-Z0-9_]*\b | \$\d\b | \$[a-z]{1,2}\b           # $NAME, $1, $p
     | \$(?i:[a-z_>-]*(?:pass|pw|token|key|cred|_)[a-z_]*|secret)\b      # $password, $this->dbPass

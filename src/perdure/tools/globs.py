@@ -11,15 +11,19 @@ _TOKEN = re.compile(r"(?<![^/])\*\*+(?:/|$)|\*+|\[[!^]?[^\]/\\]+\]|\\?.", re.S)
 
 def alternatives(pattern: str) -> list[str]:
     """Expand a pattern's braces: a.{b,c} gives a.b and a.c."""
+    found = [pattern]
+    while any(map(_INNERMOST_BRACES.search, found)):
+        found = list(dict.fromkeys(choice for each in found for choice in _expanded_once(each)))
+        if len(found) > _MOST_ALTERNATIVES:
+            raise ToolError(f"The braces of a glob may give {_MOST_ALTERNATIVES} alternatives.")
+    return found
+
+
+def _expanded_once(pattern: str) -> list[str]:
     braces = _INNERMOST_BRACES.search(pattern)
     if not braces:
         return [pattern]
-    found: dict[str, None] = {}
-    for choice in dict.fromkeys(braces[1].split(",")):
-        found |= dict.fromkeys(alternatives(pattern[: braces.start()] + choice + pattern[braces.end() :]))
-        if len(found) > _MOST_ALTERNATIVES:
-            raise ToolError(f"The braces of a glob may give {_MOST_ALTERNATIVES} alternatives.")
-    return list(found)
+    return [pattern[: braces.start()] + choice + pattern[braces.end() :] for choice in braces[1].split(",")]
 
 
 def as_regex(pattern: str) -> str:

@@ -32,8 +32,8 @@ class Task(BaseModel):
     tools: list[str] | None = Field(None, description="Tools or toolsets; by default yours.")
     model: str = Field("", description="By default yours.")
     backend: str = Field("", description="By default yours.")
-    own_sandbox: bool = Field(False, description="Do not share yours.")
-    answer_schema: dict[str, Any] | None = Field(None, description="A JSON schema.")
+    own_sandbox: bool = Field(False, description="A sandbox apart from yours.")
+    answer_schema: dict[str, Any] | None = Field(None, description="A JSON schema for its answer.")
 
 
 def _may_delegate(turn: TurnRecord) -> bool:
@@ -46,7 +46,7 @@ async def delegate_task(
     tasks: Annotated[list[Task] | None, Field(max_length=MAX_TASKS), "Several tasks, in place of goal."] = None,
     background: Annotated[bool, "Go on now; the answers come as a later message."] = False,
     goal: Annotated[str, "For a single task."] = "",
-    context: Annotated[str, "What that task must know."] = "",
+    context: Annotated[str, "For a single task: what it must know."] = "",
 ) -> str | Result:
     """Run sub-agents in parallel, any number. Each sees only its own goal and context, and returns one answer."""
     if not tasks and not goal:

@@ -20,8 +20,8 @@ from perdure.tools.tool import Result, ToolError, tool
 
 Change = Callable[[bytes | None], Awaitable[bytes]]
 File = Annotated[str, "The file."]
-FileGlob = Annotated[str, Field(max_length=500), "Such as *.{ts,tsx} or tests/*.py."]
-IncludeIgnored = Annotated[bool, "Also files that git ignores."]
+FileGlob = Annotated[str, Field(max_length=500), "Only files like *.{ts,tsx} or tests/*.py."]
+IncludeIgnored = Annotated[bool, "Also search what git ignores."]
 
 
 async def readable(ctx: ToolContext, path: str) -> str:
@@ -95,7 +95,7 @@ async def read_file(
     path: File,
     offset: Annotated[int, "The first line, from 1."] = 1,
     limit: Annotated[int, Field(ge=1), "Most lines."] = 2000,
-    column: Annotated[int, "Where to go on in a cut line."] = 0,
+    column: Annotated[int, "To go on in a cut line: its first character."] = 0,
 ) -> Result:
     """Read a text file or a notebook."""
     real = await readable(ctx, path)
@@ -139,7 +139,7 @@ async def patch(
     path: File,
     old_string: Annotated[str, "Exact text in it."],
     new_string: Annotated[str, "Its replacement."],
-    replace_all: Annotated[bool, "Else old_string must occur once."] = False,
+    replace_all: Annotated[bool, "Replace every occurrence; otherwise there must be just one."] = False,
 ) -> Result:
     """Replace text in a file."""
     # A script reads a notebook as JSON, and so patches it as that.
@@ -170,8 +170,8 @@ async def _with_syntax_error(ctx: ToolContext, path: str, result: Result, sides:
 async def search_files(
     ctx: ToolContext,
     pattern: Annotated[str, "A regular expression, or a glob if target is files."],
-    target: Annotated[Literal["content", "files"], "files: by name."] = "content",
-    path: Annotated[str, "A folder or file."] = ".",
+    target: Annotated[Literal["content", "files"], "Search in content, or for files by name."] = "content",
+    path: Annotated[str, "The folder or file to search."] = ".",
     file_glob: FileGlob = "*",
     limit: Annotated[int, Field(ge=1, le=5000), "Most matches."] = 100,
     include_ignored: IncludeIgnored = False,

@@ -34,7 +34,7 @@ async def memory(
     quote: Annotated[str, "The user's exact words."] = "",
     old_text: Annotated[str, "Part of the fact to change."] = "",
     topic: Annotated[str, "Replaces the user fact on this topic."] = "",
-    scope: Annotated[Literal["user", "project"] | None, "project: this folder only."] = None,
+    scope: Annotated[Literal["user", "project"] | None, "project: holds only in this workspace."] = None,
 ) -> str:
     """Keep a fact that will matter in later sessions. It must rest on the user's words or a step that succeeded."""
     if action == "search":

@@ -21,7 +21,7 @@ async def session_search(
     after: Annotated[date | None, "From this day."] = None,
     before: Annotated[date | None, "Before this day."] = None,
     role: Annotated[Literal["user", "assistant", "tool"] | None, "Who wrote it."] = None,
-    directory: Annotated[str | None, "The session's workspace."] = None,
+    directory: Annotated[str | None, "Only sessions held in this folder."] = None,
 ) -> str:
     """Search past conversations, in plain words. Use it when the user refers to something earlier."""
     start, end = (datetime(day.year, day.month, day.day).astimezone() if day else None for day in (after, before))

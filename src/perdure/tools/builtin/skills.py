@@ -52,7 +52,7 @@ async def _use(ctx: ToolContext, name: str, how: str) -> SkillRecord:
 
 
 @tool("skills", "read", core=True, available=_may_read)
-async def skills_list(ctx: ToolContext, query: Annotated[str, "Empty lists all."] = "") -> str:
+async def skills_list(ctx: ToolContext, query: Annotated[str, "Words to find; empty lists all."] = "") -> str:
     """List or search skills."""
     db = ctx.runtime.db
     owner = ctx.turn.owner
@@ -104,8 +104,8 @@ async def skill_manage(
     old_string: Annotated[str, "For patch: text to replace."] = "",
     new_string: Annotated[str, "Its replacement."] = "",
     quote: Annotated[str, "The user's exact words."] = "",
-    file_path: Annotated[str, "The script's name."] = "",
-    parameters: Annotated[list[str] | None, "Its arguments' names."] = None,
+    file_path: Annotated[str, "For add_script: its name."] = "",
+    parameters: Annotated[list[str] | None, "The script's arguments, by name."] = None,
 ) -> str:
     """Save a procedure that worked. Keep it short, with a command that succeeded here copied exactly as its example."""
 
