@@ -40,7 +40,7 @@ def _parsed(schemas: list[Any], value: Any, root: Schema, depth: int) -> Any:
 def _options(schemas: list[Any], root: Schema) -> list[Schema]:
     """Each form that a value may have, with references and unions followed. None if there are too many."""
     waiting = list(schemas)
-    options = []
+    options: list[Schema] = []
     for _ in range(_MOST_OPTIONS):
         if not waiting:
             return options
