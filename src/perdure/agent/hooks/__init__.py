@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from perdure.agent.hooks.base import TurnHooks
 from perdure.agent.hooks.confinement import Confinement
+from perdure.agent.hooks.folder_instructions import FolderInstructions
 from perdure.agent.hooks.honcho import Honcho
 from perdure.agent.hooks.open_work import BackgroundCommands, OpenSubAgents
 from perdure.agent.hooks.recall import Recall
@@ -16,7 +17,15 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-HOOKS: list[TurnHooks] = [Confinement(), BackgroundCommands(), OpenSubAgents(), Honcho(), Recall(), Review()]
+HOOKS: list[TurnHooks] = [
+    Confinement(),
+    BackgroundCommands(),
+    OpenSubAgents(),
+    Honcho(),
+    Recall(),
+    Review(),
+    FolderInstructions(),
+]
 
 
 async def gather(call: Callable[[TurnHooks], Awaitable[T]]) -> list[T]:
