@@ -1,10 +1,12 @@
 """diff and rewind, as a user meets them."""
 
+import asyncio
 import os
 import subprocess
 
 import pytest
 
+from perdure import Client, slash
 from perdure.core.errors import ConflictError, NotFoundError
 from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
@@ -154,3 +156,15 @@ def test_a_workspace_past_the_limits_is_said_and_the_turn_goes_on(agent):
 def test_a_turn_that_only_looks_records_nothing(agent):
     turn = turn_with(agent, sh("ls; git status"), call("read_file", path="a"))
     assert not agent.sql("SELECT id FROM checkpoints WHERE turn_id = %s", turn.turn)
+
+
+async def test_the_same_works_in_a_chat(agent):
+    agent.model.script(sh("echo '```' > a"), say("done"))
+    turn = await asyncio.to_thread(agent.run)
+    async with Client(agent.home.path, owner=agent.owner) as client:
+        chat = slash.Chat(client, turn.session)
+        assert (await slash.dispatch(chat, "/diff")).text.endswith("+```\n````")
+        assert "Removed: a" in (await slash.dispatch(chat, "/rewind")).text
+        assert not (agent.workspace / "a").exists()
+        await slash.dispatch(chat, "/rewind undo")
+    assert (agent.workspace / "a").exists()

@@ -7,7 +7,7 @@ from acp import schema as s
 
 from perdure.client.events import ToolCall, ToolResult
 from perdure.core.errors import UsageError
-from perdure.core.text import one_line
+from perdure.core.text import code_block, one_line
 from perdure.schemas.sessions import Message
 
 Update = (
@@ -66,10 +66,7 @@ def agent_thinks(text: str) -> s.AgentThoughtChunk:
 
 def fenced(text: str, language: str = "") -> list[Any]:
     """Editors render a tool's content as Markdown, so it goes inside a fence that it cannot close."""
-    fence = "```"
-    while fence in text:
-        fence *= 2
-    return [s.ContentToolCallContent(content=s.TextContentBlock(text=f"{fence}{language}\n{text.rstrip()}\n{fence}"))]
+    return [s.ContentToolCallContent(content=s.TextContentBlock(text=code_block(text.rstrip(), language)))]
 
 
 def call_started(call: ToolCall) -> s.ToolCallStart:

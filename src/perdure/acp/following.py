@@ -29,6 +29,7 @@ _OPTIONS = [
     s.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
     s.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
 ]
+_ALWAYS = s.PermissionOption(option_id="always", name="Always allow exactly this", kind="allow_always")
 
 
 class _Updates:
@@ -91,17 +92,19 @@ async def _ask(client: Client, editor: acp.Client, session: str, approval: Appro
         title=f"This {approval.reason}",
         content=fenced(approval.subject),
     )
+    options = [*_OPTIONS, _ALWAYS] if approval.kind == "approval" else _OPTIONS
+    choice = "reject"  # an editor that cannot ask has not agreed
     try:
-        response = await editor.request_permission(session_id=session, tool_call=call, options=_OPTIONS)
-        allowed = isinstance(response.outcome, s.AllowedOutcome) and response.outcome.option_id == "allow"
+        response = await editor.request_permission(session_id=session, tool_call=call, options=options)
+        if isinstance(response.outcome, s.AllowedOutcome):
+            choice = response.outcome.option_id
     except acp.RequestError:
         if approval.kind == "budget":
             text = f"This {approval.reason}. Go on with `perdure approve {approval.id}`.\n\n"
             await editor.session_update(session, agent_says(text))
             return
-        allowed = False  # an editor that cannot ask has not agreed
     with suppress(ConflictError):
-        if allowed:
-            await client.approvals.approve(approval.id)
+        if choice in ("allow", "always"):
+            await client.approvals.approve(approval.id, always=choice == "always")
         else:
             await client.approvals.deny(approval.id)

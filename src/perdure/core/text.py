@@ -152,7 +152,7 @@ def read_blocks(path: Path, limit: int) -> Iterator[str]:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block. Its fence is longer than any inside, so the text cannot pass for Perdure's own words."""
+def code_block(text: str, language: str = "") -> str:
+    """In Markdown. Its fence is longer than any inside, so the text cannot pass for Perdure's own words."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"

@@ -1,7 +1,7 @@
 """Messages to chats. The outbox is filled from the rows of turns and approvals, so no crash can lose a reply."""
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
-from perdure.core.text import clip, fenced
+from perdure.core.text import clip, code_block
 from perdure.messaging.roster import Roster
 from perdure.runtime.process import Runtime
 from perdure.schemas.approvals import Approval
@@ -74,7 +74,7 @@ def _prompt(approval: Approval) -> str:
         return f"{approval.subject}\n{choices}\n\nAnswer with `/answer {approval.id} …`"
     subject = clip(approval.subject, 20_000, "`perdure approvals --json` shows it all")
     answers = f"`/approve {approval.id}` or `/deny {approval.id}`"
-    return f"Approval needed: this {approval.reason}.\n\n{fenced(subject)}\n\n{answers}"
+    return f"Approval needed: this {approval.reason}.\n\n{code_block(subject)}\n\n{answers}"
 
 
 def _outcome(turn: EndedTurn) -> str:

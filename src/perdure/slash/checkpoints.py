@@ -1,7 +1,7 @@
 """Commands about what the session has changed."""
 
 from perdure.core.errors import UsageError
-from perdure.core.text import clip, fenced
+from perdure.core.text import clip, code_block
 from perdure.slash.chat import Chat
 from perdure.slash.command import command
 from perdure.slash.markdown import bullets, code, plain
@@ -18,7 +18,7 @@ async def diff(chat: Chat, _: str) -> str:
     if not found.files:
         return "\n\n".join(["No changes.", *parts])
     shown = clip(found.diff, _SHOWN_CHARACTERS, f"; `perdure diff {found.session}` shows all")
-    return "\n\n".join([fenced(shown.rstrip("\n"), "diff"), *parts])
+    return "\n\n".join([code_block(shown.rstrip("\n"), "diff"), *parts])
 
 
 @command("rewind", "[TURN | undo] [force]")

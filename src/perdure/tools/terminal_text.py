@@ -2,7 +2,9 @@
 
 import re
 
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>78M])")
+from perdure.core.text import without_colours
+
+_MODES = re.compile(r"\x1b(?:[()][0-9A-Z]|[=>78M])")
 _TO_LINE_START = re.compile(r"\x1b\[[01]?G")
 _ERASED = re.compile(r"[^\x08\n\r]\x08")
 _REDRAWN_LINE = re.compile(r"^[^\r\n]*+\r(?!\n)[^\n]*", re.M)
@@ -12,7 +14,7 @@ _WORD = re.compile(r"[^\W\d_]{3,}")
 def plain(output: str) -> str:
     """Without colours, and with a progress line only as it last stood. What was said in between stays."""
     if "\x1b" in output:
-        output = _ESCAPES.sub("", _TO_LINE_START.sub("\r", output))
+        output = _MODES.sub("", without_colours(_TO_LINE_START.sub("\r", output)))
     if "\x08" in output:
         output = _ERASED.sub("", output).replace("\x08", "")
     if "\r" in output:
