@@ -92,7 +92,8 @@ def test_a_call_is_not_repeated_after_the_worker_is_killed(agent, model):
 
 def test_a_server_gets_only_its_own_keys_and_a_broken_one_harms_no_other(agent):
     agent.configure(mcp={"gone": {"command": "no-such-program"}, "mute": {"command": "cat", "connect_timeout": 1}})
-    agent.cli("mcp", "add", "odd", "--env", "OWN_TOKEN=abcdefgh123", "--", AWKWARD["command"], *AWKWARD["args"])
+    options = ["--env", "OWN_TOKEN=abcdefgh123", "--approve", "never"]
+    agent.cli("mcp", "add", "odd", *options, "--", AWKWARD["command"], *AWKWARD["args"])
     own, other, listed, read, gone = agent.use(
         call("mcp_odd_variable", name="OWN_TOKEN"),
         call("mcp_odd_variable", name="PERDURE_DATABASE_URL"),

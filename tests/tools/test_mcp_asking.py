@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -92,6 +93,19 @@ def test_a_question_that_the_server_gives_up_on_is_withdrawn(agent, model):
     until(lambda: [each["subject"] for each in agent.client.approvals()] == ["Next?"])
     answer(agent, "no")
     assert agent.wait(turn).status == "completed"
+
+
+def test_a_question_that_may_be_another_owner_s_is_shown_to_nobody(agent, model):
+    agent.configure(mcp={"inn": OLD})
+    book = call("mcp_inn_book", log=os.devnull)
+    model.script(book, echo_results)
+    first = agent.submit()
+    question = agent.approval()
+    other = agent.for_owner(f"{agent.owner}-guest")
+    with other.client:
+        assert other.use(book)[0].endswith("several turns were using it, which was cancelled.]\ncancel")
+    agent.client.deny(question["id"])
+    assert agent.wait(first).reply.endswith("decline")
 
 
 def test_prompts_are_listed_and_filled_in_for_the_model_and_for_the_user(agent, model):
