@@ -66,11 +66,11 @@ def arguments(spec: SandboxSpec, state: Path, temporary: Path, cache: Path, empt
 
 def described(settings: LocalBackend) -> str:
     """For the model."""
-    folders = ", ".join(["the workspace", "a private /tmp", *settings.writable])
+    folders = ", ".join(["the workspace", *settings.writable]) + " and a private /tmp"
     missing = "the user's keys, other processes or sudo"
     if not settings.network:
         missing = f"the network, {missing}"
-    text = f"Commands and file tools are confined: they write only to {folders}, and cannot reach {missing}."
+    text = f"Commands and file tools are confined: they write only to {folders}. They cannot reach {missing}."
     if settings.outside == "never":
         return text
     return f"{text} Install packages in the workspace. If a command truly needs more, give the terminal `outside`."

@@ -21,7 +21,7 @@ from perdure.core import unapproved
 from perdure.core.code import why_outdated
 from perdure.core.disk import require_room
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
-from perdure.core.home import Home
+from perdure.core.home import Home, is_locked
 from perdure.core.secrets import Secrets, redact
 from perdure.infra import programs, upgrading
 from perdure.infra.postgres import Postgres
@@ -29,6 +29,7 @@ from perdure.infra.progress import Progress, tell
 from perdure.infra.service import living
 from perdure.infra.supervisor import Plan, Supervisor, end_remains
 
+_BROWSER_SECONDS = 5
 _START_SECONDS = 120
 _HEALTH_SECONDS = 4
 MIGRATING = "The worker is backing up the database and upgrading it."
@@ -151,6 +152,15 @@ def down(home: Home) -> None:
             progress.waits_for("The stack is stopping.")
             time.sleep(0.05)
         end_remains(home)
+        _wait_for_browsers(home)
+
+
+def _wait_for_browsers(home: Home) -> None:
+    """Each ends by itself with its stack, and a restore must not move a profile that is still being written."""
+    deadline = time.monotonic() + _BROWSER_SECONDS
+    for lock in home.run.glob("browser-*.lock"):
+        while is_locked(lock) and time.monotonic() < deadline:
+            time.sleep(0.05)
 
 
 def status(home: Home) -> Status:

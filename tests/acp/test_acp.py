@@ -97,3 +97,13 @@ async def test_an_editor_s_servers_serve_its_session_alone_and_their_secrets_are
     turns = [row["id"] for row in agent.sql("SELECT id FROM turns WHERE owner = %s", agent.owner)]
     kept = await asyncio.to_thread(all_that_is_kept, agent, turns)
     assert "My_tools" in kept and not [value for value in values.values() if value in kept]
+
+
+async def test_an_editor_allows_a_command_for_good(agent, model):
+    async with opened(agent) as (editor, connection):
+        session = (await connection.new_session(cwd=str(agent.workspace), mcp_servers=[])).session_id
+        editor.choice = "always"
+        model.script(sh("rm -rf build; echo gone"), echo_results)
+        for _ in range(2):
+            await ask(connection, session, "clean up")
+        assert len(editor.asked) == 1 and editor.text(schema.AgentMessageChunk) == "gone\n" * 2

@@ -159,12 +159,7 @@ class Home:
         return self.services().get(name, {})
 
     def is_supervised(self) -> bool:
-        with self.supervisor_lock.open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+        return is_locked(self.supervisor_lock)
 
     def upgrade_backups(self) -> list[Path]:
         """Those taken before a migration, the oldest first."""
@@ -220,6 +215,15 @@ class Home:
             if request := read_json(path):
                 requests[path.stem] = cast(ServiceRequest, request)
         return requests
+
+
+def is_locked(path: Path) -> bool:
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def _read_note(path: Path) -> str:

@@ -53,9 +53,6 @@ def add_model(found: ImportPlan, main: bool, provider: str, name: str, url: str,
 
 def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[str, str]) -> None:
     """Secrets that were written out become references to .env."""
-    if given.get("transport") == "sse" or given.get("auth") == "oauth":
-        found.skip(f"MCP server {name}", "Perdure reaches servers over stdio or streamable HTTP, without OAuth.")
-        return
     keys: dict[str, str] = {}
 
     def safe(label: str, value: Any, secret: bool = False) -> str:
@@ -72,6 +69,10 @@ def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[s
     }
     if url := given.get("url"):
         server["url"] = safe("url", url, bool(re.search(r"[?&][\w-]*(key|token|secret)=", url, re.I)))
+        if "sse" in (given.get("transport"), given.get("type")):
+            server["transport"] = "sse"
+    if given.get("auth") == "oauth":
+        found.skip(f"the sign-in of MCP server {name}", f"Sign in again with `perdure mcp login {name}`.")
     arguments = [str(each) for each in listed(given.get("args"))]
     server["args"] = [
         safe(f"arg{n}", each, bool(re.fullmatch(_SECRET_FLAG, before) or re.match(f"{_SECRET_FLAG}=", each)))
@@ -84,7 +85,7 @@ def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[s
     McpServer(**server)
     found.settings["mcp", name] = server
     found.keys |= keys
-    handled = "command cwd enabled timeout connect_timeout url args env headers tools transport type"
+    handled = "command cwd enabled timeout connect_timeout url args env headers tools transport type auth"
     found.skip_rest(f"MCP server {name}", given, handled)
 
 

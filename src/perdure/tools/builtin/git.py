@@ -16,7 +16,8 @@ Paths = Annotated[list[str], Field(max_length=500)]
 Directory = Annotated[str, "A folder of the repository. Paths are relative to it."]
 _MOST_BYTES = 5_000_000
 _GIT = """most=$1; shift
-{ git --no-optional-locks -c core.fsmonitor= -c color.ui=never -c core.quotePath=false "$@" </dev/null || echo "git failed." >&2
+{ git --no-optional-locks -c core.fsmonitor= -c color.ui=never -c core.quotePath=false "$@" </dev/null ||
+    echo "git failed." >&2
 } | head -c "$most"
 """
 _PLAIN = ("--no-ext-diff", "--no-textconv")

@@ -29,7 +29,9 @@ _STOPPED_BY_CONFINEMENT = re.compile(
     r"Read-only file system|EROFS|no new privileges|sudo: |docker\.sock|Permission denied \(publickey|Host key verif"
     r"|could not read Username"
 )
-_STOPPED_BY_NO_NETWORK = re.compile(r"Network is unreachable|in name resolution|Could not resolve|EAI_AGAIN|dns error")
+_STOPPED_BY_NO_NETWORK = re.compile(
+    r"Network is unreachable|in name resolution|Could not resolve|EAI_AGAIN|dns error|versions: none"
+)
 
 
 async def _fix_workdir(ctx: ToolContext, given: str) -> str:
@@ -61,7 +63,7 @@ async def terminal(
     timeout: Annotated[float | None, "Seconds."] = None,
     background: Annotated[bool, "Return at once with an id for the process tool."] = False,
     workdir: Annotated[str, "The directory for this call only."] = "",
-    pty: Annotated[bool, "Give it a terminal. To type into it, also set background."] = False,
+    pty: Annotated[bool, "Give it a terminal; its cd and variables do not last. To type, add background."] = False,
     outside: Annotated[str, "If commands are confined: why this one must run outside. The user is asked."] = "",
 ) -> str | Result:
     """Run a shell command. The directory and variables persist between calls."""

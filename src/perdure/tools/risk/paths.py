@@ -12,7 +12,7 @@ LONGEST_PATH = 4096
 _SECRET_PATH = re.compile(
     r"(^|/)(\.env(\.(?!example|sample|template)[\w.-]+)?|\.netrc|\.pgpass|\.pypirc|\.git-credentials|g?shadow-?"
     r"|id_(rsa|dsa|ecdsa|ed25519)|\.ssh/?(?!.*\.pub$|config$|known_hosts).*|\.aws/credentials|\.gnupg(/.*)?"
-    r"|\.kube/config|\.docker/config\.json|run/(keys|model)\.json|proc/[^/]+/environ)$"
+    r"|\.kube/config|\.docker/config\.json|run/(keys|model)\.json|proc/[^/]+/environ|browser/[0-9a-f]{16}(/.*)?)$"
 )
 _SCRATCH = re.compile(r"/(dev/(null|stdout|stderr|tty|fd/\d+)|(private/|var/)?tmp(/.*)?|var/folders/.*)", re.S)
 
