@@ -119,9 +119,16 @@ def test_pip_git_pytest_and_a_compiler_work(agent):
 
 def test_what_a_checkpoint_cannot_bring_back_is_still_asked(agent, elsewhere):
     confine(agent, writable=[str(elsewhere)])
+    (agent.workspace / ".gitignore").write_text("build\n*.csv\n")
+    for name in ("build/a", "data/readme", "data/survey.csv", "clone/.git/HEAD"):
+        (agent.workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        (agent.workspace / name).touch()
     asked = ["rm -rf .git", f"rm -r {elsewhere}/a", "git stash drop", "git push -f", "cat .env", "rm -rf $PWD"]
-    results = agent.use(*map(sh, asked), sh("git reset --hard"), profile={"risky": "deny"})
-    assert ["Denied" in result for result in results] == [True] * len(asked) + [False]
+    asked += ["rm -rf clone", "rm -r d*"]
+    free = ["git reset --hard", "rm -rf build", "mkdir own; touch own/a.csv", "rm -r own"]
+    results = agent.use(*map(sh, asked + free), profile={"risky": "deny"})
+    assert ["Denied" in result for result in results] == [True] * len(asked) + [False] * len(free)
+    assert "removes data/survey.csv, which no checkpoint holds" in results[len(asked) - 1]
     agent.configure(checkpoints={"enabled": False})
     assert "Denied" in agent.use(sh("rm -rf build"), profile={"risky": "deny"})[0]
 

@@ -38,6 +38,14 @@ def test_the_shells_directory_and_links_are_followed(agent, photo):
     assert "Denied" not in unlinked + branch and "discard changes" in discarding and listed == "photo.jpg\n"
 
 
+def test_scratch_space_is_free_but_for_removing_what_was_there_before(agent):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder, "older").touch()
+        commands = (f"cd {folder}; echo > own", "rm own", "for each in *; do rm $each; done")
+        results = agent.use(*map(sh, commands), **NOBODY_ASKED)
+        assert ["Denied" in result for result in results] == [False, False, True]
+
+
 def test_a_turn_cannot_give_itself_rights_from_a_script(agent):
     perdure = f"{sys.executable} -m perdure"
     own = f"export PERDURE_HOME={agent.home.path} PERDURE_OWNER={agent.owner}\n"

@@ -203,6 +203,14 @@ class GitStore:
         found = await self._sh(script, token(10), stdin=joined(map(dotted, paths)))
         return {path.removeprefix("./") for path in split_paths(found)}
 
+    async def ignored_among(self, patterns: list[str]) -> list[str]:
+        """The files and folders at or below these paths that .gitignore files leave out."""
+        script = (
+            'GIT_INDEX_FILE=$store/index exec git ls-files -z --others --ignored --exclude-standard --directory "$@"'
+        )
+        found = await self._sh(_IN_WORKSPACE + script, "", "--", *map(dotted, patterns))
+        return [path.removesuffix("/") for path in split_paths(found)]
+
     async def _tree_of(self, entries: dict[str, Entry | None]) -> str:
         lines = (f"{entry.mode} {entry.blob}\t{path}" for path, entry in entries.items() if entry)
         return (await self._sh(_TREE_OF, token(10), stdin=joined(lines))).decode().strip()

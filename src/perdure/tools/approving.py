@@ -1,20 +1,19 @@
 """Decides whether a command or a script must wait for the user, given what its sandbox makes harmless."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import PurePosixPath
 
-from perdure.backends import confinement
 from perdure.backends.files import Files
 from perdure.backends.sandbox import SandboxError, SandboxUnavailableError
 from perdure.core.text import one_line
 from perdure.store import commands
-from perdure.tools import risk
+from perdure.tools import confined_risks, risk
 from perdure.tools.context import ToolContext
 from perdure.tools.isolation.parsing import parse
-from perdure.tools.risk.effects import Change, Effects, Risk, Surroundings
+from perdure.tools.risk.effects import Change, Effects, Surroundings
 from perdure.tools.risk.paths import UNKNOWN, is_outside, is_within
 from perdure.tools.tool import ToolError
 
@@ -24,6 +23,7 @@ MAX_COMMAND_CHARACTERS = 500_000
 _READ_AT_ONCE = 5000
 _MOST_LOOKED_UP = 12  # paths of one command, for the links in them
 _WHERE = 'printf "%s\\0%s" "$here" "$HOME"'
+_TIMES = 'IFS=; set -- $1; for each; do [ -d "$each" ] || date -r "$each" +%s.%N; done 2>/dev/null | head -n 100'
 _ANY_EXISTS = 'for each; do [ ! -e "$each" ] || exit 0; done; exit 1'
 
 
@@ -62,7 +62,7 @@ async def approve_leaving(ctx: ToolContext, command: str, workdir: str, why: str
     return effects
 
 
-async def surroundings(ctx: ToolContext) -> Surroundings:
+async def _surroundings(ctx: ToolContext) -> Surroundings:
     """Where the session's shell stands now."""
     files = await ctx.files()
     done = await files.sh_anywhere(_WHERE)
@@ -76,7 +76,7 @@ async def _read(ctx: ToolContext, reader: Reader, text: str, workdir: str) -> tu
     around = Surroundings(workdir or (await ctx.runner()).place.workspace, perdure_home=str(ctx.runtime.home.path))
     effects = await _parsed(ctx, reader, text, around)
     if effects.uses_paths or effects.risks:
-        found = await surroundings(ctx)
+        found = await _surroundings(ctx)
         around = replace(found, directory=workdir or found.directory)
         effects = await _parsed(ctx, reader, text, around)
     return effects, around.directory
@@ -104,8 +104,10 @@ async def _first_reason(ctx: ToolContext, files: Files, effects: Effects) -> str
     for each in sorted(effects.risks, key=lambda each: each.reach != "perdure"):
         if each.only_if_there and (await files.sh_anywhere(_ANY_EXISTS, *each.paths[:100])).code:
             continue
-        if not is_confined or not await _is_harmless_when_confined(ctx, files, each):
+        if not is_confined:
             return each.reason
+        if reason := await confined_risks.remaining_reason(ctx, each):
+            return reason
     if is_confined or files.runner.sandbox.isolated:
         return ""
     return await _change_outside(ctx, files, effects.changes)
@@ -123,6 +125,15 @@ async def _change_outside(ctx: ToolContext, files: Files, changes: list[Change])
             return "changes Perdure's own settings or data"
         if is_outside(change.path, workspace):
             return change.reason
+        # Scratch space is free, but what was there before the session is somebody else's.
+        is_scratch = not is_within(change.path, workspace)
+        if (
+            is_scratch
+            and change.removes
+            and number < _MOST_LOOKED_UP
+            and await _predates_session(ctx, files, change.path)
+        ):
+            return change.reason
     return ""
 
 
@@ -139,25 +150,6 @@ async def _through_links(files: Files, change: Change) -> str:
         return change.path
 
 
-async def _is_harmless_when_confined(ctx: ToolContext, files: Files, found: Risk) -> bool:
-    spec = files.runner.sandbox.spec
-    reachable = [files.runner.place.workspace, *map(str, confinement.named_folders(spec))]
-    if found.reach in ("machine", "perdure"):
-        return True
-    if found.reach == "remote":
-        return not spec.settings.network
-    if found.reach == "secret":
-        return bool(found.paths) and all(path != UNKNOWN and confinement.hides(spec, path) for path in found.paths)
-    if found.reach == "data":
-        return False
-
-    # A checkpoint holds the workspace's files, but neither its repository nor the folders that the user named.
-    workspace, *named = reachable
-    for path in found.paths:
-        if path == UNKNOWN or ".git" in PurePosixPath(path).parts or path.endswith("/.*"):
-            return False
-        if any(is_within(folder, path) for folder in reachable) and found.removes:
-            return False
-        if any(is_within(path, folder) for folder in named) and not is_within(path, workspace):
-            return False
-    return await ctx.before_change()
+async def _predates_session(ctx: ToolContext, files: Files, pattern: str) -> bool:
+    times = (await files.sh_anywhere(_TIMES, pattern)).stdout.decode(errors="replace")
+    return any(float(time) < ctx.session.created_at.timestamp() for time in re.findall(r"\d+(?:\.\d+)?", times))

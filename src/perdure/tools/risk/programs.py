@@ -182,7 +182,7 @@ def printed_by(program: str, arguments: list[str], given: list[str], directories
     if program == "pwd":
         return directories
     if program == "mktemp":
-        return ["/tmp/*"]
+        return ["/tmp/tmp.XXXXXXXXXX"]
     if program == "dirname":
         return [posixpath.dirname(word) or "." for word in operands]
     if program == "find":
