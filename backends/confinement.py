@@ -58,7 +58,8 @@ def arguments(spec: SandboxSpec, state: Path, temporary: Path, cache: Path, empt
             sealed += ["--remount-ro", str(path)]  # last, since other mounts may lie in it
         else:
             found += ["--ro-bind", str(empty_file), str(path)]
-    found += ["--dev", "/dev", "--bind", "/proc", "/proc"]
+    # Even with no capabilities, root may write to the kernel's settings, and one of those names a program to run.
+    found += ["--dev", "/dev", "--bind" if os.geteuid() else "--ro-bind", "/proc", "/proc"]
     for card in _matching(_GRAPHICS_CARDS):
         found += ["--dev-bind", card, card]
     return found + sealed

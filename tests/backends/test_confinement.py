@@ -41,13 +41,17 @@ def test_only_the_workspace_its_own_tmp_and_named_folders_are_written_and_nothin
     (agent.workspace / "way out").symlink_to(elsewhere / "photos")
     confine(agent, writable=[str(elsewhere / "shared")], hidden=[str(elsewhere / "keys")])
     own = f"/tmp/{agent.owner}"
+    settings = "test -w /proc/sys/kernel/core_pattern"
     removed, unmounted, written, linked, _, kept, tool = agent.use(
         sh(f"find {elsewhere}/photos | xargs rm -r"),
-        sh(f"umount {elsewhere}/keys; test -w /proc/sys/kernel/hostname || cat {elsewhere}/keys/key || echo hidden"),
+        sh(
+            f"umount keys; {settings} || unshare -Upf --mount-proc {settings} || cat keys/key || echo hidden",
+            workdir=str(elsewhere),
+        ),
         call("write_file", path=f"{elsewhere}/photos/new", content="x"),
         sh("echo x > 'way out/new'"),
         sh(f"echo private > {own}; echo named > {elsewhere}/shared/a; mkdir build; rm -rf build; echo in > a"),
-        sh(f"cat {own} a {elsewhere}/photos/photo.jpg"),
+        sh(f"cat {own} a {elsewhere}/photos/photo.jpg >>/dev/stdout"),
         call("write_file", path=f"{elsewhere}/shared/b", content="x"),
     )
     assert "Read-only file system" in removed and "give the terminal `outside`" in removed

@@ -83,7 +83,7 @@ def test_a_login_a_form_and_a_download_which_are_the_owners_alone(agent, model, 
         call("browser_navigate", url=f"{shop.url}/help"),
         call("browser_back"),
     )
-    assert "browser_navigate" in found and "browser" not in json.dumps(model.requests[0]["tools"])
+    assert "browser_navigate" in found and "browser_" not in json.dumps(model.requests[0]["tools"])
     assert "Hello, Ada" in logged_in and "42 in stock" in logged_in
     assert 'downloading "receipt.csv"' in offered and saved == f"Wrote {len(RECEIPT)} bytes to papers/receipt.csv."
     assert (agent.workspace / "papers/receipt.csv").read_bytes() == RECEIPT
