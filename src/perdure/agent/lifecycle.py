@@ -1,8 +1,12 @@
 """The start and the end of a turn."""
 
+import asyncio
+from contextlib import suppress
+
 from perdure import sandboxes
 from perdure.agent import hooks
 from perdure.agent.hooks.base import TurnHooks
+from perdure.agent.tool_step import QUICK_SECONDS
 from perdure.backends.sandbox import SandboxError
 from perdure.checkpoints import recording
 from perdure.core.text import clip
@@ -98,12 +102,23 @@ async def halt_commands(runtime: Runtime, turn_id: str) -> int:
 
 
 async def finish_unless_open(runtime: Runtime, turn_id: str) -> TurnEnd:
-    """Most turns have nothing to wrap up."""
+    """Most turns have nothing to wrap up, or only a checkpoint that closes in a moment."""
     turn = await runtime.turn(turn_id)
     has_hooks = not turn.depth and any(hook.event == "turn_end" for hook in turn.settings.hooks)
-    if has_hooks or await recording.is_open(runtime, turn_id):
+    if has_hooks or not await _close_at_once(runtime, turn):
         return TurnEnd("running", needs_wrapping_up=True)
     return await finish(runtime, turn_id)
+
+
+async def _close_at_once(runtime: Runtime, turn: TurnRecord) -> bool:
+    """Returns whether the turn has no open checkpoint now."""
+    if not await recording.is_open(runtime, turn.id):
+        return True
+    if sandboxes.is_at_hand(runtime, turn, await sessions.get(runtime.db, turn.session_id)):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(recording.close(runtime, turn), QUICK_SECONDS)
+            return True
+    return False
 
 
 async def wrap_up(runtime: Runtime, turn_id: str) -> None:

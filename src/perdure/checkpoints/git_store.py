@@ -37,6 +37,7 @@ if [ ! -f "$store/info/attributes" ]; then
     (umask 077; mkdir -p "$store/info" "$store/objects" "$store/refs/kept") || exit
     echo "ref: refs/heads/none" >"$store/HEAD"
     printf '[core]\\nlooseCompression = 1\\nautocrlf = false\\nprotectNTFS = false\\n' >"$store/config"
+    printf '[index]\\nskipHash = true\\n' >>"$store/config"
     echo '* -text -filter -ident -working-tree-encoding' >"$store/info/attributes"
 fi
 """
@@ -52,7 +53,12 @@ fi
 printf '%s\\n' "$@" >"$own.ignore"
 [ ! -f "$store/index" ] || cp -p "$store/index" "$own"
 """
-_LIST = 'exec git ls-files -z --others --modified --exclude-standard --exclude-from="$own.ignore"'
+# Side by side, since each of the two walks the whole workspace.
+_LIST = """
+git diff-files -z --name-only >"$own.changed" &
+git ls-files -z --others --exclude-standard --exclude-from="$own.ignore" && wait $! || exit
+[ ! -s "$own.changed" ] || cat "$own.changed"
+"""
 # Git looks into a nested repository, or a folder that was a file, only if the index has an entry there.
 _OPEN_FOLDERS = f"git update-index -z --index-info || exit\n{_LIST}"
 # Says of each path that is there what it is, with a letter before it. "=" stands before a file's kilobytes.
