@@ -45,11 +45,10 @@ async def approve_command(ctx: ToolContext, command: str, workdir: str = "") -> 
     return effects
 
 
-async def approve_python(ctx: ToolContext, code: str) -> Effects:
+async def approve_python(ctx: ToolContext, code: str) -> None:
     effects, _ = await _read(ctx, risk.read_python, code, "")
     if reason := await _reason(ctx, effects):
         await ctx.require_approval(code, reason)
-    return effects
 
 
 async def approve_leaving(ctx: ToolContext, command: str, workdir: str, why: str) -> Effects:

@@ -47,7 +47,7 @@ def _options(schemas: list[Any], root: Schema) -> list[Schema]:
         schema = waiting.pop()
         if not isinstance(schema, dict):
             continue
-        members = [each for key in ("anyOf", "oneOf", "allOf") for each in _as_list(schema.get(key))]
+        members = [each for key in ("anyOf", "oneOf", "allOf") for each in as_list(schema.get(key))]
         if isinstance(schema.get("$ref"), str):
             members.append(_referred_to(schema["$ref"], root))
         waiting += members
@@ -75,7 +75,7 @@ def _for_key(options: list[Schema], name: str) -> list[Any]:
 
 
 def _from_text(text: str, options: list[Schema]) -> Any:
-    kinds = {str(kind) for option in options for kind in _as_list(option.get("type", "string"))}
+    kinds = {str(kind) for option in options for kind in as_list(option.get("type", "string"))}
     if "string" in kinds:
         return text
     if "boolean" in kinds and text.strip().lower() in ("true", "false"):
@@ -89,7 +89,7 @@ def _from_text(text: str, options: list[Schema]) -> Any:
     return value if kinds & _KINDS.get(type(value), set()) else text
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return value if isinstance(value, list) else [value]

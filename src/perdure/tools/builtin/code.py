@@ -35,7 +35,10 @@ async def code_outline(ctx: ToolContext, path: Annotated[str, "A source file."])
     return outline
 
 
-async def _mentions(ctx: ToolContext, symbol: str, scope: searching.Scope, declaring: bool) -> searching.Found:
+async def _mentions(
+    ctx: ToolContext, symbol: str, path: str, file_glob: str, include_ignored: bool, declaring: bool, limit: int
+) -> str:
+    scope = searching.Scope(path, await readable(ctx, path), file_glob, include_ignored)
     name = re.split(r"[.:]", symbol)[-1]
     found = await searching.by_content(ctx, scope, f"(^|[^[:alnum:]_$]){re.escape(name)}($|[^[:alnum:]_$])", MOST_LINES)
     if len(found.lines) == MOST_LINES:
@@ -44,7 +47,7 @@ async def _mentions(ctx: ToolContext, symbol: str, scope: searching.Scope, decla
         lines = await parse(ctx.runtime, "the matches", outlines.mentions, found.lines, name, declaring)
     else:
         lines = outlines.mentions(found.lines, name, declaring)
-    return searching.Found(lines, found.left_out)
+    return searching.shown(ctx, searching.Found(lines, found.left_out), paging.limit_for(ctx, limit), _FOR_MORE)
 
 
 @tool("code", "read", sandbox=True)
@@ -56,9 +59,7 @@ async def find_definition(
     include_ignored: IncludeIgnored = False,
 ) -> str:
     """Find where a symbol is defined in source code."""
-    scope = searching.Scope(path, await readable(ctx, path), file_glob, include_ignored)
-    found = await _mentions(ctx, symbol, scope, declaring=True)
-    return searching.shown(ctx, found, paging.limit_for(ctx, 100), _FOR_MORE)
+    return await _mentions(ctx, symbol, path, file_glob, include_ignored, declaring=True, limit=100)
 
 
 @tool("code", "read", sandbox=True)
@@ -70,6 +71,4 @@ async def find_references(
     include_ignored: IncludeIgnored = False,
 ) -> str:
     """Find the lines of source code that use a symbol's name, other than its definitions and comments."""
-    scope = searching.Scope(path, await readable(ctx, path), file_glob, include_ignored)
-    found = await _mentions(ctx, symbol, scope, declaring=False)
-    return searching.shown(ctx, found, paging.limit_for(ctx, 500), _FOR_MORE)
+    return await _mentions(ctx, symbol, path, file_glob, include_ignored, declaring=False, limit=500)

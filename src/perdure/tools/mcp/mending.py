@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from perdure.core.text import one_line
+from perdure.tools.string_values import as_list
 
 if TYPE_CHECKING:
     from mcp import ClientSession
@@ -40,10 +41,10 @@ class Mender:
             structured = answer.get("structuredContent")
             answer = _without(answer, "structuredContent")
             answer["isError"] = bool(answer.get("isError"))
-            blocks = [each if fits(content=[each]) else _as_text(each) for each in _listed(answer.get("content"))]
+            blocks = [each if fits(content=[each]) else _as_text(each) for each in as_list(answer.get("content"))]
             return answer | {"content": blocks if structured is None else [*blocks, _as_text(structured)]}
 
-        tools = [_with_schema(each) for each in _listed(answer.get("tools")) if isinstance(each, dict)]
+        tools = [_with_schema(each) for each in as_list(answer.get("tools")) if isinstance(each, dict)]
         if fits(tools=tools):
             return answer | {"tools": tools}
         kept = []
@@ -53,12 +54,6 @@ class Mender:
             else:
                 self.left_out.append(one_line(str(tool.get("name", "one with no name"))))
         return answer | {"tools": kept}
-
-
-def _listed(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]
 
 
 def _without(table: Json, name: str) -> Json:
@@ -84,7 +79,7 @@ def _bare(tool: Json) -> Json:
     properties = properties if isinstance(properties, dict) else {}
     schema = schema | {
         "properties": {name: each if isinstance(each, dict) else {} for name, each in properties.items()},
-        "required": [name for name in _listed(schema.get("required")) if isinstance(name, str)],
+        "required": [name for name in as_list(schema.get("required")) if isinstance(name, str)],
     }
     bare = {"name": tool.get("name"), "description": str(tool.get("description") or ""), "inputSchema": schema}
     marks = tool.get("annotations")
