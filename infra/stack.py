@@ -24,6 +24,7 @@ from perdure.core.errors import PerdureError, SettingsError, UnavailableError
 from perdure.core.home import Home, is_locked
 from perdure.core.secrets import Secrets, redact
 from perdure.infra import programs, upgrading
+from perdure.infra.embedder import files as embedding_files
 from perdure.infra.postgres import Postgres
 from perdure.infra.progress import Progress, tell
 from perdure.infra.service import living
@@ -61,7 +62,8 @@ def prepare(home: Home) -> Plan:
     """Install and initialise whatever is embedded, and return the supervisor's plan."""
     require_room(home)
     secrets = Secrets(home)
-    temporal = config.load(home).temporal
+    loaded = config.load(home)
+    temporal = loaded.temporal
     plan = Plan(
         postgres=not secrets.get("PERDURE_DATABASE_URL"),
         temporal=not (secrets.get("PERDURE_TEMPORAL_ADDRESS") or temporal.address),
@@ -74,6 +76,8 @@ def prepare(home: Home) -> Plan:
         postgres.initialise()
     if plan.temporal:
         programs.program("temporal-1", "temporal")
+    if embedding_files.needs_download(loaded.embeddings):
+        tell(embedding_files.announcement(loaded.embeddings.model))
     home.host()
     home.stopped_marker.unlink(missing_ok=True)
     return plan

@@ -33,6 +33,7 @@ def forget_callers_settings():
         own = name.startswith("PERDURE_") and name not in ("PERDURE_CACHE", "PERDURE_SYSTEM_DIR")
         if (own or is_secret(name, value)) and not os.environ.get("PERDURE_TEST_LIVE"):
             del os.environ[name]
+    os.environ["PERDURE_EMBEDDINGS"] = "off"  # unless a test sets embeddings.enabled
 
 
 def soon(condition, seconds=4, pause=0.05):

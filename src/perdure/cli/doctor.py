@@ -13,14 +13,17 @@ from perdure.cli import space
 from perdure.cli.output import Flag, Json, print_result
 from perdure.cli.probe import facts_of, probe
 from perdure.client import SyncClient
-from perdure.core import pricing, settings
+from perdure.core import embedding_failure, pricing, settings
 from perdure.core.errors import PerdureError
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets
 from perdure.core.settings import choosing
+from perdure.core.settings.embeddings import DEFAULT_MODEL
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import read_text
 from perdure.infra import bubblewrap, stack
+from perdure.infra.embedder import files as embedding_files
+from perdure.infra.embedder.layout import graph_in
 from perdure.infra.units import unit_for
 
 _LEAST_FREE_BYTES = 1_000_000_000
@@ -53,6 +56,7 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
         ("persona", _persona, f"Shorten or remove {home.soul}"),
         ("confined", _confinement, "Install bubblewrap and allow user namespaces, or set confine = false"),
         ("model", partial(_model, offline=offline), "perdure setup"),
+        ("recall", _recall, "Mend [embeddings] in config.toml, or `perdure config set embeddings.enabled false`"),
         ("servers", _servers, "Start that server, or mend its address in .env or config.toml"),
         ("stack", _stack, "perdure down && perdure up; `perdure logs` shows the cause"),
     ]
@@ -139,6 +143,23 @@ def _model(home: Home, offline: bool) -> str:
             pricing.require_price(probed.model, setting)
         lines.append(" ".join([f"{probed.model.label} answers, with {facts_of(probed.model)}.", *probed.warnings]))
     return " ".join(lines)
+
+
+def _recall(home: Home) -> str:
+    """A machine without a network is in order. A model that the user has named, and that does not work, is not."""
+    chosen = settings.load(home).embeddings
+    if not chosen.is_on:
+        return "by words alone, since embeddings are turned off"
+    failure = embedding_failure.last(home, chosen.label)
+    if failure and (chosen.base_url or chosen.model != DEFAULT_MODEL):
+        raise PerdureError(f"Recall goes by words alone. {failure}")
+    if failure:
+        return f"by words alone, with no embedding model at hand. {failure.rstrip('.')}. The worker keeps trying."
+    if embedding_files.needs_download(chosen):
+        return f"by words alone, until the stack has downloaded the embedding model {chosen.model}"
+    if not chosen.base_url:
+        graph_in(embedding_files.folder_of(chosen.model))
+    return Secrets(home).redact(f"by words and by meaning, with the embedding model {chosen.label}")
 
 
 def _servers(home: Home) -> str:

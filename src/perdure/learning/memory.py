@@ -8,6 +8,7 @@ from datetime import datetime
 
 from perdure.learning import changes, relevance, wording
 from perdure.learning.changes import Author, edit
+from perdure.runtime.process import Runtime
 from perdure.schemas.memory import KeepResult
 from perdure.store import changes as log
 from perdure.store import facts
@@ -103,8 +104,11 @@ async def profile(db: Query, owner: str, directory: str, room: int) -> Selection
     return within(await facts.about_user(db, owner, directory), room)
 
 
-async def recall(db: Query, owner: str, text: str, directory: str | None, loosely: bool = False) -> list[FactRecord]:
+async def recall(
+    runtime: Runtime, owner: str, text: str, directory: str | None, loosely: bool = False
+) -> list[FactRecord]:
     """The facts that bear on a text, best first. A search asks `loosely`, and gets all that share a word."""
+    db = runtime.db
     asked = await relevance.request(db, text)
     rows = await facts.sharing_words(db, owner, [*(asked.words if loosely else asked.telling)], directory)
     scored = zip(relevance.scores(asked, [row.words for row in rows]), rows, strict=True)

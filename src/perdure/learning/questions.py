@@ -20,7 +20,7 @@ async def answer(runtime: Runtime, owner: str, question: str) -> MemoryAnswer:
     if learning.honcho and (text := await honcho.ask(runtime.secrets, learning.honcho_workspace, owner, question)):
         return MemoryAnswer(answer=text, facts=[], provider="honcho")
 
-    matches = await memory.recall(runtime.db, owner, question, None, loosely=True)
+    matches = await memory.recall(runtime, owner, question, None, loosely=True)
     profile = await facts.about_user(runtime.db, owner, "")
     ranked = {fact.id: fact for fact in (*matches[:_BEST_MATCHES], *profile, *matches[_BEST_MATCHES:])}
     if not ranked:

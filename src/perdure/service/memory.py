@@ -19,7 +19,7 @@ async def profile_room(caller: Caller, directory: str = "") -> ProfileRoom:
 async def list_facts(caller: Caller, query: str = "", past: bool = False) -> list[Fact]:
     """Facts in the order they were learned, or by relevance to `query`. `past` adds those no longer held."""
     if query:
-        found = await memory.recall(caller.db, caller.owner, query, None, loosely=True)
+        found = await memory.recall(caller.runtime, caller.owner, query, None, loosely=True)
     else:
         found = await facts.every(caller.db, caller.owner, past)
     return [fact.public() for fact in found]

@@ -92,7 +92,7 @@ async def _followed(runtime: Runtime, turn: TurnRecord, session: SessionRecord) 
 async def _facts(runtime: Runtime, turn: TurnRecord, session: SessionRecord, text: str) -> str:
     if not _reads(turn, "memory"):
         return ""
-    rows = await memory.recall(runtime.db, turn.owner, text, session.directory)
+    rows = await memory.recall(runtime, turn.owner, text, session.directory)
     if not rows:
         return ""
     model = turn.settings.model

@@ -15,6 +15,7 @@ from perdure.core.home import Home, write_private
 from perdure.core.settings.agent import AgentSettings, ApprovalSettings, DelegationSettings
 from perdure.core.settings.backends import BackendSettings, LocalBackend
 from perdure.core.settings.budget import BudgetSettings
+from perdure.core.settings.embeddings import EmbeddingSettings
 from perdure.core.settings.gateway import GatewaySettings
 from perdure.core.settings.hooks import CheckpointSettings, Hook
 from perdure.core.settings.jobs import JobSettings
@@ -66,6 +67,7 @@ class TurnSettings(Section):
 
 class Settings(TurnSettings):
     local: LocalSettings = LocalSettings()
+    embeddings: EmbeddingSettings = EmbeddingSettings()
     stack: StackSettings = StackSettings()
     temporal: TemporalSettings = TemporalSettings()
     server: ServerSettings = ServerSettings()

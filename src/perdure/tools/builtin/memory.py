@@ -38,7 +38,7 @@ async def memory(
 ) -> str:
     """Keep a fact that will matter in later sessions. It must rest on the user's words or a step that succeeded."""
     if action == "search":
-        found = await remembered.recall(ctx.runtime.db, ctx.turn.owner, content, ctx.session.directory, loosely=True)
+        found = await remembered.recall(ctx.runtime, ctx.turn.owner, content, ctx.session.directory, loosely=True)
         return briefing.search_results(remembered.within(found, briefing.room_for("search", ctx.turn.settings.model)))
 
     async def change(by: Learner) -> str:

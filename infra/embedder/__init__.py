@@ -1,0 +1,1 @@
+"""The embedding model on this machine: its files, and the process that runs it."""

@@ -1,0 +1,111 @@
+"""The embedding model, on this machine and behind an endpoint. None of this needs a stack."""
+
+import asyncio
+import subprocess
+import sys
+
+import psutil
+import pytest
+import tomlkit
+
+from perdure.cli.doctor import _recall
+from perdure.core.errors import PerdureError
+from perdure.core.home import Home
+from perdure.runtime.process import Runtime
+from perdure.search.embeddings import cosine, embed, model_at_hand, thresholds
+from perdure.store.database import Database
+from tests.support.embeddings import ScriptedEmbeddings, real_model
+from tests.support.stack import until
+
+
+@pytest.fixture
+async def runtime(tmp_path):
+    made = Runtime(Home(tmp_path / "home"), Database(""))
+    yield made
+    await made.close()
+
+
+@pytest.fixture
+def endpoint():
+    server = ScriptedEmbeddings("car auto")
+    yield server
+    server.close()
+
+
+def configure(runtime, table, **more):
+    runtime.home.config.write_text(tomlkit.dumps({"embeddings": table | more}))
+
+
+def embedders():
+    children = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    return [child for child in children if "perdure.infra.embedder" in child.cmdline()]
+
+
+async def test_the_default_model_tells_meanings_apart_and_leaves_memory_when_idle(runtime):
+    configure(runtime, real_model(), idle_seconds=1)
+    texts = [
+        "Deploy the billing service",
+        "Deploys the service for billing",
+        "Abrechnungsdienst ausrollen",
+        "Owns a cat",
+    ]
+    first, reworded, german, other = await embed(runtime, texts)
+    assert cosine(first, reworded) >= thresholds(runtime).nearly_same
+    assert cosine(first, german) >= thresholds(runtime).related > cosine(first, other)
+    assert "by meaning" in _recall(runtime.home)
+
+    await asyncio.to_thread(until, lambda: not embedders())
+    again, *odd = await embed(runtime, [texts[0], "", "\0\ud800", "字" * 100_000])
+    assert cosine(first, again) == pytest.approx(1, abs=1e-4)
+    assert len(odd) == 3
+
+
+async def test_an_endpoint_gets_its_key_and_no_secret(runtime, endpoint):
+    runtime.home.dotenv.write_text("EMBEDDINGS_API_KEY=key-of-the-endpoint\nOTHER_TOKEN=hunter2hunter2\n")
+    configure(runtime, endpoint.settings)
+    car, auto, other = await embed(runtime, ["my car", "an auto", "it is hunter2hunter2"])
+    assert cosine(car, auto) >= thresholds(runtime).nearly_same
+    assert cosine(car, other) < thresholds(runtime).related
+    assert endpoint.keys == {"Bearer key-of-the-endpoint"}
+    assert "hunter2" not in " ".join(endpoint.texts)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(500, {"error": "down"}), (200, "<html>"), (200, {"data": []}), (200, {"data": [{"embedding": [float("nan")]}]})],
+)
+async def test_a_failing_endpoint_is_left_alone_for_a_while_and_doctor_says_so(runtime, endpoint, answer):
+    asked = []
+    endpoint.answer = lambda texts: asked.append(texts) or answer
+    configure(runtime, endpoint.settings)
+    assert await embed(runtime, ["one"]) is None
+    assert await embed(runtime, ["two"]) is None
+    assert len(asked) == 1
+    with pytest.raises(PerdureError, match="words alone"):
+        _recall(runtime.home)
+
+
+async def test_without_a_network_words_alone_are_used(runtime, monkeypatch, tmp_path):
+    monkeypatch.setenv("PERDURE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    configure(runtime, {"enabled": True})
+    assert await embed(runtime, ["one"]) is None
+    await asyncio.to_thread(until, lambda: "Could not download" in _recall(runtime.home))
+    assert "words alone" in _recall(runtime.home)
+    assert model_at_hand(runtime) is None
+
+
+async def test_a_damaged_model_is_reported(runtime, tmp_path):
+    for name in ("model.onnx", "tokenizer.json"):
+        (tmp_path / name).write_text("nonsense")
+    configure(runtime, {"enabled": True, "model": str(tmp_path)})
+    assert await embed(runtime, ["one"]) is None
+    with pytest.raises(PerdureError, match=r"model\.onnx"):
+        _recall(runtime.home)
+
+
+def test_the_worker_does_without_the_models_libraries():
+    program = "import sys, perdure.search.embeddings, perdure.workers.process; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "perdure.search.embeddings" in loaded
+    assert not {"numpy", "onnxruntime", "tokenizers", "huggingface_hub"} & set(loaded)
