@@ -22,6 +22,7 @@ from perdure.core.logs import configure_logging
 from perdure.core.secrets import Secrets
 from perdure.core.workflow_names import host_queue
 from perdure.infra.service import DRAIN_SECONDS, DRAIN_SIGNAL
+from perdure.learning.mirror.syncing import Mirror
 from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
 from perdure.service.app import build_app
@@ -139,6 +140,7 @@ async def work(home: Home, drain: float) -> None:
         workers = _workers(runtime, temporal, executions)
         chores = (executions.claims.keep(), Reconciler(runtime, temporal).run(), show_life(runtime))
         tasks += map(group.create_task, chores)
+        tasks.append(group.create_task(runtime.shared(Mirror).follow()))
         for worker in workers:
             group.create_task(worker.run())
         gc.freeze()  # the imports' objects would otherwise be walked by every full collection

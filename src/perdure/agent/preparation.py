@@ -13,6 +13,7 @@ from perdure.backends.files import Files
 from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.settings import snapshot
 from perdure.core.text import read_text
+from perdure.learning.mirror import syncing
 from perdure.llm.advice import window_advice
 from perdure.llm.prompt import context_note, room_for_instructions, system_prompt
 from perdure.runtime.crashes import Crashes
@@ -60,6 +61,11 @@ async def prepare(runtime: Runtime, request: CallRequest) -> CallOutcome:
     turn = await runtime.turn(request.ref.turn)
     if await messages.opening_id(runtime.db, turn.id):
         return CallOutcome("done")
+    try:
+        async with asyncio.timeout(QUICK_SECONDS if request.quick else None):
+            await syncing.catch_up(runtime, turn.owner)
+    except TimeoutError:
+        return CallOutcome("slow")
     session = await sessions.get(runtime.db, turn.session_id)
     if request.quick and not sandboxes.is_at_hand(runtime, turn, session):
         return CallOutcome("slow")

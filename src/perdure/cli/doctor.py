@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +14,7 @@ from perdure.cli import space
 from perdure.cli.output import Flag, Json, print_result
 from perdure.cli.probe import facts_of, probe
 from perdure.client import SyncClient
-from perdure.core import embedding_failure, pricing, settings
+from perdure.core import embedding_failure, mirror_state, pricing, settings
 from perdure.core.errors import PerdureError
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets
@@ -59,6 +60,7 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
         ("recall", _recall, "Mend [embeddings] in config.toml, or `perdure config set embeddings.enabled false`"),
         ("servers", _servers, "Start that server, or mend its address in .env or config.toml"),
         ("stack", _stack, "perdure down && perdure up; `perdure logs` shows the cause"),
+        ("mirror", _mirror, f"Mend or remove that file in {here}; `perdure learned` has the details"),
     ]
     findings: list[Finding] = []
     for name, check, fix in checks:
@@ -168,6 +170,22 @@ def _servers(home: Home) -> str:
     from perdure.workers.starting import check_own_servers
 
     return f"reached your {' and '.join(asyncio.run(check_own_servers(home)))}"
+
+
+def _mirror(home: Home) -> str:
+    if not settings.load(home).learning.mirror:
+        return "off"
+    if home.is_supervised():
+        with suppress(PerdureError), SyncClient(autostart=False, patience=0) as client:
+            client.learned.list(limit=1)  # the worker looks at the files first
+    state = mirror_state.MirrorState.load(home)
+    problems = state.problems + [
+        f"memory/{path.name} could not be read, and was set aside." for path in mirror_state.set_aside(home)
+    ]
+    news = [notice for notice in state.notices if notice not in problems]
+    if problems:
+        raise PerdureError(" ".join(problems + news))
+    return " ".join(news) or f"memory and skills are in {home.path} as Markdown"
 
 
 def _stack(home: Home) -> str:

@@ -1,16 +1,19 @@
 """What was learned, a turn's review, and the outcomes of the skills that a turn used."""
 
+from fastapi import Depends
+
 from perdure.learning import changes, reports, review
 from perdure.learning.skills import outcomes
 from perdure.schemas.changes import Change, ChangeDetail, ChangeState, ChangeVerb, NoReview, Review
 from perdure.schemas.skills import SkillUse, Verdict
-from perdure.service.parameters import Caller, LongList, RowId, Wait
+from perdure.service.parameters import Caller, LongList, RowId, Wait, take_in_edits
 from perdure.service.routing import new_router
 from perdure.sessions import following
 from perdure.store import changes as log
 from perdure.store import skills, traces, turns
 
 router = new_router("learned")
+router.dependencies.append(Depends(take_in_edits))
 
 
 @router.get("/learned")

@@ -1,12 +1,16 @@
 """Reading, adding, correcting and forgetting facts."""
 
+from fastapi import Depends
+
 from perdure.learning import forgetting, memory, own_facts
+from perdure.learning.mirror import syncing
 from perdure.schemas.memory import AddedFact, Fact, FactDetail, FactText, Forgotten, NewFact, ProfileRoom
-from perdure.service.parameters import Caller, RowId
+from perdure.service.parameters import Caller, RowId, take_in_edits
 from perdure.service.routing import new_router
 from perdure.store import facts
 
 router = new_router("memory")
+router.dependencies.append(Depends(take_in_edits))
 
 
 @router.get("/memory-room")
@@ -46,6 +50,6 @@ async def edit_fact(caller: Caller, fact: RowId, body: FactText) -> Fact:
 @router.delete("/memory/{fact}")
 async def forget_fact(caller: Caller, fact: RowId) -> Forgotten:
     """Remove a fact, its history and Perdure's copies of it. This cannot be undone."""
-    async with caller.db.transaction() as tx:
+    async with syncing.forgetting(caller.runtime, caller.owner), caller.db.transaction() as tx:
         erased = await forgetting.forget(tx, caller.owner, fact)
     return Forgotten(forgotten=erased.count, restatements=erased.restatements or None)

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from perdure.core.errors import UsageError
 from perdure.core.ids import DEFAULT_OWNER
+from perdure.learning.mirror import syncing
 from perdure.runtime.process import Runtime
 from perdure.schemas.base import Schema
 from perdure.store.database import Database
@@ -43,6 +44,13 @@ async def access_of(request: Request) -> Access:
 
 
 Caller = Annotated[Access, Depends(access_of)]
+
+
+async def take_in_edits(caller: Caller) -> None:
+    """For the routers of memory and skills: what the user has changed in the home's Markdown files counts first."""
+    await syncing.catch_up(caller.runtime, caller.owner)
+
+
 # A route that takes it looks after the key in its own transaction. For the others, the first answer is kept.
 IdempotencyKey = Annotated[str | None, Header(alias=KEY_HEADER)]
 RowId = Annotated[int, Field(ge=1, lt=2**63)]

@@ -24,12 +24,13 @@ from perdure.schemas.skills import (
     SkillVersion,
     WrittenSkill,
 )
-from perdure.service.parameters import Caller
+from perdure.service.parameters import Caller, take_in_edits
 from perdure.service.routing import new_router
 from perdure.store import skills
 from perdure.store.skill_records import SkillRecord
 
 router = new_router("skills")
+router.dependencies.append(Depends(take_in_edits))
 
 
 _MOST_MATCHES = 20

@@ -38,7 +38,7 @@ class ChangeRecord(Schema):
     created_at: datetime
 
     def public(self) -> Change:
-        verb = _NEXT_VERB.get(self.state)
+        verb = _NEXT_VERB.get(self.state) if self.edits else None  # one with no edits is a notice
         command = verb and f"perdure learned {verb} {self.id}"
         return Change.of(self, held=self.held or None, turn=self.turn_id, run=self.run_id, command=command)
 

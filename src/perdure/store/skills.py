@@ -136,10 +136,15 @@ async def missed_requests(db: Query, owner: str) -> list[MissedRequest]:
 
 
 async def agent_was_writing(db: Query, moments: Sequence[datetime]) -> bool:
-    """Whether anybody's agent ran something that can write files at one of these moments."""
+    """Whether anybody's agent ran something that can write files at one of these moments.
+
+    A call that waits for approval is not running.
+    """
     return await db.any(
         """SELECT 1 AS found FROM (
-               SELECT created_at, finished_at FROM tool_calls
+               SELECT created_at, coalesce(finished_at, (SELECT min(created_at) FROM approvals
+                                                         WHERE call_id = c.id AND state = 'pending')) AS finished_at
+               FROM tool_calls c
                WHERE name NOT IN ('read_file', 'search_files', 'clarify', 'delegate_task')
                UNION ALL SELECT created_at, finished_at FROM commands WHERE background) work
            WHERE EXISTS (SELECT FROM unnest(%s::timestamptz[]) moment

@@ -21,5 +21,7 @@ class LearningSettings(Section):
     stale_days: int = Field(14, ge=1)
     archive_days: int = Field(30, ge=1)
     fade_days: int = Field(90, ge=1)
+    mirror: bool = Field(True, description="Keep memory and skills as Markdown in the home, and take in edits there.")
+    bundled_skills: bool = Field(True, description="Offer the skills that ship with Perdure.")
     honcho: bool = Field(False, description="Send chats to Honcho, and let it answer `memory ask`.")
     honcho_workspace: str = Field("perdure", pattern=r"^[A-Za-z0-9_-]{1,100}$")

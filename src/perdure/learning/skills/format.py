@@ -21,6 +21,7 @@ _MAX_FRONT_CHARACTERS = 64_000
 _MAX_DESCRIPTION = 1024
 _OPTIONAL = {"license": _MAX_FRONT_CHARACTERS, "compatibility": 500, "allowed-tools": _MAX_FRONT_CHARACTERS}
 _FENCE = re.compile(r"^---[ \t]*$", re.M)
+_REVISION = re.compile(r"^[ \t]*<!--\s+Keep\s+this\s+line:\s+perdure\s+revision\s+(\d+-[0-9a-f]{12})\s+-->", re.M)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ def parse(text: str, folder: str = "") -> Skill:
     """`folder` names a skill that does not name itself. Fields that the format lacks move into `metadata`."""
     if len(text) > MAX_MAIN_BYTES:
         raise LimitError(f"{MAIN_FILE} may have {MAX_MAIN_BYTES:,} characters.")
+    text = _REVISION.sub("", text)
     head, body = _split(without_colours(storable(text)).replace("\r\n", "\n").lstrip("\ufeff \t\n"))
     fields = {str(key).strip().lower(): value for key, value in _fields(head).items() if value}
     name = slug(_text(fields.pop("name", ""))) or slug(folder)
@@ -108,6 +110,16 @@ def render(skill: Skill) -> str:
     if skill.metadata:
         lines += ["metadata:", *(f"  {_scalar(k)}: {_scalar(v)}" for k, v in sorted(skill.metadata.items()))]
     return "\n".join(["---", *lines, "---", "", skill.body, ""])
+
+
+def with_revision(text: str, revision: str) -> str:
+    """A SKILL.md with the last line by which the mirror knows its version. That line is no part of the skill."""
+    return f"{_REVISION.sub('', text).rstrip()}\n\n<!-- Keep this line: perdure revision {revision} -->\n"
+
+
+def revision_in(text: str) -> str:
+    found = _REVISION.search(text)
+    return found[1] if found else ""
 
 
 def _scalar(text: str) -> str:
