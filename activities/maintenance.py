@@ -4,6 +4,7 @@ from temporalio import activity
 
 from perdure.checkpoints import workspaces
 from perdure.learning import forgetting, honcho
+from perdure.learning.reviews import queueing
 from perdure.runtime.process import Runtime
 from perdure.search import indexing, titles
 from perdure.sessions import retention
@@ -31,6 +32,10 @@ class MaintenanceActivities:
     @activity.defn
     async def send_to_honcho(self, task: str) -> int:
         return await honcho.send_queued(self._runtime)
+
+    @activity.defn
+    async def start_reviews(self, task: str) -> int:
+        return await queueing.start_due(self._runtime)
 
     @activity.defn
     async def erase_reviews(self, task: str) -> int:

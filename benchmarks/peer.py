@@ -120,9 +120,12 @@ def billed_input(agent: Agent, perdure: Callable[[str], str], hermes: Callable[[
     requests: list[Request] = []
 
     def respond(request: Request) -> Raw:
-        if not request.tools:
+        is_review = "private review" in request.user
+        if not request.tools and not is_review:
             return say("a title")
         requests.append(request)
+        if is_review:
+            return say("{}")
         steps = sum(message["role"] == "tool" for message in request.messages)
         if steps >= 20:
             return say("finished")
@@ -139,7 +142,7 @@ def billed_input(agent: Agent, perdure: Callable[[str], str], hermes: Callable[[
         model={"provider": "openrouter", "name": "anthropic/claude-sonnet-5.6"}, learning={"review": "auto"}
     )
     assert "finished" in perdure("count")
-    until(lambda: not agent.sql("SELECT FROM turns WHERE finished_at IS NULL"))
+    until(lambda: len(requests) > 21 and not agent.sql("SELECT FROM turns WHERE finished_at IS NULL"))
     agent.settings = before
     agent.configure()
     assert len(requests) == 22, "the turn and its review"

@@ -2,13 +2,21 @@
 
 from perdure.core import workflow_names as names
 from perdure.learning import forgetting
+from perdure.learning.reviews import queueing
 from perdure.runtime.process import Runtime
 from perdure.sandboxes import stopping
 from perdure.search import indexing, titles
 from perdure.store import honcho, reconciling
 from perdure.store.admissions import Queued
 from perdure.store.reconciling import Work
-from perdure.workflows.contract import ERASE_REVIEWS, INDEX_MESSAGES, SEND_TO_HONCHO, SUMMARISE_SESSIONS, Child
+from perdure.workflows.contract import (
+    ERASE_REVIEWS,
+    INDEX_MESSAGES,
+    SEND_TO_HONCHO,
+    START_REVIEWS,
+    SUMMARISE_SESSIONS,
+    Child,
+)
 
 _SUMMARIES = {
     names.CONVERSATION: "{kind} session",
@@ -54,6 +62,7 @@ async def upkeep(runtime: Runtime) -> list[Child]:
         INDEX_MESSAGES.name: await indexing.is_far_behind(db),
         SUMMARISE_SESSIONS.name: await titles.any_due(runtime),
         SEND_TO_HONCHO.name: await honcho.any_due(db),
+        START_REVIEWS.name: await queueing.any_due(runtime),
         ERASE_REVIEWS.name: await forgetting.any_review_to_erase(db),
     }
     return children + [Child(names.MAINTENANCE, task) for task, due in is_due.items() if due]

@@ -4,7 +4,14 @@ from temporalio import workflow
 
 from perdure.core.workflow_names import MAINTENANCE
 from perdure.workflows.calling import run_activity
-from perdure.workflows.contract import ERASE_REVIEWS, INDEX_MESSAGES, PRUNE_ROWS, SEND_TO_HONCHO, SUMMARISE_SESSIONS
+from perdure.workflows.contract import (
+    ERASE_REVIEWS,
+    INDEX_MESSAGES,
+    PRUNE_ROWS,
+    SEND_TO_HONCHO,
+    START_REVIEWS,
+    SUMMARISE_SESSIONS,
+)
 
 _TASKS = {
     task.name: (task, summary)
@@ -13,6 +20,7 @@ _TASKS = {
         (INDEX_MESSAGES, "Index new messages"),
         (SUMMARISE_SESSIONS, "Summarise quiet sessions"),
         (SEND_TO_HONCHO, "Send turns to Honcho"),
+        (START_REVIEWS, "Start the reviews that are due"),
         (ERASE_REVIEWS, "Erase reviews of forgotten facts"),
     ]
 }

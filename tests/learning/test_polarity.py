@@ -103,7 +103,7 @@ def test_the_users_last_word_holds():
     ],
 )
 def test_a_paraphrase_is_no_contradiction(said, fact):
-    assert gate.fact(session(said), fact, True, said).by_user
+    assert gate.fact(session(said), fact, True, said, is_paraphrase=True).by_user
 
 
 def test_a_step_can_show_what_the_user_doubted():

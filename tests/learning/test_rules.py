@@ -72,7 +72,7 @@ def test_a_fact_about_the_user_always_quotes_the_user(trace, text, quote):
 
 
 @given(traces, st.data())
-def test_a_skill_always_holds_a_step_that_succeeded(trace, data):
+def test_a_skill_always_holds_a_step_that_succeeded_or_the_users_words(trace, data):
     lines = data.draw(st.lists(st.sampled_from([step.written for step in trace.steps] or ["none"]) | phrases))
     good = [step for step in trace.steps if step.ok]
     try:
@@ -80,7 +80,10 @@ def test_a_skill_always_holds_a_step_that_succeeded(trace, data):
     except gate.Refusal:
         assert not lines or not {*lines} <= {step.written for step in good}
     else:
-        assert evidence and {each.call for each in evidence} <= {s.id for s in good if s.command in "\n".join(lines)}
+        if evidence[0].source:
+            assert wording.share("\n".join(lines), evidence[0].quote) >= 0.5
+        else:
+            assert {each.call for each in evidence} <= {s.id for s in good if s.command in "\n".join(lines)}
 
 
 @given(st.integers(1, 200), st.integers(0, 200))
@@ -103,25 +106,6 @@ def test_no_secret_passes(text, secret):
     gate.no_secrets(f"{text} --token $TOKEN", redact)
     with pytest.raises(gate.Refusal):
         gate.no_secrets(f"{text} {secret} {text}", redact)
-
-
-@pytest.mark.parametrize(
-    ("text", "corrects"),
-    [
-        ("No, use `x y`", True),
-        ("That’s not right.", True),
-        ("The right command is x", True),
-        ("No, thanks", False),
-        ("No problem", False),
-        ("Now add 3 nuts", False),
-        ("What is wrong with my code?", False),
-    ],
-)
-def test_what_counts_as_a_correction(text, corrects):
-    assert (
-        bool(Trace("2", (UserMessage(1, "s", "1", "Add bolts"), UserMessage(2, "s", "2", text))).correction())
-        == corrects
-    )
 
 
 @given(st.lists(st.tuples(phrases, phrases), min_size=1, max_size=8))

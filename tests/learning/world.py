@@ -19,7 +19,11 @@ def skill_text(name, description, body="Do it."):
 
 
 def is_review(request):
-    return "private review" in request.user or "response_format" in request
+    return "private review" in request.user
+
+
+def is_form(request):
+    return is_review(request) and "tools" not in request
 
 
 class World:
@@ -39,12 +43,11 @@ class World:
         return self.post("/v1/skills", text=skill_text(*parts), **more)
 
     def turn(self, text, *steps, review=(), form=None, **options):
-        """Run a turn and wait for its review. `review` is the review's steps, and `form` its answer to a form."""
+        """Run a turn and wait for its review. `form` is the review's answer, and `review` its steps with tools."""
 
         def respond(request):
-            if "response_format" in request:
-                fields = request["response_format"]["json_schema"]["schema"]["properties"]
-                return say(json.dumps({name: ({"task": "", "keep": "none"} | (form or {}))[name] for name in fields}))
+            if is_form(request):
+                return say(json.dumps(({"tools": True} if review else {}) | (form or {})))
             script = review if is_review(request) else steps
             return script[request.step] if request.step < len(script) else say("done")
 

@@ -104,7 +104,7 @@ async def _send(
     if model.provider == "ollama" and size > model.context_window:  # Ollama would cut it, and not say so
         raise ContextOverflowError(f"It has about {size:,} tokens, and {model.label} takes {model.context_window:,}.")
     # A schema would rule out tool calls, and large models follow the prompt without one.
-    if model.is_small and not request.tools:
+    if (model.is_small or turn.kind == "review") and not request.tools:
         request = replace(request, schema=turn.profile.answer_schema)
     on_piece = LiveText(runtime.db, turn.id).add if turn.depth == 0 else None
     seen = session.context_tokens

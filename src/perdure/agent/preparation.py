@@ -118,6 +118,8 @@ async def _context(runtime: Runtime, turn: TurnRecord, session: SessionRecord, n
         if turn.profile.extends or is_same_place:
             return inherited
     context: dict[str, Any] = {"backend": turn.backend, "host": session.host, "sandbox": session.sandbox}
+    if turn.kind == "review":  # it reads only the record, and must not wake a sandbox
+        return context
     if sandboxes.is_paid(turn):
         # Talk alone must not cost sandbox time, so one that sleeps is described as it was last seen.
         record = await records.find(runtime.db, sandboxes.name_of(turn, session))
@@ -165,6 +167,8 @@ async def _prompt(
     if turn.profile.extends:
         earlier = await sessions.get(runtime.db, (await runtime.turn(turn.profile.extends)).session_id)
         return earlier.system_prompt, earlier.tools, earlier.prompt_key
+    if turn.kind == "review":
+        return turn.profile.instructions, registry.offered(turn), turn.id
     if "error" in context and session.prompt_key:
         return None
     soul = read_text(runtime.home.soul) if runtime.home.soul.is_file() else ""

@@ -11,6 +11,7 @@ from perdure.store.database import Transaction
 from perdure.store.facts import FactRecord
 from perdure.store.skill_records import AGENTS, SkillHead
 
+_ASKED_FOR = ("user", "import")
 # The state that a verb needs, and the state that it leaves.
 _TRANSITIONS: dict[ChangeVerb, tuple[ChangeState, ChangeState]] = {
     "approve": ("pending", "applied"),
@@ -43,7 +44,7 @@ async def make(tx: Transaction, by: Author, action: str, subject: str, reason: s
             await changes.write(tx, each, each.after)
     what = {"action": action, "subject": subject, "reason": reason, "state": "pending" if by.held else "applied"}
     who = {"owner": by.owner, "author": by.name, "turn_id": by.turn, "run_id": by.run, "held": by.held}
-    return await changes.add(tx, [*edits], **what, **who)
+    return await changes.add(tx, [*edits], **what, **who, told=by.name in _ASKED_FOR and not by.held)
 
 
 async def waiting_for(tx: Transaction, owner: str, table: Table, row_id: int) -> list[ChangeRecord]:

@@ -1,16 +1,21 @@
 """The only way in which a model changes memory and skills: each proposal meets the gate, then the log."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from perdure.core.errors import ConflictError
-from perdure.learning import changes, forgetting, gate, memory, trace, wording
+from perdure.learning import changes, clauses, forgetting, gate, memory, provenance, trace, wording
 from perdure.learning.changes import Author, edit
 from perdure.learning.skills import library
 from perdure.learning.skills.format import Skill
+from perdure.runtime.process import Runtime
 from perdure.schemas.memory import KeepResult
+from perdure.search import embeddings
 from perdure.store import changes as log
-from perdure.store import forgotten, sessions, skills, traces, turns
+from perdure.store import forgotten, sessions, skills, turns
 from perdure.store.changes import ChangeRecord
 from perdure.store.database import Query, Transaction
 from perdure.store.facts import FactRecord
@@ -18,14 +23,18 @@ from perdure.store.skill_records import SkillRecord
 from perdure.store.turn_records import TurnRecord
 
 HOLD_ALL = 'learning.approve is "all".'
+_FROM_OUTSIDE = "It has text from the web or another outside source."
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Learner:
+    runtime: Runtime
     tx: Transaction
     by: Author
     trace: trace.Trace
     directory: str
+    outside: provenance.OutsideText
 
     async def note(
         self,
@@ -34,18 +43,14 @@ class Learner:
         quote: str = "",
         replaces: Sequence[FactRecord] = (),
         scope: str = "",
-        **details: str,
+        topic: str = "",
     ) -> tuple[FactRecord, KeepResult]:
-        """`details` are a claim's topic and cue."""
-        gate.no_secrets(" ".join([text, quote, *details.values()]), self.tx.redact)
+        self._no_secrets(text, quote, topic)
         about_user = kind == "user" or any(row.kind == "user" for row in replaces)
-        backing = gate.fact(self.trace, text, about_user, quote)
-        gate.no_secrets(backing.quote, self.tx.redact)
+        backing = await self._checked(partial(gate.fact, self.trace, text, about_user, quote))
+        self._no_secrets(backing.quote)
         if await forgetting.is_forgotten(self.tx, self.by.owner, text, backing, self.trace):
-            if self.by.name == "review" and self.by.turn:
-                await forgotten.mark_reviews(self.tx, [(await turns.get(self.tx, self.by.turn)).session_id])
             raise forgetting.ForgottenError(forgetting.REFUSAL)
-        topic = details.get("topic", "")
         project = ""
         if replaces:
             project = replaces[0].project
@@ -60,26 +65,37 @@ class Learner:
             quote=backing.quote,
             project=project,
             topic=topic,
-            cue=details.get("cue", ""),
             session=backing.session,
         )
-        overrules = not backing.by_user and any(row.origin != "agent" for row in replaces)
-        by = self._held("It would replace a fact that you gave.") if overrules else self.by
+        by = await self._author_of(text)
+        if backing.source.removeprefix("call:") in self.outside.calls:
+            by = _held(by, _FROM_OUTSIDE)
+        if not backing.by_user and any(row.origin != "agent" for row in replaces):
+            by = _held(by, "It would replace a fact that you gave.")
         return await memory.keep(self.tx, by, claim, replaces)
+
+    async def erase_review(self) -> None:
+        """A review that has tried to save a forgotten fact holds a copy of it."""
+        if self.by.name == "review" and self.by.turn:
+            await forgotten.mark_reviews(self.tx, [(await turns.get(self.tx, self.by.turn)).session_id])
 
     async def retire(self, fact: FactRecord, quote: str) -> ChangeRecord:
         reason = f"“{gate.users_words(self.trace, quote).quote}”"
-        gate.no_secrets(reason, self.tx.redact)
+        self._no_secrets(reason)
+        by = self.by
+        if self.outside.calls and not clauses.subject(fact.text) & clauses.subject(quote):
+            by = _held(by, "The session read outside text, and your words do not name this fact.")
         change = edit(fact, state="inactive")
-        return await changes.make(self.tx, self.by, "fact retired", fact.text, reason, change)
+        return await changes.make(self.tx, by, "fact retired", fact.text, reason, change)
 
-    async def create(self, skill: Skill, reason: str) -> ChangeRecord | None:
+    async def create(self, skill: Skill, reason: str, quote: str = "") -> ChangeRecord | None:
         self._no_secrets(skill.name, skill.description, skill.body, *skill.triggers, reason)
-        evidence = gate.new_skill(self.trace, skill.body)
+        evidence = await self._checked(partial(gate.new_skill, self.trace, skill.body, quote))
         old = await skills.named(self.tx, self.by.owner, skill.name, library.STORED)
         if old and old.state != "inactive" and old.body != skill.body.strip():
             raise ConflictError(f"There is a skill {skill.name} already. Patch it instead.")
-        return await library.save(self.tx, self.by, skill, reason, evidence)
+        by = await self._author_of(skill.description, skill.body, *skill.triggers)
+        return await library.save(self.tx, by, skill, reason, evidence)
 
     async def revise(self, row: SkillRecord, new: Skill, reason: str, quote: str = "") -> ChangeRecord | None:
         library.require_stored(row)
@@ -92,16 +108,38 @@ class Learner:
             evidence += gate.script(self.trace, content)
         if not scripts or (new.body, new.description) != (old.body, old.description):
             before, after = (f"{each.description}\n{each.body}" for each in (old, new))
-            evidence += gate.patch(self.trace, before, after, quote)
-        yours = row.pinned or row.origin != "agent"
-        by = self._held("The skill is pinned, or the agent did not write it.") if yours else self.by
+            evidence += await self._checked(partial(gate.patch, self.trace, before, after, quote))
+
+        described = {new.description, *new.triggers} - {old.description, *old.triggers}
+        by = await self._author_of(*fresh, *scripts, *described)
+        if row.origin != "agent" or await library.is_pinned_by_user(self.tx, row):
+            by = _held(by, "You pinned the skill, or the agent did not write it.")
         return await library.save(self.tx, by, new, reason, evidence)
+
+    async def _checked(self, check: Callable[[bool], T]) -> T:
+        """Runs a check of the gate. If it knows none of the claim's words, their meaning decides."""
+        try:
+            return check(False)
+        except gate.OtherWords as refusal:
+            if not await self._is_near(refusal.claim, refusal.passage):
+                raise
+        return check(True)
+
+    async def _is_near(self, claim: str, passage: str) -> bool:
+        vectors = await embeddings.embed(self.runtime, [claim, passage])
+        return vectors is not None and embeddings.cosine(*vectors) >= embeddings.thresholds(self.runtime).related
+
+    async def _author_of(self, *texts: str) -> Author:
+        if await asyncio.to_thread(self.outside.is_source_of, "\n".join(texts), self.trace.users_words):
+            return _held(self.by, _FROM_OUTSIDE)
+        return self.by
 
     def _no_secrets(self, *texts: str) -> None:
         gate.no_secrets("\n".join(texts), self.tx.redact)
 
-    def _held(self, reason: str) -> Author:
-        return replace(self.by, held=self.by.held or reason)
+
+def _held(by: Author, reason: str) -> Author:
+    return replace(by, held=by.held or reason)
 
 
 async def subject_of(db: Query, turn: TurnRecord) -> TurnRecord:
@@ -111,13 +149,12 @@ async def subject_of(db: Query, turn: TurnRecord) -> TurnRecord:
     return turn
 
 
-async def open_for(tx: Transaction, turn: TurnRecord) -> Learner:
+async def open_for(runtime: Runtime, tx: Transaction, turn: TurnRecord) -> Learner:
     subject = await subject_of(tx, turn)
     held = HOLD_ALL if turn.settings.learning.approve == "all" else ""
-    if not held and await traces.read_the_web(tx, subject.session_id):
-        held = "The session read text from the web or another outside source."
     by = Author(turn.owner, "review" if turn.kind == "review" else "agent", turn.id, held=held)
     found = await trace.read(tx, subject)
     session = await sessions.get(tx, subject.session_id)
+    outside = await provenance.outside_text(tx, subject.session_id)
     await log.lock(tx, turn.owner)
-    return Learner(tx, by, found, session.directory)
+    return Learner(runtime, tx, by, found, session.directory, outside)

@@ -33,7 +33,6 @@ class Claim:
     quote: str = ""
     project: str = ""
     topic: str = ""  # a new view of the user on a topic supersedes the old one
-    cue: str = ""  # further words by which it is recalled
     session: str | None = None
     time: datetime | None = None
 
@@ -66,7 +65,7 @@ async def keep(
             if cited:
                 return twin, "known"
     older += [twin for twin in twins if twin.state == "active" and twin.id not in {o.id for o in older}]
-    (words,) = await relevance.index(tx, f"{claim.topic} {claim.cue} {text}")
+    (words,) = await relevance.index(tx, f"{claim.topic} {text}")
     times = {}
     if claim.time:
         times = {"created_at": claim.time, "reinforced_at": claim.time}
@@ -117,9 +116,14 @@ async def recall(
 
 
 def line(fact: FactRecord) -> str:
+    earlier = ""
     if fact.supersedes and fact.origin == "agent":
-        return f"- {fact.text} (earlier: {fact.supersedes})"
-    return f"- {fact.text}"
+        earlier = f" (earlier: {fact.supersedes})"
+    return f"- {fact.text}{earlier} [{fact.created_at.date()}]"
+
+
+def numbered_line(fact: FactRecord) -> str:
+    return f"- {fact.text} [id {fact.id}]"
 
 
 def within(rows: Sequence[FactRecord], room: int, most: int | None = None) -> Selection:

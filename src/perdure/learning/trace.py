@@ -16,15 +16,9 @@ _BOOKKEEPING = frozenset(
     "memory skills_list skill_view skill_manage session_search todo find_tools read_output".split()  # noqa: SIM905
 )
 _WRAPPERS = {"sudo", "env", "time", "nice", "nohup", "exec", "command"}
-_CORRECTION = re.compile(
-    r"""^\W*(?:no(?:pe)?\s*[,.!:;—-](?!\s*(?:thank|that'?s\ (?:all|it|fine)))
-            |no\ (?:use|run|do|it|that|you|i\ (?:said|meant))\b|not\ (?:like\ )?th(?:at|is)\b|not\ quite|actually\b
-            |wrong\b|incorrect\b|don'?t\ (?!worry)|do\ not\b|stop\ \w+ing|不对|错了)
-        |\b(?:(?:that|this|it)(?:'s|\ is|\ was)\ (?:wrong|incorrect|not\ (?:right|correct|it|how|what|the))
-            |(?:that|this|it)\ (?:did|does)(?:n'?t|\ not)\ work|that\ failed|should\ have|instead
-            |(?:right|correct)\ (?:command|way|one|form|format|syntax)|i\ (?:said|meant|told\ you|asked\ for))\b""",
-    re.I | re.X,
-)
+_SET_UP = re.compile(r"\A(?:(?:cd|export|source|set|\.) [^;&|\n]*(?:&&|;|\n)\s*)+")
+_TRIMMING = re.compile(r"(?:\s*2>(?:&1|/dev/null)|\s*\|\s*(?:head|tail)\b[^|;&]*)+\Z")
+_GIVEN = 20  # characters from which a value that the user typed is an answer, and no mere name
 
 
 @dataclass(frozen=True)
@@ -48,6 +42,11 @@ class Step:
     @property
     def command(self) -> str:
         return str(self.arguments.get("command", "")).strip() if self.name == "terminal" else ""
+
+    @property
+    def bare_command(self) -> str:
+        """Without a `cd … &&` before it, or a `2>&1 | tail` after it."""
+        return _TRIMMING.sub("", _SET_UP.sub("", self.command)) or self.command
 
     @property
     def succeeded(self) -> bool:
@@ -74,13 +73,18 @@ class Step:
         if self.written in text:
             return True
         if self.command:
-            command = wording.squeeze(self.command)
             flat = wording.squeeze(text)
-            # A bare word such as `make` may be prose, and `tally put` is not shown by `tally put-all`.
-            edge = (r"(?<![\w-])", r"(?![\w-])") if " " in command else (r"(?:(?<=`)|(?<=` )|(?<=sh ))", r"(?= ?`)")
-            return command in flat and bool(re.search(re.escape(command).join(edge), flat))
+            parts = self.bare_command.split(" && ")
+            return _holds(flat, self.bare_command) or all(_holds(flat, part) for part in parts)
         values = [value for value in self.arguments.values() if isinstance(value, str) and len(value) > 3]
         return self.name in text and any(value in text for value in values)
+
+    def is_given_in(self, message: str) -> bool:
+        """Whether the message hands over the command, or a long value of the call such as a query."""
+        values = [self.bare_command, *map(str, self.arguments.values())]
+        values += re.findall(r'"([^"]+)"', self.command)
+        is_typed = any(len(value) >= _GIVEN and wording.quotes(message, value) for value in values)
+        return is_typed or (bool(self.command) and self.appears_in(message))
 
     def cited(self) -> SkillEvidence:
         return SkillEvidence(call=self.id, step=self.written[:500], ok=self.succeeded)
@@ -95,34 +99,19 @@ class Trace:
     def steps_of(self, turn_id: str) -> list[Step]:
         return [step for step in self.steps if step.turn_id == turn_id]
 
-    def correction(self) -> tuple[UserMessage, list[UserMessage]] | None:
-        """If the turn holds a correction: the request that went wrong, and the corrections since."""
-        at = max((n for n, said in enumerate(self.said) if said.turn_id == self.turn_id), default=0)
-        end = at + 1
-        while at > 0 and self._corrects(self.said[at], self.said[at - 1]):
-            at -= 1
-        return (self.said[at], [*self.said[at + 1 : end]]) if at + 1 < end else None
+    @property
+    def users_words(self) -> str:
+        return "\n".join(said.text for said in self.said)
 
-    def _corrects(self, said: UserMessage, before: UserMessage) -> bool:
-        if _CORRECTION.search(said.text[:300].replace("’", "'")):
-            return True
-        # After a failure, handing over the command is a correction in any language.
-        failed = any(not step.ok for step in self.steps_of(before.turn_id)[-1:])
-        return failed and any(
-            s.command and s.succeeded and s.appears_in(said.text) for s in self.steps_of(said.turn_id)
-        )
 
-    def recovery(self) -> Step | None:
-        """The last step of the turn that got a program to work after it had failed."""
-        steps = self.steps_of(self.turn_id)
-        for at, step in reversed([*enumerate(steps)]):
-            earlier = [each for each in steps[:at] if each.program == step.program]
-            failed = {each.written for each in earlier if not each.ok}
-            if step.command and not step.ok:
-                return None
-            if step.command and step.succeeded and not asks_for_help(step) and failed - {step.written}:
-                return step
-        return None
+def _holds(text: str, command: str) -> bool:
+    """A bare word such as `make` may be prose, and `tally put` is not shown by `tally put-all`."""
+    command = wording.squeeze(command)
+    if command not in text:
+        return False
+    if " " in command or "/" in command:
+        return bool(re.search(rf"(?<![\w-]){re.escape(command)}(?![\w-])", text))
+    return bool(re.search(rf"(?:(?<=`)|(?<=` )|(?<=sh )){re.escape(command)}(?= ?`)", text))
 
 
 def asks_for_help(step: Step) -> bool:

@@ -47,7 +47,7 @@ class Review(Schema):
 
 
 class NoReview(Schema):
-    status: Literal["none", "queued"] = Field(description="It is `queued` until the turn has ended.")
+    status: Literal["none", "queued"] = Field(description="It is `queued` until the review begins.")
     turn: None = None
     changes: list[Change] = []
 

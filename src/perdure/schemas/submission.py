@@ -38,12 +38,13 @@ class JobOrigin(BaseModel):
 
 
 class ReviewOrigin(BaseModel):
-    """The turn that a turn reviews."""
+    """What a review reads."""
 
-    of: str
+    of: str = Field(description="The last of its turns.")
     why: str
-    sentences: list[str] = Field([], description="For a review by form: those of the user that may be worth keeping.")
-    lesson: bool = Field(False, description="For a review by form: whether it asks about a worked example.")
+    turns: list[str] = []
+    steps: list[str] = Field([], description="The calls that it is shown, by their numbers from 1.")
+    is_form: bool = Field(False, description="Whether it answers with a form, and has no tools.")
 
 
 class Extra(BaseModel):

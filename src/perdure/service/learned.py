@@ -2,15 +2,14 @@
 
 from fastapi import Depends
 
-from perdure.learning import changes, reports, review
+from perdure.learning import changes, reports
 from perdure.learning.skills import outcomes
 from perdure.schemas.changes import Change, ChangeDetail, ChangeState, ChangeVerb, NoReview, Review
 from perdure.schemas.skills import SkillUse, Verdict
 from perdure.service.parameters import Caller, LongList, RowId, Wait, take_in_edits
 from perdure.service.routing import new_router
-from perdure.sessions import following
 from perdure.store import changes as log
-from perdure.store import skills, traces, turns
+from perdure.store import skills, turns
 
 router = new_router("learned")
 router.dependencies.append(Depends(take_in_edits))
@@ -38,14 +37,14 @@ async def decide_change(caller: Caller, change: RowId, verb: ChangeVerb) -> Chan
 
 @router.get("/turns/{turn}/review")
 async def show_review(caller: Caller, turn: str, wait: Wait = 0) -> Review | NoReview:
-    """A turn's review and its changes, after waiting up to `wait` seconds. The status is `none` if it has none."""
-    reviewed = await turns.progress(caller.db, turn, caller.owner)
-    review_id = await traces.turn_with_key(caller.db, caller.owner, review.key(turn))
-    if not review_id:
-        return NoReview(status="none" if reviewed.finished_at else "queued")
-    return await reports.of_review(
-        caller.runtime, await following.wait_for_end(caller.runtime, caller.owner, review_id, wait)
-    )
+    """A turn's review and its changes. The status is `none` if it has none.
+
+    With `wait`, a review that has not begun starts now, and has that many seconds to end.
+    """
+    progress = await turns.progress(caller.db, turn, caller.owner)
+    if not progress.finished_at:
+        return NoReview(status="queued")
+    return await reports.of_review(caller.runtime, await caller.runtime.turn(turn), wait)
 
 
 @router.get("/turns/{turn}/skills")

@@ -8,6 +8,7 @@ from psycopg.sql import SQL, Identifier
 from perdure.core.errors import NotFoundError
 from perdure.schemas.base import Schema
 from perdure.schemas.changes import Change, ChangeState
+from perdure.store import facts
 from perdure.store.database import Query, Transaction, jsonb
 
 Table = Literal["facts", "skills"]
@@ -93,3 +94,27 @@ async def present_columns(db: Query, edit: Edit) -> Columns | None:
 
 async def write(tx: Transaction, edit: Edit, columns: Columns) -> None:
     await tx.update(edit.table, edit.id, columns)
+    is_new = edit.before.get("state") == "inactive" and columns == edit.after
+    if edit.table == "facts" and "state" in columns and not is_new:
+        await facts.tell_open_sessions(tx, edit.id)
+
+
+async def any_untold(db: Query, owner: str) -> bool:
+    return await db.any("SELECT 1 FROM changes WHERE owner = %s AND NOT told LIMIT 1", [owner])
+
+
+async def take_untold(tx: Transaction, owner: str, turn_id: str | None = None) -> list[ChangeRecord]:
+    """Those that still stand or wait. From now on they count as told."""
+    return await tx.records(
+        ChangeRecord,
+        """WITH taken AS (
+               UPDATE changes SET told = true
+               WHERE owner = %(owner)s AND NOT told AND (%(turn)s::text IS NULL OR turn_id = %(turn)s) RETURNING *)
+           SELECT * FROM taken WHERE state IN ('applied', 'pending') ORDER BY id""",
+        {"owner": owner, "turn": turn_id},
+    )
+
+
+async def skills_saved_in(db: Query, turn_ids: list[str]) -> list[str]:
+    sql = "SELECT DISTINCT subject FROM changes WHERE turn_id = ANY(%s) AND starts_with(action, 'skill')"
+    return await db.values(sql, [turn_ids])

@@ -10,6 +10,7 @@ from perdure.schemas.memory import Fact, FactEvidence, FactKind, FactState
 from perdure.store import forgotten
 from perdure.store.database import Query, Transaction
 
+OUTDATED = "[No longer true]"
 _MOST_CANDIDATES = 300
 _WORDS_THAT_MARK_A_COPY = 3  # a shorter text can stand in a summary by chance
 # A fact is visible in its project's directory and below it.
@@ -120,6 +121,41 @@ async def forerunners(db: Query, fact_id: int) -> list[FactRecord]:
     )
 
 
+async def shown_in(db: Query, turn_id: str, fact_ids: list[int]) -> list[FactRecord]:
+    """Those of the facts that the turn's note gave with their ids."""
+    return await db.records(
+        FactRecord,
+        """SELECT * FROM facts f WHERE id = ANY(%s::numeric[]) AND EXISTS (
+               SELECT FROM messages m WHERE m.turn_id = %s AND m.owner = f.owner
+                   AND strpos(m.note, '- ' || f.text || ' [id ' || f.id || ']') > 0)""",
+        [fact_ids, turn_id],
+    )
+
+
+async def tell_open_sessions(tx: Transaction, fact_id: int) -> None:
+    """Once a fact no longer holds, prompts that have it are written anew, and notes that gave it say so.
+
+    It holds again after an undo, so the mark comes off then. A fact's line goes on with a bracket.
+    """
+    fact = await tx.record(FactRecord, "SELECT * FROM facts WHERE id = %s", [fact_id])
+    for bracket in "([":
+        line = f"\n- {fact.text} {bracket}"
+        marked = f"\n{OUTDATED} - {fact.text} {bracket}"
+        swap = {"old": line, "new": marked}
+        if fact.state == "active":
+            swap = {"old": marked, "new": line}
+        await tx.execute(
+            """WITH noted AS (
+                   UPDATE messages SET note = replace(note, %(old)s, %(new)s)
+                   WHERE owner = %(owner)s AND note <> '' AND strpos(note, %(old)s) > 0 RETURNING session_id)
+               UPDATE sessions SET revision = revision + 1 WHERE id IN (SELECT session_id FROM noted)""",
+            swap | {"owner": fact.owner},
+        )
+    if fact.state != "active":
+        sql = "UPDATE sessions SET prompt_key = '' WHERE owner = %s AND strpos(system_prompt, %s) > 0"
+        await tx.execute(sql, [fact.owner, f"- {fact.text}"])
+
+
 async def erase(tx: Transaction, fact: FactRecord) -> None:
     """Delete a fact, and every copy that Perdure made of it. What people said in their sessions stays."""
     given = {
@@ -165,6 +201,15 @@ async def erase(tx: Transaction, fact: FactRecord) -> None:
     await tx.execute(
         """DELETE FROM keyed_requests WHERE owner = %(owner)s
                AND position(convert_to('"text":"' || %(quoted)s || '"', 'UTF8') IN answer) > 0""",
+        given,
+    )
+    await tx.execute(
+        """WITH made AS (SELECT id FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb),
+           unsent AS (UPDATE gateway_outbox SET text = '', state = 'sent'
+                      WHERE owner = %(owner)s AND key IN (SELECT 'learned:' || id FROM made))
+           UPDATE events e SET data = jsonb_build_object('text', %(gone)s::text)
+           WHERE owner = %(owner)s AND kind = 'notice'
+               AND EXISTS (SELECT FROM made WHERE e.data -> 'changes' @> to_jsonb(made.id))""",
         given,
     )
     await tx.execute("DELETE FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb", given)

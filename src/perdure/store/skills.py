@@ -124,6 +124,11 @@ async def judge(tx: Transaction, use_id: int, ok: bool, by: Judge) -> None:
     await tx.execute(sql, [ok, by, use_id, _JUDGES[: _JUDGES.index(by) + 1]])
 
 
+async def withdraw_success(tx: Transaction, use_id: int) -> None:
+    sql = "UPDATE skill_uses SET ok = NULL, judge = NULL WHERE id = %s AND ok AND judge = 'exit_code'"
+    await tx.execute(sql, [use_id])
+
+
 async def missed_requests(db: Query, owner: str) -> list[MissedRequest]:
     """Requests for which the model had to look a skill up by itself, and then succeeded with it."""
     return await db.records(

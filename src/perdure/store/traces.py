@@ -1,11 +1,23 @@
 """What was said and done in a session, read as evidence."""
 
+from dataclasses import dataclass
 from typing import TypeVar
 
 from perdure.store.database import Query
 
 T = TypeVar("T")
 _MOST = 300
+_MOST_OUTSIDE_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class CallText:
+    id: str
+    turn_id: str
+    is_outside: bool
+    arguments: str
+    output: str
+    is_whole: bool  # past a limit on all of them together, the output is left out
 
 
 async def user_messages(db: Query, kind: type[T], session_id: str, through_turn: int) -> list[T]:
@@ -24,7 +36,8 @@ async def user_messages(db: Query, kind: type[T], session_id: str, through_turn:
 async def steps(db: Query, kind: type[T], session_id: str, through_turn: int) -> list[T]:
     rows = await db.records(
         kind,
-        f"""SELECT c.id, c.turn_id, c.name, c.arguments, c.ok, left(coalesce(c.output, ''), 4000) AS output,
+        f"""SELECT c.id, c.turn_id, c.name, c.arguments, c.ok,
+                   left(coalesce(c.output, ''), CASE c.name WHEN 'read_file' THEN 12000 ELSE 4000 END) AS output,
                    c.details -> 'exit_code' AS exit_code
             FROM tool_calls c JOIN turns t ON t.id = c.turn_id
             WHERE t.session_id = %s AND t.number <= %s AND c.ok IS NOT NULL
@@ -34,16 +47,27 @@ async def steps(db: Query, kind: type[T], session_id: str, through_turn: int) ->
     return rows[::-1]
 
 
-async def read_the_web(db: Query, session_id: str) -> bool:
-    """Whether the session, one that it came from or one of their sub-agents has outside text in its context."""
-    return await db.any(
-        r"""WITH RECURSIVE lineage AS (
-                SELECT root_id AS id FROM sessions WHERE id = %s
-                UNION SELECT s.id FROM sessions s JOIN lineage ON s.parent_id = lineage.id)
-            SELECT 1 AS found FROM tool_calls WHERE session_id IN (SELECT id FROM lineage) AND (details ? 'untrusted'
-                OR arguments ->> 'command' ~ '\m(curl|wget|lynx|w3m)\M(?!.*//(localhost|127\.0\.0\.1)[:/ ])')
-            LIMIT 1""",
-        [session_id],
+async def calls_if_any_outside(db: Query, session_id: str) -> list[CallText]:
+    """The calls of the session, those it came from and their sub-agents, from the first that read outside text."""
+    return await db.records(
+        CallText,
+        rf"""WITH RECURSIVE lineage AS (
+                 SELECT root_id AS id FROM sessions WHERE id = %s
+                 UNION SELECT s.id FROM sessions s JOIN lineage ON s.parent_id = lineage.id WHERE s.kind <> 'review'),
+             calls AS (
+                 SELECT id, created_at, details ? 'untrusted' OR coalesce(arguments ->> 'command', '')
+                     ~ '\m(curl|wget|lynx|w3m)\M(?!.*//(localhost|127\.0\.0\.1)[:/ ])' AS is_outside
+                 FROM tool_calls WHERE session_id IN (SELECT id FROM lineage) AND name <> ALL(%s)),
+             sized AS (
+                 SELECT calls.*, c.turn_id, left(c.arguments::text, 2000) AS arguments,
+                        coalesce(c.output, '') AS output,
+                        sum(octet_length(coalesce(c.output, ''))) OVER (ORDER BY is_outside DESC, c.created_at, c.id)
+                            <= {_MOST_OUTSIDE_BYTES} AS is_whole
+                 FROM calls JOIN tool_calls c USING (id)
+                 WHERE c.created_at >= (SELECT min(created_at) FROM calls WHERE is_outside))
+             SELECT id, turn_id, is_outside, arguments, is_whole, CASE WHEN is_whole THEN output ELSE '' END AS output
+             FROM sized ORDER BY created_at, id""",
+        [session_id, ["memory", "skill_manage", "skill_view", "skills_list"]],
     )
 
 
@@ -51,8 +75,3 @@ async def in_context(db: Query, session_id: str, after: int, text: str) -> bool:
     """Whether the model can still see a note with this text."""
     sql = "SELECT 1 AS found FROM messages WHERE session_id = %s AND id > %s AND NOT hidden AND strpos(note, %s) > 0"
     return await db.any(f"{sql} LIMIT 1", [session_id, after, text])
-
-
-async def turn_with_key(db: Query, owner: str, key: str) -> str | None:
-    turn_id: str | None = await db.value("SELECT id FROM turns WHERE owner = %s AND key = %s", [owner, key])
-    return turn_id

@@ -17,7 +17,7 @@ class Learned(Resource[Mode]):
 
     @operation
     async def review(self, turn: str, *, wait: float = 0) -> Review | NoReview:
-        """A turn's review, after waiting up to `wait` seconds for that to end."""
+        """A turn's review. With `wait` it starts now, if it has not yet, and has that many seconds to end."""
         found = await self._connection.get(f"/v1/turns/{segment(turn)}/review", wait=wait)
         if found["turn"]:
             return Review.model_validate(found)

@@ -10,7 +10,8 @@ from perdure.core.settings.section import Section
 
 class LearningSettings(Section):
     review: Literal["auto", "always", "off"] = "auto"
-    review_form: bool = Field(False, description="Review with a form, not tools. Small models always do.")
+    review_after: float = Field(20, ge=0, description="Seconds that you pause before waiting turns are reviewed.")
+    review_form: bool = Field(False, description="Review only with the form, never with tools. Small models always do.")
     review_model: ModelChoice | None = None
     approve: Literal["web", "all"] = Field("web", description="Which of the agent's changes wait for approval.")
     nudge_every: int = Field(10, ge=0, description="Turns between reminders to save what lasts; 0 for none.")

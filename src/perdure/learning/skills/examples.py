@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 from perdure.learning import wording
-from perdure.learning.skills import values
 
 MOST_KEPT = 40
 _CLOSE = 0.75
@@ -37,8 +36,20 @@ def with_example(body: str, example: Example) -> str:
     return f"{kept.rstrip()}\n\n{example}".lstrip()
 
 
+def with_notes(body: str, notes: str) -> str:
+    """The body with the lines of `notes` that it does not have yet, before its examples."""
+    known = split(body)[0].splitlines()
+    fresh = [line for line in notes.splitlines() if all(wording.likeness(line, each) < _CLOSE for each in known)]
+    added = "\n".join(fresh).strip()
+    if not added:
+        return body
+    first = _BLOCK.search(body)
+    at = first.start() if first else len(body)
+    return "\n\n".join(filter(None, [f"{body[:at].rstrip()}\n{added}".strip(), body[at:]]))
+
+
 def nearest(body: str, request: str, most: int) -> str:
-    """The body with only the examples most like a request. The best comes last, with the request's own values."""
+    """The body with only the examples most like a request. The best comes last."""
     prose, known = split(body)
     asked = _shape(request)
 
@@ -49,9 +60,6 @@ def nearest(body: str, request: str, most: int) -> str:
     # A small model tends to make one call for each example, so a clear winner is shown alone.
     bar = max(map(likeness, known), default=0) * _CLOSE
     close = [each for each in sorted(known, key=likeness) if likeness(each) >= bar]
-    for best in close[-1:]:
-        if (fitted := Example(*values.swapped(best.request, best.steps, request))) != best:
-            close = [fitted]
     return "\n\n".join(filter(None, [prose, *map(str, close[-most:])]))
 
 

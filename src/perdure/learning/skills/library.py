@@ -141,6 +141,14 @@ async def roll_back(tx: Transaction, by: Author, row: SkillRecord, version: int 
     return await changes.make(tx, by, "skill rolled back", row.name, reason, edit(row, version=version))
 
 
+async def is_pinned_by_user(db: Query, row: SkillRecord) -> bool:
+    """The curator's own pin only keeps a skill from ageing."""
+    if not row.pinned:
+        return False
+    pins = [each for each in await log.about(db, row.owner, "skills", row.id) if each.action == "skill pinned"]
+    return not pins or pins[-1].author != "curator"
+
+
 def require_stored(row: SkillRecord) -> None:
     if row.place:
         raise ConflictError(f"{row.name} is read in place. Change it in {row.source}.")

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal
 
-from perdure.learning import briefing, forgetting, learner
+from perdure.learning import announcing, briefing, forgetting, learner
 from perdure.learning import memory as remembered
 from perdure.learning.learner import Learner
 from perdure.store import calls, facts, turns
@@ -21,7 +21,8 @@ async def learn_once(ctx: ToolContext, change: Callable[[Learner], Awaitable[str
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
         if done := (await calls.get(tx, ctx.call.id)).notes.get("learned"):
             return str(done)
-        result = await change(await learner.open_for(tx, ctx.turn))
+        result = await change(await learner.open_for(ctx.runtime, tx, ctx.turn))
+        await announcing.in_turn(tx, ctx.turn)
         return str(await calls.note(tx, ctx.call.id, "learned", result))
 
 
@@ -52,6 +53,7 @@ async def memory(
         try:
             fact, result = await by.note(content, target, quote, older, scope or "", topic=topic[:100])
         except forgetting.ForgottenError:
+            await by.erase_review()
             return forgetting.REFUSAL  # raised below, so that the review's mark for erasure is committed
         if result == "added" and fact.kind == "user":
             room = briefing.room_for("profile", ctx.turn.settings.model)

@@ -10,8 +10,9 @@ from perdure.core.media import is_binary
 from perdure.core.text import decode, one_line
 from perdure.learning import briefing
 from perdure.learning.learner import Learner
-from perdure.learning.skills import format, in_place, library
+from perdure.learning.skills import examples, format, in_place, library, scripts
 from perdure.learning.skills.format import Skill
+from perdure.learning.trace import Trace
 from perdure.runtime.process import Runtime
 from perdure.store import skills
 from perdure.store.sessions import SessionRecord
@@ -25,6 +26,7 @@ from perdure.tools.editing import patching
 from perdure.tools.tool import Result, ToolError, tool
 
 _MOST_LISTED = 200
+_LONGEST_TRIGGER = 200
 _COPY = 'mkdir -p "${2%/*}" && cp "$1" "$2"'
 # With `python -m`, a package of the same name in the shell's directory would come first.
 _AS_MODULE = """import os, runpy, sys
@@ -104,25 +106,24 @@ async def skill_manage(
     old_string: Annotated[str, "For patch: text to replace."] = "",
     new_string: Annotated[str, "Its replacement."] = "",
     quote: Annotated[str, "The user's exact words."] = "",
-    file_path: Annotated[str, "For add_script: its name."] = "",
+    file_path: Annotated[str, "For add_script: the file that ran."] = "",
     parameters: Annotated[list[str] | None, "The script's arguments, by name."] = None,
 ) -> str:
-    """Save a procedure that worked. Keep it short, with a command that succeeded here copied exactly as its example."""
+    """Save a short procedure: one that worked, with its command copied exactly, or one that the user taught."""
 
     async def change(by: Learner) -> str:
-        corrected = by.trace.correction()
-        asked = [corrected[0]] if corrected else [said for said in by.trace.said if said.turn_id == by.trace.turn_id]
-        requests = [said.text for said in asked[:1] if len(said.text) <= 200]
-        cause = quote or (corrected[1][-1].text if corrected else "")
-        reason = f"“{one_line(cause, 200)}”" if cause else f"Learned in turn {by.trace.turn_id}."
+        requests = _requests(by.trace, content or new_string, quote)
+        reason = f"“{one_line(quote, 200)}”" if quote else f"Learned in turn {by.trace.turn_id}."
         if action == "create":
             skill = format.parse(content if content.lstrip().startswith("---") else _headed(description, content), name)
-            made = await by.create(replace(skill, name=format.slug(name) or skill.name).triggered_by(*requests), reason)
+            skill = replace(skill, name=format.slug(name) or skill.name).triggered_by(*requests)
+            made = await by.create(skill, reason, quote)
         else:
             row = await library.usable(by.tx, by.by.owner, name, places_of(ctx.runtime, ctx.turn, ctx.session))
             old = await library.whole(by.tx, row)
             if action == "add_script":
-                new = _with_script(old, file_path, content, parameters or [])
+                text = content or scripts.text_of(by.trace.steps, file_path.rpartition("/")[2])
+                new = _with_script(old, file_path, text, parameters or [])
             else:
                 body = f"{old.body}\n\n{content or new_string}".rstrip()
                 if old_string:
@@ -134,6 +135,16 @@ async def skill_manage(
         return WAITS if made.held else "Saved, on trial."
 
     return await learn_once(ctx, change)
+
+
+def _requests(trace: Trace, content: str, quote: str) -> list[str]:
+    """Phrases to recall the skill by: those of its examples, or else the message, unless that is the lesson itself."""
+    requests = [example.request for example in examples.split(content)[1]]
+    asked = [said.text for said in trace.said if said.turn_id == trace.turn_id][:1]
+    is_lesson = quote or any(step.is_given_in(text) for text in asked for step in trace.steps_of(trace.turn_id))
+    if not requests and not is_lesson:
+        requests = asked
+    return [text for text in requests if len(text) <= _LONGEST_TRIGGER]
 
 
 def _headed(description: str, body: str) -> str:
