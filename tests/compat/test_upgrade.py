@@ -78,6 +78,7 @@ def test_a_releases_home_backup_and_program_work_with_the_checkout(release, fres
         return output_of(fresh, release / "perdure", *arguments, "--json")
 
     model.respond = respond
+    del fresh.settings["learning"]["bundled_skills"]  # the release does not know it
     fresh.configure(**TIMELESS)
     fresh.client = SyncClient(fresh.home.path, autostart=False)  # or its first request would replace the stack
     released("up")

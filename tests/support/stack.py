@@ -141,7 +141,7 @@ class Agent:
         self.sql = running.sql
         self.settings = {
             "model": {"provider": "custom", "base_url": model.url, "name": "scripted", "context_window": 200_000},
-            "learning": {"review": "off"},
+            "learning": {"review": "off", "bundled_skills": False},
         }
         workspace.mkdir(exist_ok=True)
         self.configure()

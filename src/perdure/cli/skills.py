@@ -71,7 +71,7 @@ def list_skills(*, all: Flag = False, json: Json = False) -> None:
         Include those that were undone or wait for approval.
     """
     with SyncClient() as client:
-        skills = client.skills.list_with_invalid(every_state=all, **_here())
+        skills = client.skills.list_with_invalid(every_state=all, with_bundled=True, **_here())
     empty = "No skills yet. Perdure learns them as it works, and `perdure skills install PATH` adds some."
     print_list(skills, [_skill_row(skill) for skill in skills], json, empty)
 
@@ -221,7 +221,7 @@ def search(query: str, *, local: Flag = False, json: Json = False) -> None:
     """
     found: list[Skill | InvalidSkill | HubSkill] = []
     with SyncClient() as client:
-        found += client.skills.list_with_invalid(query=query or "-", **_here())
+        found += client.skills.list_with_invalid(query=query or "-", with_bundled=True, **_here())
         if not local:
             found += client.skills.search_hubs(query)
     rows = [{"name": skill.name, "origin": skill.origin, "description": skill.description} for skill in found]
@@ -230,7 +230,7 @@ def search(query: str, *, local: Flag = False, json: Json = False) -> None:
 
 @app.command
 def export(directory: Path, *names: str, json: Json = False) -> None:
-    """Write skills, or all that are in use, to DIRECTORY/NAME/SKILL.md."""
+    """Write skills, or all of your own that are in use, to DIRECTORY/NAME/SKILL.md."""
     written = []
     with SyncClient() as client:
         in_use = [skill.name for skill in client.skills.list(**_here()) if skill.state in ("active", "stale")]

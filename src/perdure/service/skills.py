@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends
 
 from perdure.core.errors import NotFoundError
-from perdure.learning.skills import in_place, installing, library, own_skills, versions
+from perdure.learning.skills import bundled, in_place, installing, library, own_skills, versions
 from perdure.schemas.skills import (
     ChangedSkill,
     Hub,
@@ -44,7 +44,7 @@ class _Folders:
 
 async def _read_folders(caller: Caller, directory: str = "", home: str = "") -> _Folders:
     """The .agents/skills of `directory` and `home` are read too."""
-    places = in_place.places(caller.owner, directory, {"HOME": home})
+    places = in_place.places(caller.owner, directory, {"HOME": home}, bundled.is_on(caller.runtime.home))
     faults = await in_place.follow(caller.db, caller.owner, places)
     return _Folders(places, [InvalidSkill(name=fault.path, description=fault.problem) for fault in faults])
 
@@ -61,13 +61,17 @@ NamedSkill = Annotated[SkillRecord, Depends(_find_skill)]
 
 @router.get("/skills")
 async def list_skills(
-    caller: Caller, folders: Folders, query: str = "", every_state: bool = False
+    caller: Caller, folders: Folders, query: str = "", every_state: bool = False, with_bundled: bool = False
 ) -> list[Skill | InvalidSkill]:
-    """Skills by name, or by relevance to `query`. One in .agents/skills that cannot be read is listed as invalid."""
+    """Skills by name, or by relevance to `query`. One in .agents/skills that cannot be read is listed as invalid.
+
+    `with_bundled` adds those that ship with Perdure.
+    """
+    places = [place for place in folders.places if with_bundled or place != library.BUNDLED]
     if query:
-        matches = await library.matches(caller.db, caller.owner, query, folders.places, _MOST_MATCHES, loosely=True)
+        matches = await library.matches(caller.db, caller.owner, query, places, _MOST_MATCHES, loosely=True)
         return [skill.public() for skill in matches]
-    found = await skills.every(caller.db, caller.owner, folders.places)
+    found = await skills.every(caller.db, caller.owner, places)
     listed = [skill.public() for skill in found if every_state or skill.state != "inactive"]
     return [*listed, *folders.invalid]
 

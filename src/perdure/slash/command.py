@@ -78,7 +78,7 @@ async def skills_of(chat: Chat) -> dict[str, str]:
     """The descriptions of the skills that can be called by name."""
     if not chat.private:
         return {}
-    skills = await chat.client.skills.list(directory=chat.options.get("directory"))
+    skills = await chat.client.skills.list(directory=chat.options.get("directory"), with_bundled=True)
     return {skill.name: skill.description for skill in skills if skill.state != "archived"}
 
 

@@ -115,18 +115,27 @@ class Skills(Resource[Mode]):
 
     @operation
     async def list_with_invalid(
-        self, *, query: str = "", every_state: bool = False, **folders: Unpack[Folders]
+        self, *, query: str = "", every_state: bool = False, with_bundled: bool = False, **folders: Unpack[Folders]
     ) -> list[Skill | InvalidSkill]:
         """As `list`, and then those in the folders that cannot be read."""
         return await self._get(
-            list[Skill | InvalidSkill], "/v1/skills", query=query, every_state=every_state, **folders
+            list[Skill | InvalidSkill],
+            "/v1/skills",
+            query=query,
+            every_state=every_state,
+            with_bundled=with_bundled,
+            **folders,
         )
 
     @operation
-    async def list(self, *, query: str = "", every_state: bool = False, **folders: Unpack[Folders]) -> list[Skill]:
-        """By name, or by relevance to `query`."""
+    async def list(
+        self, *, query: str = "", every_state: bool = False, with_bundled: bool = False, **folders: Unpack[Folders]
+    ) -> list[Skill]:
+        """By name, or by relevance to `query`. `with_bundled` adds those that ship with Perdure."""
         answer = list[Skill | InvalidSkill]
-        found = await self._get(answer, "/v1/skills", query=query, every_state=every_state, **folders)
+        found = await self._get(
+            answer, "/v1/skills", query=query, every_state=every_state, with_bundled=with_bundled, **folders
+        )
         return [each for each in found if isinstance(each, Skill)]
 
 

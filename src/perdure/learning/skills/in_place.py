@@ -11,7 +11,7 @@ from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.ids import DEFAULT_OWNER
 from perdure.learning.changes import Author
-from perdure.learning.skills import library, sources
+from perdure.learning.skills import bundled, library, sources
 from perdure.store import changes, skills
 from perdure.store.database import Database, Transaction
 
@@ -19,8 +19,8 @@ FOLDER = ".agents/skills"
 _BY_AGENT = "Its files changed while the agent was at work, so the agent may have written them."
 
 
-def places(owner: str, directory: str, environment: Mapping[str, str]) -> list[str]:
-    """Where skills come from, the winner of a name first. The machine's home is the default owner's alone."""
+def places(owner: str, directory: str, environment: Mapping[str, str], with_bundled: bool = False) -> list[str]:
+    """Where skills come from, the winner of a name first. The last two are the default owner's alone."""
     project = [Path(directory), *Path(directory).parents] if os.path.isabs(directory) else []
     # A workspace inside the home, such as a guest's, does not belong to a repository around the home.
     if (own := Home.find().path) in project[1:]:
@@ -30,13 +30,19 @@ def places(owner: str, directory: str, environment: Mapping[str, str]) -> list[s
     found += library.STORED
     if owner == DEFAULT_OWNER and (home := environment.get("HOME")):
         found.append(os.path.join(home, FOLDER))
+    if owner == DEFAULT_OWNER and with_bundled:
+        found.append(library.BUNDLED)
     return list(dict.fromkeys(found))
 
 
 async def follow(db: Database, owner: str, where: list[str]) -> list[sources.Found]:
     """Bring the library up to date with the folders, and return the skills in them that cannot be read."""
     faults: list[sources.Found] = []
-    for place in filter(None, where):
+    if library.BUNDLED in where:
+        await bundled.follow(db, owner)
+    for place in where:
+        if place in (*library.STORED, library.BUNDLED):
+            continue
         stamps = await asyncio.to_thread(_stamps, Path(place)) if os.path.isdir(place) else {}
         known = {row.source: row for row in await skills.read_from(db, owner, place)}
         names = {}

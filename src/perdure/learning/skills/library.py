@@ -17,6 +17,7 @@ from perdure.store.database import Query, Transaction
 from perdure.store.skill_records import SkillContent, SkillHead, SkillRecord, VersionRecord
 
 STORED = ("",)  # the place of the skills that are not read from a folder
+BUNDLED = "bundled"  # the place of those that ship with Perdure
 USABLE = ("active", "stale")
 _MOST_TRIGGERS = 100
 _STATE_CHANGES: dict[str, Columns] = {
@@ -150,6 +151,8 @@ async def is_pinned_by_user(db: Query, row: SkillRecord) -> bool:
 
 
 def require_stored(row: SkillRecord) -> None:
+    if row.place == BUNDLED:
+        raise ConflictError(f"{row.name} ships with Perdure. `perdure skills edit {row.name}` makes your own copy.")
     if row.place:
         raise ConflictError(f"{row.name} is read in place. Change it in {row.source}.")
 

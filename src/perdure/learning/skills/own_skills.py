@@ -24,7 +24,10 @@ async def write(db: Database, owner: str, new: NewSkill) -> WrittenSkill:
     async with db.transaction() as tx:
         await changes.lock(tx, owner)
         files = new.files or {}
-        if new.files is None and (old := await skills.named(tx, owner, skill.name, library.STORED)):
+        places = [*library.STORED]
+        if new.name:  # an edit of a bundled skill is a copy of it, files and all
+            places.append(library.BUNDLED)
+        if new.files is None and (old := await skills.named(tx, owner, skill.name, places)):
             files = await skills.files(tx, owner, old.files)
         skill = replace(skill, files=files)
         if new.source:

@@ -37,9 +37,10 @@ _RUNNERS = {"py": "python3", "js": "node", "mjs": "node", "cjs": "node", "rb": "
 
 def places_of(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> list[str]:
     """Folders are read only on the session's own host."""
+    with_bundled = turn.settings.learning.bundled_skills and not turn.settings.model.is_small
     if session.host != runtime.host:
-        return [*library.STORED]
-    return in_place.places(turn.owner, session.directory, turn.environment)
+        return in_place.places(turn.owner, "", {}, with_bundled)
+    return in_place.places(turn.owner, session.directory, turn.environment, with_bundled)
 
 
 def _may_read(turn: TurnRecord) -> bool:
