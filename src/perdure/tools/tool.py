@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 Effect = Literal["read", "resume", "once"]
 Model = TypeVar("Model", bound=BaseModel)
 
+# llama.cpp cannot make a grammar of a much longer one, and then binds none of the calls. The limit is still checked.
+_LONGEST_STATED_LIMIT = 1000
+
 
 class ToolError(PerdureError):
     """The call failed in a way that the model is told about."""
@@ -126,6 +129,8 @@ def json_schema(model: type[BaseModel]) -> dict[str, Any]:
             node.pop("default", None)
         if node.get("additionalProperties") is True:
             del node["additionalProperties"]
+        if node.get("maxLength", 0) > _LONGEST_STATED_LIMIT:
+            del node["maxLength"]
         nested = {"anyOf": [tidy(option) for option in options]} if options else {}
         if "properties" in node:
             node["properties"] = {name: tidy(child) for name, child in node["properties"].items()}
