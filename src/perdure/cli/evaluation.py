@@ -9,6 +9,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
+from perdure.cli import sql_evaluation
 from perdure.cli.model import prepare_model
 from perdure.cli.output import Flag, Json, print_result, tell
 from perdure.client import SyncClient
@@ -18,6 +19,8 @@ from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.ids import token
 from perdure.research import batches, experiment, report
+from perdure.research.sql.dataset import Split
+from perdure.research.sql.records import ARMS as SQL_ARMS
 from perdure.research.tasks import Task, generate
 from perdure.research.trials import Bench, Outcome
 
@@ -30,11 +33,16 @@ Amount = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=1000))]
 def learning(
     *,
     seed: int = 1,
-    arms: str = "off,search,full,reference",
-    rounds: Count = 2,
+    arms: str | None = None,
+    rounds: Annotated[Count, Parameter(alias="--experience")] = 2,
     unseen: Count = 6,
     unrelated: Amount = 9,
     tasks: Path | None = None,
+    sql: Path | None = None,
+    databases: str = "",
+    concurrency: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=64))] = 1,
+    only_report: Annotated[Flag, Parameter(name="--report")] = False,
+    plot: Path | None = None,
     max_steps: Count = 8,
     model: str | None = None,
     backend: str | None = None,
@@ -46,25 +54,59 @@ def learning(
 
     Parameters
     ----------
+    arms
+        By default off,search,full,reference; with --sql, off,control,full.
     rounds
-        Tasks of each family to learn from.
+        Tasks of each family, or questions on each database, to learn from.
     unseen
-        Tasks of each family in the test.
+        Tasks of each family, or questions on each database, in the test.
     unrelated
         Tasks that need nothing learned, to detect harm.
     tasks
         Your own, in place of the generated ones. `eval tasks` shows the form.
+    sql
+        A folder of SQLite databases with questions.jsonl, in place of the generated tasks.
+    databases
+        With --sql: only these, separated by commas. They are paired in this order.
+    concurrency
+        With --sql: how many sessions run at a time.
+    only_report
+        With --sql: run nothing, and report on the databases that are finished.
+    plot
+        With --sql: an SVG file to draw the result in.
     unconfined
         Allow a backend that can reach your files or the network.
     fresh
         Start anew, although the same experiment has run.
     """
-    _require_confinement(backend, unconfined)
-    chosen = [name.strip() for name in arms.split(",")]
-    if not set(chosen) <= set(experiment.ARMS):
-        raise UsageError(f"The arms are {', '.join(experiment.ARMS)}.")
+    if not only_report:
+        _require_confinement(backend, unconfined)
+    chosen = _names(arms or "") or list(SQL_ARMS if sql else experiment.ARMS)
     if "full" in chosen and settings.load(Home.find()).learning.review == "off":
         raise UsageError('The arm "full" needs reviews. Run: perdure config set learning.review auto')
+    if sql and tasks:
+        raise UsageError("Give --sql or --tasks, not both.")
+    if sql:
+        request = sql_evaluation.Request(
+            folder=sql,
+            databases=_names(databases),
+            arms=chosen,
+            split=Split(seed, rounds, unseen),
+            max_steps=max_steps,
+            model=model,
+            backend=backend,
+            concurrency=concurrency,
+            fresh=fresh,
+            only_report=only_report,
+            plot=plot,
+            json=json,
+        )
+        sql_evaluation.evaluate(request)
+        return
+    if databases or concurrency > 1 or only_report or plot:
+        raise UsageError("--databases, --concurrency, --report and --plot need --sql FOLDER.")
+    if not set(chosen) <= set(experiment.ARMS):
+        raise UsageError(f"The arms are {', '.join(experiment.ARMS)}.")
     given = batches.read_lines(tasks, Task) if tasks else generate(seed, rounds, unseen, unrelated)
     plan = experiment.Plan.of(given, rounds)
     options = MessageOptions(model=prepare_model(Home.find(), model), backend=backend)
@@ -79,6 +121,10 @@ def learning(
     print_result({"run": run, "seed": seed, "arms": summaries}, report.render(summaries), json)
     if not json:
         tell(f"To look at an arm: PERDURE_OWNER=eval-{run}-{chosen[-1]} perdure skills list")
+
+
+def _names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",") if name.strip()]
 
 
 def _tell_outcome(arm: str, label: str, outcome: Outcome) -> None:
@@ -148,7 +194,7 @@ def _require_confinement(backend: str | None, unconfined: bool) -> None:
     if getattr(current.backend(name), "network", True) and not unconfined:
         raise UsageError(
             f"The model will run commands that it guesses, and the backend {name!r} can reach the network. "
-            "Give --backend a Docker backend with `network = false`, or add --unconfined."
+            "Give --backend a Docker or confined local backend with `network = false`, or add --unconfined."
         )
 
 
