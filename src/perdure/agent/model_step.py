@@ -15,6 +15,7 @@ from perdure.core.errors import PerdureError, SupersededError, UnavailableError
 from perdure.core.settings.model import ModelChoice
 from perdure.llm import tokens
 from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError
+from perdure.llm.field_order import in_required_order
 from perdure.llm.types import Reply
 from perdure.runtime.crashes import Crashes
 from perdure.runtime.meter import AtCap, Call
@@ -105,7 +106,7 @@ async def _send(
         raise ContextOverflowError(f"It has about {size:,} tokens, and {model.label} takes {model.context_window:,}.")
     # A schema would rule out tool calls, and large models follow the prompt without one.
     if (model.is_small or turn.kind == "review") and not request.tools:
-        request = replace(request, schema=turn.profile.answer_schema)
+        request = replace(request, schema=in_required_order(turn.profile.answer_schema))
     on_piece = LiveText(runtime.db, turn.id).add if turn.depth == 0 else None
     seen = session.context_tokens
     return await runtime.meter.for_turn(ref, turn, Call(model, request, turn.kind, max(size, seen), seen, on_piece))
