@@ -24,7 +24,7 @@ INSTRUCTIONS = (
     "Answer each question by running one SQL query with sqlite_query. As the path, give only the file's name. "
     "If you do not know the database's tables and columns, call sqlite_schema first. "
     "If a query fails, fix it and run it again. "
-    "The user sees the rows of your last query, so select only what was asked for, and then reply only: Done."
+    "The user sees the rows of your last query, so select only what was asked for, and then reply only: All done."
 )
 _ASKING = "In the database {file}: {question}"
 _FEEDBACK = "That is not right. The right query is: {sql}"
