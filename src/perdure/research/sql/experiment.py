@@ -60,6 +60,8 @@ class Experiment:
         for group in groups:
             for unit in group:
                 self._progress.expect(len(unit.lessons_left), sum(len(unit.trials_left(arm)) for arm in unit.arms))
+        async with Client() as client:
+            await client.sessions.setup()  # starts the stack once, and not from every session at a time
         await asyncio.gather(*map(self._run_group, groups))
 
     async def _run_group(self, group: list[Unit]) -> None:
