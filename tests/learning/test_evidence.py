@@ -34,7 +34,8 @@ def session(*messages, steps=()):
         ("I am allergic to shellfish", "Allergic to peanuts"),
         ("My daughter is called Ana", "Has a daughter called Mia"),
         ("The stand-up is at 9", "Has a stand-up at 11"),
-        ("Ich wohne in Berlin", "Wohnt in Hamburg, wohne dort"),
+        ("Meine Tochter heißt Ana", "Tochter heißt Mia"),
+        ("Ich mag keinen Kaffee", "Likes coffee"),
     ],
 )
 def test_a_quotation_with_another_name_number_or_thing_supports_nothing(said, claim):

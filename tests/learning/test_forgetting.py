@@ -7,6 +7,7 @@ import pytest
 
 from perdure.service.parameters import OWNER_HEADER
 from tests.learning.world import is_review, remember
+from tests.support.embeddings import ScriptedEmbeddings
 from tests.support.model import call, say
 from tests.support.stack import until
 
@@ -45,6 +46,18 @@ def test_a_reviews_paraphrases_go_with_the_fact(world):
     assert tables_with(world, "favours damson|partial to|adores|fruit spreads") == []
     assert world.facts(past=True) == ["Lives in Porto"]
     assert "messages" in tables_with(world, "about sums")
+
+
+def test_a_paraphrase_passes_the_gate_by_its_meaning_and_is_named_when_its_twin_is_forgotten(world):
+    embeddings = ScriptedEmbeddings("vegetarian meat herbivore")
+    world.agent.configure(embeddings=embeddings.settings)
+    world.post("/v1/memory", text="Herbivore")
+    said = "I don't eat meat"
+    assert "do not show that" in world.result(said, remember("Owns a yacht", quote=said))
+    assert world.result(said, remember("Vegetarian", quote=said)) == "Saved."
+    assert [fact["text"] for fact in forget(world, "Vegetarian")["similar"]] == ["Herbivore"]
+    assert tables_with(world, "vegetarian") == []
+    embeddings.close()
 
 
 def test_other_facts_with_the_same_words_stay(world):

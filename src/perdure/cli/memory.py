@@ -94,6 +94,8 @@ def forget(id: int, *, json: Json = False) -> None:
         forgotten = client.memory.forget(id)
     lines = [f"Also erased, as it said the same: {text}" for text in forgotten.restatements or []]
     lines.append("Forgotten. Your own messages stay in their sessions, and it is not learned from them again.")
+    for fact in forgotten.similar or []:
+        lines.append(f"Kept, though it may say the same: {fact.text} (`perdure memory forget {fact.id}`)")
     print_result(forgotten, "\n".join(lines), json)
 
 

@@ -10,9 +10,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from perdure.core.ids import token
-from perdure.learning import clauses, wording
+from perdure.learning import clauses, memory, wording
 from perdure.learning.gate import Backing, Refusal
 from perdure.learning.trace import Trace
+from perdure.runtime.process import Runtime
+from perdure.search import embeddings
 from perdure.store import changes as log
 from perdure.store import facts, forgotten
 from perdure.store.database import Query, Transaction
@@ -23,6 +25,7 @@ REFUSAL = (
     "Only a new statement by the user brings it back."
 )
 _WORKFLOW_CLOSES_WITHIN_SECONDS = 10
+_MOST_SIMILAR = 5
 _NO_STATEMENT = re.compile(r"[?？]$|(?<!n't )(?<!n’t )(?<!not )(?<!never )\bforg[eo]t", re.I)
 
 
@@ -32,6 +35,7 @@ class ForgottenError(Refusal):
 
 @dataclass(frozen=True)
 class Erased:
+    text: str
     count: int  # of facts, with their earlier wordings
     restatements: list[str]  # the other facts that said the same
 
@@ -66,7 +70,19 @@ async def forget(tx: Transaction, owner: str, fact_id: int) -> Erased:
         await _add_tombstone(tx, owner, each)
     for key in sorted(doomed):
         await facts.erase(tx, doomed[key])
-    return Erased(len(doomed), restatements)
+    return Erased(doomed[fact_id].text, len(doomed), restatements)
+
+
+async def similar_to(runtime: Runtime, owner: str, text: str) -> list[FactRecord]:
+    """Facts that may say the same in other words. A sister of the fact can be as near, so the user decides."""
+    near = (await memory.recall(runtime, owner, text, None))[:_MOST_SIMILAR]
+    vectors = near and await embeddings.embed(runtime, [text, *(row.text for row in near)])
+    if not vectors:
+        return []
+    least = embeddings.thresholds(runtime).nearly_same
+    return [
+        row for row, vector in zip(near, vectors[1:], strict=True) if embeddings.cosine(vectors[0], vector) >= least
+    ]
 
 
 async def is_forgotten(db: Query, owner: str, text: str, backing: Backing, trace: Trace) -> bool:

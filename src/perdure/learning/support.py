@@ -24,7 +24,18 @@ def of(claim: str, passage: str, everything_said: str) -> Support:
     # "Likes tea" for "I like coffee" is near in meaning, and false.
     if len(claimed) == len(said) == 1 and _verbs(claim) & _verbs(passage):
         return "no"
+    if _is_a_liking(claim) and _is_a_dislike(passage):
+        return "no"  # and so is "Likes coffee" for "Ich mag keinen Kaffee"
     return "unknown"
+
+
+def _is_a_liking(text: str) -> bool:
+    parts = clauses.parse(text)
+    return any(clause.is_attitude for clause in parts) and not any(clause.negative for clause in parts)
+
+
+def _is_a_dislike(text: str) -> bool:
+    return any(clause.is_attitude and clause.negative for clause in clauses.parse(text))
 
 
 def _verbs(text: str) -> set[str]:

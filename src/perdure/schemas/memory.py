@@ -67,6 +67,7 @@ class FactText(RequestBody):
 class Forgotten(Schema):
     forgotten: int = Field(description="How many facts were erased, with their earlier wordings.")
     restatements: Omissible[list[str]] = Field(None, description="The agent's other facts that said the same.")
+    similar: Omissible[list[Fact]] = Field(None, description="Facts that are near it in meaning, and were kept.")
 
 
 class ProfileRoom(Schema):

@@ -52,4 +52,5 @@ async def forget_fact(caller: Caller, fact: RowId) -> Forgotten:
     """Remove a fact, its history and Perdure's copies of it. This cannot be undone."""
     async with syncing.forgetting(caller.runtime, caller.owner), caller.db.transaction() as tx:
         erased = await forgetting.forget(tx, caller.owner, fact)
-    return Forgotten(forgotten=erased.count, restatements=erased.restatements or None)
+    similar = [row.public() for row in await forgetting.similar_to(caller.runtime, caller.owner, erased.text)]
+    return Forgotten(forgotten=erased.count, restatements=erased.restatements or None, similar=similar or None)
