@@ -21,12 +21,13 @@ from perdure.research.sql.workspace import Workspace
 from perdure.schemas.changes import Review
 
 INSTRUCTIONS = (
-    "Answer each question by running one SQL query with sqlite_query. As the path, give only the file's name. "
-    "If you do not know the database's tables and columns, call sqlite_schema first. "
-    "If a query fails, fix it and run it again. "
-    "The user sees the rows of your last query, so select only what was asked for, and then reply only: All done."
+    "Answer each question with one SQL query. Never guess the name of a table or a column: "
+    "unless you have been shown them, your first call is sqlite_schema. Then run the query with sqlite_query, "
+    "giving only `path` and `sql`. If it fails, fix it and run it again. "
+    "The user sees the rows of your last query, so select only what was asked for. "
+    "Once your query has run, reply only: All done."
 )
-_ASKING = "In the database {file}: {question}"
+_ASKING = 'In the database {{"path": "{file}"}}: {question}'
 _FEEDBACK = "That is not right. The right query is: {sql}"
 _TOOLS = ["sqlite_schema", "sqlite_query"]
 _CONTEXT = re.compile(r"<context>\n(.*?)\n</context>", re.S)
