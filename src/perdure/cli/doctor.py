@@ -5,8 +5,8 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from perdure import __version__
@@ -28,6 +28,7 @@ from perdure.infra.embedder.layout import graph_in
 from perdure.infra.units import unit_for
 
 _LEAST_FREE_BYTES = 1_000_000_000
+_MOST_NOTICES = 3
 
 
 @dataclass(frozen=True)
@@ -175,17 +176,26 @@ def _servers(home: Home) -> str:
 def _mirror(home: Home) -> str:
     if not settings.load(home).learning.mirror:
         return "off"
-    if home.is_supervised():
-        with suppress(PerdureError), SyncClient(autostart=False, patience=0) as client:
-            client.learned.list(limit=1)  # the worker looks at the files first
-    state = mirror_state.MirrorState.load(home)
-    problems = state.problems + [
-        f"memory/{path.name} could not be read, and was set aside." for path in mirror_state.set_aside(home)
-    ]
-    news = [notice for notice in state.notices if notice not in problems]
+    news = _mirror_notices(home)
+    problems = mirror_state.MirrorState.load(home).problems
+    problems += [f"memory/{path.name} could not be read, and was set aside." for path in mirror_state.set_aside(home)]
     if problems:
-        raise PerdureError(" ".join(problems + news))
-    return " ".join(news) or f"memory and skills are in {home.path} as Markdown"
+        raise PerdureError(" ".join(dict.fromkeys(problems + news)))
+    return " ".join([f"memory and skills are in {home.path} as Markdown.", *news])
+
+
+def _mirror_notices(home: Home) -> list[str]:
+    """The last day's latest. Asking has the worker look at the files first."""
+    if not home.is_supervised():
+        return []
+    try:
+        with SyncClient(autostart=False, patience=0) as client:
+            changes = client.learned.list()
+    except PerdureError:  # the check of the stack says why
+        return []
+    since = datetime.now(UTC) - timedelta(days=1)
+    recent = [change for change in changes if change.author == "mirror" and change.created_at > since]
+    return [f"{change.subject}: {change.reason}" for change in recent[:_MOST_NOTICES]]
 
 
 def _stack(home: Home) -> str:

@@ -12,12 +12,12 @@ class Seen(BaseModel):
 
     stamp: str = ""  # of its files' sizes and times
     revision: str = ""  # what the database then held for it
+    digest: str = ""  # of a memory file as it was written
     problem: str = ""  # why it cannot be read or written
 
 
 class MirrorState(BaseModel):
     seen: dict[str, Seen] = {}  # by path in the home
-    notices: list[str] = []  # those that no turn has shown yet
 
     @classmethod
     def load(cls, home: Home) -> "MirrorState":

@@ -28,6 +28,17 @@ async def in_turn(tx: Transaction, turn: TurnRecord) -> None:
 
 
 def line(made: Sequence[ChangeRecord]) -> str:
+    """An entry with no edits is a notice, such as that of a conflict in the mirror."""
+    notices = [f"{change.subject}: {change.reason}" for change in made if not change.edits]
+    parts = notices[-_MOST_NAMED:]
+    if len(notices) > _MOST_NAMED:
+        parts.append("`perdure learned` has more.")
+    if learned := [change for change in made if change.edits]:
+        parts.append(_learned(learned))
+    return " ".join(parts)
+
+
+def _learned(made: Sequence[ChangeRecord]) -> str:
     applied = [change for change in made if change.state == "applied"]
     held = [change for change in made if change.state == "pending"]
     parts = []

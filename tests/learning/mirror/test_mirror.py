@@ -104,7 +104,7 @@ def test_damage_to_a_memory_file_loses_nothing(owner):
 def test_a_forgotten_fact_is_in_no_file_and_no_old_copy_brings_it_back(owner):
     (secret,), path, text = remembered(owner, "Takes warfarin daily")
     path.write_bytes(f"{text}\x01\x02".encode("utf-16"))
-    finding = owner.json("doctor", "--offline", code=1)[-1]
+    finding = next(each for each in owner.json("doctor", "--offline", code=1) if each["check"] == "mirror")
     assert "USER.md.unread-1" in finding["detail"] and "not text" in finding["detail"]
 
     owner.client.memory.forget(secret)

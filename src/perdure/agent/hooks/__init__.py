@@ -8,7 +8,6 @@ from perdure.agent.hooks.base import TurnHooks
 from perdure.agent.hooks.confinement import Confinement
 from perdure.agent.hooks.folder_instructions import FolderInstructions
 from perdure.agent.hooks.honcho import Honcho
-from perdure.agent.hooks.mirror import MirrorNotices
 from perdure.agent.hooks.open_work import BackgroundCommands, OpenSubAgents
 from perdure.agent.hooks.recall import Recall
 from perdure.agent.hooks.review import Review
@@ -23,7 +22,6 @@ HOOKS: list[TurnHooks] = [
     BackgroundCommands(),
     OpenSubAgents(),
     Honcho(),
-    MirrorNotices(),
     Recall(),
     Review(),
     FolderInstructions(),

@@ -11,6 +11,7 @@ import sys
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 from perdure.core.errors import LimitError
@@ -72,6 +73,7 @@ class Listing:
         await asyncio.to_thread(self.require_unchanged)
 
 
+@lru_cache(maxsize=8192)
 def is_litter(path: str) -> bool:
     return any(_LITTER.fullmatch(part) for part in path.split("/"))
 
@@ -95,7 +97,7 @@ def listing(path: Path) -> Listing:
 def _add_entries(entries: dict[str, os.stat_result], folder: str, prefix: str) -> None:
     with os.scandir(folder) as found:
         for entry in found:
-            if _LITTER.fullmatch(entry.name):
+            if is_litter(entry.name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 _add_entries(entries, entry.path, f"{prefix}{entry.name}/")

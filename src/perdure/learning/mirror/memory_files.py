@@ -1,6 +1,7 @@
 """Keeps USER.md and MEMORY.md in step with the facts: an edit is taken in first, and then the file is written anew."""
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,6 @@ from perdure.learning.mirror import disk, memory_edits, memory_format, notices
 from perdure.learning.mirror.disk import Listing
 from perdure.learning.mirror.memory_edits import Edits, Written
 from perdure.learning.mirror.memory_format import Document, Line, MemoryFile
-from perdure.learning.mirror.notices import Notices
 from perdure.runtime.process import Runtime
 from perdure.store import changes as log
 from perdure.store import facts, mirror
@@ -36,7 +36,6 @@ class MemorySync:
     runtime: Runtime
     file: MemoryFile
     listing: Listing
-    told: Notices
 
     async def run(self, seen: Seen, known: Sequence[MirroredFact]) -> Seen:
         stamp = self.listing.lasting_stamp
@@ -52,7 +51,7 @@ class MemorySync:
         if path.exists():
             try:
                 text = await asyncio.to_thread(read_text, path, memory_format.MAX_BYTES)
-                if seen.stamp != self.listing.stamp and await self._take_in(text, known, seen):
+                if _digest(text) != seen.digest and await self._take_in(text, known, seen):
                     known = await mirror.facts(self.runtime.db, DEFAULT_OWNER)
             except UsageError as error:
                 await self._set_aside(error)
@@ -63,13 +62,15 @@ class MemorySync:
         shown = self.file.shown(known)
         revision = memory_format.revision_of(self.file, shown)
         wanted = await asyncio.to_thread(memory_format.render, self.file, shown)
+        if wanted != text and not was_set_aside:
+            await self.listing.settle(0)
         # The revision is on record before any file names it.
         await mirror.add_revision(self.runtime.db, revision, [fact.id for fact in shown])
         if wanted == text and not was_set_aside:
-            return Seen(stamp=stamp, revision=revision)
+            return Seen(stamp=stamp, revision=revision, digest=_digest(wanted))
         was = self.listing.entries.get(".") or self.listing.entries.get("")
         await asyncio.to_thread(disk.replace, path.resolve(), wanted.encode(), was)
-        return Seen(revision=revision)
+        return Seen(revision=revision, digest=_digest(wanted))
 
     async def _take_in(self, text: str, known: Sequence[MirroredFact], seen: Seen) -> bool:
         """Whether there was anything to do."""
@@ -126,8 +127,6 @@ class MemorySync:
                 reason = f"Its line was removed from {self.file.path}."
                 await changes.make(tx, by, "fact retired", row.text, reason, edit(row, state="inactive"))
 
-        if by.held and (written or edits.moved or edits.retired):
-            self.told.held(self.file.path)
         for conflict in [*edits.conflicts, *(each.conflict for each in written if each.conflict)]:
             await self._tell(tx, notices.CONFLICT, conflict)
         if secret:
@@ -152,7 +151,7 @@ class MemorySync:
             path.rename(aside)
 
     async def _tell(self, tx: Transaction, action: str, reason: str) -> None:
-        await self.told.log(tx, action, self.file.path, reason)
+        await notices.log(tx, action, self.file.path, reason)
 
 
 async def _keep(tx: Transaction, by: Author, written: Written, source: str) -> None:
@@ -167,6 +166,10 @@ async def _keep(tx: Transaction, by: Author, written: Written, source: str) -> N
             project = older[0].project
     claim = memory.Claim(line.text, line.section.kind, source, 1.0, project=project, topic=topic)
     await memory.keep(tx, by, claim, older)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _whole(line: Line) -> str:

@@ -1,7 +1,6 @@
 """Who an edit is from, and telling the user what became of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 
 from perdure.core.ids import DEFAULT_OWNER
@@ -14,7 +13,6 @@ CONFLICT = "file conflict"
 NOT_READ = "file not read"
 REWRITTEN = "file rewritten"
 _BY_AGENT = "The file changed while the agent was at work, so the agent may have written it."
-_HELD = "It changed while the agent was at work, so the edit waits for you in `perdure learned --pending`."
 
 
 async def author_of(tx: Transaction, moments: Sequence[datetime]) -> Author:
@@ -24,16 +22,6 @@ async def author_of(tx: Transaction, moments: Sequence[datetime]) -> Author:
     return Author(DEFAULT_OWNER, "user")
 
 
-@dataclass
-class Notices:
-    """They name lines and facts by number and quote nothing, so forgetting a fact need not look here."""
-
-    texts: list[str] = field(default_factory=list)
-
-    async def log(self, tx: Transaction, action: str, path: str, reason: str) -> None:
-        """For `perdure learned`, and for the next turn to show."""
-        await changes.make(tx, Author(DEFAULT_OWNER, "mirror"), action, path, reason)
-        self.texts.append(f"{path}: {reason}")
-
-    def held(self, path: str) -> None:
-        self.texts.append(f"{path}: {_HELD}")
+async def log(tx: Transaction, action: str, path: str, reason: str) -> None:
+    """For `perdure learned` and the next turn. A reason quotes no fact, so forgetting one need not look here."""
+    await changes.make(tx, Author(DEFAULT_OWNER, "mirror"), action, path, reason)

@@ -12,7 +12,6 @@ from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.mirror_state import Seen
 from perdure.learning.mirror import disk, notices, skill_edits
 from perdure.learning.mirror.disk import BusyError, Listing
-from perdure.learning.mirror.notices import Notices
 from perdure.learning.mirror.skill_edits import Edits, Folder
 from perdure.learning.skills import format, library
 from perdure.learning.skills.format import MAIN_FILE, Skill
@@ -52,7 +51,6 @@ class SkillSync:
     runtime: Runtime
     name: str
     listing: Listing
-    told: Notices
 
     @property
     def _path(self) -> str:
@@ -80,7 +78,7 @@ class SkillSync:
         if stored.current and folder.text.strip() and not edits.skill:
             reason = f"{MAIN_FILE} ended early and without its last line, so it was taken as half-saved and put back."
             async with self.runtime.db.transaction() as tx:
-                await self.told.log(tx, notices.REWRITTEN, self._path, reason)
+                await notices.log(tx, notices.REWRITTEN, self._path, reason)
 
         if await self._write(folder, edits, stored):
             stamp = ""
@@ -116,8 +114,8 @@ class SkillSync:
             row = await library.find(tx, by.owner, self.name)
             await library.set_state(tx, by, row, "skill restored", f"Its folder is back in {self._path}.")
         if by.held:
-            self.told.held(self._path)
-        elif change and stored.current and stored.current.evidence != evidence:
+            return
+        if change and stored.current and stored.current.evidence != evidence:
             if paths := skill_edits.changed_on_both_sides(self.name, edits, stored.current):
                 theirs = stored.current.version
                 yours = change.edits[0].after["version"]
@@ -125,10 +123,10 @@ class SkillSync:
                     f"Version {theirs} changed {paths[0]} while you did. Yours is in use as version {yours}. "
                     f"`perdure skills diff {self.name} {theirs} {yours}` shows what it replaced."
                 )
-                await self.told.log(tx, notices.CONFLICT, self._path, reason)
+                await notices.log(tx, notices.CONFLICT, self._path, reason)
         elif edits.base and not stored.current:
             reason = "The skill was put away while you changed it. It is in use again, with your edit."
-            await self.told.log(tx, notices.CONFLICT, self._path, reason)
+            await notices.log(tx, notices.CONFLICT, self._path, reason)
 
     def _refuse_keys(self, skill: Skill, present: Skill) -> None:
         """Only new lines count: a published skill may well show an example key."""

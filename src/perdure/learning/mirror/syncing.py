@@ -19,7 +19,6 @@ from perdure.core.text import storable
 from perdure.learning.mirror import disk, memory_files, memory_format, notices, skill_folders
 from perdure.learning.mirror.disk import BusyError, Listing
 from perdure.learning.mirror.memory_files import MemorySync
-from perdure.learning.mirror.notices import Notices
 from perdure.learning.mirror.skill_folders import SkillSync
 from perdure.learning.skills import format
 from perdure.runtime.process import Runtime
@@ -28,11 +27,10 @@ from perdure.store import events, mirror
 log = logging.getLogger(__name__)
 
 _GLANCE_SECONDS = 2  # at the two memory files and the skills' parent folder
-_WALK_SECONDS = 30  # over every skill's files
+_WALK_SECONDS = 60  # over every skill's files
 _REST_SECONDS = 1  # between passes, so that an import does not rewrite a file for each fact
 _LOCK_SECONDS = 15
 _ATTEMPTS = 3
-_MOST_NOTICES = 10
 
 Stamps = dict[str, str]
 
@@ -77,17 +75,6 @@ class Mirror:
             await self._look()
             self._looked_at = started_at
 
-    async def take_notices(self) -> list[str]:
-        """What the user has yet to be told."""
-        if not MirrorState.load(self._home).notices:
-            return []
-        with suppress(OSError, UnavailableError):
-            async with self._state() as state:
-                untold = state.notices
-                state.notices = []
-            return untold
-        return []
-
     @asynccontextmanager
     async def forgetting(self) -> AsyncIterator[None]:
         """Facts that are erased inside this block are in none of the mirror's files after it."""
@@ -122,18 +109,18 @@ class Mirror:
             log.warning("The mirror will try again: %s", error, exc_info=not isinstance(error, PerdureError | OSError))
 
     async def _sync_memory(self, state: MirrorState) -> None:
-        async def sync(file: memory_format.MemoryFile, listing: Listing, told: Notices) -> Seen:
+        async def sync(file: memory_format.MemoryFile, listing: Listing) -> Seen:
             known = await mirror.facts(self._runtime.db, DEFAULT_OWNER)
-            return await MemorySync(self._runtime, file, listing, told).run(state.seen.get(file.path, Seen()), known)
+            return await MemorySync(self._runtime, file, listing).run(state.seen.get(file.path, Seen()), known)
 
         for file in memory_format.FILES:
             await self._sync_one(state, file.path, "", partial(sync, file))
 
     async def _sync_skills(self, state: MirrorState) -> None:
-        async def sync(name: str, is_second: bool, listing: Listing, told: Notices) -> Seen:
+        async def sync(name: str, is_second: bool, listing: Listing) -> Seen:
             if not name or is_second:
                 raise UsageError("Give the folder a name that no other skill has, of letters, digits and hyphens.")
-            return await SkillSync(self._runtime, name, listing, told).run()
+            return await SkillSync(self._runtime, name, listing).run()
 
         heads = {head.name: head for head in await mirror.skills(self._runtime.db, DEFAULT_OWNER)}
         stamps = await asyncio.to_thread(_skill_stamps, self._home)
@@ -156,34 +143,31 @@ class Mirror:
                 await self._sync_one(state, path, revision, partial(sync, name, paths[name] != path))
 
     async def _sync_one(
-        self, state: MirrorState, path: str, revision: str, sync: Callable[[Listing, Notices], Awaitable[Seen]]
+        self, state: MirrorState, path: str, revision: str, sync: Callable[[Listing], Awaitable[Seen]]
     ) -> None:
         """A file or a folder that cannot be read or written is left as it is, and holds up no other."""
         for _ in range(_ATTEMPTS):
-            told = Notices()
             stamp = ""
             try:
                 listing = await asyncio.to_thread(disk.listing, self._home.path / path)
                 stamp = listing.stamp
-                state.seen[path] = await sync(listing, told)
+                state.seen[path] = await sync(listing)
                 return
             except (BusyError, FileNotFoundError):
                 continue
             except UsageError as error:
-                await self._note_problem(state, path, Seen(stamp=stamp, revision=revision, problem=str(error)), told)
+                await self._note_problem(state, path, Seen(stamp=stamp, revision=revision, problem=str(error)))
                 return
             except OSError as error:  # with no stamp, the next pass tries again
-                await self._note_problem(state, path, Seen(problem=f"{error.strerror}."), told)
+                await self._note_problem(state, path, Seen(problem=f"{error.strerror}."))
                 return
-            finally:
-                state.notices = [*dict.fromkeys([*state.notices, *told.texts])][-_MOST_NOTICES:]
         self._is_behind = True
 
-    async def _note_problem(self, state: MirrorState, path: str, seen: Seen, told: Notices) -> None:
+    async def _note_problem(self, state: MirrorState, path: str, seen: Seen) -> None:
         seen.problem = self._runtime.secrets.redact(storable(seen.problem))
         if seen.problem != state.seen.get(path, Seen()).problem:
             async with self._runtime.db.transaction() as tx:
-                await told.log(tx, notices.NOT_READ, path, seen.problem)
+                await notices.log(tx, notices.NOT_READ, path, seen.problem)
         if path.startswith("memory/"):  # its stamp must stand only for a file that has been taken in
             seen.stamp = ""
         state.seen[path] = seen
@@ -253,8 +237,9 @@ def _skill_stamps(home: Home) -> Stamps:
             names = [entry.name for entry in entries if entry.is_dir() or entry.is_symlink()]
     except OSError:
         return {}
+    folder = home.path / "skills"
     visible = (name for name in names if not name.startswith(".") and not disk.is_litter(name))
-    return {f"skills/{name}": _stamp(home.path / "skills" / name) for name in visible if storable(name) == name}
+    return {f"skills/{name}": _stamp(folder / name) for name in visible if storable(name) == name}
 
 
 def _stamp(path: Path) -> str:

@@ -82,8 +82,8 @@ def parse(text: str, folder: str = "") -> Skill:
     """`folder` names a skill that does not name itself. Fields that the format lacks move into `metadata`."""
     if len(text) > MAX_MAIN_BYTES:
         raise LimitError(f"{MAIN_FILE} may have {MAX_MAIN_BYTES:,} characters.")
-    text = _REVISION.sub("", text)
-    head, body = _split(without_colours(storable(text)).replace("\r\n", "\n").lstrip("\ufeff \t\n"))
+    text = _REVISION.sub("", without_colours(storable(text)))
+    head, body = _split(text.replace("\r\n", "\n").lstrip("\ufeff \t\n"))
     fields = {str(key).strip().lower(): value for key, value in _fields(head).items() if value}
     name = slug(_text(fields.pop("name", ""))) or slug(folder)
     prose = (line for line in body.splitlines() if line.strip() and not line.startswith(("#", "`", "<", "-")))
