@@ -136,6 +136,12 @@ def test_a_second_save_from_an_editor_that_did_not_reload_goes_on_from_the_first
     assert not any(each.conflict for each in edits.written)
 
 
+def test_erasing_a_fact_leaves_its_twin_in_another_project():
+    twins = [fact(1, "Uses make"), fact(2, "Uses make", project="/srv")]
+    text = memory_format.render(MEMORY, twins)
+    assert memory_format.without(MEMORY, f"{text}* Uses\n  make\n", twins[:1]) == without_line(text, "#1)")
+
+
 def test_the_ids_in_another_homes_file_mean_nothing():
     theirs = memory_format.render(MEMORY, [fact(1, "Rent is due monthly")])
     edits = edits_in(theirs)

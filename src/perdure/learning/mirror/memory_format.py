@@ -219,6 +219,8 @@ def without(file: MemoryFile, text: str, erased: Sequence[MirroredFact]) -> str:
     """The file less the lines of these facts, and otherwise as it is."""
     ids = {fact.id for fact in erased}
     texts = {plain(fact.text) for fact in erased}
-    doomed = [line for line in parse(file, text).lines if line.fact_id in ids or plain(line.text) in texts]
+    lines = parse(file, text).lines
+    # A line with another id is another project's fact in the same words, and removing it would retire that.
+    doomed = [line for line in lines if line.fact_id in ids or (not line.fact_id and plain(line.text) in texts)]
     numbers = {number for line in doomed for number in line.numbers}
     return "\n".join(raw for number, raw in enumerate(text.split("\n"), 1) if number not in numbers)
