@@ -62,6 +62,8 @@ class ConfinedSandbox(LocalSandbox):
         try:
             return Namespaces(self._scratch, self.spec.bubblewrap(), self.spec.settings.network)
         except PerdureError as error:
+            if self.spec.settings.sealed_copy:
+                raise SandboxError(f"{error} Nothing ran.") from error
             raise SandboxError(
                 f"{error} Nothing ran. To run commands without confinement, the user can run "
                 f"`perdure config set backends.{self.spec.backend}.confine false`."
@@ -71,7 +73,10 @@ class ConfinedSandbox(LocalSandbox):
         """The start of a command line that confines the rest."""
         namespaces = self._namespaces()
         temporary = self.spec.home.folder(f"{SCRATCH}/{self.spec.name}/tmp")
-        cache = self.spec.home.folder(f"{SCRATCH}/caches/{self.spec.owner}")
+        if self.spec.settings.sealed_copy:
+            cache = self.spec.home.folder(f"{SCRATCH}/{self.spec.name}/cache")
+        else:
+            cache = self.spec.home.folder(f"{SCRATCH}/caches/{self.spec.owner}")
         empty_file = self._scratch / "empty"
         empty_file.touch()
         self._remove_stand_in(temporary)

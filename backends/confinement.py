@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from perdure.backends.sandbox import SandboxError, SandboxSpec
+from perdure.core.home import Home
 from perdure.core.settings.backends import LocalBackend
 
 TEMPORARY = Path("/tmp")
@@ -28,6 +29,8 @@ _KEY_PLACES = """
 _SYSTEM_PLACES = ("/run", "/etc/shadow*", "/etc/gshadow*", "/etc/ssh/ssh_host_*_key", "/etc/ssl/private")
 _NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 _GRAPHICS_CARDS = ("/dev/nvidia*", "/dev/dri", "/dev/kfd")
+# No checkpoint holds them, and few programs run without them, so a sealed copy reads the workspace's own.
+_DEPENDENCIES = (".venv", "node_modules")
 _SOCKET = re.compile(r"(?m)^(?:\S+ +){7}(/.*)$")
 
 Access = Literal["write", "read", "none"]
@@ -91,12 +94,17 @@ def hides(spec: SandboxSpec, path: str) -> bool:
 def _mounts(spec: SandboxSpec, state: Path, temporary: Path, cache: Path) -> Mounts:
     mounts: Mounts = {TEMPORARY: Mount("write", temporary), CACHE: Mount("write", cache)}
     mounts |= dict.fromkeys(_existing(spec.settings.readable), Mount("read"))
-    writable = _existing([spec.directory, *spec.settings.writable, state])
-    mounts |= dict.fromkeys(writable, Mount("write"))
+    mounts |= dict.fromkeys(_existing([*spec.settings.writable, state]), Mount("write"))
+    if spec.settings.sealed_copy:
+        mounts[Path(spec.directory)] = Mount("write", Path(spec.settings.sealed_copy))
+    else:
+        mounts |= dict.fromkeys(_existing([spec.directory]), Mount("write"))
     if spec.home.path in mounts:
         raise SandboxError(f"A confined command cannot be given {spec.home.path}: it holds Perdure's keys.")
+    if spec.settings.sealed_copy:
+        mounts |= _within_copy(spec)
 
-    for path in sorted(_existing(_private_places(spec))):
+    for path in sorted(_existing([*_private_places(spec.home, spec.settings), *spec.private])):
         if path not in mounts and _is_visible(path, mounts):
             _hide(path, mounts)
     for path in _existing(_sockets()):
@@ -108,9 +116,24 @@ def _mounts(spec: SandboxSpec, state: Path, temporary: Path, cache: Path) -> Mou
     return mounts
 
 
-def _private_places(spec: SandboxSpec) -> Iterator[str | Path]:
-    home = spec.home
-    yield from (home.path, home.dotenv, home.sockets, *spec.private, *spec.settings.hidden)
+def _within_copy(spec: SandboxSpec) -> Mounts:
+    """Perdure's home is a mount of its own there, so that no command can put a link in its place."""
+    workspace = Path(spec.directory)
+    hidden = private_in(spec.home, spec.settings)
+    shared = [workspace / name for name in _DEPENDENCIES]
+    mounts = {path: Mount("read") for path in shared if path.is_dir() and not path.is_symlink() and path not in hidden}
+    if spec.home.path.is_relative_to(workspace):
+        mounts[spec.home.path] = Mount("none")
+    return mounts
+
+
+def private_in(home: Home, settings: LocalBackend) -> list[Path]:
+    """The places that are hidden from a confined command."""
+    return list(_existing(_private_places(home, settings)))
+
+
+def _private_places(home: Home, settings: LocalBackend) -> Iterator[str | Path]:
+    yield from (home.path, home.dotenv, home.sockets, *settings.hidden)
     yield from _matching(_SYSTEM_PLACES)
     for folder in _home_folders():
         yield from (f"{folder}/{place}" for place in _KEY_PLACES)

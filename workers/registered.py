@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from perdure.activities.maintenance import MaintenanceActivities
+from perdure.activities.replays import ReplayActivities
 from perdure.activities.sandboxes import SandboxActivities
 from perdure.activities.scheduled import ScheduledActivities
 from perdure.activities.turns import TurnActivities
@@ -16,6 +17,7 @@ from perdure.workflows.fanout import Fanout
 from perdure.workflows.job import Job
 from perdure.workflows.maintenance import Maintenance
 from perdure.workflows.sandboxes import Halt, KeepAwake, StopSandbox
+from perdure.workflows.skill_test import SkillTest
 from perdure.workflows.turn import Turn
 from perdure.workflows.watch import Watch
 
@@ -29,11 +31,12 @@ WORKFLOWS: list[type] = [
     Job,
     KeepAwake,
     Maintenance,
+    SkillTest,
     StopSandbox,
     Turn,
     Watch,
 ]
-ACTIVITY_CLASSES = [MaintenanceActivities, SandboxActivities, ScheduledActivities, TurnActivities]
+ACTIVITY_CLASSES = [MaintenanceActivities, ReplayActivities, SandboxActivities, ScheduledActivities, TurnActivities]
 
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:

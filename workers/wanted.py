@@ -24,6 +24,7 @@ _SUMMARIES = {
     names.FANOUT: "fan-out",
     names.WATCH: "background command",
     names.CURATION: "curation that was asked for",
+    names.SKILL_TEST: "test of a skill",
     names.COMPACTION: "compaction that was asked for",
     names.SANDBOX: "sandbox to stop, remove or tidy",
     names.HALT: "commands of an ended turn",

@@ -149,6 +149,10 @@ FIRE_JOB = Activity("fire_job", str, int)
 DUE_CURATOR_RUNS = Activity("due_curator_runs", str, Children)
 CURATE = Activity("curate", str, int)
 
+# activities/replays.py
+LOCATE_SKILL_TEST = Activity("locate_skill_test", str, str)
+NEXT_REPLAY = Activity("next_replay", str, Children)
+
 # activities/maintenance.py. Each takes the name of its task, and returns how many things it dealt with.
 PRUNE_ROWS = Activity("prune_rows", str, int)
 INDEX_MESSAGES = Activity("index_messages", str, int)

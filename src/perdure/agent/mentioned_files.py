@@ -69,7 +69,7 @@ async def note(runtime: Runtime, turn: TurnRecord, session: SessionRecord, notic
 
 
 def _wanted(turn: TurnRecord) -> list[list[Mention]]:
-    is_typed = turn.kind == "chat" and turn.source not in _NOT_TYPED and not is_guest(turn.owner)
+    is_typed = turn.kind in ("chat", "replay") and turn.source not in _NOT_TYPED and not is_guest(turn.owner)
     if "@" not in turn.text or not is_typed or not registry.permitted(registry.built_in()["read_file"], turn):
         return []
     wanted = mentions.in_text(_ATTACHED.split(turn.text, maxsplit=1)[0])

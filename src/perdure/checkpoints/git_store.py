@@ -92,6 +92,12 @@ echo "$tree"
 """
 _GIVE_UP = 'rm -f "$own" "$own".*; echo "$1" >"$store/too-large"'
 _TREE_OF = 'git update-index -z --index-info && git write-tree; code=$?; rm -f "$own"; exit $code'
+# Its argument is another store, whose objects this one borrows.
+_CHECK_OUT = f"""{_CREATE}
+mkdir -p "$store/objects/info" && printf '%s\\n' "$1/objects" >"$store/objects/info/alternates" || exit
+git update-index -z --index-info && git checkout-index --all --index && git write-tree || exit
+[ ! -f "$own" ] || mv "$own" "$store/index"
+"""
 # Prints those of the paths on standard input that .gitignore files leave out.
 _IGNORED = "git check-ignore -z --no-index --stdin || [ $? = 1 ]"
 _IGNORED_IN = f"""
@@ -172,6 +178,12 @@ class GitStore:
     async def entries(self, tree: str) -> dict[str, Entry]:
         lines = (line.partition("\t") for line in split_paths(await self._git("ls-tree", "-r", "-z", tree)))
         return {path: Entry(*described.split()[::2]) for described, _, path in lines}
+
+    async def check_out(self, source: "GitStore", entries: dict[str, Entry]) -> str:
+        """Fill an empty workspace with files from another store on the same machine. Returns their tree."""
+        lines = (f"{entry.mode} {entry.blob}\t{path}" for path, entry in entries.items())
+        tree = await self._sh(_IN_WORKSPACE + _CHECK_OUT, token(10), source.folder, stdin=joined(lines))
+        return tree.decode().strip()
 
     async def has(self, tree: str) -> bool:
         return bool(await self._sh('git cat-file -t "$1" 2>/dev/null; :', "", tree))

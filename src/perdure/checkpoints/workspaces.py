@@ -24,6 +24,12 @@ class Workspace:
         return await (self.mirror or self.store).snapshot()
 
 
+def local_store(home: Home, workspace: str) -> GitStore:
+    place = os.path.relpath(workspace, home.path) if workspace.startswith(f"{home.path}/") else workspace
+    name = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+    return GitStore(run_on_host, str(home.folder(CHECKPOINTS) / name), workspace, (str(home.path),))
+
+
 async def of(runner: Runner) -> Workspace:
     """A local workspace has one store for all its sessions, out of a confined command's reach."""
     sandbox = runner.sandbox
@@ -31,9 +37,7 @@ async def of(runner: Runner) -> Workspace:
     workspace = runner.place.workspace
     stores = home.folder(CHECKPOINTS)
     if sandbox.spec.settings.kind == "local":
-        place = os.path.relpath(workspace, home.path) if workspace.startswith(f"{home.path}/") else workspace
-        name = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
-        return Workspace(runner, GitStore(run_on_host, str(stores / name), workspace, (str(home.path),)))
+        return Workspace(runner, local_store(home, workspace))
 
     mirrored = stores / sandbox.spec.name
     state = runner.place.state

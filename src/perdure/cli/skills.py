@@ -38,6 +38,7 @@ from perdure.schemas.skills import (
 app = App(name="skills")
 app.command(hub)
 app.command("perdure.cli.evaluation:evolve", name="evolve", help="Improve a skill against checked tasks.")
+app.command("perdure.cli.skill_tests:test", name="test", help="Replay past turns with a version and without it.")
 _TEMPLATE = "---\nname: {name}\ndescription: What it does, and when to use it.\n---\n\nRequest: \nCommand: \n"
 
 

@@ -13,6 +13,7 @@ COMPACTION = "compaction"
 SANDBOX = "sandbox"
 HALT = "halt"
 KEEP_AWAKE = "keep_awake"
+SKILL_TEST = "skill_test"
 MAINTENANCE = "maintenance"
 
 WAKE_SIGNAL = "wake"

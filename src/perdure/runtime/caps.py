@@ -16,6 +16,7 @@ _PURPOSES = {
     "job": "jobs",
     "batch": "batches",
     "review": "reviews",
+    "replay": "replays",
     "compaction": "summaries",
     "summary": "titles",
     "guest": "guests",

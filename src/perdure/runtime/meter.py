@@ -22,6 +22,7 @@ from perdure.store.turn_records import TurnRecord
 
 # Money is held for a reply of this many tokens, unless model.max_output_tokens says how long one can be.
 RESERVED_REPLY_TOKENS = 32_000
+REPLAY_AT_CAP = "The {}'s budget is spent."
 _SETTLE_TRIES = 40
 _LOOK_AGAIN_SECONDS = 2
 
@@ -178,6 +179,8 @@ async def _try_to_admit(
             return PerdureError(f"Stopped at the budget of {limit:,} tokens. Send another message to go on.")
     for cap in [] if pricing.is_free(call.model) else caps.of_turn(turn, now):
         standing = await budgets.standing(tx, cap)
+        if standing.is_reached and turn.kind == "replay":  # nobody is asked for more
+            return PerdureError(REPLAY_AT_CAP.format("test" if cap.name == "turn" else cap.name))
         if standing.is_reached:
             subject = caps.statement(turn, cap, standing, await budgets.items(tx, cap))
             grant = caps.next_grant(cap, standing)

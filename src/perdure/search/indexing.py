@@ -12,8 +12,8 @@ _BATCH = 1000
 _TOLERATED_BACKLOG = 200
 _TOLERATED_SECONDS = 20
 _MOST_TERM_BYTES = 600_000  # a tsvector holds one megabyte
-# Reviews repeat the turn that they review, batches are not the owner's history, and hits would find themselves.
-_SKIPPED_KINDS = ("review", "batch")
+# Reviews and replays repeat a turn, batches are not the owner's history, and hits would find themselves.
+_SKIPPED_KINDS = ("review", "batch", "replay")
 _SKIPPED_TOOL = "session_search"
 
 

@@ -26,6 +26,7 @@ from perdure.service import (
     sandboxes,
     search,
     sessions,
+    skill_tests,
     skills,
     tools,
     transcripts,
@@ -54,6 +55,7 @@ ROUTERS = [
     sandboxes.router,
     search.router,
     sessions.router,
+    skill_tests.router,  # first, or its path would be taken for a verb
     skills.router,
     tools.router,
     transcripts.router,

@@ -1,7 +1,10 @@
 """The stretches in which turns changed a workspace, and the rewinds that took them back."""
 
+from datetime import datetime
+
 from perdure.schemas.base import Schema
 from perdure.store.database import Query, Transaction
+from perdure.store.sessions import SessionRecord
 
 _OF_A_REWIND = ""  # in the place of a turn's id
 
@@ -72,6 +75,26 @@ async def standing(db: Query, session_id: str, first_turn: int = 0) -> list[Chec
     sql = """SELECT c.* FROM checkpoints c JOIN turns t ON t.id = c.turn_id
              WHERE c.session_id = %s AND t.number >= %s AND reverted_by IS NULL ORDER BY c.id"""
     return await db.records(Checkpoint, sql, [session_id, first_turn])
+
+
+async def of_turn(db: Query, turn_id: str) -> list[Checkpoint]:
+    sql = """SELECT * FROM checkpoints
+             WHERE session_id = (SELECT session_id FROM turns WHERE id = %s) AND turn_id = %s ORDER BY id"""
+    return await db.records(Checkpoint, sql, [turn_id, turn_id])
+
+
+async def nearest_tree(db: Query, session: SessionRecord, moment: datetime) -> str:
+    """The session's local workspace as it was recorded nearest to a moment, or nothing if now is nearer."""
+    tree = await db.value(
+        """SELECT CASE WHEN c.created_at < %(moment)s THEN c.after ELSE c.before END
+           FROM checkpoints c JOIN sessions s ON s.id = c.session_id JOIN sandboxes b ON b.id = c.sandbox
+           WHERE s.owner = %(owner)s AND s.host = %(host)s AND s.directory = %(directory)s
+               AND b.settings ->> 'kind' = 'local' AND NOT c.is_open AND c.problem = ''
+               AND c.created_at > %(moment)s - (now() - %(moment)s)
+           ORDER BY abs(extract(epoch FROM c.created_at - %(moment)s)) LIMIT 1""",
+        {"owner": session.owner, "host": session.host, "directory": session.directory, "moment": moment},
+    )
+    return str(tree or "")
 
 
 async def made_by(db: Query, rewind_id: int) -> list[Checkpoint]:

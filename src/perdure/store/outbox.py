@@ -67,7 +67,7 @@ async def unrouted_turns(db: Query, people: list[str]) -> list[UnroutedTurn]:
         UnroutedTurn,
         """SELECT id, owner, session_id, profile -> 'extra' ->> 'deliver' AS target FROM turns t
            WHERE (profile -> 'extra' ? 'deliver' OR source = 'background') AND created_at > now() - interval '7 days'
-             AND owner = ANY(%s) AND depth = 0 AND kind NOT IN ('review', 'agent')
+             AND owner = ANY(%s) AND depth = 0 AND kind NOT IN ('review', 'agent', 'replay')
              AND NOT EXISTS (SELECT FROM gateway_outbox o WHERE o.turn_id = t.id) ORDER BY created_at LIMIT 500""",
         [people],
     )

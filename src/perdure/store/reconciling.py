@@ -12,7 +12,9 @@ WAKE_TOPIC = "wake"
 
 
 class Work(Schema):
-    workflow: Literal["conversation", "turn", "fanout", "watch", "curation", "compaction", "sandbox", "halt"]
+    workflow: Literal[
+        "conversation", "turn", "fanout", "watch", "curation", "compaction", "sandbox", "halt", "skill_test"
+    ]
     subject: str
     session: str
     kind: str
@@ -51,6 +53,8 @@ async def unfinished(db: Query, host: str, with_waiting: bool) -> list[Work]:
            UNION ALL
            (SELECT 'curation', id, '', '' FROM curator_runs WHERE finished_at IS NULL ORDER BY created_at LIMIT 1)
            UNION ALL
+           SELECT 'skill_test', id, '', '' FROM skill_tests WHERE finished_at IS NULL AND run_id IS NULL
+           UNION ALL
            SELECT 'compaction', id::text, session_id, '' FROM compactions WHERE finished_at IS NULL
            UNION ALL
            SELECT 'sandbox', id, session_id, '' FROM sandboxes
@@ -78,7 +82,8 @@ async def under_way(db: Query) -> list[Work]:
         Work,
         """SELECT DISTINCT workflow, subject, session_id AS session, kind FROM turns, LATERAL (VALUES
                ('turn', id),
-               (CASE WHEN fanout IS NULL THEN 'conversation' ELSE 'fanout' END, coalesce(fanout, session_id))
+               (CASE WHEN fanout IS NULL THEN 'conversation' WHEN kind = 'replay' THEN 'skill_test' ELSE 'fanout' END,
+                coalesce(fanout, session_id))
            ) AS each (workflow, subject)
            WHERE finished_at IS NULL AND status = 'running'""",
     )

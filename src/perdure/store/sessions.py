@@ -50,7 +50,8 @@ async def get(db: Query, session_id: str, owner: str | None = None) -> SessionRe
 
 async def recent(db: Query, owner: str, limit: int, every_kind: bool = False) -> list[Session]:
     sql = f"""SELECT {", ".join(Session.model_fields)} FROM sessions
-              WHERE owner = %s AND (%s OR kind = 'chat') ORDER BY updated_at DESC, id LIMIT %s"""
+              WHERE owner = %s AND (%s OR kind = 'chat') AND kind <> 'replay'
+              ORDER BY updated_at DESC, id LIMIT %s"""
     return await db.records(Session, sql, [owner, every_kind, limit])
 
 

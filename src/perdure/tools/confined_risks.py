@@ -24,6 +24,8 @@ _MADE_BY_A_BUILD = (
 async def remaining_reason(ctx: ToolContext, found: Risk) -> str:
     """Why a confined command must still be approved, or nothing."""
     spec = (await ctx.runner()).sandbox.spec
+    if spec.settings.sealed_copy and found.reach != "secret":
+        return ""
     if found.reach == "files":
         return await _beyond_the_checkpoint(ctx, found)
     if found.reach == "secret":

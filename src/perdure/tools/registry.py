@@ -11,6 +11,12 @@ from perdure.store.turn_records import TurnRecord
 from perdure.tools import string_values
 from perdure.tools.tool import Tool
 
+# All that a replay may use. These act only through its sandbox, or on its own rows.
+_WITHIN_A_SEAL = {
+    *("terminal", "files", "git", "code", "python", "sqlite", "documents", "system", "catalog"),
+    *("todo", "skill_view", "skill_run"),
+}
+
 
 @dataclass(frozen=True)
 class ToolSource:
@@ -32,20 +38,21 @@ def built_in() -> dict[str, Tool]:
     return {tool.name: tool for tool in sorted(TOOLS, key=lambda tool: tool.name)}
 
 
-def _sources() -> list[ToolSource]:
+def _sources(settings: TurnSettings) -> list[ToolSource]:
     from perdure.tools.table import SOURCES
 
-    return SOURCES
+    return [] if settings.is_sealed else SOURCES
 
 
 async def every(runtime: Runtime, settings: TurnSettings) -> dict[str, Tool]:
-    return {tool.name: tool for source in _sources() for tool in await source.load(runtime, settings)} | built_in()
+    loaded = [tool for source in _sources(settings) for tool in await source.load(runtime, settings)]
+    return {tool.name: tool for tool in loaded} | built_in()
 
 
 async def find(runtime: Runtime, settings: TurnSettings, name: str) -> Tool | None:
     if name in built_in():
         return built_in()[name]
-    for source in _sources():
+    for source in _sources(settings):
         if name.startswith(source.prefix):
             for tool in await source.load(runtime, settings):
                 if tool.name == name:
@@ -54,7 +61,8 @@ async def find(runtime: Runtime, settings: TurnSettings, name: str) -> Tool | No
 
 
 def problems(runtime: Runtime, settings: TurnSettings) -> list[str]:
-    return [runtime.secrets.redact(problem) for source in _sources() for problem in source.problems(runtime, settings)]
+    found = [problem for source in _sources(settings) for problem in source.problems(runtime, settings)]
+    return [runtime.secrets.redact(problem) for problem in found]
 
 
 def names_of(tool: Tool) -> set[str]:
@@ -64,6 +72,8 @@ def names_of(tool: Tool) -> set[str]:
 
 def permitted(tool: Tool, turn: TurnRecord) -> bool:
     names = names_of(tool)
+    if turn.settings.is_sealed and not names & _WITHIN_A_SEAL:
+        return False
     if names & {*turn.profile.without, *turn.settings.tools.disabled} or not tool.available(turn):
         return False
     # These only lead to other tools and to output that the turn has already.

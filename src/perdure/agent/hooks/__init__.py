@@ -10,6 +10,7 @@ from perdure.agent.hooks.folder_instructions import FolderInstructions
 from perdure.agent.hooks.honcho import Honcho
 from perdure.agent.hooks.open_work import BackgroundCommands, OpenSubAgents
 from perdure.agent.hooks.recall import Recall
+from perdure.agent.hooks.replay import ReplayedSkills
 from perdure.agent.hooks.review import Review
 from perdure.core.errors import SupersededError, UnavailableError
 
@@ -23,6 +24,7 @@ HOOKS: list[TurnHooks] = [
     OpenSubAgents(),
     Honcho(),
     Recall(),
+    ReplayedSkills(),
     Review(),
     FolderInstructions(),
 ]

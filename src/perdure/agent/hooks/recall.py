@@ -22,6 +22,8 @@ _NUDGE = "If this session has shown a lasting preference or a procedure worth ke
 
 
 def _reads(turn: TurnRecord, toolset: str) -> bool:
+    if toolset == "skills" and turn.kind == "replay":  # it has its own
+        return False
     return turn.profile.recall and toolset not in {*turn.profile.without, *turn.settings.tools.disabled}
 
 
@@ -35,7 +37,8 @@ class Recall(TurnHooks):
         if profile.left_out and turn.kind == "chat":
             await events.notice(runtime.db, turn.id, briefing.overflow_notice(profile))
         parts = [briefing.about_user(profile, _can_search(turn))]
-        if not turn.settings.model.is_small and registry.permitted(registry.built_in()["skill_view"], turn):
+        has_index = _reads(turn, "skills") and not turn.settings.model.is_small
+        if has_index and registry.permitted(registry.built_in()["skill_view"], turn):
             rows = await skills.every(runtime.db, turn.owner, await _followed(runtime, turn, session))
             parts.append(briefing.index(rows, turn.settings.model.context_window))
         return "\n\n".join(filter(None, parts))

@@ -8,6 +8,7 @@ from perdure.client.connection import segment
 from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
 from perdure.schemas.changes import Change
+from perdure.schemas.replays import USUAL_TURNS, SkillTest
 from perdure.schemas.skills import (
     ChangedSkill,
     Hub,
@@ -86,6 +87,30 @@ class Skills(Resource[Mode]):
     ) -> SkillDiff:
         """By default, between the current version and the one before it."""
         return await self._get(SkillDiff, f"{_path(name)}/diff", old=old, new=new, **folders)
+
+    @operation
+    async def start_test(
+        self,
+        name: str,
+        *,
+        version: int | None = None,
+        against: int | None = None,
+        turns: int = USUAL_TURNS,
+        budget: float | None = None,
+        **folders: Unpack[Folders],
+    ) -> SkillTest:
+        """Replay past turns in sealed copies, with `version` and with `against`, where 0 is no skill."""
+        body = {"version": version, "against": against, "turns": turns, "budget": budget}
+        return await self._send(SkillTest, "POST", f"{_path(name)}/tests", body, query={**folders})
+
+    @operation
+    async def get_test(self, test: str, *, wait: float = 0) -> SkillTest:
+        """After waiting up to `wait` seconds for a further turn, or for the end."""
+        return await self._get(SkillTest, f"/v1/skill-tests/{segment(test)}", wait=wait)
+
+    @operation
+    async def stop_test(self, test: str) -> SkillTest:
+        return await self._send(SkillTest, "POST", f"/v1/skill-tests/{segment(test)}/stop", repeatable=True)
 
     @operation
     async def used_in(self, turn: str) -> list[SkillUse]:

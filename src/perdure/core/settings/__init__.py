@@ -58,6 +58,11 @@ class TurnSettings(Section):
         """From a row, which may have keys that this version does not know."""
         return cls.model_validate(copy, extra="ignore", context=STORED)
 
+    @property
+    def is_sealed(self) -> bool:
+        """Whether they are a replay's, which works in a copy and reaches nothing else."""
+        return any(isinstance(each, LocalBackend) and each.sealed_copy for each in self.backends.values())
+
     def backend(self, name: str) -> BackendSettings:
         known = {"local": LocalBackend(), **self.backends}
         if name not in known:

@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from perdure.core.secrets import is_secret
-from perdure.core.settings.section import Section, suggest
+from perdure.core.settings.section import STORED, Section, suggest
 
 
 def _mount(text: str) -> str:
@@ -48,6 +48,14 @@ class LocalBackend(Backend):
     readable: Places = Field([], description="If confined: places to read that would be hidden.")
     hidden: Places = Field([], description="If confined: further places to hide.")
     outside: Literal["ask", "never"] = Field("ask", description="If confined: whether a command may ask to leave.")
+    sealed_copy: str | None = Field(None, description="Only for a replay: the folder that stands in for the workspace.")
+
+    @field_validator("sealed_copy")
+    @classmethod
+    def _only_from_a_row(cls, folder: str | None, info: ValidationInfo) -> str | None:
+        if folder and info.context != STORED:
+            raise ValueError("it is set by `perdure skills test`, and not in config.toml")
+        return folder
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from perdure.core.money import Dollars
 from perdure.core.settings.model import ModelChoice
 from perdure.core.settings.section import Section
 
@@ -19,6 +20,9 @@ class LearningSettings(Section):
     curator: bool = Field(True, description="Whether the curator runs by itself.")
     curator_model: ModelChoice | None = None
     curator_changes: int = Field(20, ge=1, le=1000, description="The most changes in one run.")
+    replay_budget: Dollars | None = Field(
+        None, description="What a curator's run may spend on replays; unset for none."
+    )
     stale_days: int = Field(14, ge=1)
     archive_days: int = Field(30, ge=1)
     fade_days: int = Field(90, ge=1)

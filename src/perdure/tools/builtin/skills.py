@@ -11,6 +11,7 @@ from perdure.core.text import decode, one_line
 from perdure.learning import briefing
 from perdure.learning.learner import Learner
 from perdure.learning.skills import examples, format, in_place, library, scripts
+from perdure.learning.replays import shown
 from perdure.learning.skills.format import Skill
 from perdure.learning.trace import Trace
 from perdure.runtime.process import Runtime
@@ -48,6 +49,8 @@ def _may_read(turn: TurnRecord) -> bool:
 
 
 async def _use(ctx: ToolContext, name: str, how: str) -> SkillRecord:
+    if ctx.turn.kind == "replay":
+        return await shown.named(ctx.runtime.db, ctx.turn, name)
     row = await library.usable(ctx.runtime.db, ctx.turn.owner, name, places_of(ctx.runtime, ctx.turn, ctx.session))
     if ctx.turn.kind != "review":
         await skills.record_use(ctx.runtime.db, row, ctx.turn.id, how)
