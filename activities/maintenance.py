@@ -3,7 +3,7 @@
 from temporalio import activity
 
 from perdure.checkpoints import workspaces
-from perdure.learning import forgetting, honcho
+from perdure.learning import added_facts, forgetting, honcho
 from perdure.learning.reviews import queueing
 from perdure.runtime.process import Runtime
 from perdure.search import indexing, titles
@@ -40,3 +40,7 @@ class MaintenanceActivities:
     @activity.defn
     async def erase_reviews(self, task: str) -> int:
         return await forgetting.erase_reviews(self._runtime.db)
+
+    @activity.defn
+    async def compare_facts(self, task: str) -> int:
+        return await added_facts.compare_due(self._runtime)

@@ -25,3 +25,8 @@ class ScheduledActivities:
     @activity.defn
     async def curate(self, run: str) -> int:
         return await curator_runs.perform(self._runtime, run)
+
+    @activity.defn
+    async def next_curator_test(self, run: str) -> Children:
+        child = await curator_runs.next_test(self._runtime, run)
+        return Children([child] if child else [])

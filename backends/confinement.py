@@ -133,7 +133,8 @@ def private_in(home: Home, settings: LocalBackend) -> list[Path]:
 
 
 def _private_places(home: Home, settings: LocalBackend) -> Iterator[str | Path]:
-    yield from (home.path, home.dotenv, home.sockets, *settings.hidden)
+    yield from (home.path, home.dotenv, home.sockets)
+    yield from settings.hidden
     yield from _matching(_SYSTEM_PLACES)
     for folder in _home_folders():
         yield from (f"{folder}/{place}" for place in _KEY_PLACES)

@@ -1,7 +1,7 @@
 """Which workflows the rows call for."""
 
 from perdure.core import workflow_names as names
-from perdure.learning import forgetting
+from perdure.learning import added_facts, forgetting
 from perdure.learning.reviews import queueing
 from perdure.runtime.process import Runtime
 from perdure.sandboxes import stopping
@@ -10,6 +10,7 @@ from perdure.store import honcho, reconciling
 from perdure.store.admissions import Queued
 from perdure.store.reconciling import Work
 from perdure.workflows.contract import (
+    COMPARE_FACTS,
     ERASE_REVIEWS,
     INDEX_MESSAGES,
     SEND_TO_HONCHO,
@@ -64,6 +65,7 @@ async def upkeep(runtime: Runtime) -> list[Child]:
         SUMMARISE_SESSIONS.name: await titles.any_due(runtime),
         SEND_TO_HONCHO.name: await honcho.any_due(db),
         START_REVIEWS.name: await queueing.any_due(runtime),
+        COMPARE_FACTS.name: await added_facts.any_due(runtime),
         ERASE_REVIEWS.name: await forgetting.any_review_to_erase(db),
     }
     return children + [Child(names.MAINTENANCE, task) for task, due in is_due.items() if due]

@@ -148,6 +148,7 @@ KEEP_SANDBOXES_AWAKE = Activity("keep_sandboxes_awake", str, int)
 FIRE_JOB = Activity("fire_job", str, int)
 DUE_CURATOR_RUNS = Activity("due_curator_runs", str, Children)
 CURATE = Activity("curate", str, int)
+NEXT_CURATOR_TEST = Activity("next_curator_test", str, Children)
 
 # activities/replays.py
 LOCATE_SKILL_TEST = Activity("locate_skill_test", str, str)
@@ -159,4 +160,5 @@ INDEX_MESSAGES = Activity("index_messages", str, int)
 SUMMARISE_SESSIONS = Activity("summarise_sessions", str, int)
 SEND_TO_HONCHO = Activity("send_to_honcho", str, int)
 START_REVIEWS = Activity("start_reviews", str, int)
+COMPARE_FACTS = Activity("compare_facts", str, int)
 ERASE_REVIEWS = Activity("erase_reviews", str, int)

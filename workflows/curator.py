@@ -4,7 +4,7 @@ from temporalio import workflow
 
 from perdure.core.workflow_names import CURATION, CURATOR
 from perdure.workflows.calling import history_is_long, run_activity, run_child
-from perdure.workflows.contract import CURATE, DUE_CURATOR_RUNS
+from perdure.workflows.contract import CURATE, DUE_CURATOR_RUNS, NEXT_CURATOR_TEST
 
 
 @workflow.defn(name=CURATION)
@@ -27,4 +27,17 @@ class Curation:
 class Curator:
     @workflow.run
     async def run(self, run: str) -> int:
-        return await run_activity(CURATE, run, "Tidy skills and facts")
+        has_tests = workflow.patched("curator-tests")
+        if has_tests:
+            await _run_tests(run, "Find a new version to test")
+        changes = await run_activity(CURATE, run, "Tidy skills and facts")
+        if has_tests:
+            await _run_tests(run, "Find a merge to test")
+        return changes
+
+
+async def _run_tests(run: str, summary: str) -> None:
+    while children := (await run_activity(NEXT_CURATOR_TEST, run, summary)).children:
+        await run_child(children[0])
+        if history_is_long():
+            workflow.continue_as_new(run)

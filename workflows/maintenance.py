@@ -5,6 +5,7 @@ from temporalio import workflow
 from perdure.core.workflow_names import MAINTENANCE
 from perdure.workflows.calling import run_activity
 from perdure.workflows.contract import (
+    COMPARE_FACTS,
     ERASE_REVIEWS,
     INDEX_MESSAGES,
     PRUNE_ROWS,
@@ -21,6 +22,7 @@ _TASKS = {
         (SUMMARISE_SESSIONS, "Summarise quiet sessions"),
         (SEND_TO_HONCHO, "Send turns to Honcho"),
         (START_REVIEWS, "Start the reviews that are due"),
+        (COMPARE_FACTS, "Compare added facts with those held"),
         (ERASE_REVIEWS, "Erase reviews of forgotten facts"),
     ]
 }

@@ -1,10 +1,12 @@
 import asyncio
+import json
+import re
 from contextlib import suppress
 
 from temporalio.service import RPCError
 
 from tests.learning.world import PUT, create, remember
-from tests.support.model import say, sh
+from tests.support.model import refuse, say, sh
 from tests.support.stack import until
 
 
@@ -57,10 +59,86 @@ def test_duplicates_are_merged_and_the_run_can_be_undone(world):
 
 def test_the_curators_model_decides_doubtful_pairs(world):
     world.turn("Go", sh(PUT), create("a"), create("b", description="Count inventory."))
-    assert curate(world)["changes"] == []
+    assert curate(world)["changes"] == []  # the main model gives no answer
     world.agent.configure(learning={"curator_model": {"name": "tidy"}})
     world.model.script(lambda request: say('{"same": true}' if request["model"] == "tidy" else "?"))
     assert [change["action"] for change in curate(world)["changes"]] == ["skill merged"]
+
+
+def test_three_wordings_of_one_deploy_are_merged_and_its_twin_is_not_whatever_the_model_says(world):
+    (world.agent.workspace / "ship").write_text("#!/bin/sh\n")
+    (world.agent.workspace / "ship").chmod(0o755)
+    live = "./ship billing --env production"
+    staging = "./ship billing --env staging"
+    world.turn(
+        "Go",
+        sh(live),
+        sh(staging),
+        create("deploy", f"Command: {live}", "Deploy billing"),
+        create("release", f"To put it before customers, run `{live}`.", "Release the invoicing service"),
+        create("go-live", f"Going live takes one step:\n\n```sh\n{live}\n```", "Roll out payments code"),
+        create("twin", f"Command: {staging}", "Deploy billing"),
+    )
+    world.model.script(say('```json\n{"same": true}\n```'))
+    asked = len(world.model.requests)
+    assert [change["subject"] for change in curate(world, dry_run=True)["changes"]] == ["release, go-live"]
+    report = curate(world)
+    assert len(world.model.requests) == asked + 2  # for both runs
+    merged = {"deploy": ("active", 2), "release": ("merged", 1), "go-live": ("merged", 1), "twin": ("active", 1)}
+    assert states(world) == merged
+    world.post(f"/v1/curator/runs/{report['id']}/undo")
+    assert curate(world)["changes"] == []
+
+
+def test_the_curator_takes_back_its_own_pin_once_the_skill_fails_but_not_the_users(world):
+    world.turn("Go", sh(PUT), create("a"))
+    world.write_skill("mine", "Sweep the floor")
+    world.post("/v1/skills/mine/pin")
+
+    def use(ok, times):
+        sql = """INSERT INTO skill_uses (owner, skill_id, version, how, ok, judge)
+                 SELECT owner, id, version, 'recalled', %s, 'exit_code' FROM skills, generate_series(1, %s)
+                 WHERE owner = %s"""
+        world.agent.sql(sql, ok, times, world.agent.owner)
+        return [(change["action"], change["subject"]) for change in curate(world)["changes"]]
+
+    assert use(True, 17) == [("skill pinned", "a")]
+    assert use(False, 1) == [("skill unpinned", "a")]
+    assert world.skills()["mine"]["pinned"]
+
+
+def judge_homes(request):
+    """Of the pairs that it is shown, two homes contradict each other."""
+    homes = re.findall(r'(?m)^(\d+)\. "Lives in \w+" \| "Lives in \w+"$', request.user)
+    return say(json.dumps({"same": [], "contradicting": list(map(int, homes))}))
+
+
+def test_added_facts_are_compared_in_one_batch_and_a_new_home_supersedes_the_old(world):
+    world.agent.configure(learning={"review": "auto"})
+    world.model.in_order(refuse(400, "no response_format here"), judge_homes)
+    liked = ["Likes tea", "Likes coffee", *(f"Likes drink number {n}" for n in range(20))]
+    for text in ["Lives in Berlin", *liked, "Lives in Lisbon"]:
+        world.post("/v1/memory", text=text, kind="user")
+    until(lambda: "Lives in Berlin" not in world.facts())
+    assert sorted(world.facts()) == sorted([*liked, "Lives in Lisbon"])
+    assert len(world.model.requests) <= 3
+
+    change = world.agent.client.learned.list(limit=1)[0]
+    assert (change.action, change.subject) == ("fact superseded", "Lives in Lisbon")
+    world.agent.client.learned.decide(change.id, "undo")
+    assert curate(world)["changes"] == []
+    assert {"Lives in Berlin", "Lives in Lisbon"} <= {*world.facts()}
+
+
+def test_with_reviews_off_only_a_curators_run_compares_facts(world):
+    world.model.respond = judge_homes
+    for city in ("Berlin", "Lisbon", "Porto"):
+        world.post("/v1/memory", text=f"Lives in {city}")
+    assert world.agent.sql("SELECT fact_id FROM facts_to_compare WHERE owner = %s", world.agent.owner) == []
+    assert len(curate(world, dry_run=True)["changes"]) == 2
+    curate(world)
+    assert world.facts() == ["Lives in Porto"]
+    assert len(world.model.requests) == 1
 
 
 def test_a_job_shields_its_skill_from_the_curator_and_follows_a_merge(world):

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from perdure.infra import bubblewrap
-from tests.learning.world import PUT
+from tests.learning.world import PUT, create
 from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
 
@@ -25,6 +25,8 @@ def _can_seal():
 
 
 def obey(request):
+    if "teach the same task" in request.user:
+        return say('{"same": true}')
     commands = re.findall(r"(?m)^Command: (.+)$", request.user)
     if request.step < len(commands):
         return sh(commands[request.step])
@@ -145,3 +147,44 @@ def test_a_replay_reaches_only_its_copy_also_by_absolute_paths_and_survives_a_ki
     assert {path.name for path in workspace.rglob("*")} == names
     assert (workspace / "tally").read_text() != "spoilt"
     assert not (tmp_path / "beside").exists() and not (tmp_path / "hooked").exists()
+
+
+def curate(world):
+    world.model.respond = obey
+    report = world.agent.client.curator.start()
+    report = world.agent.client.curator.get(report.id, wait=200)
+    assert report.status == "completed", report.error
+    return report.changes
+
+
+def test_with_a_budget_the_curator_rolls_back_a_worse_version_and_holds_a_worse_merge(world):
+    agent = world.agent
+    other = "./tally put --item nuts --qty 9"
+    agent.configure(model={"price": {"input": 1000.0, "output": 0.0}})
+    world.turn("Go", sh(PUT), create(content=f"Command: {PUT}", description=DESCRIPTION))
+    run(world)
+    world.turn("Go", sh(other), call("skill_manage", action="patch", name="tally", content=f"Command: {other}"))
+    asked = len(world.model.requests)
+    assert curate(world) == []
+    assert len(world.model.requests) == asked
+
+    agent.configure(learning={"replay_budget": 5.0})
+    rolled_back, kept = curate(world)
+    assert (rolled_back.action, kept.action) == ("skill rolled back", "skill kept")
+    assert rolled_back.reason == (
+        "Replayed on 1 past turn: version 2 succeeded in 0 (3 steps, $0.30); version 1 succeeded in 1 (2 steps, $0.20)."
+    )
+    assert agent.client.skills.get("tally").version == 1
+
+    wider = f"Command: {PUT}\nCommand: touch receipt"
+    world.turn("Go", sh(PUT), sh("touch receipt"), create("restock", wider, "Book goods in"))
+    (merge,) = curate(world)
+    assert (merge.action, merge.state) == ("skill merged", "pending")
+    assert merge.held == "The merged skill did worse in a replay."
+    assert "version 3 succeeded in 0" in merge.reason
+
+    agent.client.learned.decide(merge.id, "reject")
+    world.turn("Go", sh(PUT), create("book-in", f"Book them in with `{PUT}`.", "Enter a delivery"))
+    (merge,) = curate(world)
+    assert (merge.subject, merge.state, merge.held) == ("book-in", "applied", None)
+    assert "version 4 succeeded in 1" in merge.reason

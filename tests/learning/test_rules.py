@@ -147,13 +147,15 @@ fact_rows = st.fixed_dictionaries(
 @given(st.lists(skill_rows, max_size=12), st.lists(fact_rows, max_size=8), st.integers(0, 120), st.integers(1, 8))
 def test_the_curators_invariants(skills, facts, days, cap):
     skills = [
-        SkillRecord.model_construct(**row, id=n, name=f"s{n}", judged=12, files={}, front={})
+        SkillRecord.model_construct(**row, id=n, name=f"s{n}", version=1, judged=12, files={}, front={})
         for n, row in enumerate(skills)
     ]
     facts = [FactRecord.model_construct(**row, id=n, state="active") for n, row in enumerate(facts)]
-    snapshot = curation.LibrarySnapshot(skills, facts, [(NOW - timedelta(n)).date() for n in range(days)], {"s1", "s4"})
+    in_use = [(NOW - timedelta(n)).date() for n in range(days)]
+    duplicates = [skills[n : n + 3] for n in range(len(skills) - 1)]
+    snapshot = curation.LibrarySnapshot(skills, facts, in_use, {"s1", "s4"}, duplicates=duplicates)
     moves = curation.plan(snapshot, LearningSettings(curator_changes=cap))
-    touched = [row for move in moves for row in (move.row, move.into) if row]
+    touched = [row for move in moves for row in move.rows]
     assert len(moves) <= cap and len({id(row) for row in touched}) == len(touched)
     assert all(row.origin == "agent" and not getattr(row, "pinned", False) for row in touched)
     assert not {getattr(row, "name", None) for row in touched} & {"s1", "s4"}

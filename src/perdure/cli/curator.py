@@ -75,5 +75,5 @@ def _show(report: CuratorRun, as_json: bool) -> None:
         say("Nothing needs tidying.")
     elif report.dry_run:
         say("This was a dry run, so nothing was changed.")
-    elif any(isinstance(change, Change) and change.state == "applied" for change in report.changes):
+    elif any(isinstance(change, Change) and change.state == "applied" and change.command for change in report.changes):
         say(f"To take it all back: perdure curator undo {report.id}")

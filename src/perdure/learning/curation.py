@@ -1,22 +1,22 @@
 """The curator's rules: from the library as it stands to a list of moves. Nothing here reads or writes."""
 
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import chain, combinations
-from typing import Literal, NamedTuple
+from itertools import chain
+from typing import Literal
 
 from perdure.core.settings.learning import LearningSettings
-from perdure.learning import wording
+from perdure.learning import fact_pairs, wording
+from perdure.learning.fact_pairs import Finding
 from perdure.learning.skills import examples, library
+from perdure.store.comparisons import RelatedFacts
 from perdure.store.facts import FactRecord
 from perdure.store.skill_records import (
     MissedRequest,
     SkillRecord,
 )
 
-DUPLICATE = 0.8
-SIMILAR = 0.4  # from here on, the curator's model is asked
 _PIN_USES = 10
 _PIN_RATE = 0.9
 _FADE_BELOW = 0.85  # a fact that was confirmed even once is above this
@@ -24,15 +24,37 @@ _FADE_BELOW = 0.85  # a fact that was confirmed even once is above this
 
 @dataclass(frozen=True)
 class SkillMove:
-    action: Literal["skill merged", "skill archived", "skill marked stale", "skill changed", "skill pinned"]
+    action: Literal["skill archived", "skill marked stale", "skill changed", "skill pinned", "skill unpinned"]
     row: SkillRecord
     reason: str
-    into: SkillRecord | None = None
     phrases: tuple[str, ...] = ()
 
     @property
     def subject(self) -> str:
         return self.row.name
+
+    @property
+    def rows(self) -> Sequence[SkillRecord]:
+        return [self.row]
+
+
+@dataclass(frozen=True)
+class SkillMerge:
+    into: SkillRecord
+    others: tuple[SkillRecord, ...]
+    action = "skill merged"
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(row.name for row in self.others)
+
+    @property
+    def reason(self) -> str:
+        return f"The same task as that of {self.into.name}, which now holds it all."
+
+    @property
+    def rows(self) -> Sequence[SkillRecord]:
+        return [self.into, *self.others]
 
 
 @dataclass(frozen=True)
@@ -46,14 +68,26 @@ class FactMove:
     def subject(self) -> str:
         return self.row.text
 
+    @property
+    def rows(self) -> Sequence[FactRecord]:
+        return [self.row, self.into] if self.into else [self.row]
 
-Move = SkillMove | FactMove
+
+@dataclass(frozen=True)
+class JudgedFactMove:
+    """One that rests on the model's word. Several facts may give way to one."""
+
+    action: str
+    subject: str
+    reason: str
+    finding: Finding
+
+    @property
+    def rows(self) -> Sequence[FactRecord]:
+        return [self.finding.gone]
 
 
-class Pair(NamedTuple):
-    kept: SkillRecord
-    other: SkillRecord
-    likeness: float
+Move = SkillMove | SkillMerge | FactMove | JudgedFactMove
 
 
 @dataclass(frozen=True)
@@ -64,12 +98,19 @@ class LibrarySnapshot:
     in_jobs: Set[str] = frozenset()
     missed: Sequence[MissedRequest] = ()  # requests that a skill met without being recalled for them
     refused: Set[tuple[str, str]] = frozenset()
-    confirmed: Set[frozenset[int]] = field(default_factory=frozenset)  # pairs that a model took for duplicates
+    failing_pins: Set[int] = frozenset()  # the curator's own
+    failed_last: Set[int] = frozenset()
+    related_facts: Sequence[RelatedFacts] = ()
+    duplicates: Sequence[Sequence[SkillRecord]] = ()  # as they were when they were judged
 
     @property
     def open_skills(self) -> list[SkillRecord]:
         own = (row for row in self.skills if row.origin == "agent" and row.state in library.USABLE)
         return [row for row in own if not row.pinned and row.name not in self.in_jobs]
+
+    @property
+    def mergeable_skills(self) -> list[SkillRecord]:
+        return [row for row in self.open_skills if ("skill merged", row.name) not in self.refused]
 
     def idle_days(self, since: datetime) -> int:
         return sum(day > since.date() for day in self.days)
@@ -79,22 +120,15 @@ def plan(snapshot: LibrarySnapshot, settings: LearningSettings) -> list[Move]:
     """At most one move for each skill or fact, and no more in all than the settings allow."""
     moves: list[Move] = []
     touched = set[tuple[type, int]]()
-    for move in chain(_skill_merges(snapshot), _skill_care(snapshot, settings), _fact_care(snapshot, settings)):
-        rows = {(type(row), row.id) for row in (move.row, move.into) if row}
-        if not rows & touched and (move.action, move.subject) not in snapshot.refused:
+    for_skills = chain(_unpinnings(snapshot), _skill_merges(snapshot), _skill_care(snapshot, settings))
+    for move in chain(for_skills, _fact_care(snapshot, settings)):
+        rows = {(type(row), row.id) for row in move.rows}
+        # A pair of facts is judged once, so such a move never comes again.
+        is_refused = (move.action, move.subject) in snapshot.refused and not isinstance(move, JudgedFactMove)
+        if not rows & touched and not is_refused:
             touched |= rows
             moves.append(move)
     return moves[: settings.curator_changes]
-
-
-def pairs(snapshot: LibrarySnapshot) -> Iterator[Pair]:
-    """Skills that could be merged, the one to keep first, with how alike they are."""
-    ranked = sorted(snapshot.open_skills, key=lambda row: (-row.successes, row.id))
-    described = [(row, {*wording.stems(row.description)}, {*wording.stems(row.body)}) for row in ranked]
-    for (kept, *own), (other, *theirs) in combinations(described, 2):
-        alike = sum(len(a & b) / (max(len(a), len(b)) or 1) for a, b in zip(own, theirs, strict=True)) / 2
-        if alike >= SIMILAR and all(kept.files.get(path, each) == each for path, each in other.files.items()):
-            yield Pair(kept, other, alike)
 
 
 def merged_body(kept: str, other: str) -> str:
@@ -103,10 +137,20 @@ def merged_body(kept: str, other: str) -> str:
     return "\n\n".join([kept, *(part for part in (*prose.split("\n\n"), *map(str, theirs)) if part not in kept)])
 
 
+def _unpinnings(snapshot: LibrarySnapshot) -> Iterator[Move]:
+    for row in snapshot.skills:
+        if row.id in snapshot.failing_pins:
+            yield SkillMove("skill unpinned", row, "The curator pinned it, and it has failed since.")
+
+
 def _skill_merges(snapshot: LibrarySnapshot) -> Iterator[Move]:
-    for kept, other, alike in pairs(snapshot):
-        if alike >= DUPLICATE or frozenset((kept.id, other.id)) in snapshot.confirmed:
-            yield SkillMove("skill merged", other, f"It does the same as {kept.name}, which now holds both.", kept)
+    """The skill that has succeeded most often takes in the others."""
+    unchanged = {(row.id, row.version): row for row in snapshot.mergeable_skills}
+    for group in snapshot.duplicates:
+        rows = [unchanged[row.id, row.version] for row in group if (row.id, row.version) in unchanged]
+        if len(rows) == len(group):
+            kept, *others = sorted(rows, key=lambda row: (-row.successes, row.id))
+            yield SkillMerge(kept, tuple(others))
 
 
 def _skill_care(snapshot: LibrarySnapshot, settings: LearningSettings) -> Iterator[Move]:
@@ -123,13 +167,18 @@ def _skill_care(snapshot: LibrarySnapshot, settings: LearningSettings) -> Iterat
             yield SkillMove(
                 "skill changed", row, f"It met “{phrases[0]}” but was not recalled for it.", phrases=phrases
             )
-        elif row.judged >= _PIN_USES and row.successes >= row.judged * _PIN_RATE:
+        elif row.judged >= _PIN_USES and row.successes >= row.judged * _PIN_RATE and row.id not in snapshot.failed_last:
             yield SkillMove("skill pinned", row, f"It succeeded {row.successes} of {row.judged} times.")
 
 
 def _fact_care(snapshot: LibrarySnapshot, settings: LearningSettings) -> Iterator[Move]:
+    judged = set[int]()
+    for finding in fact_pairs.findings(snapshot.related_facts, snapshot.facts):
+        judged |= {finding.gone.id, finding.kept.id}
+        yield JudgedFactMove(*fact_pairs.described(finding), finding)
+
     first: dict[tuple[str, ...], FactRecord] = {}
-    own = [row for row in snapshot.facts if row.origin == "agent" and row.state == "active"]
+    own = [row for row in snapshot.facts if row.origin == "agent" and row.state == "active" and row.id not in judged]
     for row in sorted(own, key=lambda row: (-row.confidence, -row.id)):
         # Order counts: "tabs over spaces" is not "spaces over tabs".
         kept = first.setdefault((row.kind, row.project, *wording.stems(row.text)), row)

@@ -6,11 +6,12 @@ import time
 from perdure.core import settings as config
 from perdure.core.errors import PerdureError, UnavailableError
 from perdure.learning import curator
+from perdure.learning.replays import proving, testing
 from perdure.runtime.process import Runtime
-from perdure.runtime.side_models import with_model
 from perdure.store import curator as runs
 from perdure.store import reconciling
 from perdure.store.curator import RunRecord
+from perdure.workflows.contract import Child
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +42,46 @@ async def wait_for_end(runtime: Runtime, owner: str, run_id: str, seconds: float
 async def perform(runtime: Runtime, run_id: str) -> int:
     """Returns how many changes it made. A failure ends the run, and goes into its report."""
     run = await runs.get(runtime.db, run_id)
-    learning = run.settings.learning
+    if run.finished_at or run.tidied:
+        return 0
     try:
-        confirmed = set()
-        if learning.curator_model and not run.finished_at:
-            chosen = with_model(runtime, run.settings, learning.curator_model)
-            confirmed = await curator.confirm_duplicates(runtime.db, runtime.meter, chosen, run.owner)
+        duplicates = await curator.compare(runtime, run)
         async with runtime.db.transaction() as tx:
-            return await curator.run(tx, run_id, learning, confirmed)
+            return await curator.run(tx, run_id, duplicates)
     except UnavailableError:
         raise
     except Exception as error:
-        log.exception("The curator's run %s failed", run_id)
-        problem = str(error) if isinstance(error, PerdureError) else "See `perdure logs worker`."
-        async with runtime.db.transaction() as tx:
-            await runs.finish(tx, run_id, [], f"The run failed, and changed nothing. {problem}")
+        await _finish(runtime, run, f"The run failed, and tidied nothing. {_problem(run, error)}")
         return 0
+
+
+async def next_test(runtime: Runtime, run_id: str) -> Child | None:
+    """A run that has tidied ends once it has none. One whose replays fail still tidies, and then says so."""
+    run = await runs.get(runtime.db, run_id)
+    if run.finished_at:
+        return None
+    failure = None
+    try:
+        if child := await proving.next_test(runtime, run):
+            return child
+        if run.tidied:  # so that the report names what kept the earlier tests from starting
+            await testing.require_means(runtime, run.settings.learning.replay_budget)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        failure = f"The run tidied, but its replays failed. {_problem(run, error)}"
+    if run.tidied:
+        await _finish(runtime, run, failure)
+    return None
+
+
+def _problem(run: RunRecord, error: Exception) -> str:
+    if isinstance(error, PerdureError):
+        return str(error)
+    log.exception("The curator's run %s failed", run.id)
+    return "See `perdure logs worker`."
+
+
+async def _finish(runtime: Runtime, run: RunRecord, error: str | None) -> None:
+    async with runtime.db.transaction() as tx:
+        await runs.finish(tx, run.id, [], error)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from perdure.core.errors import ConflictError, SettingsError, UsageError
 from perdure.core.ids import token
-from perdure.learning import briefing, forgetting, memory
+from perdure.learning import added_facts, briefing, forgetting, memory
 from perdure.learning.changes import Author
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
@@ -29,6 +29,8 @@ async def add(runtime: Runtime, owner: str, new: NewFact) -> AddedFact:
 
     async with runtime.db.transaction() as tx:
         fact, result = await memory.keep(tx, by, claim)
+        if result == "added":
+            await added_facts.queue(runtime, tx, fact)
         if not new.source:
             await forgetting.lift(tx, owner, claim.text)
     return AddedFact.of(fact.public(), result=result)
@@ -42,6 +44,7 @@ async def reword(runtime: Runtime, owner: str, fact_id: int, text: str) -> Fact:
             raise ConflictError(f"Fact {fact_id} is {old.state}. `perdure memory list` shows those that are held.")
         claim = replace(_typed_claim(runtime, text, old.kind), project=old.project, topic=old.topic)
         fact, _ = await memory.keep(tx, Author(owner, "user"), claim, [old])
+        await added_facts.queue(runtime, tx, fact)
     return fact.public()
 
 

@@ -86,6 +86,11 @@ async def mark(tx: Transaction, change_id: int, state: ChangeState) -> None:
     await tx.update("changes", change_id, {"state": state})
 
 
+async def explain(tx: Transaction, change: ChangeRecord, more: str, held: str) -> None:
+    """Add to its reason, and say anew why it waits, if it does."""
+    await tx.update("changes", change.id, {"reason": f"{change.reason} {more}", "held": held})
+
+
 async def present_columns(db: Query, edit: Edit) -> Columns | None:
     """Of the row that it edits, or None if that is gone."""
     sql = SQL("SELECT * FROM {} WHERE id = %s").format(Identifier(edit.table)).as_string()

@@ -15,6 +15,7 @@ class RunRecord(Schema):
     id: str
     owner: str
     dry_run: bool
+    tidied: bool  # it has made its changes, and may still be testing its merges
     settings: StoredSettings
     plan: list[PlannedChange]
     error: str | None
@@ -49,6 +50,10 @@ async def unfinished(db: Query) -> list[str]:
     return await db.values("SELECT id FROM curator_runs WHERE finished_at IS NULL ORDER BY created_at LIMIT 50")
 
 
+async def mark_tidied(tx: Transaction, run_id: str) -> None:
+    await tx.update("curator_runs", run_id, {"tidied": True})
+
+
 async def finish(tx: Transaction, run_id: str, plan: list[PlannedChange], error: str | None = None) -> None:
     sql = "UPDATE curator_runs SET finished_at = now(), plan = %s, error = %s WHERE id = %s AND finished_at IS NULL"
     await tx.execute(sql, [jsonb([change.model_dump() for change in plan]), error, run_id])
@@ -78,4 +83,24 @@ async def undone(db: Query, owner: str) -> set[tuple[str, str]]:
     """What the owner has taken back or refused, by action and subject."""
     sql = """SELECT action, subject FROM changes WHERE owner = %s AND author = 'curator' AND state <> 'applied'
              UNION SELECT 'skill pinned', subject FROM changes WHERE owner = %s AND action = 'skill unpinned'"""
-    return {(row["action"], row["subject"]) for row in await db.all(sql, [owner, owner])}
+    refused = {(row["action"], row["subject"]) for row in await db.all(sql, [owner, owner])}
+    merges = [subject for action, subject in refused if action == "skill merged"]
+    return refused | {("skill merged", name) for subject in merges for name in subject.split(", ")}
+
+
+async def failing_pins(db: Query, owner: str) -> set[int]:
+    """The skills that the curator was the last to pin, and that have failed since, or at their latest judged use."""
+    sql = """SELECT s.id FROM skills s, LATERAL (
+                 SELECT author, created_at FROM changes c WHERE c.owner = s.owner AND action = 'skill pinned'
+                     AND subject = s.name AND state = 'applied' ORDER BY id DESC LIMIT 1) pin
+             WHERE s.owner = %s AND s.pinned AND pin.author = 'curator' AND EXISTS (
+                 SELECT FROM skill_uses u WHERE u.skill_id = s.id AND NOT u.ok AND (u.created_at > pin.created_at
+                     OR u.id = (SELECT max(id) FROM skill_uses WHERE skill_id = s.id AND ok IS NOT NULL)))"""
+    return set(await db.values(sql, [owner]))
+
+
+async def failed_last(db: Query, owner: str) -> set[int]:
+    """The skills whose latest judged use was a failure."""
+    sql = """SELECT skill_id FROM (SELECT DISTINCT ON (skill_id) skill_id, ok FROM skill_uses
+                 WHERE owner = %s AND ok IS NOT NULL ORDER BY skill_id, id DESC) latest WHERE NOT ok"""
+    return set(await db.values(sql, [owner]))

@@ -8,7 +8,7 @@ from pathlib import Path
 from perdure.backends import confinement
 from perdure.checkpoints import workspaces
 from perdure.checkpoints.copies import Copy
-from perdure.checkpoints.git_store import CheckpointError, GitStore
+from perdure.checkpoints.git_store import CheckpointError, Entry, GitStore
 from perdure.core.errors import NotFoundError, PerdureError
 from perdure.core.home import SCRATCH
 from perdure.core.settings import TurnSettings
@@ -132,7 +132,7 @@ async def _judged(
 async def _with_files(runtime: Runtime, turn: TurnRecord, work: Work) -> Work:
     session = await sessions.get(runtime.db, turn.session_id)
     store = workspaces.local_store(runtime.home, session.directory)
-    files = {}
+    files: dict[str, Entry | None] = {}
     for stretch in await checkpoints.of_turn(runtime.db, turn.id):
         changes = await store.changes(stretch.before, stretch.after)
         files |= {path: after for path, (_, after) in changes.items()}

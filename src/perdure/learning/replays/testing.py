@@ -60,7 +60,11 @@ async def comparison(db: Query, row: SkillRecord, version: int | None, against: 
     return Comparison(row, tested.version, baseline, absorbed, origin)
 
 
-async def require_seal() -> None:
+async def require_means(runtime: Runtime, budget: float | None) -> None:
+    """A model, a price for it if there is a budget to keep, and a machine that can seal a copy."""
+    settings = intake.settings_for(runtime)
+    capped = settings.model_copy(update={"budget": settings.budget.model_copy(update={"turn": budget})})
+    await intake.require_prices(runtime, capped)
     try:
         await asyncio.to_thread(bubblewrap.find)
     except bubblewrap.CannotConfineError as error:
@@ -71,9 +75,7 @@ async def request(runtime: Runtime, row: SkillRecord, wanted: NewSkillTest) -> S
     compared = await comparison(runtime.db, row, wanted.version, wanted.against)
     settings = intake.settings_for(runtime)
     budget = wanted.budget or settings.learning.replay_budget or settings.budget.turn
-    capped = settings.model_copy(update={"budget": settings.budget.model_copy(update={"turn": budget})})
-    await intake.require_prices(runtime, capped)
-    await require_seal()
+    await require_means(runtime, budget)
     choices = await selection.choose(runtime.db, compared.skill_ids, runtime.host, wanted.turns)
     async with runtime.db.transaction() as tx:
         test_id = await add(tx, compared, choices, runtime.host, budget)

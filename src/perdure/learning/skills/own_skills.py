@@ -57,5 +57,5 @@ async def merge(db: Database, owner: str, name: str, into_name: str) -> Change:
         await changes.lock(tx, owner)
         row = await library.usable(tx, owner, name, library.STORED)
         into = await library.usable(tx, owner, into_name, library.STORED)
-        change = await curator.merge(tx, Author(owner, "user"), row, into, f"You merged it into {into.name}.")
+        change = await curator.merge(tx, Author(owner, "user"), [row], into, f"You merged it into {into.name}.")
     return change.public()

@@ -10,8 +10,8 @@ from perdure.core.media import is_binary
 from perdure.core.text import decode, one_line
 from perdure.learning import briefing
 from perdure.learning.learner import Learner
-from perdure.learning.skills import examples, format, in_place, library, scripts
 from perdure.learning.replays import shown
+from perdure.learning.skills import examples, format, in_place, library, scripts
 from perdure.learning.skills.format import Skill
 from perdure.learning.trace import Trace
 from perdure.runtime.process import Runtime
