@@ -1,12 +1,15 @@
 """Replays under the real bubblewrap. The model runs whatever commands its skill gives."""
 
+import asyncio
 import re
 import socket
 import threading
 
 import pytest
 
+from perdure.core.errors import ConflictError
 from perdure.infra import bubblewrap
+from perdure.learning.replays import testing
 from tests.learning.world import PUT, create
 from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
@@ -147,6 +150,13 @@ def test_a_replay_reaches_only_its_copy_also_by_absolute_paths_and_survives_a_ki
     assert {path.name for path in workspace.rglob("*")} == names
     assert (workspace / "tally").read_text() != "spoilt"
     assert not (tmp_path / "beside").exists() and not (tmp_path / "hooked").exists()
+
+
+def test_where_nothing_can_be_sealed_a_test_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    bubblewrap.find.cache_clear()
+    with pytest.raises(ConflictError, match=r"cannot be sealed here\. Confinement needs nsenter"):
+        asyncio.run(testing.require_seal())
 
 
 def curate(world):

@@ -87,7 +87,7 @@ def _figures(side: SideFigures) -> str:
     successes = f"{side.successes} of {side.turns} succeeded"
     if side.worked_around:
         successes += f" ({side.worked_around} after a failed command)"
-    return f"{side.label.capitalize()}: {successes}, {side.steps:,} steps, {side.tokens:,} tokens, {cost}"
+    return f"{side.label.capitalize()}: {successes}, {side.steps_in_words}, {side.tokens:,} tokens, {cost}"
 
 
 def _conclusion(report: SkillTest) -> str:

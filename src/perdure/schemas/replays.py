@@ -63,6 +63,10 @@ class SideFigures(Schema):
     def label(self) -> str:
         return f"version {self.version}" if self.version else "no skill"
 
+    @property
+    def steps_in_words(self) -> str:
+        return "1 step" if self.steps == 1 else f"{self.steps:,} steps"
+
 
 class SkillTest(Schema):
     id: str

@@ -22,7 +22,7 @@ from perdure.learning.mirror.memory_edits import Edits, Written
 from perdure.learning.mirror.memory_format import Document, Line, MemoryFile
 from perdure.runtime.process import Runtime
 from perdure.store import changes as log
-from perdure.store import facts, mirror
+from perdure.store import comparisons, facts, mirror
 from perdure.store.database import Query, Transaction
 from perdure.store.mirror import MirroredFact
 
@@ -165,7 +165,8 @@ async def _keep(tx: Transaction, by: Author, written: Written, source: str) -> N
         if line.section.holds(written.replaces):
             project = older[0].project
     claim = memory.Claim(line.text, line.section.kind, source, 1.0, project=project, topic=topic)
-    await memory.keep(tx, by, claim, older)
+    fact, _ = await memory.keep(tx, by, claim, older)
+    await comparisons.queue_fact(tx, fact)
 
 
 def _digest(text: str) -> str:

@@ -57,8 +57,8 @@ def _side_in_words(side: SideFigures) -> str:
     if side.worked_around:
         text += f", {side.worked_around} of them after a failed command"
     if side.cost is None:
-        return f"{text} ({side.steps} steps)"
-    return f"{text} ({side.steps} steps, {dollars(side.cost)})"
+        return f"{text} ({side.steps_in_words})"
+    return f"{text} ({side.steps_in_words}, {dollars(side.cost)})"
 
 
 def _replayed(case: Case) -> ReplayedTurn:

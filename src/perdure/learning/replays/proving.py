@@ -18,7 +18,7 @@ from perdure.store import skill_tests, skills
 from perdure.store.changes import ChangeRecord
 from perdure.store.curator import RunRecord
 from perdure.store.database import Query, Transaction
-from perdure.store.skill_records import AGENTS
+from perdure.store.skill_records import AGENTS, SkillRecord
 from perdure.store.skill_tests import SkillTestRecord
 from perdure.workflows.contract import Child
 
@@ -69,8 +69,17 @@ async def _versions_on_trial(db: Query, run: RunRecord) -> AsyncIterator[Compari
     for row in sorted(rows, key=lambda row: (not row.previous, -row.touched_at.timestamp())):
         if row.author in AGENTS:
             compared = await testing.comparison(db, row, row.version)
-            if await _is_on_trial(db, compared):
+            if await _is_on_trial(db, compared) and await _teaches_something_new(db, row):
                 yield compared
+
+
+async def _teaches_something_new(db: Query, row: SkillRecord) -> bool:
+    """A replay cannot tell versions apart that differ only in when they are recalled."""
+    if not row.previous:
+        return True
+    new = await library.version_of(db, row, row.version)
+    old = await library.version_of(db, row, row.previous)
+    return (new.body, new.files) != (old.body, old.files)
 
 
 async def _is_on_trial(db: Query, compared: Comparison) -> bool:

@@ -65,6 +65,10 @@ async def require_means(runtime: Runtime, budget: float | None) -> None:
     settings = intake.settings_for(runtime)
     capped = settings.model_copy(update={"budget": settings.budget.model_copy(update={"turn": budget})})
     await intake.require_prices(runtime, capped)
+    await require_seal()
+
+
+async def require_seal() -> None:
     try:
         await asyncio.to_thread(bubblewrap.find)
     except bubblewrap.CannotConfineError as error:
