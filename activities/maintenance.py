@@ -6,7 +6,7 @@ from perdure.checkpoints import workspaces
 from perdure.learning import added_facts, forgetting, honcho
 from perdure.learning.reviews import queueing
 from perdure.runtime.process import Runtime
-from perdure.search import indexing, titles
+from perdure.search import indexing, titles, vector_indexing
 from perdure.sessions import retention
 from perdure.tools import user_hooks
 
@@ -19,11 +19,16 @@ class MaintenanceActivities:
     async def prune_rows(self, task: str) -> int:
         await workspaces.remove_unused(self._runtime.home)
         await user_hooks.tidy(self._runtime)
+        await vector_indexing.remove_unused(self._runtime)
         return await retention.prune(self._runtime)
 
     @activity.defn
     async def index_messages(self, task: str) -> int:
         return await indexing.catch_up_all(self._runtime.db)
+
+    @activity.defn
+    async def embed_texts(self, task: str) -> int:
+        return await vector_indexing.catch_up_all(self._runtime)
 
     @activity.defn
     async def summarise_sessions(self, task: str) -> int:

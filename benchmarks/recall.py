@@ -1,5 +1,6 @@
-"""Recall@10: python -m benchmarks.recall FOLDER, where FOLDER holds NAME.messages.jsonl and NAME.questions.jsonl.
+"""Recall@10: python -m benchmarks.recall FOLDER [--words]
 
+FOLDER holds NAME.messages.jsonl and NAME.questions.jsonl. With --words, the embedding model is left out.
 A question is {question, evidence: [message ids]}. Each conversation is imported for an owner of its own.
 """
 
@@ -9,11 +10,14 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.rig import scratch_agent
+from tests.support.embeddings import real_model
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, with_meaning: bool) -> None:
     every: list[float] = []
     with scratch_agent() as agent:
+        if with_meaning:
+            agent.configure(embeddings=real_model())
         for messages in sorted(folder.resolve().glob("*.messages.jsonl")):
             name = messages.name.partition(".")[0]
             questions = [
@@ -33,4 +37,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), with_meaning="--words" not in sys.argv)

@@ -77,7 +77,8 @@ def prepare(home: Home) -> Plan:
     if plan.temporal:
         programs.program("temporal-1", "temporal")
     if embedding_files.needs_download(loaded.embeddings):
-        tell(embedding_files.announcement(loaded.embeddings.model))
+        later = [each.model for each in loaded.embeddings.models[1:] if embedding_files.needs_download(each)]
+        tell(embedding_files.announcement(loaded.embeddings.model, later))
     home.host()
     home.stopped_marker.unlink(missing_ok=True)
     return plan

@@ -5,12 +5,13 @@ from perdure.learning import added_facts, forgetting
 from perdure.learning.reviews import queueing
 from perdure.runtime.process import Runtime
 from perdure.sandboxes import stopping
-from perdure.search import indexing, titles
+from perdure.search import indexing, titles, vector_indexing
 from perdure.store import honcho, reconciling
 from perdure.store.admissions import Queued
 from perdure.store.reconciling import Work
 from perdure.workflows.contract import (
     COMPARE_FACTS,
+    EMBED_TEXTS,
     ERASE_REVIEWS,
     INDEX_MESSAGES,
     SEND_TO_HONCHO,
@@ -62,6 +63,7 @@ async def upkeep(runtime: Runtime) -> list[Child]:
 
     is_due = {
         INDEX_MESSAGES.name: await indexing.is_far_behind(db),
+        EMBED_TEXTS.name: await vector_indexing.any_due(runtime),
         SUMMARISE_SESSIONS.name: await titles.any_due(runtime),
         SEND_TO_HONCHO.name: await honcho.any_due(db),
         START_REVIEWS.name: await queueing.any_due(runtime),

@@ -157,6 +157,7 @@ NEXT_REPLAY = Activity("next_replay", str, Children)
 # activities/maintenance.py. Each takes the name of its task, and returns how many things it dealt with.
 PRUNE_ROWS = Activity("prune_rows", str, int)
 INDEX_MESSAGES = Activity("index_messages", str, int)
+EMBED_TEXTS = Activity("embed_texts", str, int)
 SUMMARISE_SESSIONS = Activity("summarise_sessions", str, int)
 SEND_TO_HONCHO = Activity("send_to_honcho", str, int)
 START_REVIEWS = Activity("start_reviews", str, int)

@@ -6,6 +6,7 @@ from perdure.core.workflow_names import MAINTENANCE
 from perdure.workflows.calling import run_activity
 from perdure.workflows.contract import (
     COMPARE_FACTS,
+    EMBED_TEXTS,
     ERASE_REVIEWS,
     INDEX_MESSAGES,
     PRUNE_ROWS,
@@ -19,6 +20,7 @@ _TASKS = {
     for task, summary in [
         (PRUNE_ROWS, "Remove what is past its time"),
         (INDEX_MESSAGES, "Index new messages"),
+        (EMBED_TEXTS, "Index new texts by their meaning"),
         (SUMMARISE_SESSIONS, "Summarise quiet sessions"),
         (SEND_TO_HONCHO, "Send turns to Honcho"),
         (START_REVIEWS, "Start the reviews that are due"),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from perdure.infra.embedder.encoder import Encoder
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _encoder(folder: Path) -> "Encoder":
     from perdure.infra.embedder.encoder import Encoder
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -33,8 +34,9 @@ def needs_download(settings: EmbeddingSettings) -> bool:
     return not os.path.isdir(folder_of(settings.model))
 
 
-def announcement(name: str) -> str:
-    return f"Downloading {name} from huggingface.co, for recall by meaning. This happens once, in the background."
+def announcement(name: str, later: Sequence[str] = ()) -> str:
+    text = f"Downloading {name} from huggingface.co, for recall by meaning. This happens once, in the background."
+    return " ".join([text, *(f"The first text that is not in English also brings {each}." for each in later)])
 
 
 def fetch(name: str) -> None:

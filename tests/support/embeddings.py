@@ -6,13 +6,15 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from perdure.core.settings.embeddings import DEFAULT_MODEL
+from perdure.core.settings.embeddings import DEFAULT_FOR_OTHER_LANGUAGES, DEFAULT_MODEL
 from perdure.infra.embedder import files
 
 
-def real_model():
+def real_model(other_languages=False):
     """The [embeddings] table for the default model, which is downloaded once for all tests."""
     files.fetch(DEFAULT_MODEL)
+    if other_languages:
+        files.fetch(DEFAULT_FOR_OTHER_LANGUAGES)
     return {"enabled": True}
 
 

@@ -162,7 +162,13 @@ def _recall(home: Home) -> str:
         return f"by words alone, until the stack has downloaded the embedding model {chosen.model}"
     if not chosen.base_url:
         graph_in(embedding_files.folder_of(chosen.model))
-    return Secrets(home).redact(f"by words and by meaning, with the embedding model {chosen.label}")
+    found = f"by words and by meaning, with the embedding model {chosen.label}"
+    for second in chosen.models[1:]:
+        if failure := embedding_failure.last(home, second.label):
+            found += f"; other languages than English by words alone. {failure}"
+        else:
+            found += f" and, for other languages, {second.model}"
+    return Secrets(home).redact(found)
 
 
 def _servers(home: Home) -> str:

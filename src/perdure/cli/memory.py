@@ -7,6 +7,7 @@ from pathlib import Path
 from cyclopts import App
 
 from perdure.cli.editing import edited
+from perdure.cli.indexing import wait_until_findable
 from perdure.cli.output import (
     Flag,
     Json,
@@ -32,7 +33,7 @@ def list_facts(*, search: str = "", all: Flag = False, json: Json = False) -> No
     Parameters
     ----------
     search
-        Only the facts that share words with this, best first.
+        Only the facts that share words with this or are near it in meaning, best first.
     all
         Include those that were superseded, merged, faded or undone, and those that wait for approval.
     """
@@ -73,6 +74,7 @@ def add(
     directory = os.getcwd() if project else ""
     with SyncClient() as client:
         fact = client.memory.add(text, kind=kind, topic=topic, project=directory)
+        wait_until_findable(client)
         _tell_of_overflow(client)
     print_result(fact, f"Fact {fact.id} {fact.result}.", json)
 
@@ -83,6 +85,7 @@ def edit(id: int, text: str = "", *, json: Json = False) -> None:
     with SyncClient() as client:
         text = text or edited(client.memory.get(id).text, "fact.txt", "Give the new text after the id.")
         fact = client.memory.edit(id, text)
+        wait_until_findable(client)
         _tell_of_overflow(client)
     print_result(fact, f"It is now fact {fact.id}.", json)
 

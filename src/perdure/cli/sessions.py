@@ -7,6 +7,7 @@ from pathlib import Path
 from cyclopts import App
 
 from perdure.cli.history_files import exported, parts_to_import
+from perdure.cli.indexing import wait_until_findable
 from perdure.cli.output import (
     Flag,
     Json,
@@ -84,6 +85,7 @@ def import_sessions(file: Path, *, json: Json = False) -> None:
         for part in parts_to_import(file):
             messages = [PastMessage.model_validate(line) for line in part]
             reports.append(client.sessions.import_messages(messages))
+        wait_until_findable(client, messages=True)
     sessions = list(dict.fromkeys(session for report in reports for session in report.sessions))
     imported = sum(report.imported for report in reports)
     skipped = sum(report.skipped for report in reports)

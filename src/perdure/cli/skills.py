@@ -7,6 +7,7 @@ from pathlib import Path
 from cyclopts import App
 
 from perdure.cli.editing import edited
+from perdure.cli.indexing import wait_until_findable
 from perdure.cli.output import (
     Flag,
     Json,
@@ -186,6 +187,8 @@ def install(
                 return
             digests = [skill.digest for skill in preview]
         report = client.skills.install(source, only=names, digests=digests, replace=replace, dry_run=dry_run)
+        if not dry_run:
+            wait_until_findable(client)
     if json:
         print_json(report)
         return

@@ -13,11 +13,12 @@ def _note(home: Home) -> Path:
 
 def record(home: Home, label: str, reason: str) -> None:
     with suppress(OSError):
-        write_private(_note(home), json.dumps({label: reason}))
+        write_private(_note(home), json.dumps(read_json(_note(home)) | {label: reason}))
 
 
-def clear(home: Home) -> None:
-    _note(home).unlink(missing_ok=True)
+def clear(home: Home, label: str) -> None:
+    if last(home, label):
+        record(home, label, "")
 
 
 def last(home: Home, label: str) -> str:

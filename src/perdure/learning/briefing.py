@@ -46,7 +46,7 @@ def overflow_notice(profile: Selection) -> str:
         ids += ", …"
     return (
         f"The model's prompt has no room for {_count(profile)} about you (id {ids}). The model sees these only when a "
-        "message shares words with them. Make room with `perdure memory edit` or `perdure memory forget`, or choose a "
+        "message bears on them. Make room with `perdure memory edit` or `perdure memory forget`, or choose a "
         "model with a larger context."
     )
 
@@ -65,7 +65,7 @@ def recalled(found: Selection, lean: bool, searchable: bool) -> str:
 def search_results(found: Selection) -> str:
     lines = [memory.line(row) for row in found.shown]
     if found.left_out:
-        lines.append(f"[No room for {_count(found)} with these words. Search for fewer or rarer words.]")
+        lines.append(f"[No room for {_count(found)} that may match. Search for fewer or rarer words.]")
     return "\n".join(lines) or "Nothing matches."
 
 
@@ -95,6 +95,11 @@ def index(rows: Sequence[SkillRecord], window: int) -> str:
     if 0 < len(lines) < len(usable):
         lines.append(f"skills_list finds {len(usable) - len(lines):,} more.")
     return _section("Skills. When one fits the task, read it with skill_view:", lines)
+
+
+def shortlist(rows: Sequence[SkillRecord]) -> str:
+    lines = [f"- {row.name}: {one_line(row.description, 110)}" for row in rows]
+    return _section("Skills that may fit. If one does, read it with skill_view:", lines)
 
 
 def skill(row: SkillRecord, request: str, lean: bool, room: int) -> str:

@@ -13,7 +13,7 @@ from perdure.learning import changes, memory, polarity, wording
 from perdure.learning.changes import Author, edit
 from perdure.learning.judge_model import JudgeModel
 from perdure.runtime.process import Runtime
-from perdure.search import embeddings
+from perdure.search import meaning
 from perdure.store import comparisons
 from perdure.store.comparisons import RelatedFacts, Relation
 from perdure.store.database import Transaction
@@ -23,6 +23,7 @@ BATCH = 100  # new facts at a time
 _LOOKED_AT = 12  # of those that recall finds for a new fact
 _NEAREST = 3
 _SHARED_WORDS = 0.3
+_NEAR_IN_MEANING = 1.2
 _SHOWN_CHARACTERS = 1000
 _QUESTION = """\
 A memory holds facts about one person and their work. Each numbered line below has two of them, the earlier one first. \
@@ -136,33 +137,29 @@ async def carry_out(tx: Transaction, by: Author, finding: Finding) -> None:
 
 
 async def _near_pairs(runtime: Runtime, new: Sequence[FactRecord]) -> list[Pair]:
-    recalled = [(fact, others) for fact in new if (others := await _recalled_for(runtime, fact))]
-    texts = list({each.text for fact, others in recalled for each in (fact, *others)})
-    vectors = dict(zip(texts, await embeddings.embed(runtime, texts) or [], strict=False))
-    related = embeddings.thresholds(runtime).related
-
-    def nearness(one: str, other: str) -> float:
-        """As a multiple of the threshold."""
-        by_words = wording.likeness(one, other) / _SHARED_WORDS
-        if not vectors:
-            return by_words
-        return max(by_words, embeddings.cosine(vectors[one], vectors[other]) / related)
-
     pairs = {}
-    for fact, others in recalled:
-        measured = {other.id: nearness(fact.text, other.text) for other in others}
-        near = [other for other in others if measured[other.id] >= 1]
-        for other in sorted(near, key=lambda other: -measured[other.id])[:_NEAREST]:
+    for fact in new:
+        for other in await _nearest_to(runtime, fact):
             pair = Pair(*sorted((fact, other), key=lambda each: (each.reinforced_at, each.id)))
             pairs[pair.older.id, pair.newer.id] = pair
     return list(pairs.values())
 
 
-async def _recalled_for(runtime: Runtime, fact: FactRecord) -> list[FactRecord]:
+async def _nearest_to(runtime: Runtime, fact: FactRecord) -> list[FactRecord]:
     if fact.kind == "note" or fact.state != "active":
         return []
     recalled = await memory.recall(runtime, fact.owner, fact.text, fact.project, loosely=True)
-    return [other for other in recalled if _are_comparable(fact, other)][:_LOOKED_AT]
+    others = [other for other in recalled if _are_comparable(fact, other)][:_LOOKED_AT]
+    if not others:
+        return []
+    by_meaning = await meaning.of_facts(runtime, fact.owner, [fact.text], fact.project)
+
+    def nearness(other: FactRecord) -> float:
+        """As a multiple of the threshold."""
+        by_words = wording.likeness(fact.text, other.text) / _SHARED_WORDS
+        return max(by_words, by_meaning.get(other.id, 0) / _NEAR_IN_MEANING)
+
+    return sorted((other for other in others if nearness(other) >= 1), key=nearness, reverse=True)[:_NEAREST]
 
 
 def _are_comparable(fact: FactRecord, other: FactRecord) -> bool:

@@ -76,13 +76,12 @@ async def forget(tx: Transaction, owner: str, fact_id: int) -> Erased:
 async def similar_to(runtime: Runtime, owner: str, text: str) -> list[FactRecord]:
     """Facts that may say the same in other words. A sister of the fact can be as near, so the user decides."""
     near = (await memory.recall(runtime, owner, text, None))[:_MOST_SIMILAR]
-    vectors = near and await embeddings.embed(runtime, [text, *(row.text for row in near)])
-    if not vectors:
+    embedded = near and await embeddings.embed(runtime, [text, *(row.text for row in near)])
+    if not embedded:
         return []
-    least = embeddings.thresholds(runtime).nearly_same
-    return [
-        row for row, vector in zip(near, vectors[1:], strict=True) if embeddings.cosine(vectors[0], vector) >= least
-    ]
+    own, *others = embedded.vectors
+    least = embedded.thresholds.nearly_same
+    return [row for row, vector in zip(near, others, strict=True) if embeddings.cosine(own, vector) >= least]
 
 
 async def is_forgotten(db: Query, owner: str, text: str, backing: Backing, trace: Trace) -> bool:

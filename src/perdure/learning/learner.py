@@ -24,6 +24,7 @@ from perdure.store.turn_records import TurnRecord
 
 HOLD_ALL = 'learning.approve is "all".'
 _FROM_OUTSIDE = "It has text from the web or another outside source."
+_PARAPHRASE = 1.2  # times the threshold for related texts
 T = TypeVar("T")
 
 
@@ -126,8 +127,10 @@ class Learner:
         return check(True)
 
     async def _is_near(self, claim: str, passage: str) -> bool:
-        vectors = await embeddings.embed(self.runtime, [claim, passage])
-        return vectors is not None and embeddings.cosine(*vectors) >= embeddings.thresholds(self.runtime).related
+        embedded = await embeddings.embed(self.runtime, [claim, passage])
+        return (
+            embedded is not None and embeddings.cosine(*embedded.vectors) >= _PARAPHRASE * embedded.thresholds.related
+        )
 
     async def _author_of(self, *texts: str) -> Author:
         if await asyncio.to_thread(self.outside.is_source_of, "\n".join(texts), self.trace.users_words):

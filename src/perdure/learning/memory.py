@@ -10,10 +10,15 @@ from perdure.learning import changes, relevance, wording
 from perdure.learning.changes import Author, edit
 from perdure.runtime.process import Runtime
 from perdure.schemas.memory import KeepResult
+from perdure.search import meaning
 from perdure.store import changes as log
 from perdure.store import facts
 from perdure.store.database import Query, Transaction
 from perdure.store.facts import FactRecord
+
+# Multiples of the threshold for related texts. A fact costs one line, so a doubtful one is shown.
+_NEAR = 0.9
+_NEAR_FOR_A_SEARCH = 0.8
 
 
 @dataclass(frozen=True)
@@ -106,13 +111,25 @@ async def profile(db: Query, owner: str, directory: str, room: int) -> Selection
 async def recall(
     runtime: Runtime, owner: str, text: str, directory: str | None, loosely: bool = False
 ) -> list[FactRecord]:
-    """The facts that bear on a text, best first. A search asks `loosely`, and gets all that share a word."""
+    """The facts that bear on a text, by its words or its meaning, best first.
+
+    A search asks `loosely`, and gets all that share a word.
+    """
     db = runtime.db
     asked = await relevance.request(db, text)
     rows = await facts.sharing_words(db, owner, [*(asked.words if loosely else asked.telling)], directory)
-    scored = zip(relevance.scores(asked, [row.words for row in rows]), rows, strict=True)
-    ranked = sorted(scored, key=lambda pair: -pair[0] * (1 + pair[1].confidence))
-    return [row for _, row in ranked if loosely or relevance.bears_on(asked, row.words)]
+    scored = zip(rows, relevance.scores(asked, [row.words for row in rows]), strict=True)
+    by_words = {
+        row.id: score * (1 + row.confidence) for row, score in scored if loosely or relevance.bears_on(asked, row.words)
+    }
+    nearness = await meaning.of_facts(runtime, owner, relevance.with_parts(text), directory)
+    least = _NEAR_FOR_A_SEARCH if loosely else _NEAR
+    near = [fact_id for fact_id in nearness if nearness[fact_id] >= least]
+    found = {row.id: row for row in rows if row.id in by_words}
+    if missing := [fact_id for fact_id in near if fact_id not in found]:
+        found |= {row.id: row for row in await facts.with_ids(db, missing)}
+    fused = relevance.fused(by_words, nearness)
+    return sorted(found.values(), key=lambda row: -fused[row.id])
 
 
 def line(fact: FactRecord) -> str:

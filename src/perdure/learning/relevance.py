@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from perdure.learning import wording
@@ -10,6 +10,8 @@ from perdure.store import lexemes
 from perdure.store.database import Query
 
 _LONGEST_TEXT = 8000
+_SHORTEST_BLUR = 120
+_SHORTEST_PART = 20
 COMMON = """add also always answer ask call change check code command could create current day done error exit fail
     file find first get give go good help hello hi know last let like list look make many may much must name need never
     new next number ok one output please prefer project put read request right run say see set show something start
@@ -67,3 +69,17 @@ def scores(asked: Request, candidates: Sequence[Sequence[str]]) -> list[float]:
         return rarity
 
     return [sum(map(weight, found)) / math.log(8 + len(whole)) for found, whole in zip(shared, candidates, strict=True)]
+
+
+def with_parts(text: str) -> list[str]:
+    """A long request's meaning is a blur, so its first and last sentences are also looked up by themselves."""
+    sentences = [each for each in wording.sentences(text[:_LONGEST_TEXT]) if len(each) >= _SHORTEST_PART]
+    if len(sentences) < 2 or len(text) < _SHORTEST_BLUR:
+        return [text]
+    return list(dict.fromkeys([text, *sentences[:2], *sentences[-2:]]))
+
+
+def fused(by_words: Mapping[int, float], nearness: Mapping[int, float]) -> dict[int, float]:
+    """The best match by words counts as much as being related in meaning."""
+    best = max(by_words.values(), default=0) or 1
+    return {key: by_words.get(key, 0) / best + nearness.get(key, 0) for key in {*by_words, *nearness}}

@@ -14,7 +14,7 @@ from perdure.learning.judge_model import JudgeModel
 from perdure.learning.skills import commands
 from perdure.runtime.process import Runtime
 from perdure.search import embeddings
-from perdure.search.embeddings import Vector
+from perdure.search.embeddings import Embedded, Vector
 from perdure.store import comparisons
 from perdure.store.comparisons import VersionPair
 from perdure.store.skill_records import SkillRecord
@@ -88,13 +88,11 @@ async def duplicates(
     """Groups of skills that each teach one task. Without a model, only of those that are identical."""
     if len(rows) < 2:
         return []
-    vectors = None
+    embedded = None
     if model:
-        vectors = await embeddings.embed(runtime, [f"{row.description}\n{row.body}" for row in rows])
+        embedded = await embeddings.embed(runtime, [f"{row.description}\n{row.body}" for row in rows])
     evidence = await comparisons.evidence_steps(runtime.db, owner)
-    thresholds = embeddings.thresholds(runtime)
-    near = (thresholds.related + thresholds.nearly_same) / 2
-    proposed = await asyncio.to_thread(_proposed, rows, evidence, vectors, near)
+    proposed = await asyncio.to_thread(_proposed, rows, evidence, embedded)
 
     verdicts = await comparisons.of_skills(runtime.db, owner)
     groups: dict[int, list[Candidate]] = {}
@@ -117,11 +115,13 @@ async def duplicates(
     return [[each.row for each in group] for skill_id, group in groups.items() if group[0].row.id == skill_id]
 
 
-def _proposed(
-    rows: Sequence[SkillRecord], evidence: Mapping[int, list[str]], vectors: list[Vector] | None, near: float
-) -> list[Pair]:
+def _proposed(rows: Sequence[SkillRecord], evidence: Mapping[int, list[str]], embedded: Embedded | None) -> list[Pair]:
     """The nearest first."""
-    by_id = dict(zip((row.id for row in rows), vectors or [], strict=False))
+    by_id = {}
+    near = 1.0
+    if embedded:
+        by_id = dict(zip((row.id for row in rows), embedded.vectors, strict=True))
+        near = (embedded.thresholds.related + embedded.thresholds.nearly_same) / 2
     candidates = [Candidate.of(row, evidence.get(row.id, []), by_id.get(row.id)) for row in rows]
     pairs = (Pair(*two) for two in combinations(candidates, 2))
     measured = [(sum(_signs_of_nearness(pair, near)), pair) for pair in pairs if pair.can_be_merged]

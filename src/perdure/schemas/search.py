@@ -58,3 +58,18 @@ class SearchHit(Schema):
 class SearchAnswer(Schema):
     answer: str | None = Field(description="It cites the hits by their number. Null if there are none.")
     hits: list[SearchHit]
+
+
+class Indexing(RequestBody):
+    messages: bool = Field(True, description="If false, only facts and skills count.")
+
+
+class IndexProgress(Schema):
+    by_words: int = Field(0, description="Messages that cannot yet be found by their words.")
+    by_meaning: int = Field(0, description="Texts that cannot yet be found by their meaning, and soon will be.")
+    downloading: str | None = Field(None, description="The embedding model that they wait for.")
+    is_model_missing: bool = Field(False, description="Whether further texts wait for a model that is not at hand.")
+
+    @property
+    def waiting(self) -> int:
+        return self.by_words + self.by_meaning

@@ -8,7 +8,7 @@ from perdure.store.search_index import Filters
 
 
 async def answer(runtime: Runtime, owner: str, question: str, limit: int, filters: Filters) -> SearchAnswer:
-    hits = await query.search(runtime.db, owner, question, limit, filters)
+    hits = await query.search(runtime, owner, question, limit, filters)
     if not hits:
         return SearchAnswer(answer=None, hits=[])
     settings = intake.settings_for(runtime)

@@ -1,7 +1,7 @@
 """Texts as vectors, from the home's embedding model. Where there is none at hand, callers go by words alone.
 
-vectors = await embed(runtime, [first, second])
-if vectors and cosine(*vectors) >= thresholds(runtime).nearly_same: ...
+embedded = await embed(runtime, [first, second])
+if embedded and cosine(*embedded.vectors) >= embedded.thresholds.nearly_same: ...
 """
 
 import asyncio
@@ -19,22 +19,28 @@ from perdure.core.text import storable
 from perdure.infra.embedder import files
 from perdure.infra.embedder.protocol import Encode
 from perdure.runtime.process import Runtime
-from perdure.search import calibration
+from perdure.search import calibration, language
 from perdure.search.calibration import Calibration, Thresholds
 from perdure.search.embedder import Embedder, settings_of
 from perdure.search.endpoint import Endpoint
 from perdure.search.vectors import Vector, centred, cosine, unit
 
-__all__ = ["Thresholds", "Vector", "cosine", "embed", "model_at_hand", "thresholds"]
+__all__ = ["Embedded", "Vector", "cosine", "embed", "embed_with"]
 
 log = logging.getLogger(__name__)
 
 MOST_CHARACTERS = 1000  # that are read of a text
-_LOCAL_BATCH = 4  # few, since a turn's request waits for the batch before it
+_LOCAL_BATCH = 8  # few, since a turn's request waits for the batch before it
 _ENDPOINT_BATCH = 32
 _FIRST_PAUSE_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 1800
 _DOWNLOAD_SECONDS = 7200
+
+
+@dataclass(frozen=True)
+class Embedded:
+    vectors: list[Vector]  # one for each text
+    thresholds: Thresholds  # of the model that made them
 
 
 @dataclass
@@ -58,7 +64,7 @@ class _Models:
 
     def is_at_hand(self, settings: EmbeddingSettings) -> bool:
         state = self.state(settings)
-        if not settings.is_on or time.monotonic() < state.paused_until:
+        if time.monotonic() < state.paused_until:
             return False
         if not files.needs_download(settings):
             return True
@@ -83,9 +89,9 @@ class _Models:
         except (UnavailableError, OSError) as error:
             self.fail(settings, str(error) or f"The download of {settings.model} did not finish.")
         else:
-            embedding_failure.clear(self._runtime.home)
+            embedding_failure.clear(self._runtime.home, settings.label)
 
-    async def embed(self, settings: EmbeddingSettings, texts: list[str]) -> list[Vector]:
+    async def embed(self, settings: EmbeddingSettings, texts: list[str]) -> Embedded:
         state = self.state(settings)
         raw = await self._encode(settings, texts)
         async with state.calibrating:
@@ -93,12 +99,16 @@ class _Models:
                 sample = await self._encode(settings, calibration.SENTENCES)
                 _require_one_size(sample)
                 state.calibration = await asyncio.to_thread(calibration.calibrate, sample)
-                embedding_failure.clear(self._runtime.home)
+                embedding_failure.clear(self._runtime.home, settings.label)
         _require_one_size([state.calibration.centre, *raw])
         if state.failures:
             state.failures = 0
-            embedding_failure.clear(self._runtime.home)
-        return [centred(vector, state.calibration.centre) for vector in raw]
+            embedding_failure.clear(self._runtime.home, settings.label)
+        measured = state.calibration.thresholds
+        return Embedded(
+            [centred(vector, state.calibration.centre) for vector in raw],
+            Thresholds(settings.related or measured.related, settings.nearly_same or measured.nearly_same),
+        )
 
     async def _encode(self, settings: EmbeddingSettings, texts: list[str]) -> list[Vector]:
         vectors: list[Vector] = []
@@ -141,38 +151,47 @@ async def _fetch(name: str) -> None:
         raise UnavailableError(printed.decode(errors="replace").strip().rpartition("\n")[2])
 
 
-def model_at_hand(runtime: Runtime) -> str | None:
-    """The name under which the model's vectors are stored. Asking starts its download, if that is due."""
-    settings = settings_of(runtime)
-    if not runtime.shared(_Models).is_at_hand(settings):
+def configured(runtime: Runtime) -> list[EmbeddingSettings]:
+    """The main model, and then any for other languages."""
+    return settings_of(runtime).models
+
+
+def stored_name(runtime: Runtime, model: EmbeddingSettings) -> str:
+    """The name under which the model's vectors are stored."""
+    return runtime.secrets.redact(f"{model.label} {calibration.VERSION}")
+
+
+def is_at_hand(runtime: Runtime, model: EmbeddingSettings) -> bool:
+    """Asking starts the model's download, if that is due."""
+    return runtime.shared(_Models).is_at_hand(model)
+
+
+def is_first_download(runtime: Runtime, model: EmbeddingSettings) -> bool:
+    """Only that one is worth waiting for. On a machine without a network, each later one fails as well."""
+    state = runtime.shared(_Models).state(model)
+    return bool(state.download) and not state.failures
+
+
+async def embed(runtime: Runtime, texts: Sequence[str]) -> Embedded | None:
+    """With the model that can read all of the texts."""
+    models = configured(runtime)
+    if not models:
         return None
-    return runtime.secrets.redact(f"{settings.label} {calibration.VERSION}")
+    return await embed_with(runtime, models[0] if all(map(language.is_english, texts)) else models[-1], texts)
 
 
-async def embed(runtime: Runtime, texts: Sequence[str]) -> list[Vector] | None:
-    """A vector for each text, or None. It waits for a model to load, but not for its download, and raises nothing."""
-    settings = settings_of(runtime)
+async def embed_with(runtime: Runtime, model: EmbeddingSettings, texts: Sequence[str]) -> Embedded | None:
+    """It waits for the model to load, but not for its download, and raises nothing."""
     models = runtime.shared(_Models)
-    if not models.is_at_hand(settings):
+    if not texts or not models.is_at_hand(model):
         return None
-    if not texts:
-        return []
     try:
-        return await models.embed(settings, [_prepared(runtime, text) for text in texts])
+        return await models.embed(model, [_prepared(runtime, text) for text in texts])
     except UnavailableError as error:
-        models.fail(settings, str(error))
+        models.fail(model, str(error))
         return None
 
 
 def _prepared(runtime: Runtime, text: str) -> str:
     redacted = runtime.secrets.redact(storable(text[: 10 * MOST_CHARACTERS]))
     return redacted.strip()[:MOST_CHARACTERS] or "."  # endpoints refuse an empty text
-
-
-def thresholds(runtime: Runtime) -> Thresholds:
-    """Those of the model that `embed` uses. Ask after it has answered."""
-    settings = settings_of(runtime)
-    measured = Thresholds()
-    if known := runtime.shared(_Models).state(settings).calibration:
-        measured = known.thresholds
-    return Thresholds(settings.related or measured.related, settings.nearly_same or measured.nearly_same)

@@ -38,10 +38,14 @@ async def catch_up_all(db: Database) -> int:
 
 async def catch_up(db: Database, owner: str) -> None:
     while await search_index.is_behind(db, owner):
-        async with db.transaction() as tx:
-            rows = await search_index.take_backlog(tx, owner, _BATCH, INDEXED_CHARACTERS)
-            if documents := await asyncio.to_thread(_documents, rows):
-                await search_index.add(tx, owner, documents)
+        await index_batch(db, owner)
+
+
+async def index_batch(db: Database, owner: str) -> None:
+    async with db.transaction() as tx:
+        rows = await search_index.take_backlog(tx, owner, _BATCH, INDEXED_CHARACTERS)
+        if documents := await asyncio.to_thread(_documents, rows):
+            await search_index.add(tx, owner, documents)
 
 
 def _documents(rows: list[WaitingMessage]) -> list[Document]:

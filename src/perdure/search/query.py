@@ -1,11 +1,13 @@
-"""Answers a query: picks its terms, draws candidates, ranks them and adds their surroundings."""
+"""Answers a query: draws candidates by its terms and by its meaning, ranks them and adds their surroundings."""
 
+import asyncio
 import math
 from itertools import combinations
 from typing import Any
 
+from perdure.runtime.process import Runtime
 from perdure.schemas.search import SearchHit
-from perdure.search import indexing, ranking
+from perdure.search import indexing, meaning, ranking
 from perdure.search.ranking import MessageKey, Term
 from perdure.search.terms import STOP_WORDS, analyse, dates_in, fold, near_misses, stem
 from perdure.store import search_index
@@ -17,6 +19,7 @@ _MOST_TERMS = 24  # the rarest are kept
 _MOST_DRAWS = 8
 _WHOLE = 200  # a term in no more messages than this brings them all
 _FEW = 25  # and any other its newest
+_MOST_TO_SORT = 20_000
 _RUNNERS_UP = 20
 _MOST_CORRECTIONS = 4
 _GUESS = 0.7
@@ -25,23 +28,44 @@ _WINDOW = 2
 _HIT_CHARACTERS = 4000
 
 
-async def search(db: Database, owner: str, query: str, limit: int, filters: Filters) -> list[SearchHit]:
+async def search(runtime: Runtime, owner: str, query: str, limit: int, filters: Filters) -> list[SearchHit]:
+    db = runtime.db
+    query = query[:MAX_QUERY_CHARACTERS]
     await indexing.catch_up(db, owner)
-    terms, total = await _terms(db, owner, query[:MAX_QUERY_CHARACTERS])
-    if not terms:
+    (terms, drawn), nearness = await asyncio.gather(
+        _by_words(db, owner, query, limit, filters), meaning.of_messages(runtime, owner, query, filters)
+    )
+    near = ranking.near_enough(nearness)
+    if not drawn and not near:
         return []
     texts = [term.text for term in terms]
     async with db.transaction() as tx:
-        drawn = await search_index.candidates(tx, owner, texts, _draws(terms, total, limit), total, filters)
+        if near:
+            drawn += await search_index.with_ids(tx, owner, texts, [*near], filters)
         rows: dict[MessageKey, Candidate] = {(row.session_id, row.position): row for row in drawn}
-        scores = ranking.score(terms, rows, rows)
+        scores = ranking.score(terms, near, rows, rows)
         leaders = _best(scores, rows)[: _RUNNERS_UP + limit]
         around = {(session, position + step) for session, position in leaders for step in ranking.NEIGHBOURS}
         for row in await search_index.at_places(tx, owner, texts, list(around - rows.keys()), filters):
             rows[row.session_id, row.position] = row
-        scores |= ranking.score(terms, rows, {*leaders, *around} & rows.keys())
+        scores |= ranking.score(terms, near, rows, {*leaders, *around} & rows.keys())
         ranked = {rows[place].message_id: scores[place] for place in _best(scores, rows)}
         return await _hits(tx, ranked, limit, query)
+
+
+async def _by_words(
+    db: Database, owner: str, query: str, limit: int, filters: Filters
+) -> tuple[list[Term], list[Candidate]]:
+    terms, total = await _terms(db, owner, query)
+    if not terms:
+        return [], []
+    texts = [term.text for term in terms]
+    async with db.transaction() as tx:
+        drawn = await search_index.candidates(tx, owner, texts, _draws(terms, total, limit), total, filters)
+        # With one word, the shorter message is the better hit, however old it is.
+        if len(terms) == 1 and _WHOLE < terms[0].frequency <= _MOST_TO_SORT:
+            drawn += await search_index.shortest_with(tx, owner, texts, max(_FEW, 2 * limit), filters)
+    return terms, drawn
 
 
 def _best(scores: dict[MessageKey, float], rows: dict[MessageKey, Candidate]) -> list[MessageKey]:

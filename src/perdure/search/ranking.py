@@ -1,4 +1,4 @@
-"""Scores messages by their own words, and by their neighbours, session, speaker and date."""
+"""Scores messages by their own words and meaning, and by their neighbours, session, speaker and date."""
 
 import math
 from collections import defaultdict
@@ -18,6 +18,10 @@ _LENGTH = 0.15
 _TYPICAL_LENGTH = 30
 _SUBSTANCE = 0.2
 _TOOL_OUTPUT = 0.8
+_MEANING = 6.0
+_MEANING_BESIDE = 1.0
+_UNRELATED = 0.9
+_MOST_NEAR = 60
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,15 @@ def rarity(frequency: int, total: int) -> float:
     return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
 
 
+def near_enough(nearness: dict[int, float]) -> dict[int, float]:
+    """By how much the nearest messages stand out: from unrelated texts, and from the rest of the history."""
+    ranked = sorted(nearness.values(), reverse=True)
+    floor = max([_UNRELATED, *ranked[_MOST_NEAR : _MOST_NEAR + 1]])
+    return {message: value - floor for message, value in nearness.items() if value > floor}
+
+
 def score(
-    terms: list[Term], rows: dict[MessageKey, Candidate], places: Iterable[MessageKey]
+    terms: list[Term], near: dict[int, float], rows: dict[MessageKey, Candidate], places: Iterable[MessageKey]
 ) -> dict[MessageKey, float]:
     """A score for each of `places`. A set of terms is a number, with bit n for term n."""
     speakers, dates = (sum(1 << n for n, term in enumerate(terms) if term.text[0] == mark) for mark in "@#")
@@ -55,6 +66,7 @@ def score(
         found = in_session[session]
         return sum(terms[n].weight * (1 - 1 / (found.count(n) + 1)) for n in set(found))
 
+    meanings = {place: near.get(row.message_id, 0) for place, row in rows.items()}
     scores = {}
     for place in places:
         session, position = place
@@ -66,6 +78,8 @@ def score(
             if further := words.get((session, position + distance), 0) & ~counted:
                 total += share * weight(further)
                 counted |= further
+        beside = (share * meanings.get((session, position + distance), 0) for distance, share in NEIGHBOURS.items())
+        total += _MEANING * (meanings[place] + _MEANING_BESIDE * max(beside))
         total += _SESSION * of_session(session) + _DATE * weight(row.matched & dates)
         if row.matched & speakers:
             total = (total + 0.01) * (1 + _SPEAKER)

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends
 
 from perdure.core.errors import NotFoundError
-from perdure.learning.skills import bundled, in_place, installing, library, own_skills, versions
+from perdure.learning.skills import bundled, in_place, installing, library, matching, own_skills, versions
 from perdure.schemas.skills import (
     ChangedSkill,
     Hub,
@@ -69,7 +69,7 @@ async def list_skills(
     """
     places = [place for place in folders.places if with_bundled or place != library.BUNDLED]
     if query:
-        matches = await library.matches(caller.db, caller.owner, query, places, _MOST_MATCHES, loosely=True)
+        matches = await matching.search(caller.runtime, caller.owner, query, places, _MOST_MATCHES)
         return [skill.public() for skill in matches]
     found = await skills.every(caller.db, caller.owner, places)
     listed = [skill.public() for skill in found if every_state or skill.state != "inactive"]

@@ -14,7 +14,7 @@ OUTDATED = "[No longer true]"
 _MOST_CANDIDATES = 300
 _WORDS_THAT_MARK_A_COPY = 3  # a shorter text can stand in a summary by chance
 # A fact is visible in its project's directory and below it.
-_HERE = "(f.project = '' OR starts_with(%(directory)s || '/', rtrim(f.project, '/') || '/'))"
+VISIBLE_IN_DIRECTORY = "(f.project = '' OR starts_with(%(directory)s || '/', rtrim(f.project, '/') || '/'))"
 _FACTS = """SELECT f.*, (SELECT o.text FROM facts o WHERE o.successor = f.id AND o.state = 'superseded'
                          ORDER BY o.id DESC LIMIT 1) AS supersedes FROM facts f"""
 
@@ -64,7 +64,7 @@ async def on_topic(db: Query, owner: str, topic: str, project: str) -> list[Fact
 
 
 async def containing(db: Query, owner: str, text: str, directory: str) -> list[FactRecord]:
-    sql = f"""SELECT * FROM facts f WHERE owner = %(owner)s AND state = 'active' AND {_HERE}
+    sql = f"""SELECT * FROM facts f WHERE owner = %(owner)s AND state = 'active' AND {VISIBLE_IN_DIRECTORY}
               AND strpos(lower(text), lower(%(text)s)) > 0 LIMIT 5"""
     return await db.records(FactRecord, sql, {"owner": owner, "text": text, "directory": directory})
 
@@ -76,7 +76,7 @@ async def every(db: Query, owner: str, past: bool = False) -> list[FactRecord]:
 
 
 async def about_user(db: Query, owner: str, directory: str) -> list[FactRecord]:
-    sql = f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND kind = 'user' AND {_HERE}
+    sql = f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND kind = 'user' AND {VISIBLE_IN_DIRECTORY}
               ORDER BY confidence DESC, reinforced_at DESC, id"""
     return await db.records(FactRecord, sql, {"owner": owner, "directory": directory})
 
@@ -86,11 +86,15 @@ async def sharing_words(db: Query, owner: str, words: list[str], directory: str 
     return await db.records(
         FactRecord,
         f"""{_FACTS} WHERE owner = %(owner)s AND state = 'active' AND words && %(words)s::text[]
-                AND (%(directory)s::text IS NULL OR {_HERE})
+                AND (%(directory)s::text IS NULL OR {VISIBLE_IN_DIRECTORY})
             ORDER BY (SELECT count(*) FROM unnest(words) w WHERE w = ANY(%(words)s::text[])) DESC, id DESC
             LIMIT {_MOST_CANDIDATES}""",
         {"owner": owner, "words": words, "directory": directory},
     )
+
+
+async def with_ids(db: Query, fact_ids: list[int]) -> list[FactRecord]:
+    return await db.records(FactRecord, f"{_FACTS} WHERE id = ANY(%s::bigint[])", [fact_ids])
 
 
 async def cite(tx: Transaction, fact: FactRecord, source: str, quote: str, session_id: str | None) -> bool:

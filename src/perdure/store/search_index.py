@@ -109,6 +109,11 @@ async def is_behind(db: Query, owner: str) -> bool:
     return await db.any("SELECT 1 FROM search_backlog WHERE owner = %s LIMIT 1", [owner])
 
 
+async def count_backlog(db: Query, owner: str) -> int:
+    count: int = await db.value("SELECT count(*) FROM search_backlog WHERE owner = %s", [owner])
+    return count
+
+
 async def _lock(tx: Transaction, owner: str) -> None:
     await tx.execute("SELECT pg_advisory_xact_lock(3, hashtext(%s))", [owner])
 
@@ -179,7 +184,7 @@ async def completions(db: Query, owner: str, prefix: str) -> dict[str, int]:
 def _described(terms: list[str]) -> tuple[str, dict[str, str]]:
     """The columns that ranking needs, and their parameters."""
     bits = " | ".join(f"((d.terms @@ %(t{n})s::tsquery)::int << {n})" for n in range(len(terms)))
-    columns = f"d.message_id, d.session_id, d.position, d.role, d.length, {bits} AS matched"
+    columns = f"d.message_id, d.session_id, d.position, d.role, d.length, {bits or 0} AS matched"
     return columns, {f"t{n}": _quoted(term) for n, term in enumerate(terms)}
 
 
@@ -213,6 +218,30 @@ async def candidates(
            SET LOCAL plan_cache_mode = force_generic_plan"""
     )
     return await tx.records(Candidate, " UNION ".join(parts), parameters)
+
+
+async def shortest_with(db: Query, owner: str, terms: list[str], most: int, filters: Filters) -> list[Candidate]:
+    """The shortest messages of any age that hold the first term."""
+    columns, given = _described(terms)
+    return await db.records(
+        Candidate,
+        f"""SELECT {columns} FROM search_documents d WHERE d.message_id = ANY(ARRAY(
+                SELECT message_id FROM search_documents d
+                WHERE d.owner || '' = %(owner)s AND d.terms @@ %(t0)s::tsquery AND {filters.sql()}
+                ORDER BY length, message_id DESC LIMIT %(most)s))""",
+        {"owner": owner, "most": most, **given, **vars(filters)},
+    )
+
+
+async def with_ids(
+    db: Query, owner: str, terms: list[str], message_ids: list[int], filters: Filters
+) -> list[Candidate]:
+    columns, given = _described(terms)
+    return await db.records(
+        Candidate,
+        f"SELECT {columns} FROM search_documents d WHERE d.message_id = ANY(%(ids)b::bigint[]) AND {filters.sql()}",
+        {"owner": owner, "ids": message_ids, **given, **vars(filters)},
+    )
 
 
 async def at_places(

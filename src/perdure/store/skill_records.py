@@ -61,7 +61,7 @@ class VersionRecord(SkillContent):
 class SkillPhrases(Schema):
     """The words of its name, and then those of its description and of each trigger."""
 
-    name: str
+    id: int
     phrases: list[list[str]]
 
 

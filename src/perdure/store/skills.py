@@ -38,10 +38,15 @@ async def get(db: Query, skill_id: int) -> SkillRecord:
     return await db.record(SkillRecord, f"{_WHOLE} WHERE s.id = %s", [skill_id])
 
 
+async def names_of(db: Query, skill_ids: list[int]) -> list[str]:
+    sql = "SELECT name FROM unnest(%s::bigint[]) WITH ORDINALITY given (id, n) JOIN skills USING (id) ORDER BY n"
+    return await db.values(sql, [skill_ids])
+
+
 async def sharing_words(db: Query, owner: str, words: list[str], places: Sequence[str]) -> list[SkillPhrases]:
     return await db.records(
         SkillPhrases,
-        f"""SELECT s.name, v.phrases FROM skills s
+        f"""SELECT s.id, v.phrases FROM skills s
             JOIN skill_versions v ON v.skill_id = s.id AND v.version = s.version
             WHERE {_AT} AND s.state IN ('active', 'stale') AND v.words && %(words)s::text[] {_ORDER}""",
         {"owner": owner, "places": [*places], "words": words},

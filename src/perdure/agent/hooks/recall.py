@@ -3,7 +3,7 @@
 from perdure.agent.hooks.base import TurnHooks
 from perdure.core.errors import NotFoundError
 from perdure.learning import briefing, learner, memory, wording
-from perdure.learning.skills import examples, in_place, library
+from perdure.learning.skills import examples, in_place, library, matching
 from perdure.learning.trace import Step, asks_for_help
 from perdure.runtime.process import Runtime
 from perdure.store import events, skills, traces
@@ -16,6 +16,7 @@ from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result
 
 _MOST_FACTS = 8
+_WINDOW_A_FACT = 16_000  # a larger context than eight times this takes more
 _MOST_SKILLS = 3
 _DONE = "That worked. If it is all that was asked, call no more tools and answer in one sentence."
 _NUDGE = "If this session has shown a lasting preference or a procedure worth keeping, save it once you have answered."
@@ -31,14 +32,18 @@ def _can_search(turn: TurnRecord) -> bool:
     return not turn.settings.model.is_small and registry.permitted(registry.built_in()["memory"], turn)
 
 
+def _can_view_skills(turn: TurnRecord) -> bool:
+    has_index = _reads(turn, "skills") and not turn.settings.model.is_small
+    return has_index and registry.permitted(registry.built_in()["skill_view"], turn)
+
+
 class Recall(TurnHooks):
     async def prompt_section(self, runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> str:
         profile = await _profile(runtime, turn, session)
         if profile.left_out and turn.kind == "chat":
             await events.notice(runtime.db, turn.id, briefing.overflow_notice(profile))
         parts = [briefing.about_user(profile, _can_search(turn))]
-        has_index = _reads(turn, "skills") and not turn.settings.model.is_small
-        if has_index and registry.permitted(registry.built_in()["skill_view"], turn):
+        if _can_view_skills(turn):
             rows = await skills.every(runtime.db, turn.owner, await _followed(runtime, turn, session))
             parts.append(briefing.index(rows, turn.settings.model.context_window))
         return "\n\n".join(filter(None, parts))
@@ -63,7 +68,7 @@ class Recall(TurnHooks):
             is_done = turn.settings.model.is_small and await _completes_an_example(ctx)
             return _DONE if is_done else ""
         failure = f"{str(ctx.call.arguments.get('command', ''))[:300]} {result.text[-300:]}"
-        rows = await library.matches(runtime.db, turn.owner, failure, places_of(runtime, turn, ctx.session), 1)
+        rows = await matching.for_failure(runtime.db, turn.owner, failure, places_of(runtime, turn, ctx.session))
         if not rows:
             return ""
         shown = {use.skill_id for use in await skills.uses_in(runtime.db, turn.id)}
@@ -103,7 +108,9 @@ async def _facts(runtime: Runtime, turn: TurnRecord, session: SessionRecord, tex
     if not session.prompt_key:
         known = briefing.about_user(await _profile(runtime, turn, session), searchable=False)
     fresh = [row for row in rows if f"{memory.line(row)}\n" not in f"{known}\n"]
-    found = memory.within(fresh, briefing.room_for("facts", model), _MOST_FACTS)
+    found = memory.within(
+        fresh, briefing.room_for("facts", model), max(_MOST_FACTS, model.context_window // _WINDOW_A_FACT)
+    )
     return briefing.recalled(found, model.is_small, _can_search(turn))
 
 
@@ -121,8 +128,11 @@ async def _skills(runtime: Runtime, turn: TurnRecord, session: SessionRecord, te
                 notes.append(f"The skill {name} was asked for, but is missing or archived. Say so in your answer.")
         return notes
     most = 1 if turn.settings.model.is_small else _MOST_SKILLS
-    rows = await library.matches(runtime.db, turn.owner, text, places, most)
-    return [await _present(runtime, turn, session, row, "recalled") for row in rows]
+    matches = await matching.for_request(runtime, turn.owner, text, places, most)
+    notes = [await _present(runtime, turn, session, row, "recalled") for row in matches.fitting]
+    if _can_view_skills(turn):
+        notes.append(briefing.shortlist(matches.possible))
+    return notes
 
 
 async def _present(runtime: Runtime, turn: TurnRecord, session: SessionRecord, row: SkillRecord, how: str) -> str:

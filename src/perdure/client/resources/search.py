@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
 from perdure.schemas.messages import Role
-from perdure.schemas.search import SearchAnswer, SearchHit
+from perdure.schemas.search import IndexProgress, SearchAnswer, SearchHit
 
 
 class SearchOptions(TypedDict, total=False):
@@ -33,6 +33,11 @@ class Search(Resource[Mode]):
     async def answer(self, question: str, **options: Unpack[SearchOptions]) -> SearchAnswer:
         """A model's answer from the hits."""
         return await self._send(SearchAnswer, "POST", "/v1/search/answer", {"queries": [question], **options})
+
+    @operation
+    async def index(self, *, messages: bool = True) -> IndexProgress:
+        """Index for about a second. Once nothing is `waiting`, all that is stored can be found."""
+        return await self._send(IndexProgress, "POST", "/v1/search/index", {"messages": messages}, repeatable=True)
 
     async def _find(self, queries: Sequence[str], options: SearchOptions) -> list[list[SearchHit]]:
         body = {"queries": list(queries), **options}

@@ -6,7 +6,9 @@ from pydantic import Field
 
 from perdure.core.settings.section import Section
 
-DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+# In English it finds a fifth fewer facts than the default, and takes ten times as long to load.
+DEFAULT_FOR_OTHER_LANGUAGES = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class EmbeddingSettings(Section):
@@ -16,6 +18,12 @@ class EmbeddingSettings(Section):
         pattern=r"^[^\x00-\x1f]+$",
         max_length=1000,
         description="OWNER/REPO on Hugging Face, a folder with an ONNX model, or a model of the endpoint.",
+    )
+    other_languages: str | None = Field(
+        None,
+        pattern=r"^[^\x00-\x1f]*$",
+        max_length=1000,
+        description="A second model, for texts that are not English. Unset, only the default model has one.",
     )
     base_url: str = Field("", pattern=r"^(https?://\S+)?$", description="An OpenAI-compatible endpoint to use instead.")
     key_env: str = Field("EMBEDDINGS_API_KEY", pattern=r"^\w+$", description="The variable with the endpoint's key.")
@@ -28,6 +36,18 @@ class EmbeddingSettings(Section):
         if self.enabled is None:
             return os.environ.get("PERDURE_EMBEDDINGS", "").lower() not in ("off", "false", "0")
         return self.enabled
+
+    @property
+    def models(self) -> list["EmbeddingSettings"]:
+        """These settings and then, if there is one, those of the model for other languages."""
+        if not self.is_on:
+            return []
+        second = self.other_languages
+        if second is None and self.label == DEFAULT_MODEL:
+            second = DEFAULT_FOR_OTHER_LANGUAGES
+        if not second or second == self.model:
+            return [self]
+        return [self, self.model_copy(update={"model": second, "related": None, "nearly_same": None})]
 
     @property
     def label(self) -> str:

@@ -2,7 +2,7 @@
 
 from perdure.core.text import one_line
 from perdure.learning import memory, trace
-from perdure.learning.skills import library
+from perdure.learning.skills import library, matching
 from perdure.runtime.process import Runtime
 from perdure.schemas.submission import ReviewOrigin
 from perdure.store import changes, facts, turns
@@ -30,7 +30,8 @@ async def note(runtime: Runtime, review: TurnRecord, origin: ReviewOrigin, direc
     if lines:
         lines.insert(0, "Known facts, not to be saved again:")
 
-    if skills := await library.matches(db, owner, "\n".join(said), library.STORED, _MOST_SKILLS):
+    matches = await matching.for_request(runtime, owner, "\n".join(said), library.STORED, _MOST_SKILLS)
+    if skills := [*matches.fitting, *matches.possible][:_MOST_SKILLS]:
         lines += ["Known skills:", *(f"- {skill.name}: {one_line(skill.description, 150)}" for skill in skills)]
     if saved := await changes.skills_saved_in(db, origin.turns):
         lines.append(f"The agent saved these skills already: {', '.join(saved)}")

@@ -1,4 +1,4 @@
-"""An owner's skills: saving versions, changing states, and finding the ones that fit a request."""
+"""An owner's skills: finding one by name, saving versions and changing states."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -155,23 +155,3 @@ def require_stored(row: SkillRecord) -> None:
         raise ConflictError(f"{row.name} ships with Perdure. `perdure skills edit {row.name}` makes your own copy.")
     if row.place:
         raise ConflictError(f"{row.name} is read in place. Change it in {row.source}.")
-
-
-async def matches(
-    db: Query, owner: str, text: str, places: Sequence[str], most: int, loosely: bool = False
-) -> list[SkillRecord]:
-    """The skills that fit a text, best first. A search asks `loosely`, and gets all that share a word."""
-    asked = await relevance.request(db, text)
-    rows = await skills.sharing_words(db, owner, [*(asked.words if loosely else asked.telling)], places)
-    overall = relevance.scores(asked, [[*{word for phrase in row.phrases for word in phrase}] for row in rows])
-    scored: dict[str, float] = {}
-    for row, score in zip(rows, overall, strict=True):
-        name, *phrases = row.phrases
-        named = bool(name) and {*name} <= asked.words and bool({*name} & asked.telling)
-        if loosely or named or any(relevance.bears_on(asked, phrase) for phrase in phrases):
-            nearest = max(len({*phrase} & asked.words) / len({*phrase} | asked.words) for phrase in row.phrases)
-            scored.setdefault(row.name, score * (1 + named + 2 * nearest))
-    bar = 0 if loosely else max(scored.values(), default=0) * 0.6
-    best = sorted((name for name in scored if scored[name] >= bar), key=lambda name: -scored[name])[:most]
-    found = [await skills.named(db, owner, name, places) for name in best]
-    return [row for row in found if row and row.state in USABLE]

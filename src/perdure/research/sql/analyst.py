@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -108,13 +107,15 @@ class Analyst:
             text = f"<context>\n{context}\n</context>\n\n{text}"
         workspace = self.conditions.workspace
         setup = ProfileOptions(setup=workspace.setups.get(self.database.name, ""))
-        return await self._send(text, question.id, profile | setup, directory=str(workspace.directory))
+        return await self._send(text, question.id, profile | setup)
 
-    async def _send(self, text: str, key: str, profile: ProfileOptions, **place: Any) -> Turn:
+    async def _send(self, text: str, key: str, profile: ProfileOptions, *, session: str | None = None) -> Turn:
         """A turn that never reached the model is no trial. It stops the run, and the next run sends it anew."""
         for attempt in count():
-            options = self.conditions.options | place | {"key": f"{key} {attempt}", "profile": profile}
-            turn = await self.client.submit(text, source="eval", **options)
+            options = self.conditions.options | MessageOptions(key=f"{key} {attempt}", profile=profile, source="eval")
+            if not session:
+                options["directory"] = str(self.conditions.workspace.directory)
+            turn = await self.client.submit(text, session=session, **options)
             is_from_earlier_run = turn.ended
             budget = BudgetNotice(self.owner)
             while not (turn := await self.client.wait(turn.turn, timeout=_LOOK_SECONDS)).ended:

@@ -26,5 +26,5 @@ async def session_search(
     """Search past conversations, in plain words. Use it when the user refers to something earlier."""
     start, end = (datetime(day.year, day.month, day.day).astimezone() if day else None for day in (after, before))
     filters = Filters(start, end, role, directory, except_turn=ctx.turn.id)
-    hits = await queries.search(ctx.runtime.db, ctx.turn.owner, query, limit, filters)
+    hits = await queries.search(ctx.runtime, ctx.turn.owner, query, limit, filters)
     return numbered(hits, result_limit(ctx.turn.settings.model)) or "Nothing was found."

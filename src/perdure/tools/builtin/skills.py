@@ -11,7 +11,7 @@ from perdure.core.text import decode, one_line
 from perdure.learning import briefing
 from perdure.learning.learner import Learner
 from perdure.learning.replays import shown
-from perdure.learning.skills import examples, format, in_place, library, scripts
+from perdure.learning.skills import examples, format, in_place, library, matching, scripts
 from perdure.learning.skills.format import Skill
 from perdure.learning.trace import Trace
 from perdure.runtime.process import Runtime
@@ -65,7 +65,7 @@ async def skills_list(ctx: ToolContext, query: Annotated[str, "Words to find; em
     places = places_of(ctx.runtime, ctx.turn, ctx.session)
     most = paging.limit_for(ctx, _MOST_LISTED)
     if query:
-        rows = await library.matches(db, owner, query, places, 20, loosely=True)
+        rows = await matching.search(ctx.runtime, owner, query, places, 20)
     else:
         rows = await skills.every(db, owner, places)
     lines = [f"{row.name}: {one_line(row.description, 200)}" for row in rows if row.state in library.USABLE]
