@@ -80,8 +80,8 @@ class Step:
         return self.name in text and any(value in text for value in values)
 
     def is_given_in(self, message: str) -> bool:
-        """Whether the message hands over the command, or a long value of the call such as a query."""
-        values = [self.bare_command, *map(str, self.arguments.values())]
+        """Whether the message hands over the command, or the call's longest value, such as a query."""
+        values = [self.bare_command, max(map(str, self.arguments.values()), key=len, default="")]
         values += re.findall(r'"([^"]+)"', self.command)
         is_typed = any(len(value) >= _GIVEN and wording.quotes(message, value) for value in values)
         return is_typed or (bool(self.command) and self.appears_in(message))

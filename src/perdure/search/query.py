@@ -2,14 +2,15 @@
 
 import asyncio
 import math
+import re
 from itertools import combinations
 from typing import Any
 
 from perdure.runtime.process import Runtime
 from perdure.schemas.search import SearchHit
-from perdure.search import indexing, meaning, ranking
+from perdure.search import embeddings, indexing, meaning, ranking
 from perdure.search.ranking import MessageKey, Term
-from perdure.search.terms import STOP_WORDS, analyse, dates_in, fold, near_misses, stem
+from perdure.search.terms import STOP_WORDS, analyse, dates_in, fold, near_misses, speaker_terms, stem
 from perdure.store import search_index
 from perdure.store.database import Database, Query
 from perdure.store.search_index import EVERY, Candidate, Draw, Filters
@@ -26,16 +27,16 @@ _GUESS = 0.7
 _NAME_IN_TEXT = 0.2
 _WINDOW = 2
 _HIT_CHARACTERS = 4000
+_WORD = re.compile(r"(\w+)(?:['’]s\b)?")
 
 
 async def search(runtime: Runtime, owner: str, query: str, limit: int, filters: Filters) -> list[SearchHit]:
     db = runtime.db
     query = query[:MAX_QUERY_CHARACTERS]
     await indexing.catch_up(db, owner)
-    (terms, drawn), nearness = await asyncio.gather(
-        _by_words(db, owner, query, limit, filters), meaning.of_messages(runtime, owner, query, filters)
+    (terms, drawn), near = await asyncio.gather(
+        _by_words(db, owner, query, limit, filters), _by_meaning(runtime, owner, query, filters)
     )
-    near = ranking.near_enough(nearness)
     if not drawn and not near:
         return []
     texts = [term.text for term in terms]
@@ -51,6 +52,15 @@ async def search(runtime: Runtime, owner: str, query: str, limit: int, filters: 
         scores |= ranking.score(terms, near, rows, {*leaders, *around} & rows.keys())
         ranked = {rows[place].message_id: scores[place] for place in _best(scores, rows)}
         return await _hits(tx, ranked, limit, query)
+
+
+async def _by_meaning(runtime: Runtime, owner: str, query: str, filters: Filters) -> dict[int, float]:
+    """A speaker's name is scored apart. In the meaning it would only favour messages that greet that speaker."""
+    if not embeddings.configured(runtime):
+        return {}
+    speakers = await search_index.frequencies(runtime.db, owner, [*speaker_terms(query)])
+    subject = _WORD.sub(lambda word: "" if speaker_terms(word[1]) & speakers.keys() else word[0], query)
+    return ranking.near_enough(await meaning.of_messages(runtime, owner, subject, filters))
 
 
 async def _by_words(

@@ -19,7 +19,8 @@ _TYPICAL_LENGTH = 30
 _SUBSTANCE = 0.2
 _TOOL_OUTPUT = 0.8
 _MEANING = 6.0
-_MEANING_BESIDE = 1.0
+_MEANING_BESIDE = 0.45
+_MEANING_IN_SESSION = 0.5
 _UNRELATED = 0.9
 _MOST_NEAR = 60
 
@@ -67,6 +68,10 @@ def score(
         return sum(terms[n].weight * (1 - 1 / (found.count(n) + 1)) for n in set(found))
 
     meanings = {place: near.get(row.message_id, 0) for place, row in rows.items()}
+    nearest: defaultdict[str, float] = defaultdict(float)
+    for (session, _), value in meanings.items():
+        nearest[session] = max(nearest[session], value)
+
     scores = {}
     for place in places:
         session, position = place
@@ -79,7 +84,7 @@ def score(
                 total += share * weight(further)
                 counted |= further
         beside = (share * meanings.get((session, position + distance), 0) for distance, share in NEIGHBOURS.items())
-        total += _MEANING * (meanings[place] + _MEANING_BESIDE * max(beside))
+        total += _MEANING * (meanings[place] + _MEANING_BESIDE * sum(beside) + _MEANING_IN_SESSION * nearest[session])
         total += _SESSION * of_session(session) + _DATE * weight(row.matched & dates)
         if row.matched & speakers:
             total = (total + 0.01) * (1 + _SPEAKER)

@@ -1,6 +1,7 @@
 """Carries out a review's answer. Each entry meets the gate by itself, so a refusal costs no other."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
 from perdure.core.text import one_line
@@ -127,11 +128,25 @@ class _Entries:
         failed_turns = {each.id for each in self.exchanges if each.number in self.answer.failed}
         steps = [step for step in self.by.trace.steps if step.id in picked and step.succeeded]
         steps = [step for step in steps if step.turn_id not in failed_turns] or steps
+        steps = self._as_corrected(entry, steps)
         if not steps:
             return None
         written = tuple(dict.fromkeys(step.written for step in steps))
         request = one_line(self._request(entry, steps[0]), _LONGEST_REQUEST)
         return Example(request, written[-_MOST_EXAMPLE_STEPS:])
+
+    def _as_corrected(self, entry: SkillEntry, picked: list[Step]) -> list[Step]:
+        """Where the user handed over the right command and it then succeeded, no earlier try is the example."""
+        for before, exchange in pairwise(self.exchanges):
+            tries = self.by.trace.steps_of(before.id)
+            own = self.by.trace.steps_of(exchange.id)
+            given = [step for step in own if step.succeeded and step.is_given_in(exchange.text)]
+            programs = {step.program for step in given} & {step.program for step in tries}
+            is_about_it = entry.turn in (before.number, exchange.number) and not picked and not entry.quote
+            wrong = [step for step in picked if step in tries and step.program in programs]
+            if programs and (is_about_it or wrong):
+                return [step for step in self.by.trace.steps if step in given or (step in picked and step not in wrong)]
+        return picked
 
     def _request(self, entry: SkillEntry, step: Step) -> str:
         named = [each for each in self.exchanges if each.number == entry.turn]
