@@ -80,6 +80,16 @@ def test_a_correction_becomes_a_skill_that_a_new_session_is_shown(world):
     assert PUT not in world.sent("Add 2 and 3, then write a poem about it")
 
 
+@pytest.mark.parametrize("picked", [[], [1]])
+def test_the_command_that_the_user_handed_over_is_the_example_and_not_the_try_before_it(world, picked):
+    world.agent.configure(learning={"review_after": 600})
+    world.model.script(sh("./tally peek --item bolts"), say("Done."))
+    first = world.agent.run("Add 5 bolts to the stock")
+    world.turn(f"No, use `{PUT}`", sh(PUT), session=first.session, form={"skills": [LESSON | {"steps": picked}]})
+    shown = world.sent("Add 12 washers to the stock")
+    assert f"Request: Add 5 bolts to the stock\nCommand: {PUT}" in shown and "peek" not in shown
+
+
 def test_what_the_gate_refuses_goes_back_to_the_model_with_tools(world):
     said = "I do not like coffee at all. I live in Porto."
     entries = [{"text": "Likes coffee", "quote": "like coffee"}, {"text": "Lives in Porto", "quote": "I live in Porto"}]

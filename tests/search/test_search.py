@@ -226,3 +226,10 @@ def test_a_bad_line_is_named_and_nothing_is_imported(agent, bad, message):
     (agent.workspace / "in").write_text(json.dumps({"session": "s", "role": "user", "content": "a"}) + f"\n\n{bad}\n")
     assert f"line 3: {message}" in agent.cli("sessions", "import", "in", code=2).stderr
     assert agent.client.sessions() == []
+
+
+def test_an_old_message_is_found_by_one_common_word(agent):
+    load(agent, {"session": "old", "id": "old", "content": "The backup key"})
+    later = "The nightly backup number {} ran well and took some minutes"
+    load(agent, *({"session": f"s{n}", "content": later.format(n)} for n in range(400)))
+    assert "old" in found(agent, "backup")

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -34,15 +35,17 @@ async def search(runtime: Runtime, owner: str, query: str, limit: int, filters: 
     db = runtime.db
     query = query[:MAX_QUERY_CHARACTERS]
     await indexing.catch_up(db, owner)
-    (terms, drawn), near = await asyncio.gather(
+    (terms, drawn), nearness = await asyncio.gather(
         _by_words(db, owner, query, limit, filters), _by_meaning(runtime, owner, query, filters)
     )
-    if not drawn and not near:
+    related = {message for message, value in nearness.items() if value >= ranking.RELATED}
+    if not drawn and not related:
         return []
+    near = ranking.standing_out(nearness)
     texts = [term.text for term in terms]
     async with db.transaction() as tx:
-        if near:
-            drawn += await search_index.with_ids(tx, owner, texts, [*near], filters)
+        for row in await search_index.with_ids(tx, owner, texts, [*near], filters) if near else []:
+            drawn.append(replace(row, wanted=bool(row.matched) or row.message_id in related))
         rows: dict[MessageKey, Candidate] = {(row.session_id, row.position): row for row in drawn}
         scores = ranking.score(terms, near, rows, rows)
         leaders = _best(scores, rows)[: _RUNNERS_UP + limit]
@@ -54,13 +57,13 @@ async def search(runtime: Runtime, owner: str, query: str, limit: int, filters: 
         return await _hits(tx, ranked, limit, query)
 
 
-async def _by_meaning(runtime: Runtime, owner: str, query: str, filters: Filters) -> dict[int, float]:
+async def _by_meaning(runtime: Runtime, owner: str, query: str, filters: Filters) -> meaning.Nearness:
     """A speaker's name is scored apart. In the meaning it would only favour messages that greet that speaker."""
     if not embeddings.configured(runtime):
         return {}
     speakers = await search_index.frequencies(runtime.db, owner, [*speaker_terms(query)])
     subject = _WORD.sub(lambda word: "" if speaker_terms(word[1]) & speakers.keys() else word[0], query)
-    return ranking.near_enough(await meaning.of_messages(runtime, owner, subject, filters))
+    return await meaning.of_messages(runtime, owner, subject, filters)
 
 
 async def _by_words(

@@ -11,18 +11,20 @@ from perdure.store.search_index import Candidate
 MessageKey = tuple[str, int]
 # What a term counts for when it stands not in a message but this far from it. An answer follows its question.
 NEIGHBOURS = {-1: 0.7, -2: 0.4, 1: 0.4, 2: 0.25}  # the greatest first
-_SESSION = 0.5
+_SESSION = 0.3
 _SPEAKER = 0.7
 _DATE = 1.0
-_LENGTH = 0.15
+_LENGTH = 0.05
 _TYPICAL_LENGTH = 30
 _SUBSTANCE = 0.2
 _TOOL_OUTPUT = 0.8
-_MEANING = 6.0
-_MEANING_BESIDE = 0.45
+_MEANING = 7.0
+_MEANING_BESIDE = 0.4
 _MEANING_IN_SESSION = 0.5
-_UNRELATED = 0.9
 _MOST_NEAR = 60
+# Multiples of the threshold for related texts.
+_NOISE = 0.5
+RELATED = 0.9  # enough for a hit that shares no word with the query
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,10 @@ def rarity(frequency: int, total: int) -> float:
     return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
 
 
-def near_enough(nearness: dict[int, float]) -> dict[int, float]:
+def standing_out(nearness: dict[int, float]) -> dict[int, float]:
     """By how much the nearest messages stand out: from unrelated texts, and from the rest of the history."""
     ranked = sorted(nearness.values(), reverse=True)
-    floor = max([_UNRELATED, *ranked[_MOST_NEAR : _MOST_NEAR + 1]])
+    floor = max([_NOISE, *ranked[_MOST_NEAR : _MOST_NEAR + 1]])
     return {message: value - floor for message, value in nearness.items() if value > floor}
 
 
