@@ -73,9 +73,8 @@ def measure_skills(agent: Agent, rows: list[list[str]], unrelated: list[str]) ->
     print(f"named with the request for {noted}, there or in the prompt's index for {sent}")
     notes = [sent_for(agent, request).user for request in unrelated]
     in_full = mean(len(re.findall(r"^The skill ", note, re.M)) for note in notes)
-    print(
-        f"an unrelated request brings {in_full:.2f} in full and {mean(n.count(chr(10) + '- ') for n in notes):.1f} by name"
-    )
+    by_name = mean(note.count("\n- ") for note in notes)
+    print(f"an unrelated request brings {in_full:.2f} in full and {by_name:.1f} by name")
 
 
 def main(with_meaning: bool) -> None:

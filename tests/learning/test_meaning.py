@@ -32,7 +32,7 @@ def test_the_default_model_recalls_what_a_request_rewords_and_nothing_for_anothe
     world.turn("Can I bring shrimp crackers?")
     assert "Allergic to shellfish" in world.first.user and "printer" not in world.first.user
     world.turn("Push payments out to prod")
-    assert "release" in world.first.user and "invoices" not in world.first.user
+    assert "Run ./ship" in world.first.user and "Run ./scan" not in world.first.user
     world.turn("Who composed the Goldberg Variations?")
     assert "<context>" not in world.first.user
     assert found(agent, "new pet") == ["cat"]

@@ -9,7 +9,7 @@ _WORD = re.compile(r"(?<![\w./@$-])[^\W\d_]+(?![\w/@=]|\.\w)")  # not a part of 
 _OTHER_SCRIPTS = re.compile(r"[^\W\d_A-Za-z\u00aa-\u024f\u1e00-\u1eff]")
 # The commonest words of other languages in Latin letters, less those that English or a shell also uses.
 _FOREIGN_WORDS = frozenset(
-    """aber auch auf aus bei bitte das dass dem der dich du ein eine einem einen einer es etwas habe haben ich im ist
+    """aber auch auf aus bei bitte das dass dem der dich ein eine einem einen einer es etwas habe haben ich im ist
     kann kein keine keinen mein meine meinem meinen mich mir nach nicht noch oder sich sind soll und uns vom von warum
     unter welche welcher wenn wie wir wird wo zu zum zur
     au aux avec ce cette dans de des elle est et il je la le les mes moi mon ne nous pas peux pourquoi quel quelle qui
