@@ -1,7 +1,8 @@
-"""Perdure beside Hermes Agent, on one scripted model in one run: python -m benchmarks.peer HERMES_VENV
+"""Perdure beside Hermes Agent, on one scripted model in one run: python -m benchmarks.peer HERMES_VENV [--search]
 
 HERMES_VENV is a virtual environment with `pip install hermes-agent==0.19.0`. Hermes gets its best case: look-ups off,
 one certificate to parse, and a limit of 30 sub-agents. It can reach nothing but loopback.
+With --search, only search is compared.
 """
 
 import json
@@ -175,27 +176,37 @@ def alone(agent: Agent) -> None:
     print(f"from a killed worker to the end of its turn: {time.perf_counter() - started:.1f} s")
 
 
-def main(venv: Path) -> None:
+def search(agent: Agent, ask_hermes: Callable[[str], str]) -> dict[str, list[float]]:
+    search_latency.fill(agent, 0, 100_000)
+    given = json.dumps({"messages": list(search_latency.messages(0, 100_000)), "queries": search_latency.QUERIES})
+    every_word, any_word = (percentile(times, 0.95) for times in json.loads(ask_hermes(given)))
+    by_words = percentile(search_latency.measure(agent), 0.95)
+    search_latency.add_meaning(agent)
+    fused = percentile(search_latency.measure(agent), 0.95)
+    return {
+        "search p95, Hermes needing every word (ms)": [fused, every_word],
+        "search p95, Hermes with OR (ms)": [fused, any_word],
+        "search p95, by words alone (ms)": [by_words, every_word],
+    }
+
+
+def main(venv: Path, only_search: bool) -> None:
     with scratch_agent() as agent:
         options = {"env": hermes_environment(agent), "cwd": agent.workspace, "text": True}
         runs = (
             lambda text: agent.cli("run", text).stdout,
             lambda text: subprocess.check_output([venv / "bin/hermes", "-z", text], input="", **options),
         )
-        figures = measure(agent, *runs) | billed_input(agent, *runs)
-        alone(agent)
-        search_latency.fill(agent, 0, 100_000)
-        given = json.dumps({"messages": list(search_latency.messages(0, 100_000)), "queries": search_latency.QUERIES})
-        times = json.loads(subprocess.check_output([venv / "bin/python", "-c", _HERMES_SEARCH], input=given, **options))
-        p95 = percentile(search_latency.measure(agent), 0.95)
-        for label, taken in zip(
-            ("search p95, Hermes needing every word (ms)", "search p95, Hermes with OR (ms)"), times, strict=True
-        ):
-            figures[label] = [p95, percentile(taken, 0.95)]
+        figures = {}
+        if not only_search:
+            figures = measure(agent, *runs) | billed_input(agent, *runs)
+            alone(agent)
+        program = [venv / "bin/python", "-c", _HERMES_SEARCH]
+        figures |= search(agent, lambda given: subprocess.check_output(program, input=given, **options))
     print(f"{'':<44}{'Perdure':>9}{'Hermes':>9}  ratio ({load()})")
     for name, (ours, theirs) in figures.items():
         print(f"{name:<44}{ours:>9.1f}{theirs:>9.1f}  {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), only_search="--search" in sys.argv)

@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from benchmarks.rig import load, percentile, scratch_agent
+from tests.support.embeddings import real_model
 from tests.support.stack import Agent, until
 
+_REALLY_EMBEDDED = 2000
 _random = random.Random(7)
 WORDS = [
     "".join(_random.choices("bcdfgklmnprtvz", k=1)[0] + _random.choice("aiou") for _ in range(4)) for _ in range(50_000)
@@ -39,6 +41,20 @@ def fill(agent: Agent, start: int, end: int) -> None:
     for at in range(start, end, 5000):
         agent.client.request("POST", "/v1/sessions/import", {"messages": list(messages(at, min(end, at + 5000)))})
     until(lambda: time.sleep(1) or not agent.sql("SELECT 1 FROM search_backlog LIMIT 1"), timeout=7200)
+    agent.sql("VACUUM ANALYZE")
+
+
+def add_meaning(agent: Agent) -> None:
+    """The real model embeds the first messages and every query. The rest get copies, which cost the same to scan."""
+    agent.configure(embeddings=real_model())
+    while agent.sql("SELECT count(signs) FROM vectors")[0]["count"] < _REALLY_EMBEDDED:
+        agent.client.search.index(messages=True)
+    agent.sql(
+        """WITH made AS (SELECT row_number() OVER () - 1 AS n, signs, vector FROM vectors WHERE signs IS NOT NULL)
+           UPDATE vectors v SET is_english = true, signs = made.signs, vector = made.vector FROM made
+           WHERE v.signs IS NULL AND made.n = mod(v.id, %s)""",
+        _REALLY_EMBEDDED,
+    )
     agent.sql("VACUUM ANALYZE")
 
 

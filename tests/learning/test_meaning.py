@@ -33,6 +33,8 @@ def test_the_default_model_recalls_what_a_request_rewords_and_nothing_for_anothe
     assert "Allergic to shellfish" in world.first.user and "printer" not in world.first.user
     world.turn("Push payments out to prod")
     assert "Run ./ship" in world.first.user and "Run ./scan" not in world.first.user
+    world.turn("Push payments out to prod. By the way, bullet points make my eyes glaze over.")
+    assert "release" in world.first.user
     world.turn("Who composed the Goldberg Variations?")
     assert "<context>" not in world.first.user
     assert found(agent, "new pet") == ["cat"]

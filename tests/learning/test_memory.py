@@ -57,13 +57,13 @@ def test_one_missing_program_leaves_no_claim_that_it_is_broken(world):
 
 
 def test_notes_on_a_project_stay_out_of_an_unrelated_request(world):
-    for n in range(9):
+    for n in range(13):
         world.post("/v1/memory", text=f"Kestrel's billing service uses queue q{n} for invoices")
     world.post("/v1/memory", text="Invoices here are numbered by hand", project="/elsewhere")
     world.post("/v1/memory", text="我们明天去北京开会")
     assert "Kestrel" not in world.sent("What should I use for dinner tonight?")
     sent = world.sent("Why is the invoice queue slow?")
-    assert sent.count("Kestrel") == 8 and "by hand" not in sent
+    assert sent.count("Kestrel") == 12 and "by hand" not in sent
     assert "开会" in world.sent("北京")
 
 

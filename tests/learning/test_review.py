@@ -134,6 +134,18 @@ def test_a_dictated_method_and_a_patched_script_are_saved(world):
     assert world.result("Count", call("skill_view", name="weekly", file_path="sum.sh")).startswith("echo 3")
 
 
+@pytest.mark.parametrize(("is_pinned", "state"), [(False, "applied"), (True, "pending")])
+def test_a_skill_that_failed_is_shown_to_its_review_whose_repair_waits_only_for_a_pin(world, is_pinned, state):
+    world.write_skill("tally", "Add bolts to the stock.", "Run ./tally add bolts")
+    if is_pinned:
+        world.post("/v1/skills/tally/pin")
+    repair = call("skill_manage", action="patch", name="tally", old_string="./tally add bolts", new_string=PUT)
+    world.turn("Add 5 bolts to the stock", sh("./tally add bolts"), sh(PUT), form={"failed": [1]}, review=[repair])
+    assert "Run ./tally add bolts" in world.model.requests[-1].user
+    assert [change["state"] for change in world.review["changes"]] == [state]
+    assert world.skills()["tally"]["origin"] == "user"
+
+
 def test_a_review_may_use_only_memory_and_skills(world):
     correct(world, review=[sh("touch escaped"), call("skill_run", name="a", script="b"), call("find_tools")])
     denied = [m["content"] for m in world.model.requests[-1].messages if m["role"] == "tool"][-3:]

@@ -115,8 +115,9 @@ def test_when_every_attempt_failed_there_is_at_most_a_pitfall(world):
         assert answer in world.result("Go", sh("./tally add"), patch)
 
 
-def test_the_agents_edit_of_a_users_skill_waits(world):
+def test_the_agents_edit_of_a_skill_that_the_user_pinned_waits(world):
     world.write_skill("tally", "The warehouse tool")
+    world.post("/v1/skills/tally/pin")
     assert "approval" in world.result("Go", sh(PUT), call("skill_manage", action="patch", name="tally", content=PUT))
     assert world.skills()["tally"]["version"] == 1
 

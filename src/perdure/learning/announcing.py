@@ -9,6 +9,7 @@ from perdure.store.database import Transaction
 from perdure.store.turn_records import TurnRecord
 
 _MOST_NAMED = 3
+_WORDING = {"fact superseded": "replaces an older fact"}  # the subject is the new one
 
 
 async def to_chat(tx: Transaction, turn: TurnRecord, session_id: str) -> bool:
@@ -53,7 +54,10 @@ def _learned(made: Sequence[ChangeRecord]) -> str:
 
 
 def _named(made: Sequence[ChangeRecord]) -> str:
-    names = [f"“{one_line(change.subject, 100)}” ({change.action})" for change in made[:_MOST_NAMED]]
+    names = [
+        f"“{one_line(change.subject, 100)}” ({_WORDING.get(change.action, change.action)})"
+        for change in made[:_MOST_NAMED]
+    ]
     if len(made) > _MOST_NAMED:
         names.append(f"and {len(made) - _MOST_NAMED} more")
     return ", ".join(names)

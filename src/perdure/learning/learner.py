@@ -113,8 +113,8 @@ class Learner:
 
         described = {new.description, *new.triggers} - {old.description, *old.triggers}
         by = await self._author_of(*fresh, *scripts, *described)
-        if row.origin != "agent" or await library.is_pinned_by_user(self.tx, row):
-            by = _held(by, "You pinned the skill, or the agent did not write it.")
+        if await library.is_pinned_by_user(self.tx, row):
+            by = _held(by, "You pinned the skill.")
         return await library.save(self.tx, by, new, reason, evidence)
 
     async def _checked(self, check: Callable[[bool], T]) -> T:

@@ -10,7 +10,6 @@ from perdure.store import lexemes
 from perdure.store.database import Query
 
 _LONGEST_TEXT = 8000
-_SHORTEST_BLUR = 120
 _SHORTEST_PART = 20
 COMMON = """add also always answer ask call change check code command could create current day done error exit fail
     file find first get give go good help hello hi know last let like list look make many may much must name need never
@@ -72,9 +71,9 @@ def scores(asked: Request, candidates: Sequence[Sequence[str]]) -> list[float]:
 
 
 def with_parts(text: str) -> list[str]:
-    """A long request's meaning is a blur, so its first and last sentences are also looked up by themselves."""
+    """Several sentences blur in one vector, so the first and the last ones are also looked up by themselves."""
     sentences = [each for each in wording.sentences(text[:_LONGEST_TEXT]) if len(each) >= _SHORTEST_PART]
-    if len(sentences) < 2 or len(text) < _SHORTEST_BLUR:
+    if len(sentences) < 2:
         return [text]
     return list(dict.fromkeys([text, *sentences[:2], *sentences[-2:]]))
 

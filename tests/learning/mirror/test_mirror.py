@@ -57,6 +57,11 @@ def written_skill(owner, name, body, **files):
     return folder, holding(folder / "SKILL.md", body)
 
 
+def remove(folder):
+    """At once, since the mirror writes again what is missing from a folder."""
+    shutil.rmtree(folder.rename(folder.parent.parent / "removed"))
+
+
 def test_edited_lines_come_back_and_a_conflict_keeps_both_sides(owner):
     (city, _), path, text = remembered(owner, "Lives in Berlin", "Drinks tea")
     edited = without_line(text.replace("Berlin", "Lisbon"), "tea") + f"* Has a cat\n* The key is {KEY}"
@@ -86,7 +91,7 @@ def test_damage_to_a_memory_file_loses_nothing(owner):
         lambda: path.write_text(old),
         lambda: path.write_text(text[: text.index("Dutch") + 2]),
         lambda: path.write_text(""),
-        lambda: shutil.rmtree(path.parent),
+        lambda: remove(path.parent),
     ]
     for damage in damages:
         damage()
@@ -144,7 +149,7 @@ def test_a_skills_folder_follows_both_ways(owner):
     assert "skills diff deploy 3 4" in latest(owner, "file conflict").reason
 
     text = main.read_text()
-    for damage in (lambda: main.write_text(first), lambda: main.write_text(text[:60]), lambda: shutil.rmtree(folder)):
+    for damage in (lambda: main.write_text(first), lambda: main.write_text(text[:60]), lambda: remove(folder)):
         damage()
         assert skills.get("deploy").version == 4 and "Run bazel." in main.read_text()
 

@@ -23,6 +23,7 @@ from perdure.store.turn_records import TurnProgress, TurnRecord
 
 _LONGEST_REQUEST = 300
 _MOST_EXAMPLE_STEPS = 6
+_MOST_SHOWN_SKILLS = 2
 _ROOM_FOR_STEPS = 12_000
 
 
@@ -48,13 +49,19 @@ async def finish(runtime: Runtime, tx: Transaction, review: TurnRecord, outcome:
         return
 
     findings = []
+    failed_skills = []
     if answer:
         findings = await _Entries(by, origin, exchanges, answer).save(queueing.barred(review))
+        if not findings and not answer.tools:
+            return
+        findings.append("The rest of your answer is saved." if findings else "Your answer is saved.")
     if answer and answer.tools:
         steps = [step for step in by.trace.steps if step.turn_id in origin.turns]
         findings.append(f"The steps in full:\n{account.in_full(steps, _ROOM_FOR_STEPS)}")
-    if (findings or not answer) and queueing.has_tools(review.settings):
-        await queueing.follow_up(tx, review, origin, "\n".join(findings))
+        failed_skills = [name for each in exchanges if each.number in answer.failed for name in each.skills]
+    if queueing.has_tools(review.settings):
+        shown = [*dict.fromkeys(failed_skills)][:_MOST_SHOWN_SKILLS]
+        await queueing.follow_up(tx, review, origin, "\n".join(findings), shown)
 
 
 @dataclass(frozen=True)
@@ -81,8 +88,6 @@ class _Entries:
             except (UsageError, ConflictError, NotFoundError) as error:
                 subject = entry.text if isinstance(entry, FactEntry) else entry.name
                 refusals.append(f"“{one_line(subject, 200)}” was refused. {error}")
-        if refusals:
-            refusals.append("The rest of your answer is saved.")
         return refusals
 
     async def _save(self, entry: FactEntry | SkillEntry) -> None:

@@ -182,10 +182,13 @@ async def _review_alone(runtime: Runtime, tx: Transaction, turn: TurnRecord) -> 
     return await _queue(tx, turn, settings, form.for_tools_alone("the settings", turn.number - 1), profile, wake=False)
 
 
-async def follow_up(tx: Transaction, review: TurnRecord, origin: ReviewOrigin, findings: str) -> None:
-    """A second turn of the review, with the tools, for what its form could not do."""
+async def follow_up(
+    tx: Transaction, review: TurnRecord, origin: ReviewOrigin, findings: str, skills: list[str]
+) -> None:
+    """A second turn of the review, with the tools, for what its form could not do. It is shown the `skills`."""
     profile = _profile_with_tools(origin.model_copy(update={"is_form": False}))
     profile.instructions = form.ROLE
+    profile.extra.skills = skills
     profile.without += review.profile.without
     text = f"{findings}\n\n{form.for_follow_up(origin.why)}".lstrip()
     submission = Submission(text=text, profile=profile, environment=review.environment, source="review")
