@@ -55,6 +55,7 @@ def add_meaning(agent: Agent) -> None:
            WHERE v.signs IS NULL AND made.n = mod(v.id, %s)""",
         _REALLY_EMBEDDED,
     )
+    until(lambda: agent.stack.reconcile() or agent.sql("SELECT 1 FROM vector_indexes WHERE settled"), timeout=300)
     agent.sql("VACUUM ANALYZE")
 
 

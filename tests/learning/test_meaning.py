@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from perdure.infra.stack import database_url
+from perdure.store import vectors
+from perdure.store.database import Database
+from perdure.store.search_index import Filters
 from tests.search.test_search import found, load
 from tests.support.embeddings import ScriptedEmbeddings, real_model
 from tests.support.stack import until
@@ -95,3 +99,25 @@ def test_a_forgotten_fact_leaves_no_vector(world, endpoint):
     assert world.agent.sql(own, world.agent.owner)
     world.agent.cli("memory", "forget", world.get("/v1/memory")[0]["id"])
     assert not world.agent.sql(own, world.agent.owner)
+
+
+async def test_a_search_by_meaning_covers_the_newest_messages_that_pass_its_filters(agent, endpoint, monkeypatch):
+    load(
+        agent, *({"session": "s", "role": role, "content": "the car"} for role in ("assistant", "user", "user", "user"))
+    )
+    assert len(found(agent, "auto")) == 4
+    rows = agent.sql(
+        """SELECT index_id, message_id, signs::text FROM vectors v JOIN vector_indexes i ON i.id = v.index_id
+           WHERE i.owner = %s ORDER BY message_id""",
+        agent.owner,
+    )
+    probe = vectors.Probe(rows[0]["index_id"], rows[0]["signs"], None)
+    monkeypatch.setattr(vectors, "SCANNED_MESSAGES", 2)
+    db = Database(database_url(agent.home))
+    await db.open()
+    try:
+        for filters, expected in ((Filters(), rows[2:]), (Filters(role="assistant"), rows[:1])):
+            near = await vectors.messages_near(db, probe, agent.owner, filters)
+            assert {each.subject for each in near} == {row["message_id"] for row in expected}
+    finally:
+        await db.close()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from perdure.store.database import Database, Query
 from perdure.store.facts import VISIBLE_IN_DIRECTORY
-from perdure.store.search_index import Filters
+from perdure.store.search_index import EVERY, Filters, frequencies
 
 Kind = Literal["fact", "skill", "message"]
 KINDS: tuple[Kind, ...] = ("fact", "skill", "message")
@@ -176,16 +176,29 @@ async def skills_near(db: Query, probe: Probe, places: Sequence[str]) -> list[Ca
 
 
 async def messages_near(db: Query, probe: Probe, owner: str, filters: Filters) -> list[Candidate]:
-    passes = "true"
-    if filters != Filters(except_turn=filters.except_turn):  # a turn's own messages are too few to crowd others out
-        passes = f"EXISTS (SELECT FROM search_documents d WHERE d.message_id = v.message_id AND {filters.sql()})"
     return await db.records(
         Candidate,
-        f"""SELECT message_id AS subject, vector FROM vectors WHERE index_id = %(index)s AND signs IS NOT NULL
-                AND kind = 'message' AND message_id = ANY(ARRAY(
-                SELECT message_id FROM (
-                    SELECT v.message_id, v.signs FROM vectors v WHERE {_MADE} AND v.kind = 'message' AND {passes}
-                    ORDER BY v.message_id DESC LIMIT {SCANNED_MESSAGES}) v
+        f"""SELECT message_id AS subject, vector FROM vectors WHERE index_id = %(index)s AND message_id = ANY(ARRAY(
+                SELECT v.message_id FROM vectors v
+                WHERE {_MADE} AND v.kind = 'message' AND v.message_id > %(after)s AND {_passes(filters)}
                 ORDER BY {_DISTANCE} LIMIT {_CANDIDATES}))""",
+        vars(probe) | vars(filters) | {"owner": owner, "after": await _last_unscanned(db, probe, owner, filters)},
+    )
+
+
+async def _last_unscanned(db: Query, probe: Probe, owner: str, filters: Filters) -> int:
+    """A message's id, or 0. A LIMIT on the scan itself would keep Postgres from sharing it among processes."""
+    if (await frequencies(db, owner, [EVERY])).get(EVERY, 0) <= SCANNED_MESSAGES:
+        return 0
+    ids = await db.values(
+        f"""SELECT v.message_id FROM vectors v WHERE {_MADE} AND v.kind = 'message' AND {_passes(filters)}
+            ORDER BY v.message_id DESC OFFSET {SCANNED_MESSAGES} LIMIT 1""",
         vars(probe) | vars(filters) | {"owner": owner},
     )
+    return max(ids, default=0)
+
+
+def _passes(filters: Filters) -> str:
+    if filters == Filters(except_turn=filters.except_turn):  # a turn's own messages are too few to crowd others out
+        return "true"
+    return f"EXISTS (SELECT FROM search_documents d WHERE d.message_id = v.message_id AND {filters.sql()})"
