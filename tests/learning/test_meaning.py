@@ -1,5 +1,6 @@
 """Recall by meaning, of facts, skills and messages."""
 
+import asyncio
 import json
 
 import pytest
@@ -101,7 +102,7 @@ def test_a_forgotten_fact_leaves_no_vector(world, endpoint):
     assert not world.agent.sql(own, world.agent.owner)
 
 
-async def test_a_search_by_meaning_covers_the_newest_messages_that_pass_its_filters(agent, endpoint, monkeypatch):
+def test_a_search_by_meaning_covers_the_newest_messages_that_pass_its_filters(agent, endpoint, monkeypatch):
     load(
         agent, *({"session": "s", "role": role, "content": "the car"} for role in ("assistant", "user", "user", "user"))
     )
@@ -113,11 +114,14 @@ async def test_a_search_by_meaning_covers_the_newest_messages_that_pass_its_filt
     )
     probe = vectors.Probe(rows[0]["index_id"], rows[0]["signs"], None)
     monkeypatch.setattr(vectors, "SCANNED_MESSAGES", 2)
-    db = Database(database_url(agent.home))
-    await db.open()
-    try:
-        for filters, expected in ((Filters(), rows[2:]), (Filters(role="assistant"), rows[:1])):
-            near = await vectors.messages_near(db, probe, agent.owner, filters)
-            assert {each.subject for each in near} == {row["message_id"] for row in expected}
-    finally:
-        await db.close()
+
+    async def near(filters):
+        db = Database(database_url(agent.home))
+        await db.open()
+        try:
+            return {each.subject for each in await vectors.messages_near(db, probe, agent.owner, filters)}
+        finally:
+            await db.close()
+
+    assert asyncio.run(near(Filters())) == {row["message_id"] for row in rows[2:]}
+    assert asyncio.run(near(Filters(role="assistant"))) == {rows[0]["message_id"]}
