@@ -77,7 +77,9 @@ def test_completion_offers_the_commands(fresh):
 
 def rows(agent):
     tables = agent.sql("SELECT tablename AS name FROM pg_tables WHERE schemaname = 'public'")
-    return {t["name"]: agent.sql(f'SELECT t::text FROM "{t["name"]}" t ORDER BY 1') for t in tables}
+    found = {t["name"]: agent.sql(f'SELECT t::text FROM "{t["name"]}" t ORDER BY 1') for t in tables}
+    # Each start writes the mirror again, and notes when.
+    return found | {"mirror_revisions": agent.sql("SELECT revision, facts FROM mirror_revisions ORDER BY 1")}
 
 
 def test_a_restored_backup_equals_its_source(fresh, model, tmp_path):
