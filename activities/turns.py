@@ -3,6 +3,7 @@
 from temporalio import activity
 
 from perdure.agent import checks, fanouts, lifecycle, model_step, preparation, summaries, tool_step
+from perdure.agent.scripts import step as script_step
 from perdure.runtime.process import Runtime
 from perdure.schemas.turns import TurnRef
 from perdure.workflows.contract import (
@@ -12,6 +13,7 @@ from perdure.workflows.contract import (
     ModelOutcome,
     ModelRequest,
     Page,
+    ScriptStep,
     TurnEnd,
     TurnState,
 )
@@ -57,6 +59,10 @@ class TurnActivities:
     @activity.defn
     async def run_tool(self, request: CallRequest) -> CallOutcome:
         return await tool_step.run(self._runtime, request, activity.wait_for_worker_shutdown)
+
+    @activity.defn
+    async def advance_script(self, request: CallRequest) -> ScriptStep:
+        return await script_step.advance(self._runtime, request.ref)
 
     @activity.defn
     async def report_host_away(self, ref: TurnRef) -> bool:

@@ -112,5 +112,5 @@ async def run_child(child: Child) -> bool:
     return False
 
 
-def history_is_long() -> bool:
-    return workflow.info().get_current_history_length() > _LONGEST_HISTORY
+def history_is_long(spare: int = 0) -> bool:
+    return workflow.info().get_current_history_length() > _LONGEST_HISTORY + spare

@@ -50,6 +50,7 @@ class TurnState:
     setup: bool = False
     check: bool = False
     queued: bool = False  # it has not begun, and is woken once it is admitted
+    is_script: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,17 @@ class CallOutcome:
 
 
 @dataclass(frozen=True)
+class ScriptStep:
+    """All that is under way for a script, whether it is new or not."""
+
+    agents: list[Child] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    seconds: float | None = None  # until it must be advanced, even if nothing has ended
+    line: int = 0
+    is_final: bool = False
+
+
+@dataclass(frozen=True)
 class TurnEnd:
     status: TurnStatus
     steps: int = 0
@@ -127,6 +139,7 @@ ASK_MODEL = Activity("ask_model", ModelRequest, ModelOutcome)
 SUMMARISE = Activity("summarise", ModelRequest, ModelOutcome)
 COMPACT = Activity("compact", ModelRequest, bool)  # only for a workflow that 0.1.0 left at this point
 RUN_TOOL = Activity("run_tool", CallRequest, CallOutcome)
+ADVANCE_SCRIPT = Activity("advance_script", CallRequest, ScriptStep)
 REPORT_HOST_AWAY = Activity("report_host_away", TurnRef, bool)
 FINISH_TURN = Activity("finish_turn", str, TurnEnd)
 WRAP_UP = Activity("wrap_up", str, bool)

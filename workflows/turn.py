@@ -1,7 +1,8 @@
 """A turn: ask the model, run its tools, and repeat until it answers.
 
-Chats, sub-agents, reviews, jobs and batch items all run this loop. It keeps nothing that is not also in Postgres,
-so starting it again with only the turn's id carries on from where the turn was. That is what happens if it fails.
+Chats, sub-agents, reviews, jobs and batch items all run this loop, and a user's script takes the model's place in it.
+It keeps nothing that is not also in Postgres, so starting it again with only the turn's id carries on from where the
+turn was. That is what happens if it fails.
 Limits on steps and money apply in `agent/model_step.py`, and reach the loop as a final reply or as a wait.
 """
 
@@ -29,6 +30,7 @@ from perdure.workflows.contract import (
     TurnState,
 )
 from perdure.workflows.model_calls import ModelCalls
+from perdure.workflows.script_calls import ScriptCalls
 from perdure.workflows.tool_calls import ToolCalls
 from perdure.workflows.wakes import Wakes
 
@@ -68,6 +70,14 @@ class Turn:
             await self._wakes.wait(seen, None, "Wait for room on a worker")
 
     async def _work(self, state: TurnState) -> None:
+        if state.is_script:
+            has_ended = await ScriptCalls(state, self._wakes).run()
+        else:
+            has_ended = await self._converse(state)
+        if not has_ended:
+            workflow.continue_as_new(state.ref.turn)
+
+    async def _converse(self, state: TurnState) -> bool:
         model = ModelCalls(state, self._wakes)
         tools = ToolCalls(state, self._wakes)
         if state.steps == 0:
@@ -78,10 +88,10 @@ class Turn:
             reply = await model.ask()
             if reply.is_final:
                 await tools.run_check_script()
-                return
+                return True
             has_room = not history_is_long()  # before the calls, or the histories of 0.1.0 would not replay
             await tools.run(reply.calls)
-        workflow.continue_as_new(state.ref.turn)
+        return False
 
     async def _work_unless_stopped(self, state: TurnState) -> bool:
         """Returns whether the turn was stopped. A stop shows as a wake, or as an activity that may no longer write."""

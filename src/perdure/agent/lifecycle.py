@@ -48,6 +48,7 @@ async def begin(runtime: Runtime, turn_id: str, run: str) -> TurnState:
         host=await _host_of(runtime, turn),
         setup=bool(turn.profile.setup),
         check=bool(turn.profile.check),
+        is_script=turn.kind == "workflow",
     )
 
 
@@ -144,7 +145,7 @@ async def finish(runtime: Runtime, turn_id: str) -> TurnEnd:
         progress = await turns.lock(tx, turn_id)
         if not progress.finished_at:
             status = _final_status(progress)
-            if status != "completed":
+            if status != "completed" or turn.kind == "workflow":
                 await _close_open_work(tx, turn_id)
             await usage.abandon(tx, turn_id)
             progress = await turns.finish(tx, turn_id, status)

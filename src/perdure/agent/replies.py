@@ -218,8 +218,12 @@ def _wire_name(name: str) -> str:
 
 
 def _request_for(call: ToolCall) -> Call:
-    tool = registry.built_in().get(call.name)
+    return request_for(call.id, call.name, call.summary)
+
+
+def request_for(call_id: str, name: str, summary: str) -> Call:
+    tool = registry.built_in().get(name)
     if not tool:
-        return Call(call.id, call.summary)
+        return Call(call_id, summary)
     quick = tool.effect != "once" and not tool.slow
-    return Call(call.id, call.summary, tool.parallel or tool.effect == "read", quick, tool.sandbox)
+    return Call(call_id, summary, tool.parallel or tool.effect == "read", quick, tool.sandbox)

@@ -92,7 +92,10 @@ async def _run_and_record(
             return CallOutcome("away", time.monotonic() - started)
         lost = Result(f"Error: {error} The sandbox stayed away, so the outcome is unknown.", ok=False)
         result = invoke.redacted(runtime, lost)
-    await _record(ctx, result)
+    if ctx.in_script:
+        await _record_for_script(ctx, result)
+    else:
+        await _record(ctx, result)
     return CallOutcome("done")
 
 
@@ -110,6 +113,14 @@ async def _invoke_resumable(ctx: ToolContext, quick: bool, wait_for_shutdown: Wa
     finally:
         work.cancel()
         shutdown.cancel()
+
+
+async def _record_for_script(ctx: ToolContext, result: Result) -> None:
+    """A script may well repeat a call, and takes no notes. Those go to whoever follows it."""
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
+        if await calls.finish(tx, ctx.call, ok=result.ok, output=result.text, details=result.details) and ctx.notices:
+            await events.notice(tx, ctx.turn.id, "\n".join(ctx.notices))
+            await sandbox_records.mark_told(tx, sandboxes.name_of(ctx.turn, ctx.session), ctx.session.id)
 
 
 async def _record(ctx: ToolContext, result: Result) -> None:

@@ -27,6 +27,7 @@ COMMANDS = {
     "sessions": ("sessions:app", "Work", "List, read, import and export sessions."),
     "attach": ("attach:attach", "Work", "Follow a running turn."),
     "agents": ("agents:agents", "Work", "Show the tree of sub-agents."),
+    "workflow": ("workflow:app", "Work", "Run scripts that fan out, wait and last for weeks."),
     "cron": ("cron:app", "Work", "Schedule jobs."),
     "usage": ("usage:usage", "Work", "Show tokens and cost."),
     "search": ("search:search", "Learning", "Search past sessions."),

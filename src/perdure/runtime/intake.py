@@ -71,6 +71,8 @@ async def submit(
         return known
     if submission.session:
         session = await sessions.get(tx, submission.session, owner)
+        if session.kind == "workflow":
+            raise UsageError(f"{session.id} is a workflow, which takes no messages. See `perdure workflow signal`.")
     else:
         session = await open_session(
             runtime, tx, owner, submission.directory, source=submission.source, kind=kind or "chat"

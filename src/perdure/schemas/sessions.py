@@ -10,7 +10,7 @@ from perdure.schemas.messages import Role, StoredCall
 from perdure.schemas.submission import MAX_MESSAGE_CHARACTERS, Image
 from perdure.schemas.turns import TurnStatus, TurnUsage
 
-SessionKind = Literal["chat", "agent", "review", "job", "batch", "replay"]
+SessionKind = Literal["chat", "agent", "review", "job", "batch", "replay", "workflow"]
 
 
 class Session(Schema):

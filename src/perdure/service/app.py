@@ -33,6 +33,7 @@ from perdure.service import (
     turns,
     usage,
     user_model,
+    workflows,
 )
 from perdure.service.routing import error_response
 
@@ -62,6 +63,7 @@ ROUTERS = [
     turns.router,
     usage.router,
     user_model.router,
+    workflows.router,
 ]
 
 

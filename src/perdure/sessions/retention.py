@@ -4,7 +4,7 @@ from perdure.core import settings as config
 from perdure.core.errors import SettingsError
 from perdure.core.settings.retention import RetentionSettings
 from perdure.runtime.process import Runtime
-from perdure.store import gateway_people, inbox, keyed_requests, outbox, sandboxes, sessions, space
+from perdure.store import gateway_people, inbox, keyed_requests, outbox, sandboxes, sessions, signals, space
 
 UNDO_BYTES = 200_000_000  # for each session
 
@@ -12,6 +12,7 @@ UNDO_BYTES = 200_000_000  # for each session
 async def prune(runtime: Runtime) -> int:
     """Returns how many sessions went."""
     await keyed_requests.expire(runtime.db)
+    await signals.prune(runtime.db)
     await inbox.prune(runtime.db)
     await outbox.prune(runtime.db)
     await gateway_people.prune_codes(runtime.db)

@@ -11,8 +11,8 @@ TOPIC = "admission"  # a turn has begun to wait, or may have made room
 
 _TYPED_IN = ["cli", "acp", *PLATFORMS]
 _RANK = "CASE WHEN kind <> 'chat' OR source = 'background' THEN 2 WHEN source = ANY(%(typed_in)s) THEN 0 ELSE 1 END"
-# One that waits for a person, for money or for its sub-agents takes up no room.
-_TAKES_ROOM = """t.finished_at IS NULL AND t.admitted_at IS NOT NULL AND t.status <> 'waiting'
+# One that waits for a person, for money or for its sub-agents takes up no room, and neither does a script.
+_TAKES_ROOM = """t.finished_at IS NULL AND t.admitted_at IS NOT NULL AND t.status <> 'waiting' AND t.kind <> 'workflow'
     AND NOT EXISTS (SELECT FROM fanouts f WHERE f.turn_id = t.id AND f.finished_at IS NULL)"""
 # A slow start, as of a container, is no sign of a busy worker for longer than this.
 _STARTING_SECONDS = 3

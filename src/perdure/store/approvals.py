@@ -1,7 +1,5 @@
 """Approvals, questions and requests for money: rows that a turn waits on, across restarts."""
 
-from datetime import timedelta
-
 from perdure.core.errors import ConflictError, NotFoundError
 from perdure.core.ids import payer_of, token
 from perdure.schemas.approvals import Approval, ApprovalKind, ApprovalState
@@ -25,9 +23,19 @@ class ApprovalRecord(Approval):
 
 
 async def ask(
-    tx: Transaction, turn: TurnRecord, call_id: str, kind: ApprovalKind, subject: str, reason: str, choices: list[str]
+    tx: Transaction,
+    turn: TurnRecord,
+    call_id: str,
+    kind: ApprovalKind,
+    subject: str,
+    reason: str,
+    choices: list[str],
+    seconds: float | None,
 ) -> ApprovalRecord:
-    """Put something to the owner, or find how it stands if it was put before. Call with the turn held."""
+    """Put something to the owner, or find how it stands if it was put before. Call with the turn held.
+
+    It expires after `seconds`, or never.
+    """
     subject = tx.redact(subject)
     sql = f"SELECT {COLUMNS} FROM approvals a WHERE call_id = %s AND md5(subject) = md5(%s)"
     approval = await tx.find(ApprovalRecord, sql, [call_id, subject])
@@ -36,7 +44,7 @@ async def ask(
             ApprovalRecord,
             f"""INSERT INTO approvals AS a (id, owner, session_id, turn_id, call_id, kind, subject, reason, choices,
                                             expires_at)
-                VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, now() + %s) RETURNING {COLUMNS}""",
+                VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, now() + make_interval(secs => %s)) RETURNING {COLUMNS}""",
             [
                 token(8),
                 turn.owner,
@@ -47,7 +55,7 @@ async def ask(
                 subject,
                 tx.redact(reason),
                 jsonb([tx.redact(choice) for choice in choices]),
-                timedelta(seconds=turn.settings.approvals.timeout),
+                seconds,
             ],
         )
         await _announce(tx, approval, "approval")

@@ -58,6 +58,13 @@ async def add(db: Query, turn: TurnRecord, **columns: Any) -> ToolCall:
     return ToolCall.model_validate(row) if row else await get(db, values["id"])
 
 
+async def add_silently(db: Query, turn: TurnRecord, call_id: str, name: str) -> None:
+    """A finished call that only stands for the maker of others. Nobody is told of it."""
+    place = {"owner": turn.owner, "session_id": turn.session_id, "turn_id": turn.id, "step": 0, "position": 0}
+    call = {"id": call_id, "wire_id": call_id, "name": name, "summary": name, "arguments": {}, "ok": True}
+    await db.insert("tool_calls", place | call, on_conflict="DO NOTHING", back="id")
+
+
 async def get(db: Query, call_id: str) -> ToolCall:
     return await db.record(ToolCall, "SELECT * FROM tool_calls WHERE id = %s", [call_id])
 

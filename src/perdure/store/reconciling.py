@@ -32,7 +32,8 @@ async def wake_turn(db: Query, turn_id: str) -> None:
 async def unfinished(db: Query, host: str, with_waiting: bool) -> list[Work]:
     """A session that waits for a person or for money is left out, unless `with_waiting`.
 
-    A turn comes only if it has a stop, an admission, a decision or an expiry that it has not acted on.
+    A turn comes only if it has a stop, an admission, a decision or an expiry that it has not acted on, or if it is a
+    script that has missed a timer, an event or the end of a sub-agent.
     """
     return await db.records(
         Work,
@@ -45,6 +46,12 @@ async def unfinished(db: Query, host: str, with_waiting: bool) -> list[Work]:
                OR EXISTS (SELECT FROM approvals a WHERE a.id = t.awaits AND a.state <> 'pending')
                OR EXISTS (SELECT FROM approvals a WHERE a.turn_id = t.id AND NOT a.seen
                           AND (a.state <> 'pending' OR a.expires_at < now() - interval '5 seconds')))
+           UNION ALL
+           SELECT 'turn', id, session_id, kind FROM turns WHERE finished_at IS NULL AND id IN (
+               SELECT script FROM script_calls c WHERE state = 'running' AND (nudged
+                   OR due_at < now() - interval '3 seconds'
+                   OR function = 'agent' AND NOT EXISTS (SELECT FROM turns a WHERE a.id = c.subject
+                       AND (a.finished_at IS NULL OR a.finished_at > now() - interval '3 seconds'))))
            UNION ALL
            SELECT 'fanout', f.id, f.session_id, 'fanout' FROM fanouts f LEFT JOIN turns t ON t.id = f.turn_id
            WHERE f.finished_at IS NULL AND (f.background OR t.finished_at IS NOT NULL)

@@ -20,6 +20,8 @@ from perdure.tools import risk
 from perdure.tools.tool import Suspended, ToolError
 from perdure.workflows.contract import CallOutcome
 
+_WEEK_SECONDS = 7 * 86400
+
 
 @dataclass
 class ToolContext:
@@ -86,8 +88,11 @@ class ToolContext:
         return asked.answer if asked.state == "approved" else None
 
     async def _ask(self, kind: ApprovalKind, subject: str, reason: str, choices: list[str]) -> ApprovalRecord:
+        # A workflow runs while its user is away, and loses nothing by waiting.
+        seconds = None if self.turn.kind == "workflow" else self.turn.settings.approvals.timeout
         async with turns.hold(self.runtime.db, self.ref) as (tx, _):
-            asked = await approvals.ask(tx, self.turn, self.call.id, kind, subject, reason, choices)
+            asked = await approvals.ask(tx, self.turn, self.call.id, kind, subject, reason, choices, seconds)
         if asked.state == "pending":
-            raise Suspended(CallOutcome("wait", seconds=asked.seconds_left or 0))
+            left = _WEEK_SECONDS if asked.seconds_left is None else asked.seconds_left
+            raise Suspended(CallOutcome("wait", seconds=left))
         return asked

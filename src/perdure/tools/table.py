@@ -23,6 +23,7 @@ from perdure.tools.builtin import (
     terminal,
     web,
     web_search,
+    workflows,
 )
 
 TOOLS = [
@@ -90,6 +91,7 @@ TOOLS = [
     web.http_request,
     web.download_file,
     web_search.web_search,
+    workflows.workflow,
     mcp.mcp_prompts,
     mcp.mcp_resources,
 ]

@@ -12,6 +12,7 @@ from perdure.agent.hooks.open_work import BackgroundCommands, OpenSubAgents
 from perdure.agent.hooks.recall import Recall
 from perdure.agent.hooks.replay import ReplayedSkills
 from perdure.agent.hooks.review import Review
+from perdure.agent.hooks.workflows import Workflows
 from perdure.core.errors import SupersededError, UnavailableError
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ HOOKS: list[TurnHooks] = [
     Confinement(),
     BackgroundCommands(),
     OpenSubAgents(),
+    Workflows(),
     Honcho(),
     Recall(),
     ReplayedSkills(),

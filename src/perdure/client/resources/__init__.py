@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from perdure.client.resources.stack import Stack
     from perdure.client.resources.tools import Tools
     from perdure.client.resources.usage import Usage
+    from perdure.client.resources.workflows import Workflows
 
 
 class Resources(Generic[Mode]):
@@ -129,3 +130,9 @@ class Resources(Generic[Mode]):
         from perdure.client.resources.usage import Usage
 
         return Usage(self._link())
+
+    @property
+    def workflows(self) -> "Workflows[Mode]":
+        from perdure.client.resources.workflows import Workflows
+
+        return Workflows(self._link())

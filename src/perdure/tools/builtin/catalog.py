@@ -18,7 +18,7 @@ _FURTHER_NAMES = 20
 
 @tool("catalog", "read", core=True, slow=True)
 async def find_tools(ctx: ToolContext, query: Annotated[str, "What you need. Empty lists every name."] = "") -> str:
-    """Find further tools (reminders, cron, browser, HTTP, git, code, SQLite, images, PDFs, undo, MCP) for call_tool."""
+    """Find further tools (reminders, cron, workflows, browser, HTTP, git, code, SQLite, images, PDFs, undo, MCP)."""
     known = await registry.every(ctx.runtime, ctx.turn.settings)
     sent = {schema["function"]["name"] for schema in ctx.session.tools}
     usable = [found for found in known.values() if registry.permitted(found, ctx.turn)]

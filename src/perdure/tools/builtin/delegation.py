@@ -1,39 +1,21 @@
 """The delegation toolset: sub-agents, each a turn of its own in a fresh session."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import jsonschema
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from perdure.core.ids import new_session_id
-from perdure.core.settings import TurnSettings
 from perdure.core.workflow_names import FANOUT
-from perdure.runtime import intake
-from perdure.schemas.submission import Extra, Submission
-from perdure.store import fanouts, sessions, turns
+from perdure.schemas.tasks import Task
+from perdure.store import fanouts, turns
 from perdure.store.fanouts import Member
 from perdure.store.turn_records import TurnRecord
-from perdure.tools import registry
+from perdure.tools import subagents as making
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import Result, Suspended, ToolError, tool
 from perdure.workflows.contract import CallOutcome, Child
 
 MAX_TASKS = 5000
 PAGE_CHARACTERS = 64 * 1024
-_ROLE = (
-    "You are a sub-agent with one task, and nobody to ask. Do it, then reply with the result. "
-    "Only that reply reaches the agent that sent you."
-)
-
-
-class Task(BaseModel):
-    goal: str = Field(min_length=1, max_length=200_000, description="What to do.")
-    context: str = Field("", max_length=500_000, description="What it must know.")
-    tools: list[str] | None = Field(None, description="Tools or toolsets; by default yours.")
-    model: str = Field("", description="By default yours.")
-    backend: str = Field("", description="By default yours.")
-    own_sandbox: bool = Field(False, description="A sandbox apart from yours.")
-    answer_schema: dict[str, Any] | None = Field(None, description="A JSON schema for its answer.")
 
 
 def _may_delegate(turn: TurnRecord) -> bool:
@@ -52,7 +34,7 @@ async def delegate_task(
     if not tasks and not goal:
         raise ToolError("Give at least one task, each with a goal.")
     wanted = tasks or [Task(goal=goal[:200_000], context=context[:500_000])]
-    if background and ctx.turn.fanout:
+    if background and (ctx.turn.fanout or ctx.turn.kind == "workflow"):
         raise ToolError("This turn ends with its answer, so it must wait for its sub-agents. Leave out `background`.")
     if "delegated" not in ctx.call.notes:
         await _create(ctx, wanted, background)
@@ -111,71 +93,19 @@ def page_of_answers(fanout_id: str, members: list[Member], offset: int, whole: b
 
 async def _create(ctx: ToolContext, wanted: list[Task], background: bool) -> None:
     parent = ctx.turn
-    for backend in sorted({task.backend for task in wanted} - {"", parent.backend}):
-        parent.settings.backend(backend)
-        if parent.settings.backend(parent.backend).kind != "local":
+    for backend in sorted({task.backend for task in wanted}):
+        if making.leaves_sandbox(parent, backend):
             await ctx.require_approval(f"delegate to {backend}", "gives a sub-agent a backend outside this sandbox")
-    settings = {model: _settings(ctx, model) for model in {task.model for task in wanted}}
-    submissions = [await _submission(ctx, task) for task in wanted]
+    settings = {model: making.settings_for(ctx.runtime, parent, model) for model in {task.model for task in wanted}}
+    submissions = [await making.submission_for(ctx.runtime, parent, task) for task in wanted]
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
         place = {"id": ctx.call.id, "owner": parent.owner, "session_id": ctx.session.id, "turn_id": parent.id}
         width = parent.settings.delegation.max_concurrent
         if not await fanouts.create(tx, kind="agent", width=width, background=background, **place):
             return
-        members = []
-        for task, submission in zip(wanted, submissions, strict=True):
-            own = new_session_id()
-            columns = {
-                "id": own,
-                "kind": "agent",
-                "title": sessions.title_from(tx, task.goal),
-                "backend": task.backend or parent.backend,
-            }
-            sandbox = own if task.own_sandbox else ctx.session.sandbox
-            session = await sessions.create(tx, parent.owner, ctx.session, sandbox=sandbox, **columns)
-            members.append(
-                await turns.add(tx, session, submission, settings[task.model], parent=parent, fanout=ctx.call.id)
-            )
+        members = [
+            await making.add(tx, parent, ctx.session, task, submission, settings[task.model], ctx.call.id)
+            for task, submission in zip(wanted, submissions, strict=True)
+        ]
         await fanouts.set_members(tx, ctx.call.id, [member.id for member in members])
     await ctx.remember("delegated", True)
-
-
-def _settings(ctx: ToolContext, model: str) -> TurnSettings:
-    if not model:
-        return ctx.turn.settings
-    chosen = intake.settings_for(ctx.runtime, model, ctx.turn.settings)
-    if chosen.model.provider == "local" and chosen.model.label != ctx.turn.settings.model.label:
-        raise ToolError("Only the user can choose a local model, since it must be downloaded.")
-    return chosen
-
-
-async def _submission(ctx: ToolContext, task: Task) -> Submission:
-    """A child starts from its parent's profile, which it can only narrow."""
-    parent = ctx.turn.profile
-    tools = task.tools
-    if tools is not None:
-        known = (await registry.every(ctx.runtime, ctx.turn.settings)).values()
-        tools = [t.name for t in known if {t.name, t.toolset} & {*tools} and registry.permitted(t, ctx.turn)]
-    if task.answer_schema:
-        try:
-            jsonschema.Draft202012Validator.check_schema(task.answer_schema)
-        except jsonschema.SchemaError as error:
-            raise ToolError(f"answer_schema is not a JSON schema: {error.message}") from error
-    limit = ctx.turn.settings.delegation.max_steps
-    narrowed = {
-        "instructions": _ROLE,
-        "tools": parent.tools if tools is None else tools,
-        "attended": False,
-        "learn": False,
-        "max_steps": min(limit, parent.max_steps or limit),
-        "answer_schema": task.answer_schema,
-        "setup": "",
-        "check": "",
-        "extends": None,
-        "extra": Extra(),
-    }
-    text = task.goal
-    if task.context:
-        text += f"\n\nContext:\n{task.context}"
-    profile = parent.model_copy(update=narrowed)
-    return Submission(text=text, profile=profile, source="agent", environment=ctx.turn.environment)

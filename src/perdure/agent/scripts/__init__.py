@@ -1,0 +1,1 @@
+"""What a turn does in place of asking a model, if its text is a script."""
