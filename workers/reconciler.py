@@ -14,6 +14,7 @@ from temporalio.service import RPCError
 
 from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.workflow_names import TURN
+from perdure.jobs.triggers import FileWatcher
 from perdure.runtime import admission
 from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
@@ -55,7 +56,12 @@ class Reconciler:
     async def run(self) -> None:
         """Side by side, so that a thousand schedules to write do not hold up a message."""
         await asyncio.gather(
-            self._admit_turns(), self._relay_wakes(), self._keep_workflows(), self._keep_schedules(), self._unstick()
+            self._admit_turns(),
+            self._relay_wakes(),
+            self._keep_workflows(),
+            self._keep_schedules(),
+            self._watch_files(),
+            self._unstick(),
         )
 
     async def _admit_turns(self) -> None:
@@ -136,6 +142,12 @@ class Reconciler:
                 if audit.is_due and await _attempt(schedules.audit()):
                     audit.restart()
                 removed_jobs = list(filter(None, await subscription.take(_LOOK_SECONDS)))
+
+    async def _watch_files(self) -> None:
+        watcher = FileWatcher(self._runtime)
+        while True:
+            await _attempt(watcher.look())
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def _unstick(self) -> None:
         """Temporal offers a workflow to its last worker first, and waits. A new worker may replace a dead one."""

@@ -42,7 +42,8 @@ def _answers(work, turns):
             answers = reports[asked[mark][0]["session_id"]]  # unless it was quick, its output comes in a report
         if len(answers) != 1 or not all(f"done-{name}." in answers[0] for name in work.commands_of(mark) or [mark]):
             yield f"{kind} {mark} has the answers {answers}"
-        yield from (f"{turn['id']} has no review" for turn in asked[mark] if f"review:{turn['id']}" not in reviewed)
+        due = [turn["id"] for turn in asked[mark] if turn["kind"] != "workflow"]
+        yield from (f"{turn} has no review" for turn in due if f"review:{turn}" not in reviewed)
 
 
 def _starts(work):

@@ -13,10 +13,18 @@ from tests.gateway.platforms.telegram import Telegram
 from tests.support import bad_tools
 from tests.support.model import call, echo_results, say, sh
 
-KINDS = ("chat", "command", "steps", "agents", "background", "job", "delivery", "message")
+KINDS = ("chat", "command", "steps", "agents", "background", "job", "delivery", "message", "script")
 THROUGH_THE_GATEWAY = ("delivery", "message")
 BAD_TOOLS = ("blocks", "crashes", "hangs", "swells")
-_PARTS = {"agents": "abc", "steps": "abcdefghijkl"}  # a command each
+_PARTS = {"agents": "abc", "steps": "abcdefghijkl", "script": "abcd"}  # a command each
+_SCRIPT = """import asyncio
+async def run(name):
+    return await tool("terminal", command=f"echo {name} >> starts; sleep 0.5; echo done-{name}.")
+first = await asyncio.gather(run(inputs + "a"), agent(f"command {inputs}b"))
+await sleep(1)
+await wait_for(inputs)
+"".join([*first, await run(inputs + "c"), await agent(f"command {inputs}d")])
+"""
 
 
 class Work:
@@ -55,6 +63,10 @@ class Work:
             job = {"prompt": text, "schedule": "in 1s", "key": mark, "directory": str(self.agent.workspace)}
             target = {"deliver": f"telegram:{self.telegram.user}"} if kind == "delivery" else {}
             self.agent.client.request("POST", "/v1/jobs", job | target, repeatable=True)
+        elif kind == "script":
+            workflows = self.agent.client.workflows
+            workflows.start(f'"""\n{text}\n"""\n{_SCRIPT}', mark, directory=str(self.agent.workspace))
+            workflows.signal(mark)
         else:
             self.agent.submit(text)
         self.accepted[mark] = kind

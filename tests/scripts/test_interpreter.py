@@ -171,6 +171,7 @@ def test_a_script_that_goes_too_far_ends_with_the_cause(monty, source, said):
         ("\nimport requests", "line 2: No module named 'requests'. A script can import asyncio"),
         ("import asyncio\nasyncio.Semaphore(3)", "line 2: module 'asyncio' has no attribute 'Semaphore'"),
         ("from datetime import UTC", "line 1: cannot import name 'UTC'"),
+        ("x = 1\ninput('?')", "line 2: name 'input' is not defined"),
         ("sleep(5)", "line 1: `sleep` needs an `await`"),
         ("await agent('x', colour='red')", "line 1: Argument `colour`"),
         ("def f():\n    yield 1", "line 2: NotImplementedError"),
@@ -186,7 +187,11 @@ def test_a_mistake_is_refused_at_the_start_with_its_line(monty, source, said):
 
 
 def test_the_check_neither_runs_a_script_nor_minds_its_types(monty):
-    source = f"from __future__ import annotations\nimport {checking.MODULES}\nx: int = 'a'\nwhile True:\n    pass"
+    source = f"""from __future__ import annotations
+import {checking.IMPORTABLE}
+x: int = map(str, filter(None, [__name__]))
+while True:
+    pass"""
     assert checking.require_sound(monty, source) is None
 
 

@@ -9,30 +9,7 @@ import pytest
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
 from tests.support.model import call, echo_results, refuse, say, sh
 from tests.support.stack import until
-
-
-def start(agent, script, inputs=None, **options):
-    return agent.client.workflows.start(script, inputs, directory=str(agent.workspace), **options).workflow
-
-
-def ended(agent, workflow):
-    found = agent.client.workflows.wait(workflow, 150)
-    assert found.ended, agent.client.workflows.get(workflow)
-    return found
-
-
-def result_of(agent, script, **options):
-    found = ended(agent, start(agent, script, **options))
-    assert found.status == "completed", found.error
-    return found.result
-
-
-def waiting_at(agent, workflow, line):
-    def look():
-        found = agent.client.workflows.get(workflow)
-        return found.status == "waiting" and [each.line for each in found.waits] == [line] and found
-
-    return until(look)
+from tests.support.workflows import ended, result_of, start, waiting_at
 
 
 def goal_of(request):
@@ -278,9 +255,10 @@ def test_the_model_cannot_signal_or_retry_the_users_workflow_unasked(agent):
 
 
 def test_a_skill_carries_a_workflow(agent):
-    skill = agent.workspace / ".agents" / "skills" / "double"
+    skill = agent.workspace / "double"
     skill.mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: double\ndescription: Doubles a number.\n---\nRun its workflow.\n")
     (skill / "workflow.py").write_text("2 * inputs\n")
+    agent.cli("skills", "install", skill)
     started = agent.json("workflow", "start", "--skill", "double", "--input", "21")
     assert agent.cli("workflow", "wait", started["workflow"]).stdout == "42\n"

@@ -1,71 +1,83 @@
-"""A profile's own commands: `setup` before the model is asked, and `check` after it has answered."""
+"""What a profile has run in the sandbox before the model is asked, and after it has answered."""
 
 import math
 import shlex
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
+from functools import partial
 
+from perdure.agent import job_watch, own_commands, worktrees
 from perdure.backends.sandbox import SandboxError, SandboxUnavailableError
-from perdure.core import ids
 from perdure.core.text import clip
 from perdure.runtime.process import Runtime
-from perdure.store import commands, rewards, sessions, turns
-from perdure.store.calls import ToolCall
-from perdure.store.turn_records import TurnRecord
+from perdure.schemas.submission import Profile
+from perdure.store import rewards, turns
 from perdure.tools import shell
 from perdure.tools.context import ToolContext
 from perdure.workflows.contract import CallOutcome, CallRequest
 
-TIMEOUT_SECONDS = 1800
+ContextFor = Callable[[str], Awaitable[ToolContext]]
+
 _REPLY_CHARACTERS = 30_000  # one variable of the environment holds 128 KB
 _MOST_AWAY = 20
+
+
+def has_setup(profile: Profile) -> bool:
+    return bool(profile.setup or profile.worktree or (profile.extra.job and profile.extra.job.when_changed))
+
+
+def has_check(profile: Profile) -> bool:
+    return bool(profile.check or profile.worktree)
 
 
 async def run(runtime: Runtime, request: CallRequest) -> CallOutcome:
     turn = await runtime.turn(request.ref.turn)
     is_check = request.call == "check"
+    context_for = partial(own_commands.context_for, runtime, request.ref, turn)
     try:
         if is_check:
-            ended = await _check(runtime, request, turn)
+            await _after_answer(turn.profile, context_for)
         else:
-            ended = await _run(runtime, request, turn, turn.profile.setup)
+            await _before_model(turn.profile, context_for)
     except SandboxError as error:
         if isinstance(error, SandboxUnavailableError) and request.away < _MOST_AWAY:
             return CallOutcome("away")
-        ended = shell.Finished("lost", None, str(error))
-
-    output = clip(ended.result().text, 4000)
-    async with turns.hold(runtime.db, request.ref) as (tx, _):
-        if is_check:
-            await rewards.record(tx, turn.id, turn.owner, _reward(ended), output)
-        elif ended.exit_code != 0:
-            await turns.change(tx, turn.id, error=f"The set-up command failed: {output}")
+        await _record(await context_for(request.call), shell.Finished("lost", None, str(error)))
     return CallOutcome("done")
 
 
-async def _check(runtime: Runtime, request: CallRequest, turn: TurnRecord) -> shell.Finished:
-    progress = await turns.progress(runtime.db, turn.id)
+async def _before_model(profile: Profile, context_for: ContextFor) -> None:
+    if profile.setup:
+        ctx = await context_for("setup")
+        await _record(ctx, await own_commands.run_apart(ctx, profile.setup))
+    if profile.worktree:
+        await worktrees.enter(await context_for("worktree"), profile.worktree)
+    if profile.extra.job and profile.extra.job.when_changed:
+        await job_watch.compare(await context_for("watch"), profile.extra.job)
+
+
+async def _after_answer(profile: Profile, context_for: ContextFor) -> None:
+    if profile.check:
+        ctx = await context_for("check")
+        await _record(ctx, await _check(ctx))
+    if profile.worktree:
+        await worktrees.hand_back(await context_for("branch"), profile.worktree)
+
+
+async def _check(ctx: ToolContext) -> shell.Finished:
+    progress = await turns.progress(ctx.runtime.db, ctx.turn.id)
     if progress.reply is None:
         return shell.Finished("exited", 1, "The turn ended without an answer.")
     reply = shlex.quote(progress.reply[-_REPLY_CHARACTERS:])
-    return await _run(runtime, request, turn, f"export REPLY={reply}\n{turn.profile.check}")
+    return await own_commands.run_apart(ctx, f"export REPLY={reply}\n{ctx.turn.profile.check}")
 
 
-async def _run(runtime: Runtime, request: CallRequest, turn: TurnRecord, script: str) -> shell.Finished:
-    """Run once, like any command, but in a shell of its own, which the model's `cd` and exports cannot reach."""
-    name = f"{turn.id}.{request.call}"
-    session = await sessions.get(runtime.db, turn.session_id)
-    recorded = await commands.find(runtime.db, name)
-    call = ToolCall(
-        id=name,
-        owner=turn.owner,
-        session_id=session.id,
-        turn_id=turn.id,
-        name=request.call,
-        nonce=recorded.nonce if recorded else ids.new_nonce(),
-    )
-    ctx = ToolContext(runtime, request.ref, turn, session, call)
-    ctx = replace(ctx, _runner=replace(await ctx.runner(), shell=call.claim))
-    return await shell.run(ctx, script, TIMEOUT_SECONDS, shell.Manner(over_perdure=True))
+async def _record(ctx: ToolContext, ended: shell.Finished) -> None:
+    output = clip(ended.result().text, 4000)
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
+        if ctx.call.name == "check":
+            await rewards.record(tx, ctx.turn.id, ctx.turn.owner, _reward(ended), output)
+        elif ended.exit_code != 0:
+            await turns.change(tx, ctx.turn.id, error=f"The set-up command failed: {output}")
 
 
 def _reward(ended: shell.Finished) -> float:

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from perdure import sandboxes
-from perdure.agent import hooks
+from perdure.agent import checks, hooks
 from perdure.agent.hooks.base import TurnHooks
 from perdure.agent.tool_step import QUICK_SECONDS
 from perdure.backends.sandbox import SandboxError
@@ -46,8 +46,8 @@ async def begin(runtime: Runtime, turn_id: str, run: str) -> TurnState:
         steps=progress.steps,
         stopping=bool(is_stuck or progress.stopping or progress.finished_at),
         host=await _host_of(runtime, turn),
-        setup=bool(turn.profile.setup),
-        check=bool(turn.profile.check),
+        setup=checks.has_setup(turn.profile),
+        check=checks.has_check(turn.profile),
         is_script=turn.kind == "workflow",
     )
 

@@ -115,7 +115,7 @@ async def _context(runtime: Runtime, turn: TurnRecord, session: SessionRecord, n
     if source := turn.profile.extends or turn.parent_id:
         inherited = await turns.context(runtime.db, source)
         is_same_place = inherited.get("sandbox") == session.sandbox and inherited.get("backend") == turn.backend
-        if turn.profile.extends or is_same_place:
+        if turn.profile.extends or (is_same_place and not turn.profile.worktree):
             return inherited
     context: dict[str, Any] = {"backend": turn.backend, "host": session.host, "sandbox": session.sandbox}
     if turn.kind == "review":  # it reads only the record, and must not wake a sandbox

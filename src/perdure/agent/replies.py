@@ -10,6 +10,7 @@ from typing import Any
 import jsonschema
 from referencing import Registry
 
+from perdure.agent import goals
 from perdure.core import ids
 from perdure.core.errors import UnavailableError
 from perdure.llm.prompt import context_note
@@ -53,7 +54,8 @@ async def stored_outcome(
         return ModelOutcome("end", progress.steps)
     if not progress.steps or not has_open_calls:
         return None
-    waiting = [_request_for(call) for call in await calls.unfinished(db, turn.id) if not call.parent_id]
+    unfinished = await calls.unfinished(db, turn.id)
+    waiting = [_request_for(call) for call in unfinished if not call.parent_id or goals.is_check(call)]
     if not waiting:
         return None
     return ModelOutcome("tools", progress.steps, waiting)
@@ -88,6 +90,9 @@ async def _store(
         if not reply.calls:
             ending = await _ending(tx, turn, progress, step, reply)
             shown = _marked(reply)
+        to_check = ending.reply if turn.profile.goal else None
+        if to_check is not None:
+            ending = _Ending()
         event = MessageEvent(
             step=step,
             text=shown,
@@ -98,6 +103,8 @@ async def _store(
         )
         await turns.advance(tx, turn.id, event, ending.reply, ending.error)
         stored = [await _store_call(runtime, tx, turn, step, position, call) for position, call in enumerate(parsed)]
+        if turn.profile.goal and to_check is not None:
+            stored = [await goals.add_check(tx, turn, turn.profile.goal, step, to_check)]
 
     if ending != _Ending():
         return ModelOutcome("end", step)
@@ -218,6 +225,8 @@ def _wire_name(name: str) -> str:
 
 
 def _request_for(call: ToolCall) -> Call:
+    if goals.is_check(call):
+        return Call(call.id, call.summary, in_sandbox=True)
     return request_for(call.id, call.name, call.summary)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
 from perdure import sandboxes
-from perdure.agent import hooks
+from perdure.agent import goals, hooks
 from perdure.backends.sandbox import SandboxUnavailableError
 from perdure.checkpoints import recording
 from perdure.core.errors import UnavailableError
@@ -63,7 +63,7 @@ async def run(runtime: Runtime, request: CallRequest, wait_for_shutdown: WaitFor
 
     ctx = ToolContext(runtime, request.ref, turn, session, call)
     # A call that follows a command is under way for hours, and the command runs outside the worker.
-    if tool and tool.sandbox and tool.timeout is None:
+    if (tool and tool.sandbox and tool.timeout is None) or goals.is_check(call):
         return await _run_and_record(ctx, tool, request, wait_for_shutdown)
     async with crashes.at_work_on(turn.id):
         return await _run_and_record(ctx, tool, request, wait_for_shutdown)
@@ -75,6 +75,9 @@ async def _run_and_record(
     runtime = ctx.runtime
     started = time.monotonic()
     try:
+        if ctx.turn.profile.goal and goals.is_check(ctx.call):
+            await goals.check(ctx, ctx.turn.profile.goal)
+            return CallOutcome("done")
         if tool and tool.effect != "once":
             result = await _invoke_resumable(ctx, request.quick, wait_for_shutdown)
         else:

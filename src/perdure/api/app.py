@@ -2,7 +2,7 @@
 
 from starlette.types import ASGIApp
 
-from perdure.api import errors, relay, routes
+from perdure.api import errors, relay, routes, webhooks
 from perdure.api.completions import Completions
 from perdure.api.dependencies import Server
 from perdure.api.guard import Guard
@@ -12,7 +12,7 @@ from perdure.core.settings.server import ServerSettings
 from perdure.core.web_apps import new_app
 
 # The relay takes every path under /v1, so it comes last.
-ROUTERS = (routes.router, relay.router)
+ROUTERS = (routes.router, webhooks.router, relay.router)
 
 
 def build_app(client: Client, token: str, settings: ServerSettings) -> ASGIApp:

@@ -1,11 +1,12 @@
 """What a route can ask for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Header, Request
 
 from perdure.api.completions import Completions
+from perdure.api.guard import Allowance
 from perdure.api.metrics import Metrics
 from perdure.client import Client
 
@@ -17,6 +18,7 @@ class Server:
     client: Client
     completions: Completions
     metrics: Metrics
+    webhook_allowances: dict[tuple[str, int], Allowance] = field(default_factory=dict)
 
 
 async def _server(request: Request) -> Server:

@@ -11,6 +11,8 @@ from perdure.api.errors import error_response, response_for
 from perdure.core.errors import LimitError
 from perdure.core.settings.server import ServerSettings
 
+WEBHOOKS = "/hooks/"
+MAX_WEBHOOK_BYTES = 4_000_000
 _STRANGERS_PER_MINUTE = 60
 
 
@@ -45,23 +47,26 @@ class Guard:
         headers = Headers(scope=scope)
         scheme, _, given = headers.get("authorization", "").partition(" ")
         known = scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._token)
-        too_large = f"A request may have {self._most_bytes:,} bytes."
+        # A webhook's route checks its signature, and counts only the deliveries that have a good one.
+        is_webhook = scope["method"] == "POST" and scope["path"].startswith(WEBHOOKS)
+        most_bytes = min(self._most_bytes, MAX_WEBHOOK_BYTES) if is_webhook else self._most_bytes
+        too_large = f"A request may have {most_bytes:,} bytes."
         received = 0
 
         async def counted() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > self._most_bytes:
+            if received > most_bytes:
                 raise LimitError(too_large)
             return message
 
         app = self._app
-        if wait := self._allowances[known].take():
+        if not is_webhook and (wait := self._allowances[known].take()):
             app = error_response(429, "rate_limit", f"Too many requests. Wait {wait} s.", {"retry-after": str(wait)})
-        elif not known:
+        elif not known and not is_webhook:
             hint = "Send PERDURE_SERVER_KEY in the header `Authorization: Bearer KEY`."
             app = error_response(401, "unauthorized", hint, {"www-authenticate": "Bearer"})
-        elif int(headers.get("content-length", 0)) > self._most_bytes:
+        elif int(headers.get("content-length", 0)) > most_bytes:
             app = response_for(LimitError(too_large))
         await app(scope, counted, send)

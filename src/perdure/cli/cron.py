@@ -26,6 +26,7 @@ from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.schedules import Schedule, moment, zone_named
 from perdure.core.secrets import shareable_environment
+from perdure.core.text import read_text
 from perdure.schemas.jobs import Job, JobChange, JobOptions, JobRun, Overlap
 
 app = App(name="cron")
@@ -39,6 +40,14 @@ class Options:
 
     Parameters
     ----------
+    command
+        In place of a prompt: run this, with no model. Its output is the result.
+    workflow
+        In place of a prompt: run this workflow script.
+    when_changed
+        Run this command first, and wake the model only if its output has changed.
+    see_last
+        Show the model the job's last result.
     timezone
         An IANA zone, such as Europe/Berlin.
     deliver
@@ -61,6 +70,10 @@ class Options:
         What happens to risky commands. The default is to ask you, and to deny on timeout.
     """
 
+    command: str | None = None
+    workflow: Path | None = None
+    when_changed: str | None = None
+    see_last: bool | None = None
     name: str | None = None
     timezone: Annotated[str | None, Parameter(name=["--tz", "--timezone"])] = None
     deliver: str | None = None
@@ -76,7 +89,10 @@ class Options:
     risky: Literal["ask", "allow", "deny"] | None = None
 
     def given(self) -> JobOptions:
-        given = cast(JobOptions, {name: value for name, value in vars(self).items() if value is not None})
+        named = {name: value for name, value in vars(self).items() if value is not None and name != "workflow"}
+        given = cast(JobOptions, named)
+        if self.workflow:
+            given["script"] = read_text(self.workflow)
         if self.directory:
             given["directory"] = str(self.directory.expanduser().resolve())
         if self.budget == 0:
@@ -86,14 +102,16 @@ class Options:
 
 @app.command
 def add(
-    schedule: str, prompt: str, *, options: Options | None = None, paused: Flag = False, json: Json = False
+    schedule: str, prompt: str = "", *, options: Options | None = None, paused: Flag = False, json: Json = False
 ) -> None:
-    """Schedule a job. SCHEDULE is a cron line, "every 30m", "in 2h" or an ISO time."""
+    """Schedule a job. SCHEDULE is a cron line, "every 30m", "in 2h", an ISO time, or "on EVENT"."""
     options = options or Options()
     zone = _zone(options.timezone)
     Schedule.parse(schedule, zone, datetime.now(UTC))
     given = options.given()
     given.setdefault("directory", os.getcwd())
+    if options.workflow:
+        given.setdefault("name", options.workflow.stem)
     given.update({"timezone": zone, "paused": paused})
     with SyncClient() as client:
         client.hand_over_keys()
@@ -238,6 +256,8 @@ def _change(job: str, changes: JobChange, as_json: bool) -> None:
 
 def _report(job: Job, as_json: bool) -> None:
     state = f"is {job.state}"
-    if job.next_at:
+    if job.kind == "event" and job.state == "scheduled":
+        state = f"runs {job.schedule}"
+    elif job.next_at:
         state = f"next runs at {job.next_at.isoformat()}"
     print_result(job, f"Job {job.id} ({job.name}) {state}.", as_json)

@@ -31,6 +31,7 @@ def run(
     backend: str | None = None,
     model: str | None = None,
     budget: float | None = None,
+    until: str | None = None,
     image: Annotated[list[Path] | None, Parameter(negative="")] = None,
     yes: Flag = False,
     detach: Flag = False,
@@ -52,6 +53,8 @@ def run(
         PROVIDER, PROVIDER/NAME or NAME, for this session. `local` needs no key.
     budget
         Ask before this turn, with its sub-agents, spends more than this many dollars.
+    until
+        Keep the turn going until this command passes in its sandbox.
     image
         Attach this image. May be given several times.
     yes
@@ -76,6 +79,10 @@ def run(
         options["mode"] = "redirect"
     elif steer:
         options["mode"] = "steer"
+    if until is not None:
+        if not until.strip():
+            raise UsageError("--until needs a command.")
+        options["profile"] = {"goal": {"until": until}}
     if budget is not None:
         if not 0 < budget < math.inf:
             raise UsageError("--budget is an amount of dollars above 0.")

@@ -153,8 +153,8 @@ def signal(
     with SyncClient() as client:
         sent = client.workflows.signal(name, parsed, workflow=workflow)
     text = f"Nothing waits for {name} just now, so it is kept."
-    if sent.woken:
-        text = f"Woke {', '.join(sent.woken)}."
+    if reached := [*sent.woken, *(f"the job {job}" for job in sent.jobs)]:
+        text = f"It reached {', '.join(reached)}."
     print_result(sent, text, json)
 
 

@@ -11,6 +11,11 @@ class ExtraOptions(TypedDict, total=False):
     deliver: str
 
 
+class GoalOptions(TypedDict, total=False):
+    until: str
+    text: str
+
+
 class ProfileOptions(TypedDict, total=False):
     instructions: str
     tools: list[str] | None
@@ -22,6 +27,7 @@ class ProfileOptions(TypedDict, total=False):
     max_steps: int
     setup: str
     check: str
+    goal: GoalOptions
     extra: ExtraOptions
 
 

@@ -14,7 +14,11 @@ from cronsim import CronSim, CronSimError
 from perdure.core.errors import UsageError
 from perdure.core.settings.section import suggest
 
-_FORMS = 'Give a cron line ("0 9 * * 1-5"), an interval ("every 30m"), a delay ("in 2h") or a time (2027-01-31T09:00).'
+_FORMS = (
+    'Give a cron line ("0 9 * * 1-5"), an interval ("every 30m"), a delay ("in 2h"), a time (2027-01-31T09:00) '
+    'or an event ("on deploy").'
+)
+_ON_EVENT = re.compile(r"\s*on\s+(\S.*?)\s*", re.I | re.S)
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPAN = re.compile(r"(\d{0,9}) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) ?")
 _NICKNAMES = {
@@ -82,11 +86,18 @@ def moment(text: str, zone: ZoneInfo) -> datetime:
     return found.astimezone(UTC).replace(microsecond=0)
 
 
+def _reads_as_a_time(event: str) -> bool:
+    """Whoever writes "on Mondays at 9" means no event, and must not get a job that never runs."""
+    if event.startswith(("file:", "job:")):
+        return False
+    return bool(re.search(r"\s|^\d|^(mon|tues|wednes|thurs|fri|satur|sun|week)days?$|^weekends?$", event, re.I))
+
+
 @dataclass(frozen=True)
 class Schedule:
     """The times at which a job runs."""
 
-    kind: Literal["cron", "interval", "once"]
+    kind: Literal["cron", "interval", "once", "event"]
     text: str  # reads back as the same schedule at any later time
     zone: ZoneInfo
     start: datetime  # when an interval began, or the one time
@@ -96,11 +107,14 @@ class Schedule:
     def parse(cls, text: str, zone_name: str, start: datetime) -> "Schedule":
         """Read a schedule as a user writes it. Intervals and delays count from `start`."""
         zone = zone_named(zone_name)
-        text = " ".join(text.split())
+        event = _ON_EVENT.fullmatch(text[:1000])
+        text = f"on {event[1]}" if event else " ".join(text.split())
         start = start.astimezone(UTC).replace(microsecond=0)
         lower = text.lower().removeprefix("once ").removeprefix("at ")
         if len(text) > 400:
             raise UsageError("A schedule has at most 400 characters.")
+        if event and not _reads_as_a_time(event[1]):
+            return cls("event", text, zone, start)
         if lower.startswith(("every ", "@every ")):
             every = duration(lower.partition(" ")[2])
             if not every:
@@ -122,6 +136,11 @@ class Schedule:
     @classmethod
     def _once(cls, time: datetime, zone: ZoneInfo) -> "Schedule":
         return cls("once", time.astimezone(zone).isoformat(), zone, time)
+
+    @property
+    def event(self) -> str | None:
+        """The name of what starts the job, if no time does."""
+        return self.text.removeprefix("on ") if self.kind == "event" else None
 
     def after(self, last: datetime) -> Iterator[datetime]:
         """Every later time, in UTC, since times in one zone compare by the wall clock."""
@@ -153,6 +172,8 @@ class Schedule:
     def _candidates(self, last: datetime) -> Iterator[datetime]:
         if self.kind == "cron":
             return CronSim(self.text, last.astimezone(self.zone))
+        if self.kind == "event":
+            return iter([])
         if self.kind == "once":
             return iter([self.start])
         intervals_passed = (last - self.start) // self.every

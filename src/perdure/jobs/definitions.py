@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,14 +11,17 @@ from perdure.core import settings as config
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.schedules import Schedule, duration, zone_named
 from perdure.core.settings.budget import BudgetSettings
+from perdure.jobs.triggers import JOB_PREFIX
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.jobs import JobSpec, NewJob
+from perdure.scripts import files, starting
 from perdure.store import jobs, sessions
 from perdure.store.database import Transaction
 from perdure.store.jobs import JobLimits, JobRecord
 
 MAX_JOBS = 1000
+_WORK = ("prompt", "command", "script")  # a job has one of them
 
 Columns = dict[str, Any]
 
@@ -33,7 +35,9 @@ async def create(
         raise LimitError(f"There are {MAX_JOBS:,} jobs already. Remove some with `perdure cron rm`.")
 
     spec = await _checked(runtime, tx, owner, new)
-    columns = _columns(spec) | _timing(spec.schedule, spec.timezone, await jobs.now(tx), spec.paused)
+    columns = _columns(spec) | await _timing(runtime, tx, owner, spec)
+    if columns["event"] and "overlap" not in new.model_fields_set:
+        columns["overlap"] = "allow"  # no event is dropped unless the user says so
     environment = intake.without_secrets(runtime, new.environment)
     return await jobs.add(tx, owner, columns | {"key": new.key, "environment": environment, "limits": limits or {}})
 
@@ -42,8 +46,9 @@ async def edit(
     runtime: Runtime, tx: Transaction, job: JobRecord, changes: Mapping[str, Any], limits: JobLimits | None = None
 ) -> JobRecord:
     """Change a locked job. Times that passed during a pause are not made up for, except a one-off's."""
+    replaced = dict.fromkeys(_WORK, "") if any(changes.get(each) for each in _WORK) else {}
     try:
-        given = JobSpec.model_validate({**_columns(job), **changes})
+        given = JobSpec.model_validate({**_columns(job), **replaced, **changes})
     except ValidationError as error:
         raise UsageError(config.describe(error)) from error
 
@@ -53,7 +58,7 @@ async def edit(
     has_moved = spec.timezone != job.timezone and job.times.kind == "cron"
     is_revived = not job.next_at and changes.keys() & {"schedule", "repeat"}
     if spec.schedule != job.schedule or has_moved or is_revived:
-        columns |= _timing(spec.schedule, spec.timezone, now, spec.paused)
+        columns |= await _timing(runtime, tx, job.owner, spec)
     elif job.paused and not spec.paused and job.next_at:
         columns |= {"next_at": next(job.times.after(now), job.next_at)}
     if limits:
@@ -68,12 +73,21 @@ def _columns(job: JobSpec | JobRecord) -> Columns:
     return job.model_dump(include=set(JobSpec.model_fields))
 
 
-def _timing(text: str, zone: str, now: datetime, paused: bool) -> Columns:
-    schedule = Schedule.parse(text, zone, now)
+async def _timing(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) -> Columns:
+    now = await jobs.now(tx)
+    schedule = Schedule.parse(spec.schedule, spec.timezone, now)
+    if schedule.event:
+        event = files.absolute(schedule.event, spec.directory or str(runtime.home.path / "workspaces" / owner))
+        await files.watch(tx, owner, runtime.host, event)
+        if event.startswith(JOB_PREFIX):
+            event = JOB_PREFIX + (await jobs.named(tx, owner, event.removeprefix(JOB_PREFIX))).name
+        if event == JOB_PREFIX + spec.name:
+            raise UsageError("A job cannot start on its own end.")
+        return {"schedule": f"on {event}", "anchor": now, "next_at": None, "event": event}
     due = next(schedule.after(now), None)
-    if not due and not (paused and schedule.kind == "once"):
-        raise UsageError(f"{text!r} never comes due. It is now {schedule.shown(now)}.")
-    return {"schedule": schedule.text, "anchor": now, "next_at": due or schedule.start}
+    if not due and not (spec.paused and schedule.kind == "once"):
+        raise UsageError(f"{spec.schedule!r} never comes due. It is now {schedule.shown(now)}.")
+    return {"schedule": schedule.text, "anchor": now, "next_at": due or schedule.start, "event": None}
 
 
 async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) -> JobSpec:
@@ -95,6 +109,11 @@ async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec)
         if deliver.startswith("session:"):
             await sessions.get(tx, deliver.removeprefix("session:"), owner)
     zone = zone_named(spec.timezone or settings.jobs.timezone)
-    name = sessions.title_from(tx, spec.name, 200) or sessions.title_from(tx, spec.prompt, 40)
+    name = (
+        sessions.title_from(tx, spec.name, 200)
+        or sessions.title_from(tx, spec.prompt or spec.command, 40)
+        or "workflow"
+    )
     name = name.replace("/", "-")  # it must fit into a route's path
-    return spec.model_copy(update={"name": name, "timezone": zone.key, "deliver": deliver})
+    script = spec.script and await starting.checked(runtime, spec.script)
+    return spec.model_copy(update={"name": name, "script": script, "timezone": zone.key, "deliver": deliver})

@@ -2,15 +2,15 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from perdure.core.errors import SettingsError
 from perdure.core.settings import TurnSettings
-from perdure.llm.errors import ModelError, RefusedError
-from perdure.llm.types import Request
-from perdure.runtime import intake
+from perdure.llm.errors import ModelError
+from perdure.runtime import forms, intake
 from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import with_model
 
@@ -27,20 +27,14 @@ class JudgeModel:
 
     async def ask(self, question: str, form: type[Answer]) -> Answer | None:
         """None if the model is away, over budget or does not keep to the form."""
+        ask = partial(self.runtime.meter.aside, self.owner, "curator", self.settings)
         try:
-            try:
-                text = await self._reply(Request.single("", question, form.model_json_schema()))
-            except RefusedError:  # some servers take no schema
-                text = await self._reply(Request.single("", question))
-            return form.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+            return await forms.filled_in(ask, "", question, form)
         except ValidationError:
             log.info("The curator's model did not answer in the form that was asked for.")
         except (ModelError, SettingsError) as error:
             log.info("The curator's model gave no answer: %s", error)
         return None
-
-    async def _reply(self, request: Request) -> str:
-        return (await self.runtime.meter.aside(self.owner, "curator", self.settings, request)).text
 
 
 def choose(runtime: Runtime, owner: str, settings: TurnSettings) -> JudgeModel | None:

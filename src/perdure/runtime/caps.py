@@ -19,6 +19,7 @@ _PURPOSES = {
     "replay": "replays",
     "compaction": "summaries",
     "summary": "titles",
+    "goal": "judging goals",
     "guest": "guests",
 }
 

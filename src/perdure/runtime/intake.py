@@ -95,6 +95,8 @@ async def submit(
         raise LimitError(f"The session has {MAX_QUEUED_TURNS} messages waiting already. Let it catch up.")
     if waiting and submission.budget and submission.mode == "steer":
         raise UsageError("A message that steers a turn cannot change its budget. At the cap, `perdure approve` does.")
+    if waiting and submission.profile.goal and submission.mode == "steer":
+        raise UsageError("A message that steers a turn cannot give it a goal. Send it as a message of its own.")
     environment = passed_environment(runtime, settings, submission.environment)
     accepted = submission.model_copy(update={"environment": environment})
     session = await sessions.get(tx, session.id)

@@ -1,15 +1,16 @@
 """Scheduled jobs and their runs."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import ConfigDict, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from perdure.core.money import Dollars
 from perdure.schemas.base import Name, OffsetTime, Schema, StrictRequestBody
 from perdure.schemas.submission import Risky
 from perdure.schemas.turns import TurnStatus
+from perdure.schemas.workflows import Source
 
 Overlap = Literal["skip", "queue", "allow", "replace"]
 RunStatus = Literal[TurnStatus, "started", "missed", "skipped"]
@@ -18,8 +19,12 @@ RunStatus = Literal[TurnStatus, "started", "missed", "skipped"]
 class JobSpec(StrictRequestBody):
     model_config = ConfigDict(str_strip_whitespace=True)
 
-    prompt: str = Field(min_length=1, max_length=100_000)
-    schedule: Name = Field(description='A cron line, "every 30m", "in 2h" or an ISO time.')
+    prompt: str = Field("", max_length=100_000)
+    command: str = Field("", max_length=100_000, description="In place of a prompt. Its output is the result.")
+    script: Source = Field("", description="In place of a prompt: a workflow's script.")
+    when_changed: str = Field("", max_length=100_000, description="Wake the model only if this command's output has.")
+    see_last: bool = Field(False, description="Show the model the job's last result.")
+    schedule: Name = Field(description='A cron line, "every 30m", "in 2h", an ISO time, or "on EVENT".')
     name: str = Field("", max_length=200)
     timezone: str = Field("", max_length=100)
     catch_up: Name = Field("latest", description='After a gap: latest, all, skip, or how late is too late, as "6h".')
@@ -35,6 +40,14 @@ class JobSpec(StrictRequestBody):
     budget: Dollars | None = Field(None, description="The cap for each run in dollars, in place of budget.turn.")
     paused: bool = False
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(map(bool, (self.prompt, self.command, self.script))) != 1:
+            raise ValueError("give one of prompt, command and script")
+        if not self.prompt and (self.when_changed or self.skills or self.overlap == "queue" or self.catch_up == "all"):
+            raise ValueError("when_changed, skills, the overlap rule queue and the catch-up rule all need a prompt")
+        return self
+
 
 class NewJob(JobSpec):
     key: Name | None = Field(None, description="Sending the same key again returns the first job.")
@@ -44,6 +57,10 @@ class NewJob(JobSpec):
 class JobOptions(TypedDict, total=False):
     """The fields of a JobSpec that have a default."""
 
+    command: str
+    script: str
+    when_changed: str
+    see_last: bool
     name: str
     timezone: str
     catch_up: str
@@ -87,13 +104,17 @@ class JobFields(Schema):
     deliver: str
     risky: Risky
     budget: float | None = None
+    command: str = ""
+    script: str = ""
+    when_changed: str = ""
+    see_last: bool = False
     paused: bool
 
 
 class Job(JobFields):
     """Its times are in its own zone."""
 
-    kind: Literal["cron", "interval", "once"]
+    kind: Literal["cron", "interval", "once", "event"]
     state: Literal["scheduled", "paused", "done", "removed"]
     next_at: OffsetTime | None
     last_status: RunStatus | None

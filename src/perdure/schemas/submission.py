@@ -35,6 +35,20 @@ class JobOrigin(BaseModel):
     name: str
     due: str
     late: bool
+    when_changed: str = Field("", exclude_if=lambda command: not command)
+
+
+class Goal(StrictRequestBody):
+    """The turn goes on until this is met. With both, the judge is asked once the command passes."""
+
+    until: str = Field("", max_length=MAX_SCRIPT_CHARACTERS, description="A command that must pass in the sandbox.")
+    text: str = Field("", max_length=100_000, description="What a judging model must find done.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.until.strip() and not self.text.strip():
+            raise ValueError("give until or text")
+        return self
 
 
 class ReviewOrigin(BaseModel):
@@ -88,6 +102,8 @@ class Profile(StrictRequestBody):
     answer_schema: dict[str, Any] | None = Field(None, description="A JSON schema that the answer must meet.")
     setup: str = Field("", max_length=MAX_SCRIPT_CHARACTERS, description="A command to run in the sandbox first.")
     check: str = Field("", max_length=MAX_SCRIPT_CHARACTERS, description="A command that judges the answer, in $REPLY.")
+    goal: Omissible[Goal] = None
+    worktree: Omissible[Name] = Field(None, description="A branch, in whose own git worktree the turn works.")
     extends: str | None = Field(None, description="A turn whose prompt, tools and transcript come first.")
     extra: Extra = Extra()
 
@@ -98,7 +114,9 @@ class Profile(StrictRequestBody):
 
     def for_report(self) -> Self:
         """For the turn that hears how background work ended: the same rights, without what belonged to the request."""
-        return self.model_copy(update={"extends": None, "setup": "", "check": ""})
+        job = self.extra.job and self.extra.job.model_copy(update={"when_changed": ""})
+        cleared = {"extends": None, "setup": "", "check": "", "goal": None, "worktree": None}
+        return self.model_copy(update=cleared | {"extra": self.extra.model_copy(update={"job": job})})
 
 
 ServerText = Annotated[str, Field(max_length=32_000)]

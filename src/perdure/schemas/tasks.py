@@ -1,8 +1,10 @@
 """What a sub-agent is given."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
+
+Branch = Annotated[str, Field(pattern=r"^\w[\w./-]*$", max_length=200)]
 
 
 class Task(BaseModel):
@@ -12,4 +14,5 @@ class Task(BaseModel):
     model: str = Field("", description="By default yours.")
     backend: str = Field("", description="By default yours.")
     own_sandbox: bool = Field(False, description="A sandbox apart from yours.")
+    worktree: bool | Branch = Field(False, description="Work in a git worktree, on a new branch: true, or its name.")
     answer_schema: dict[str, Any] | None = Field(None, description="A JSON schema for its answer.")

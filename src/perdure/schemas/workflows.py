@@ -12,6 +12,7 @@ from perdure.schemas.submission import Risky
 from perdure.schemas.turns import TurnStatus
 
 MAX_SCRIPT_CHARACTERS = 200_000
+MAX_EVENT_CHARACTERS = 5_000_000
 
 Function = Literal["agent", "tool", "sleep", "wait_for", "ask", "notify"]
 CallStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -109,4 +110,5 @@ class NewSignal(StrictRequestBody):
 class Signal(Schema):
     name: str
     woken: list[str] = Field(description="The workflows that were waiting for it. With none, it is kept.")
+    jobs: list[str] = Field([], description="The jobs that it started.")
     duplicate: bool = False

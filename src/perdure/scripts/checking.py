@@ -1,6 +1,7 @@
 """Finds the mistakes in a script that show before it runs, so that none waits for its third week."""
 
 import ast
+import builtins
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,11 +19,11 @@ from pydantic_monty import (
 from perdure.core.errors import UsageError
 from perdure.core.text import one_line
 from perdure.scripts.functions import FUNCTIONS, STUBS
-from perdure.scripts.pool import LIMITS
+from perdure.scripts.pool import LIMITS, MODULES
 
-MODULES = (
+IMPORTABLE = (
     "asyncio, base64, collections, csv, dataclasses, datetime, functools, itertools, json, math, random, re, "
-    "statistics, time"
+    "shlex, statistics, time"
 )
 # A first line that calls out stops the script there, once it has been checked and compiled.
 _STOP = "notify('')\n"
@@ -90,6 +91,8 @@ def _names(monty: Monty, source: str) -> list[Mistake]:
 
 
 def _is_certain(found: _Diagnostic) -> bool:
+    if found.code == "unresolved-reference" and any(f"`{name}`" in found.message for name in dir(builtins)):
+        return False  # the checker lacks some that the interpreter has, so these are tried instead
     if found.code in _ABOUT_ARGUMENTS:
         return any(f"`{name}`" in found.message for name in FUNCTIONS)
     return found.code in _CERTAIN
@@ -106,31 +109,37 @@ def _nodes(source: str) -> list[ast.AST]:
     return []
 
 
-def _library(monty: Monty, nodes: list[ast.AST]) -> list[Mistake]:
-    """The interpreter has only a part of the standard library, so each import and each use of a module is tried."""
+def _probes(nodes: list[ast.AST]) -> dict[str, int]:
+    """Each import, and each use of a module or a built-in name, with its first line."""
+    own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    own |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)}
+    modules = {each.asname or each.name for node in nodes if isinstance(node, ast.Import) for each in node.names} - own
+    built_in = set(dir(builtins)) - own - {"open", "super"}  # these two work only in a call
     probes: dict[str, int] = {}
-    modules = set()
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             probes.setdefault(ast.unparse(node), node.lineno)
-        if isinstance(node, ast.Import):
-            modules |= {each.asname or each.name for each in node.names}
-    modules -= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    modules -= {node.arg for node in nodes if isinstance(node, ast.arg)}
     for node in nodes:
+        if isinstance(node, ast.Name) and node.id in built_in:
+            probes.setdefault(node.id, node.lineno)
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in modules:
             probes.setdefault(ast.unparse(node), node.lineno)
+    return probes
 
+
+def _library(monty: Monty, nodes: list[ast.AST]) -> list[Mistake]:
+    """The interpreter has only a part of the standard library, so what the script uses of that is tried."""
     found = []
-    with monty.checkout(limits=LIMITS) as session:
-        for probe, line in list(probes.items())[:_MOST_PROBED]:
+    with monty.checkout(limits=LIMITS, external_modules=MODULES) as session:
+        for probe, line in list(_probes(nodes).items())[:_MOST_PROBED]:
             try:
                 session.feed_run(f"{probe}\nNone")
             except MontyRuntimeError as error:
                 said = one_line(error.display("msg"), 300)
                 if isinstance(error.exception(), ModuleNotFoundError):
-                    found.append(Mistake(line, f"{said}. A script can import {MODULES}."))
-                elif not isinstance(error.exception(), NameError):  # its import has been reported
+                    found.append(Mistake(line, f"{said}. A script can import {IMPORTABLE}."))
+                elif "." not in probe or not isinstance(error.exception(), NameError):  # or its import has failed
                     found.append(Mistake(line, f"{said}. A script has only a part of the standard library."))
     return found
 

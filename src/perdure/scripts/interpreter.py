@@ -8,6 +8,7 @@ import hashlib
 import heapq
 import json
 import random
+import shlex
 import time
 from bisect import bisect_right
 from collections import Counter, deque
@@ -42,7 +43,7 @@ from perdure.core.text import clip
 from perdure.schemas.workflows import Function
 from perdure.scripts import reuse
 from perdure.scripts.functions import FUNCTIONS, Request, Sleep
-from perdure.scripts.pool import LIMITS, MAX_MEMORY_BYTES, MAX_SECONDS, SCRIPT_NAME
+from perdure.scripts.pool import LIMITS, MAX_MEMORY_BYTES, MAX_SECONDS, MODULES, SCRIPT_NAME
 from perdure.scripts.values import to_json
 from perdure.store.script_calls import Entry
 
@@ -129,7 +130,9 @@ def advance(
         datetime="call_host", sleep="call_host", timezone=program.zone.key, random_start={"seed": program.seed}
     )
     try:
-        with monty.checkout(script_name=SCRIPT_NAME, limits=LIMITS, os_policy=policy) as session:
+        with monty.checkout(
+            script_name=SCRIPT_NAME, limits=LIMITS, os_policy=policy, external_modules=MODULES
+        ) as session:
             run.go(session, past, results)
     except MontyCrashedError as error:
         if not error.timed_out:
@@ -224,6 +227,10 @@ class _Run:
         name: str = call.function_name
         if name == "asyncio.sleep":
             return call.resume(self._call("sleep", call))
+        if name == "import":
+            return call.resume_auto()
+        if name in ("shlex.quote", "shlex.join"):
+            return call.resume(_quoted(name, call.args))
         if not call.is_os_function:
             if name in FUNCTIONS:
                 return call.resume(self._call(name, call))
@@ -289,6 +296,13 @@ def _look_up(step: NameLookupSnapshot) -> SyncSnapshot:
     if step.variable_name in FUNCTIONS:
         return step.resume(value=FUNCTIONS[step.variable_name])
     return step.resume()
+
+
+def _quoted(function: str, arguments: tuple[Any, ...]) -> ExternalResult:
+    words = arguments[0] if function == "shlex.join" and len(arguments) == 1 else arguments
+    if not all(isinstance(word, str) for word in words):
+        return {"exc_type": "TypeError", "message": f"{function} takes only text."}
+    return {"return_value": shlex.join(json.loads(to_json(words)))}
 
 
 def _strayed() -> PerdureError:

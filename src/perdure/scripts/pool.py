@@ -1,12 +1,13 @@
 """The interpreter's processes. Each serves one script for a moment, so a script that waits has none."""
 
 import asyncio
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TypeVar
 
-from pydantic_monty import Monty, ResourceLimits
+from pydantic_monty import ExternalModule, Monty, ResourceLimits
 
 from perdure.runtime.process import Runtime
 
@@ -17,6 +18,8 @@ MAX_MEMORY_BYTES = 128_000_000
 SCRIPT_NAME = "workflow.py"
 # The interpreter's own count of suspensions includes those of a replay, so the calls are counted elsewhere.
 LIMITS = ResourceLimits(max_turn_duration_secs=MAX_SECONDS, max_memory=MAX_MEMORY_BYTES, max_suspensions=2**31)
+# The interpreter has no shlex, and a script that builds commands needs it.
+MODULES = {"shlex": ExternalModule({"quote": shlex.quote, "join": shlex.join})}
 _PROCESSES = 3
 
 

@@ -5,10 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.core.errors import UsageError
+from perdure.jobs import triggers
 from perdure.learning.skills import in_place, library
 from perdure.learning.skills import workflows as carried
 from perdure.schemas.workflows import NewSignal, NewWorkflow, Signal, Workflow, WorkflowDetail, WorkflowRetry
-from perdure.scripts import events, reading, starting
+from perdure.scripts import reading, starting
 from perdure.service.parameters import Caller, LongList, Wait
 from perdure.service.routing import new_router
 from perdure.sessions import control, following
@@ -66,4 +67,4 @@ async def retry(caller: Caller, workflow: str, body: WorkflowRetry) -> Workflow:
 async def signal(caller: Caller, body: NewSignal) -> Signal:
     """Hand an event to whatever waits for it, now or later."""
     async with caller.db.transaction() as tx:
-        return await events.send(tx, caller.owner, body)
+        return await triggers.emit(caller.runtime, tx, caller.owner, body)

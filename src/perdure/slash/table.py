@@ -25,6 +25,7 @@ COMMANDS = [
     sessions.compress,
     turns.steer,
     turns.queue,
+    turns.goal,
     turns.stop,
     turns.model,
     turns.backend,

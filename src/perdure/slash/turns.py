@@ -23,6 +23,14 @@ async def queue(chat: Chat, text: str) -> Reply:
     return Reply(note, await chat.send(text, mode="queue"))
 
 
+@command("goal", "TEXT")
+async def goal(chat: Chat, text: str) -> Reply:
+    """Keep working until a judging model finds this done."""
+    profile = chat.profile.copy()
+    profile["goal"] = {"text": text}
+    return Reply(turn=await chat.send(text, profile=profile, mode="queue"))
+
+
 @command("stop")
 async def stop(chat: Chat, _: str) -> str:
     """Stop the running turn, and drop the queued ones."""

@@ -1,5 +1,6 @@
 """Jobs and their runs. The row is the job; its Temporal Schedule is written from it."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from perdure.store import reconciling
 from perdure.store.database import Query, Transaction
 
 _KEPT_RUNS = 1000
+_MAY_RUN = "(next_at IS NOT NULL OR event IS NOT NULL)"
 _RUNS = """SELECT r.job_id AS job, r.due_at, r.manual, r.late, r.note, coalesce(t.status, r.state) AS status,
                   t.id AS turn, t.session_id AS session, t.reply, t.error, r.created_at AS started_at, t.finished_at
            FROM job_runs r LEFT JOIN turns t ON t.id = r.turn_id"""
@@ -26,12 +28,26 @@ class JobLimits(BaseModel):
     learn: bool = True
 
 
+@dataclass(frozen=True)
+class Watched:
+    digest: str
+    output: str
+
+
+@dataclass(frozen=True)
+class LastResult:
+    due_at: datetime
+    reply: str
+    result: str | None  # a script's, as JSON
+
+
 class JobRecord(JobFields):
     owner: str
     anchor: datetime  # when the schedule was set
     limits: JobLimits
     environment: dict[str, str]
     next_at: datetime | None
+    event: str | None
     version: int
     created_at: datetime
     last_status: RunStatus | None = None  # known only in a listing
@@ -45,7 +61,7 @@ class JobRecord(JobFields):
         if self.paused:
             state = "paused"
         else:
-            state = "scheduled" if self.next_at else "done"
+            state = "scheduled" if self.next_at or self.event else "done"
         next_at = times.shown(self.next_at) if self.next_at and not self.paused else None
         return Job.of(self, kind=times.kind, state=state, next_at=next_at, created_at=times.shown(self.created_at))
 
@@ -94,7 +110,7 @@ async def of_owner(db: Query, owner: str) -> list[JobRecord]:
 
 
 async def count(db: Query, owner: str) -> int:
-    return int(await db.value("SELECT count(*) FROM jobs WHERE owner = %s AND next_at IS NOT NULL", [owner]))
+    return int(await db.value(f"SELECT count(*) FROM jobs WHERE owner = %s AND {_MAY_RUN}", [owner]))
 
 
 async def change(db: Query, job_id: str, columns: dict[str, Any]) -> None:
@@ -155,8 +171,55 @@ async def unfinished_runs(db: Query, job_id: str) -> list[JobRun]:
     return await db.records(JobRun, sql, [job_id])
 
 
+async def listening(tx: Transaction, owner: str, event: str) -> list[JobRecord]:
+    """The jobs that an event starts. They stay locked."""
+    sql = "SELECT * FROM jobs WHERE owner = %s AND event = %s AND NOT paused ORDER BY id FOR NO KEY UPDATE"
+    return await tx.records(JobRecord, sql, [owner, event])
+
+
+async def started_in_last_hour(db: Query, job_id: str) -> int:
+    """A skipped run counts too, since only the latest are kept."""
+    sql = "SELECT count(*) FROM job_runs WHERE job_id = %s AND created_at > now() - interval '1 hour'"
+    return int(await db.value(sql, [job_id]))
+
+
+async def last_result(db: Query, job_id: str, silent: str) -> LastResult | None:
+    """Of the latest run that completed, and did not reply with `silent`."""
+    return await db.find(
+        LastResult,
+        """SELECT r.due_at, t.reply, s.result FROM job_runs r JOIN turns t ON t.id = r.turn_id
+           LEFT JOIN scripts s ON s.id = t.id
+           WHERE r.job_id = %s AND t.status = 'completed' AND NOT starts_with(t.reply, %s)
+           ORDER BY r.id DESC LIMIT 1""",
+        [job_id, silent],
+    )
+
+
+async def last_watched(db: Query, job_id: str) -> Watched | None:
+    """A run that failed has not dealt with its change, so it does not count."""
+    return await db.find(
+        Watched,
+        """SELECT r.watched_digest AS digest, r.watched AS output FROM job_runs r LEFT JOIN turns t ON t.id = r.turn_id
+           WHERE r.job_id = %s AND r.watched IS NOT NULL AND coalesce(t.status, '') NOT IN ('failed', 'cancelled')
+           ORDER BY r.id DESC LIMIT 1""",
+        [job_id],
+    )
+
+
+async def note_watched(tx: Transaction, turn_id: str, watched: Watched, is_same: bool) -> bool:
+    """Returns False if it is noted already. Of the runs that saw no change, only the latest keeps its output."""
+    sql = """UPDATE job_runs SET watched_digest = %s, watched = %s, note = %s
+             WHERE turn_id = %s AND watched_digest IS NULL RETURNING job_id"""
+    job_id = await tx.value(sql, [watched.digest, watched.output, "Nothing has changed." if is_same else "", turn_id])
+    if job_id and is_same:
+        sql = """UPDATE job_runs SET watched = NULL
+                 WHERE job_id = %s AND watched IS NOT NULL AND note <> '' AND turn_id IS DISTINCT FROM %s"""
+        await tx.execute(sql, [job_id, turn_id])
+    return bool(job_id)
+
+
 async def skills_in_use(db: Query, owner: str) -> set[str]:
-    sql = "SELECT DISTINCT unnest(skills) AS name FROM jobs WHERE owner = %s AND next_at IS NOT NULL"
+    sql = f"SELECT DISTINCT unnest(skills) AS name FROM jobs WHERE owner = %s AND {_MAY_RUN}"
     return set(await db.values(sql, [owner]))
 
 

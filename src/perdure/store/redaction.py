@@ -14,7 +14,7 @@ COLUMNS = {
     "turns": {"text", "error", "context"},
     "sessions": {"system_prompt", "digest"},
     "messages": {"note"},
-    "jobs": {"prompt"},
+    "jobs": {"prompt", "command", "when_changed"},
     "rewards": {"output"},
     "sandboxes": {"survey"},
     "gateway_outbox": {"text", "error"},

@@ -1,5 +1,7 @@
 """Events that scripts wait for. One that comes before the wait is kept."""
 
+from collections.abc import Sequence
+
 from perdure.schemas.base import Schema
 from perdure.store.database import Query, Transaction
 
@@ -21,9 +23,11 @@ async def lock(tx: Transaction, owner: str) -> None:
     await tx.execute("SELECT pg_advisory_xact_lock(160, hashtext(%s))", [owner])
 
 
-async def add(tx: Transaction, owner: str, key: str, name: str, value: str, workflow: str | None) -> bool:
+async def add(
+    tx: Transaction, owner: str, key: str, name: str, value: str, workflow: str | None, taken_by: Sequence[str]
+) -> bool:
     """Returns False if the key is known."""
-    row = {"owner": owner, "key": key, "name": name, "value": value, "workflow": workflow}
+    row = {"owner": owner, "key": key, "name": name, "value": value, "workflow": workflow, "taken_by": [*taken_by]}
     return bool(await tx.insert("signals", row, on_conflict="DO NOTHING", back="id"))
 
 
@@ -41,6 +45,16 @@ async def nudge(tx: Transaction, owner: str, name: str, workflow: str | None) ->
 
 async def subscribe(tx: Transaction, workflow: str, name: str) -> None:
     await tx.insert("signal_subscriptions", {"workflow": workflow, "name": name}, on_conflict="DO NOTHING")
+
+
+async def is_heard(db: Query, owner: str, name: str) -> bool:
+    """Whether a job, or a workflow that has not ended, listens for it."""
+    return await db.any(
+        """SELECT 1 FROM jobs WHERE owner = %(owner)s AND event = %(name)s AND NOT paused
+           UNION ALL SELECT 1 FROM signal_subscriptions s JOIN turns t ON t.session_id = s.workflow
+           WHERE s.name = %(name)s AND t.owner = %(owner)s AND t.finished_at IS NULL LIMIT 1""",
+        {"owner": owner, "name": name},
+    )
 
 
 async def take(tx: Transaction, owner: str, workflow: str, name: str) -> str | None:

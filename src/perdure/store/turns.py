@@ -79,7 +79,9 @@ async def add(
     )
     turn_id = ids.turn_id(session.id, counted.number, ids.generation_of(counted.installation))
     profile = submission.profile.model_dump()
-    profile |= redact_within(submission.profile.model_dump(include={"instructions", "setup", "check"}), tx.redact)
+    profile |= redact_within(
+        submission.profile.model_dump(include={"instructions", "setup", "check", "goal"}), tx.redact
+    )
     columns = {
         "id": turn_id,
         "owner": session.owner,

@@ -2,7 +2,7 @@
 
 import jsonschema
 
-from perdure.core.ids import new_session_id
+from perdure.core.ids import new_session_id, token
 from perdure.core.settings import TurnSettings
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
@@ -18,6 +18,10 @@ from perdure.tools.tool import ToolError
 _ROLE = (
     "You are a sub-agent with one task, and nobody to ask. Do it, then reply with the result. "
     "Only that reply reaches the agent that sent you."
+)
+_IN_WORKTREE = (
+    "You have a git worktree and a branch of your own, and your shell and file tools begin there. Use relative paths, "
+    "and change nothing outside it. What you leave uncommitted is committed for you."
 )
 
 
@@ -49,9 +53,15 @@ async def submission_for(runtime: Runtime, parent: TurnRecord, task: Task) -> Su
             jsonschema.Draft202012Validator.check_schema(task.answer_schema)
         except jsonschema.SchemaError as error:
             raise ToolError(f"answer_schema is not a JSON schema: {error.message}") from error
+    if task.worktree and not registry.permitted(registry.built_in()["git_commit"], parent):
+        raise ToolError("A worktree needs the git tools, which are not allowed here.")
+    if task.worktree and task.own_sandbox:
+        raise ToolError("A worktree belongs to your own repository, so it cannot go with own_sandbox.")
     limit = parent.settings.delegation.max_steps
     narrowed = {
-        "instructions": _ROLE,
+        "instructions": f"{_ROLE} {_IN_WORKTREE}" if task.worktree else _ROLE,
+        "worktree": _branch(task),
+        "goal": None,
         "tools": parent.profile.tools if tools is None else tools,
         "attended": False,
         "learn": False,
@@ -67,6 +77,12 @@ async def submission_for(runtime: Runtime, parent: TurnRecord, task: Task) -> Su
         text += f"\n\nContext:\n{task.context}"
     profile = parent.profile.model_copy(update=narrowed)
     return Submission(text=text, profile=profile, source="agent", environment=parent.environment)
+
+
+def _branch(task: Task) -> str | None:
+    if task.worktree is True:
+        return f"perdure/{token(8)}"
+    return task.worktree or None
 
 
 async def add(

@@ -7,7 +7,9 @@ from typing import TypeVar
 from perdure.agent.hooks.base import TurnHooks
 from perdure.agent.hooks.confinement import Confinement
 from perdure.agent.hooks.folder_instructions import FolderInstructions
+from perdure.agent.hooks.goal import Goal
 from perdure.agent.hooks.honcho import Honcho
+from perdure.agent.hooks.job_events import JobEvents
 from perdure.agent.hooks.open_work import BackgroundCommands, OpenSubAgents
 from perdure.agent.hooks.recall import Recall
 from perdure.agent.hooks.replay import ReplayedSkills
@@ -24,6 +26,8 @@ HOOKS: list[TurnHooks] = [
     BackgroundCommands(),
     OpenSubAgents(),
     Workflows(),
+    JobEvents(),
+    Goal(),
     Honcho(),
     Recall(),
     ReplayedSkills(),

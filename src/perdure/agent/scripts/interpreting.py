@@ -110,15 +110,14 @@ async def _record(runtime: Runtime, tx: Transaction, script: ScriptRecord, stret
 
 
 def _new_call(runtime: Runtime, made: Made) -> NewCall:
-    seconds = None
-    match made.request:
-        case Agent(goal=about) | Notify(text=about):
+    request = made.request
+    seconds = request.seconds if isinstance(request, Sleep | WaitFor | Ask) else None
+    match request:
+        case Agent(goal=about) | Notify(text=about) | WaitFor(name=about) | Ask(question=about):
             pass
-        case WaitFor(name=about, seconds=seconds) | Ask(question=about, seconds=seconds):
-            pass
-        case Sleep(seconds=seconds):
-            about = f"{seconds:,g} s"
-        case ToolUse(name=name, arguments=arguments):
-            about = invoke.summarise(runtime.secrets, name, arguments)
+        case Sleep():
+            about = f"{seconds:,.10g} s"
+        case ToolUse():
+            about = invoke.summarise(runtime.secrets, request.name, request.arguments)
     summary = one_line(runtime.secrets.redact(about[:1000]), 90)
     return NewCall(made.key, made.function, made.arguments, summary, made.line, seconds)

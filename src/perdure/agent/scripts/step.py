@@ -63,7 +63,7 @@ async def _take_in(runtime: Runtime, ref: TurnRef, turn: TurnRecord) -> tuple[Sc
         if script.is_over:
             await _wind_down(tx, turn, script)
         else:
-            await waiting.attend(tx, turn)
+            await waiting.attend(tx, turn, runtime.host)
         await results.collect(tx, turn.id)
         return script, await script_calls.standing(tx, turn.id)
 
@@ -81,7 +81,8 @@ async def _end(tx: Transaction, script: ScriptRecord) -> None:
     if script.result is None:
         await turns.change(tx, script.id, error=script.error)
     else:
-        await turns.change(tx, script.id, reply=clip(as_text(script.result), REPLY_CHARACTERS))
+        reply = "" if script.result == "null" else as_text(script.result)
+        await turns.change(tx, script.id, reply=clip(reply, REPLY_CHARACTERS))
 
 
 def _child(agent: Work) -> Child:

@@ -3,9 +3,10 @@
 import json
 
 from perdure.agent.scripts.launching import add_tool_call
+from perdure.core.errors import LimitError
 from perdure.core.text import one_line
 from perdure.messaging.roster import Roster
-from perdure.scripts import results
+from perdure.scripts import files, results
 from perdure.scripts.functions import Ask, Notify, WaitFor
 from perdure.store import approvals, calls, events, outbox, script_calls, sessions, signals
 from perdure.store.approvals import ApprovalRecord
@@ -18,7 +19,7 @@ MAX_NOTIFICATIONS_AN_HOUR = 500
 _BEGUN_AT_ONCE = 1_000_000
 
 
-async def attend(tx: Transaction, turn: TurnRecord) -> None:
+async def attend(tx: Transaction, turn: TurnRecord, host: str) -> None:
     """Begin those that are queued, and settle those that are over. Call with the turn held."""
     await signals.lock(tx, turn.owner)
     await script_calls.settle_sleeps(tx, turn.id)
@@ -30,9 +31,7 @@ async def attend(tx: Transaction, turn: TurnRecord) -> None:
         await notify(tx, turn)
     if "wait_for" in queued:
         for call in await script_calls.queued(tx, turn.id, "wait_for", _BEGUN_AT_ONCE):
-            name = WaitFor.model_validate_json(call.arguments).name
-            await signals.subscribe(tx, turn.session_id, name)
-            await script_calls.begin(tx, turn.id, call.number, name)
+            await _begin_wait(tx, turn, call, host)
     if "ask" in queued:
         for call in await script_calls.queued(tx, turn.id, "ask", QUESTIONS_AT_ONCE):
             asked = await add_tool_call(tx, turn, call, "ask", {})
@@ -44,6 +43,19 @@ async def attend(tx: Transaction, turn: TurnRecord) -> None:
             await script_calls.settle(tx, turn.id, call.number, Outcome(value))
         elif call.is_due:
             await script_calls.settle(tx, turn.id, call.number, _timeout(f"No event {call.subject!r} came in time."))
+
+
+async def _begin_wait(tx: Transaction, turn: TurnRecord, call: OpenCall, host: str) -> None:
+    name = WaitFor.model_validate_json(call.arguments).name
+    if name.startswith(files.PREFIX):
+        name = files.absolute(name, (await sessions.get(tx, turn.session_id)).directory)
+    try:
+        await files.watch(tx, turn.owner, host, name)
+    except LimitError as error:
+        await script_calls.settle(tx, turn.id, call.number, results.failure(str(error)))
+        return
+    await signals.subscribe(tx, turn.session_id, name)
+    await script_calls.begin(tx, turn.id, call.number, name)
 
 
 async def notify(tx: Transaction, turn: TurnRecord) -> None:

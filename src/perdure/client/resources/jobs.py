@@ -16,13 +16,16 @@ class Jobs(Resource[Mode]):
     async def add(
         self,
         schedule: str,
-        prompt: str,
+        prompt: str = "",
         *,
         key: str | None = None,
         environment: Mapping[str, str] | None = None,
         **options: Unpack[JobOptions],
     ) -> Job:
-        """`schedule` is a cron line, "every 30m", "in 2h" or an ISO time. The same `key` again gives the first job."""
+        """`schedule` is a cron line, "every 30m", "in 2h", an ISO time or "on EVENT".
+
+        The same `key` again gives the first job.
+        """
         body = {
             "schedule": schedule,
             "prompt": prompt,

@@ -28,6 +28,7 @@ from perdure.core.settings.section import STORED, Section, suggest
 from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import StackSettings, TemporalSettings
 from perdure.core.settings.tools import ToolSettings
+from perdure.core.settings.webhooks import Webhook, WebhookName
 from perdure.core.text import MAX_NESTING, read_text, storable_json, typo_advice
 from perdure.core.unapproved import refuse_if_in_turn
 
@@ -76,6 +77,7 @@ class Settings(TurnSettings):
     stack: StackSettings = StackSettings()
     temporal: TemporalSettings = TemporalSettings()
     server: ServerSettings = ServerSettings()
+    webhooks: dict[WebhookName, Webhook] = Field(default_factory=dict)
     retention: RetentionSettings = RetentionSettings()
 
 

@@ -200,6 +200,7 @@ def _profile(past: TurnRecord, steps: int) -> Profile:
             "learn": False,
             "max_steps": min(past.profile.max_steps or most_steps, most_steps),
             "extends": None,
+            "goal": None,
             "extra": Extra(),
         }
     )

@@ -78,3 +78,4 @@ CREATE TABLE signal_subscriptions (
     since timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (workflow, name)
 );
+CREATE INDEX ON signal_subscriptions (name);

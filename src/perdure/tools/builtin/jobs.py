@@ -10,11 +10,12 @@ from perdure.schemas.jobs import NewJob, Overlap
 from perdure.store import calls, jobs, turns
 from perdure.store.database import Transaction
 from perdure.store.jobs import JobLimits, JobRecord
-from perdure.tools import paging
+from perdure.tools import paging, registry
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool, validated_as
 
 Action = Literal["create", "list", "update", "pause", "resume", "run", "remove", "history"]
+_SCHEDULES = 'A cron line, "every 30m", "in 2h", an ISO time, or "on EVENT", "on file:PATH", "on job:NAME".'
 
 
 @tool("jobs", "resume", available=lambda turn: turn.kind != "job")
@@ -23,7 +24,7 @@ async def cronjob(
     action: Annotated[Action, "create needs prompt and schedule; all others but list need job_id."],
     job_id: Annotated[str, "Its id or name."] = "",
     prompt: Annotated[str | None, "Complete in itself: a run does not see this conversation."] = None,
-    schedule: Annotated[str | None, 'A cron line, "every 30m", "in 2h" or an ISO time.'] = None,
+    schedule: Annotated[str | None, _SCHEDULES] = None,
     name: Annotated[str | None, "A short name for the job."] = None,
     timezone: Annotated[str | None, "An IANA zone."] = None,
     skills: Annotated[list[str] | None, "Names of skills to show each run."] = None,
@@ -31,11 +32,18 @@ async def cronjob(
     catch_up: Annotated[str | None, 'After downtime: latest, all, skip, or a limit such as "6h".'] = None,
     overlap: Annotated[Overlap | None, "What to do when a run is due while the last still runs."] = None,
     deliver: Annotated[str | None, "origin (this chat; the default), local (history only) or PLATFORM:CHAT."] = None,
+    when_changed: Annotated[str | None, "A command. A run costs a model call only if its output has changed."] = None,
+    see_last: Annotated[bool | None, "Show each run the last one's result."] = None,
 ) -> str:
     """Schedule a reminder or a recurring task (cron job), or manage the scheduled ones."""
     named = {"prompt": prompt, "schedule": schedule, "name": name, "timezone": timezone, "skills": skills}
     rules = {"repeat": repeat, "catch_up": catch_up, "overlap": overlap, "deliver": deliver}
-    given = {key: value for key, value in (named | rules).items() if value is not None}
+    watch = {"when_changed": when_changed, "see_last": see_last}
+    given = {key: value for key, value in (named | rules | watch).items() if value is not None}
+    if when_changed:
+        if not registry.permitted(registry.built_in()["terminal"], ctx.turn):
+            raise ToolError("when_changed needs the terminal, which is not allowed in this turn.")
+        await ctx.require_approval(f"before each run: {when_changed}", "has a job run a command again and again")
     if deliver == "origin":
         given["deliver"] = _origin(ctx)
     elif deliver not in (None, "local", _origin(ctx)):
@@ -81,7 +89,7 @@ async def _act(ctx: ToolContext, tx: Transaction, action: Action, job_id: str, g
         return {"started": started.id}
     if action != "update":
         return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, {"paused": action == "pause"}))
-    if not given.keys() & {"prompt", "skills"}:
+    if not given.keys() & {"prompt", "skills", "when_changed"}:
         return _brief(ctx, await definitions.edit(ctx.runtime, tx, job, given))
     if job.tools is not None:
         rights["tools"] = [each for each in job.tools if profile.tools is None or each in profile.tools]
@@ -107,5 +115,6 @@ def _visible(ctx: ToolContext, job: JobRecord) -> bool:
 
 
 def _brief(ctx: ToolContext, job: JobRecord) -> dict[str, Any]:
-    shown = job.public().model_dump(mode="json") | {"prompt": paging.clipped(ctx, job.prompt, 500)}
+    texts = {name: paging.clipped(ctx, getattr(job, name), 500) for name in ("prompt", "command", "script")}
+    shown = job.public().model_dump(mode="json") | texts
     return {name: value for name, value in shown.items() if value}

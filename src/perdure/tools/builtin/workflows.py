@@ -27,14 +27,14 @@ _MOST_LISTED = 30
 _SHOWN_CALLS = 10
 _RISKY = {"ask": "asks before a risky action", "allow": "takes risky actions unasked", "deny": "takes no risky action"}
 _LANGUAGE = """Python with top-level await. Its last expression is its result, and `inputs` its input.
-await agent(goal, context="", tools=, model=, answer_schema=, own_sandbox=): a fresh sub-agent's answer, as text, or parsed if it has a JSON schema. It sees only goal and context.
+await agent(goal, context="", tools=, model=, answer_schema=, worktree="new-branch"): a fresh sub-agent's answer, as text, or parsed if it has a JSON schema. It sees only goal and context.
 await tool(name, **arguments): the text that one of your tools returns. tool("terminal", command=..., check=True) raises on a failing command; without check its output ends in "[Exit code N.]".
 await sleep(seconds or "3 days")
-await wait_for(name, timeout=None): the JSON value of an event, which the user sends with `perdure workflow signal NAME JSON`.
+await wait_for(name, timeout=None): the JSON value of an event, such as `perdure workflow signal NAME JSON`, a webhook's name, "file:PATH" or "job:NAME".
 await ask(question, choices=None, timeout=None): the user's answer, as text.
 await notify(text): tells the user.
 A failed call raises RuntimeError, and a timeout TimeoutError. For parallel work use asyncio.gather over any number of calls: they are queued for you. It has no return_exceptions, so catch errors in an async def.
-Imports: asyncio, json, re, datetime, time, math, random, csv, collections, itertools, dataclasses. No files, network, shlex, yield or exception classes of your own."""  # noqa: E501
+Imports: asyncio, json, re, datetime, time, math, random, csv, collections, itertools, dataclasses, and shlex.quote. No files, network, yield or exception classes of your own."""  # noqa: E501
 
 
 def _available(turn: TurnRecord) -> bool:

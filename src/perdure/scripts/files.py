@@ -1,0 +1,57 @@
+"""The event `file:PATH`: a file has changed, or something in a folder has."""
+
+import asyncio
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from perdure.core.errors import LimitError
+from perdure.store import watched_files
+from perdure.store.database import Query
+
+PREFIX = "file:"
+MAX_WATCHED = 1000
+MAX_ENTRIES = 20_000  # of a folder
+_LONGEST_NAME = 400
+
+
+@dataclass(frozen=True)
+class Look:
+    stamp: str  # empty if there is no such file
+    changed_at: float = 0
+
+
+def look_at(path: str) -> Look:
+    """A folder's own entries count, and not what lies deeper."""
+    try:
+        states = {"": os.stat(path)}
+        if os.path.isdir(path):
+            with os.scandir(path) as entries:
+                for entry in islice(entries, MAX_ENTRIES):
+                    with suppress(OSError):
+                        states[entry.name] = entry.stat(follow_symlinks=False)
+    except (OSError, ValueError):
+        return Look("")
+    marks = sorted((name, state.st_ino, state.st_size, state.st_mtime_ns) for name, state in states.items())
+    return Look(hashlib.sha256(ascii(marks).encode()).hexdigest(), max(state.st_ctime for state in states.values()))
+
+
+def absolute(event: str, directory: str) -> str:
+    """An event's name, with a file's path counted from `directory`."""
+    if not event.startswith(PREFIX):
+        return event
+    return PREFIX + os.path.normpath(os.path.join(directory, os.path.expanduser(event.removeprefix(PREFIX).strip())))
+
+
+async def watch(db: Query, owner: str, host: str, event: str) -> None:
+    """From now on, if the event is a file's."""
+    if not event.startswith(PREFIX):
+        return
+    if len(event) > _LONGEST_NAME:
+        raise LimitError(f"A watched path may have {_LONGEST_NAME - len(PREFIX)} characters.")
+    if await watched_files.count(db, owner) >= MAX_WATCHED:
+        raise LimitError(f"{MAX_WATCHED:,} files and folders are watched already.")
+    path = event.removeprefix(PREFIX)
+    await watched_files.add(db, owner, path, host, (await asyncio.to_thread(look_at, path)).stamp)
