@@ -97,6 +97,7 @@ def test_questions_and_approvals_wait_without_expiring(agent):
 def test_a_script_has_only_the_tools_that_it_was_given(agent):
     for script in ("await tool('terminal', command='touch ran')", "await agent('x')"):
         assert "RuntimeError" in ended(agent, start(agent, script, tools=["files"])).error
+    assert "needs the file tools" in ended(agent, start(agent, "await wait_for('file:/etc/hosts')", tools=[])).error
     assert not (agent.workspace / "ran").exists() and not agent.model.requests
     workflow = start(agent, "1")
     with pytest.raises(UsageError, match="takes no messages"):

@@ -13,6 +13,8 @@ from perdure.store.approvals import ApprovalRecord
 from perdure.store.database import Transaction
 from perdure.store.script_calls import OpenCall, Outcome
 from perdure.store.turn_records import TurnRecord
+from perdure.tools import watching
+from perdure.tools.tool import ToolError
 
 QUESTIONS_AT_ONCE = 20
 MAX_NOTIFICATIONS_AN_HOUR = 500
@@ -46,12 +48,12 @@ async def attend(tx: Transaction, turn: TurnRecord, host: str) -> None:
 
 
 async def _begin_wait(tx: Transaction, turn: TurnRecord, call: OpenCall, host: str) -> None:
-    name = WaitFor.model_validate_json(call.arguments).name
-    if name.startswith(files.PREFIX):
-        name = files.absolute(name, (await sessions.get(tx, turn.session_id)).directory)
+    session = await sessions.get(tx, turn.session_id)
+    name = files.absolute(WaitFor.model_validate_json(call.arguments).name, session.directory)
     try:
+        watching.require_right(turn, session, name)
         await files.watch(tx, turn.owner, host, name)
-    except LimitError as error:
+    except (LimitError, ToolError) as error:
         await script_calls.settle(tx, turn.id, call.number, results.failure(str(error)))
         return
     await signals.subscribe(tx, turn.session_id, name)

@@ -1,16 +1,18 @@
 """The jobs toolset: work that runs later, or again and again."""
 
 import json
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from perdure.core.errors import NotFoundError
+from perdure.core.schedules import Schedule
 from perdure.jobs import definitions
 from perdure.jobs import runs as job_runs
 from perdure.schemas.jobs import NewJob, Overlap
 from perdure.store import calls, jobs, turns
 from perdure.store.database import Transaction
 from perdure.store.jobs import JobLimits, JobRecord
-from perdure.tools import paging, registry
+from perdure.tools import paging, registry, watching
 from perdure.tools.context import ToolContext
 from perdure.tools.tool import ToolError, tool, validated_as
 
@@ -40,6 +42,8 @@ async def cronjob(
     rules = {"repeat": repeat, "catch_up": catch_up, "overlap": overlap, "deliver": deliver}
     watch = {"when_changed": when_changed, "see_last": see_last}
     given = {key: value for key, value in (named | rules | watch).items() if value is not None}
+    if schedule and (event := Schedule.parse(schedule, "UTC", datetime.now(UTC)).event):
+        watching.require_right(ctx.turn, ctx.session, event)
     if when_changed:
         if not registry.permitted(registry.built_in()["terminal"], ctx.turn):
             raise ToolError("when_changed needs the terminal, which is not allowed in this turn.")
