@@ -14,8 +14,8 @@ from tests.support.stack import Agent, until
 from tests.support.workflows import start
 
 FAN_OUT = "import asyncio\nawait asyncio.gather(*[agent(str(n)) for n in range(inputs)])"
-_SETTLING_SECONDS = 20
-_MEASURED_SECONDS = 60
+_SETTLING_SECONDS = 8
+_MEASURED_SECONDS = 20
 
 
 def fan_out(agent: Agent, count: int, kill: bool = False) -> float:

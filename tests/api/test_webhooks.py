@@ -88,7 +88,7 @@ def test_the_release_example_waits_for_the_user_and_then_for_its_build(agent, ht
     workflow = start(agent, script, {"version": "v1", "test": "test -e file"}, risky="allow")
     question = agent.approval()
     assert "Add a file" in agent.model.requests[0].user and not git(tmp_path / "origin", "tag")
-    agent.client.answer(question["id"], "release")
+    agent.client.answer(question["id"], "Release.")
     until(lambda: git(tmp_path / "origin", "tag") == "v1")
     for branch in ("main", "v1"):
         build = {"head_branch": branch, "status": "completed", "conclusion": "success", "html_url": f"runs/{branch}"}

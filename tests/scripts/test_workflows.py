@@ -87,7 +87,7 @@ def test_questions_and_approvals_wait_without_expiring(agent):
     question = agent.approval()
     assert (question["subject"], question["choices"], question["expires_at"]) == ("Which?", ["old", "new"], None)
     assert f"perdure answer {question['id']}" in agent.cli("workflow", "show", workflow).stdout
-    agent.client.answer(question["id"], "old")
+    agent.client.answer(question["id"], "1")
     [wait] = waiting_at(agent, workflow, 2).waits
     assert (agent.workspace / "old").exists()
     agent.client.approve(wait.approval)

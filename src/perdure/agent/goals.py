@@ -14,7 +14,7 @@ from perdure.agent import own_commands
 from perdure.backends.sandbox import SandboxError, SandboxUnavailableError
 from perdure.core import ids
 from perdure.core.errors import SettingsError
-from perdure.core.text import clip, code_block, one_line
+from perdure.core.text import chosen, clip, code_block, one_line
 from perdure.llm.errors import ModelError
 from perdure.llm.prompt import context_note
 from perdure.runtime import forms
@@ -107,7 +107,10 @@ async def _ask_user(ctx: ToolContext, finding: Finding) -> str | None:
         f"I am coming no nearer to the goal. {clip(finding.text, 1500)}\nShall I go on? You can also give advice."
     )
     answer = await ctx.ask(question, [_GO_ON, _STOP])
-    if answer is None or answer.strip().lower().rstrip(".!") in ("stop", "no", "n"):
+    if answer is None:
+        return None
+    answer = chosen(answer.strip(), [_GO_ON, _STOP])
+    if answer.lower().rstrip(".!") in ("stop", "no", "n"):
         return None
     return answer
 
