@@ -255,11 +255,14 @@ def test_the_model_cannot_signal_or_retry_the_users_workflow_unasked(agent):
     assert not agent.client.workflows.get(workflow).ended
 
 
-def test_a_skill_carries_a_workflow(agent):
-    skill = agent.workspace / "double"
+def test_a_skill_carries_a_workflow_and_one_that_waits_is_not_taken_for_its_writer(agent):
+    waiting = start(agent, "await ask('Well?')")
+    question = agent.approval()
+    skill = agent.workspace / ".agents" / "skills" / "double"
     skill.mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: double\ndescription: Doubles a number.\n---\nRun its workflow.\n")
     (skill / "workflow.py").write_text("2 * inputs\n")
-    agent.cli("skills", "install", skill)
+    agent.client.answer(question["id"], "Yes.")
+    ended(agent, waiting)
     started = agent.json("workflow", "start", "--skill", "double", "--input", "21")
     assert agent.cli("workflow", "wait", started["workflow"]).stdout == "42\n"

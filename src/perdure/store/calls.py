@@ -60,9 +60,13 @@ async def add(db: Query, turn: TurnRecord, **columns: Any) -> ToolCall:
 
 async def add_silently(db: Query, turn: TurnRecord, call_id: str, name: str) -> None:
     """A finished call that only stands for the maker of others. Nobody is told of it."""
-    place = {"owner": turn.owner, "session_id": turn.session_id, "turn_id": turn.id, "step": 0, "position": 0}
-    call = {"id": call_id, "wire_id": call_id, "name": name, "summary": name, "arguments": {}, "ok": True}
-    await db.insert("tool_calls", place | call, on_conflict="DO NOTHING", back="id")
+    await db.execute(
+        """INSERT INTO tool_calls (id, wire_id, name, summary, owner, session_id, turn_id, step, position, arguments,
+                                   ok, finished_at)
+           VALUES (%(id)s, %(id)s, %(name)s, %(name)s, %(owner)s, %(session)s, %(turn)s, 0, 0, '{}', true, now())
+           ON CONFLICT DO NOTHING""",
+        {"id": call_id, "name": name, "owner": turn.owner, "session": turn.session_id, "turn": turn.id},
+    )
 
 
 async def get(db: Query, call_id: str) -> ToolCall:

@@ -155,7 +155,7 @@ async def agent_was_writing(db: Query, moments: Sequence[datetime]) -> bool:
                SELECT created_at, coalesce(finished_at, (SELECT min(created_at) FROM approvals
                                                          WHERE call_id = c.id AND state = 'pending')) AS finished_at
                FROM tool_calls c
-               WHERE name NOT IN ('read_file', 'search_files', 'clarify', 'delegate_task')
+               WHERE name NOT IN ('read_file', 'search_files', 'clarify', 'delegate_task', 'ask', 'workflow')
                UNION ALL SELECT created_at, finished_at FROM commands WHERE background) work
            WHERE EXISTS (SELECT FROM unnest(%s::timestamptz[]) moment
                          WHERE moment BETWEEN created_at AND coalesce(finished_at, now())) LIMIT 1""",
