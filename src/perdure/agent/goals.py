@@ -57,12 +57,8 @@ class Finding:
 
 
 async def add_check(tx: Transaction, turn: TurnRecord, goal: Goal, step: int, reply: str) -> ToolCall:
-    top = ids.call_id(turn.id, 0, 0)
-    await calls.add_silently(tx, turn, top, "goal")
-    call_id = ids.call_id(turn.id, step, 0)
-    place = {"id": call_id, "wire_id": call_id, "parent_id": top, "step": step, "position": 0}
     summary = one_line(f"Check the goal: {goal.until or goal.text}", 90)
-    return await calls.add(tx, turn, name=CHECK, arguments={"reply": reply}, summary=summary, **place)
+    return await calls.add_own(tx, turn, "goal", step, CHECK, {"reply": reply}, summary)
 
 
 def is_check(call: ToolCall) -> bool:

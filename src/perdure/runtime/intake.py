@@ -37,6 +37,13 @@ def settings_for(runtime: Runtime, model: str = "", base: TurnSettings | None = 
     return choosing.with_choice(settings, model, runtime.secrets, holder)
 
 
+def with_budget(settings: TurnSettings, dollars: float | None) -> TurnSettings:
+    """With that cap for a turn in place of budget.turn, if one is given."""
+    if not dollars:
+        return settings
+    return settings.model_copy(update={"budget": settings.budget.model_copy(update={"turn": dollars})})
+
+
 async def require_prices(runtime: Runtime, settings: TurnSettings) -> None:
     """Refuse a budget that could not be kept."""
     if not settings.budget.is_set:
@@ -78,10 +85,7 @@ async def submit(
             runtime, tx, owner, submission.directory, source=submission.source, kind=kind or "chat"
         )
     model = submission.model or session.model
-    settings = settings_for(runtime, model)
-    if submission.budget:
-        budget = settings.budget.model_copy(update={"turn": submission.budget})
-        settings = settings.model_copy(update={"budget": budget})
+    settings = with_budget(settings_for(runtime, model), submission.budget)
     await require_prices(runtime, settings)
     backend = submission.backend or session.backend or settings.agent.backend
     settings.backend(backend)

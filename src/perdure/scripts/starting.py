@@ -56,17 +56,11 @@ async def checked(runtime: Runtime, source: str) -> str:
 async def settings_for(runtime: Runtime, model: str, budget: float | None) -> TurnSettings:
     """A script that starts no sub-agent needs no model."""
     try:
-        settings = with_budget(intake.settings_for(runtime, model), budget)
+        settings = intake.with_budget(intake.settings_for(runtime, model), budget)
     except NoModelError:
-        return with_budget(config.load(runtime.home), budget)
+        return intake.with_budget(config.load(runtime.home), budget)
     await intake.require_prices(runtime, settings)
     return settings
-
-
-def with_budget(settings: TurnSettings, dollars: float | None) -> TurnSettings:
-    if not dollars:
-        return settings
-    return settings.model_copy(update={"budget": settings.budget.model_copy(update={"turn": dollars})})
 
 
 async def start(runtime: Runtime, owner: str, new: NewWorkflow) -> Workflow:

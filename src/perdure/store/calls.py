@@ -58,15 +58,24 @@ async def add(db: Query, turn: TurnRecord, **columns: Any) -> ToolCall:
     return ToolCall.model_validate(row) if row else await get(db, values["id"])
 
 
-async def add_silently(db: Query, turn: TurnRecord, call_id: str, name: str) -> None:
-    """A finished call that only stands for the maker of others. Nobody is told of it."""
+async def add_own(
+    db: Query, turn: TurnRecord, maker: str, step: int, name: str, arguments: dict[str, Any], summary: str
+) -> ToolCall:
+    """Store a call that the turn's goal or script makes. Its result is data, and enters no transcript.
+
+    Its parent is a finished call that only stands for the `maker`, and of which nobody is told.
+    """
+    parent_id = ids.call_id(turn.id, 0, 0)
     await db.execute(
         """INSERT INTO tool_calls (id, wire_id, name, summary, owner, session_id, turn_id, step, position, arguments,
                                    ok, finished_at)
            VALUES (%(id)s, %(id)s, %(name)s, %(name)s, %(owner)s, %(session)s, %(turn)s, 0, 0, '{}', true, now())
            ON CONFLICT DO NOTHING""",
-        {"id": call_id, "name": name, "owner": turn.owner, "session": turn.session_id, "turn": turn.id},
+        {"id": parent_id, "name": maker, "owner": turn.owner, "session": turn.session_id, "turn": turn.id},
     )
+    call_id = ids.call_id(turn.id, step, 0)
+    place = {"id": call_id, "wire_id": call_id, "parent_id": parent_id, "step": step, "position": 0}
+    return await add(db, turn, name=name, arguments=arguments, summary=summary, **place)
 
 
 async def get(db: Query, call_id: str) -> ToolCall:

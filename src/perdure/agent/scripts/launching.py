@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.core import ids
 from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.settings import TurnSettings
 from perdure.runtime.process import Runtime
@@ -52,13 +51,9 @@ async def launch(runtime: Runtime, ref: TurnRef, turn: TurnRecord) -> None:
 async def add_tool_call(
     tx: Transaction, turn: TurnRecord, call: OpenCall, name: str, arguments: dict[str, Any]
 ) -> ToolCall:
-    """As a call of a call, whose result is data and enters no transcript."""
-    top = ids.call_id(turn.id, 0, 0)
-    call_id = ids.call_id(turn.id, call.number, 0)
-    await calls.add_silently(tx, turn, top, "workflow")
-    await script_calls.begin(tx, turn.id, call.number, call_id)
-    place = {"id": call_id, "wire_id": call_id, "parent_id": top, "step": call.number, "position": 0}
-    return await calls.add(tx, turn, name=name, arguments=arguments, summary=call.summary, **place)
+    made = await calls.add_own(tx, turn, "workflow", call.number, name, arguments, call.summary)
+    await script_calls.begin(tx, turn.id, call.number, made.id)
+    return made
 
 
 async def _prepared(runtime: Runtime, turn: TurnRecord, call: OpenCall) -> _Ready | str:

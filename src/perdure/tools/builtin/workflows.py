@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from perdure.core.ids import payer_of
 from perdure.core.text import clip
 from perdure.core.usage import dollars
 from perdure.learning.skills import library
 from perdure.learning.skills import workflows as carried
+from perdure.messaging.roster import is_guest
+from perdure.runtime import intake
 from perdure.schemas.submission import Extra
 from perdure.schemas.workflows import NewSignal, Source, Workflow
 from perdure.scripts import events, reading, starting
@@ -38,7 +39,7 @@ Imports: asyncio, json, re, datetime, time, math, random, csv, collections, iter
 
 
 def _available(turn: TurnRecord) -> bool:
-    return turn.kind == "chat" and payer_of(turn.owner) == turn.owner
+    return turn.kind == "chat" and not is_guest(turn.owner)
 
 
 @tool("workflows", "resume", slow=True, available=_available)
@@ -110,7 +111,7 @@ async def _attempt(ctx: ToolContext, script: str, inputs: object, budget: float 
         await starting.checked(ctx.runtime, script),
         inputs,
         turn.profile.for_report().model_copy(update={"extra": Extra(), "learn": False, "answer_schema": None}),
-        starting.with_budget(turn.settings, budget),
+        intake.with_budget(turn.settings, budget),
         turn.environment,
         key=f"workflow:{ctx.call.claim}",
         started_by=turn,
