@@ -52,9 +52,11 @@ def test_a_paused_container_is_waited_for_and_left_paused(agent, model):
     sandbox = agent.behind_its_back(turn.session)
 
     async def pause_under_a_short_command():
-        short = asyncio.create_task(sandbox.run(["sh", "-c", "touch begun; sleep 5"], timeout=3))
-        await asyncio.to_thread(until, lambda: "begun" in run("docker", "exec", container, "ls", "/"))
-        run("docker", "pause", container)
+        # Docker itself hangs if a pause meets an exec that is just starting, such as one of the worker's polls.
+        with agent.stack.frozen("worker"):
+            short = asyncio.create_task(sandbox.run(["sh", "-c", "touch begun; sleep 7"], timeout=5))
+            await asyncio.to_thread(until, lambda: "begun" in run("docker", "exec", container, "ls", "/"))
+            run("docker", "pause", container)
         await short
 
     with pytest.raises(SandboxUnavailableError, match="paused"):

@@ -85,6 +85,15 @@ class Stack:
             os.kill(pid, signal.SIGKILL)
         until(lambda: all(self.services[name]["pid"] != pid for name, pid in pids.items()))
 
+    @contextlib.contextmanager
+    def frozen(self, name):
+        process = psutil.Process(self.services[name]["pid"])
+        process.suspend()
+        try:
+            yield
+        finally:
+            process.resume()
+
     def take_temporals_port(self):
         """Kill Temporal, and listen on its port before it is back. Returns the socket, for the caller to close."""
         temporal = self.home.service("temporal")
