@@ -17,6 +17,8 @@ _DYNAMIC = {
     # Together with WAL these take an empty activity from about 100 ms to under 30. Workers rely on the first.
     "system.enableActivityEagerExecution": "true",
     "history.transferProcessorMaxPollRPS": "1000",
+    # By default it keeps 128,000 workflows in memory for an hour, ended ones too.
+    "history.hostLevelCacheMaxSize": "1500",
     # Otherwise the UI asks temporal.io for the latest version.
     "frontend.enableServerVersionCheck": "false",
 }

@@ -85,3 +85,24 @@ def test_a_jobs_script_sees_its_last_result(agent, add):
 def test_a_job_that_could_not_run_is_refused(add, schedule, options, said):
     with pytest.raises(UsageError, match=said):
         add(schedule, **options)
+
+
+def test_a_flood_of_events_neither_starves_a_job_nor_pushes_out_its_last_result(agent, add):
+    job = add("on tick", script="(inputs['last'] or 0) + 1")
+    agent.client.workflows.signal("tick")
+    assert replies(agent, job.id, 1) == ["1"]
+
+    def record(state, count):
+        agent.sql(
+            """INSERT INTO job_runs (owner, job_id, state, due_at)
+               SELECT %s, %s, %s, clock_timestamp() + make_interval(secs => n) FROM generate_series(1, %s) n""",
+            *(agent.owner, job.id, state, count),
+        )
+
+    record("started", 599)
+    record("skipped", 2000)
+    assert agent.client.workflows.signal("tick").jobs == []
+    agent.sql("UPDATE job_runs SET created_at = now() - interval '2 hours' WHERE state = 'started'")
+    assert agent.client.workflows.signal("tick").jobs == [job.id]
+    until(lambda: agent.client.jobs.runs(job.id)[0].finished_at)
+    assert agent.client.jobs.runs(job.id)[0].reply == "2"

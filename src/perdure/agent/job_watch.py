@@ -4,8 +4,8 @@ import difflib
 import hashlib
 
 from perdure.agent import own_commands
+from perdure.core.markers import SILENT
 from perdure.core.text import clip, code_block
-from perdure.messaging.sending import SILENT
 from perdure.schemas.submission import JobOrigin
 from perdure.store import jobs, turns
 from perdure.tools.context import ToolContext

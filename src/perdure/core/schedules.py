@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 
 from perdure.core.errors import UsageError
+from perdure.core.markers import FILE_EVENT, JOB_EVENT
 from perdure.core.settings.section import suggest
 
 _FORMS = (
@@ -88,7 +89,7 @@ def moment(text: str, zone: ZoneInfo) -> datetime:
 
 def _reads_as_a_time(event: str) -> bool:
     """Whoever writes "on Mondays at 9" means no event, and must not get a job that never runs."""
-    if event.startswith(("file:", "job:")):
+    if event.startswith((FILE_EVENT, JOB_EVENT)):
         return False
     return bool(re.search(r"\s|^\d|^(mon|tues|wednes|thurs|fri|satur|sun|week)days?$|^weekends?$", event, re.I))
 

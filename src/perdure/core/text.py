@@ -69,9 +69,12 @@ def one_line(text: str, limit: int = 80) -> str:
 
 
 def chosen(typed: str, choices: list[str]) -> str:
-    """The answer to a question: the choice whose number was typed, or else the text itself."""
-    numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
-    return numbered.get(typed, typed)
+    """The answer to a question: the choice whose name or number was typed, or else the text itself."""
+    if typed in choices:
+        return typed
+    by_number = {str(number): choice for number, choice in enumerate(choices, 1)}
+    by_name = {choice.casefold(): choice for choice in choices}
+    return (by_number | by_name).get(typed.strip().rstrip(".!").casefold(), typed)
 
 
 def clip(text: str, limit: int, hint: str = "") -> str:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from perdure.client import Client
 from perdure.client.events import ApprovalEvent, ApprovalRequest, TextDelta, payload_of
+from perdure.core.markers import SILENT
 from perdure.core.secrets import Secrets
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.connection import Connection, back_off
@@ -103,7 +104,7 @@ class Courier:
                 except Exception as error:
                     log.debug("%s: no typing: %s", entry.platform, error)
                 try:
-                    if drafting and adapter and adapter.edits and text and not "[SILENT]".startswith(text[:8]):
+                    if drafting and adapter and adapter.edits and text and not SILENT.startswith(text[: len(SILENT)]):
                         shown = await self._draft(entry, adapter, text, shown)
                 except Exception as error:
                     log.debug("%s: no draft: %s", entry.platform, error)

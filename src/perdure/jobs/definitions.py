@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from perdure.core import settings as config
 from perdure.core.errors import LimitError, UsageError
+from perdure.core.markers import JOB_EVENT
 from perdure.core.schedules import Schedule, duration, zone_named
 from perdure.core.settings.budget import BudgetSettings
-from perdure.jobs.triggers import JOB_PREFIX
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.jobs import JobSpec, NewJob
@@ -79,9 +79,9 @@ async def _timing(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) 
     if schedule.event:
         event = files.absolute(schedule.event, spec.directory or str(runtime.home.path / "workspaces" / owner))
         await files.watch(tx, owner, runtime.host, event)
-        if event.startswith(JOB_PREFIX):
-            event = JOB_PREFIX + (await jobs.named(tx, owner, event.removeprefix(JOB_PREFIX))).name
-        if event == JOB_PREFIX + spec.name:
+        if event.startswith(JOB_EVENT):
+            event = JOB_EVENT + (await jobs.named(tx, owner, event.removeprefix(JOB_EVENT))).name
+        if event == JOB_EVENT + spec.name:
             raise UsageError("A job cannot start on its own end.")
         return {"schedule": f"on {event}", "anchor": now, "next_at": None, "event": event}
     due = next(schedule.after(now), None)

@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 
 from perdure.core import settings as config
 from perdure.core.errors import SettingsError, UsageError
+from perdure.core.markers import SILENT
 from perdure.core.schedules import duration
 from perdure.core.settings import Settings
 from perdure.core.text import clip, code_block
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.submission import Extra, JobOrigin, Profile, Submission
+from perdure.schemas.workflows import NewWorkflow
 from perdure.scripts import starting
 from perdure.scripts.starting import Attempt
 from perdure.store import jobs, turns
@@ -22,11 +24,10 @@ from perdure.store.turn_records import TurnRecord
 MAX_CAUGHT_UP = 100
 MAX_EVENT_RUNS_AN_HOUR = 600
 _SHOWN_CHARACTERS = 50_000
-_SILENT = "[SILENT]"
 _COMMAND_SCRIPT = 'await tool("terminal", command=inputs["command"], check=True)\n'
 _INSTRUCTIONS = (
     "You are running a scheduled job, and nobody is there to answer questions. Your final reply is delivered to the "
-    "user as it is, so do not send it yourself. If there is nothing worth reporting, reply with only [SILENT]."
+    f"user as it is, so do not send it yourself. If there is nothing worth reporting, reply with only {SILENT}."
 )
 
 
@@ -117,7 +118,7 @@ async def start(
 ) -> TurnRecord:
     """Queue one run. One that cannot be set up becomes a failed turn, so that it is reported like any failure."""
     when = job.times.shown(due)
-    last = await jobs.last_result(tx, job.id, _SILENT) if job.see_last or job.script else None
+    last = await jobs.last_result(tx, job.id, SILENT) if job.see_last or job.script else None
     submission = Submission(
         text=_prompt(job, when, late, event, last),
         session=session,
@@ -172,14 +173,11 @@ async def _start_script(
     if known := await turns.with_key(tx, job.owner, submission.key):
         return known
     settings = await starting.settings_for(runtime, job.model, job.budget)
-    backend = job.backend or settings.agent.backend
-    settings.backend(backend)
-    columns = starting.session_columns(tx, job.name) | {"backend": backend, "model": job.model}
-    session = await intake.open_session(runtime, tx, job.owner, submission.directory, **columns)
     environment = intake.passed_environment(runtime, settings, job.environment)
     profile = submission.profile.model_copy(update={"instructions": "", "learn": False})
+    new = NewWorkflow(name=job.name, directory=submission.directory, backend=submission.backend, model=submission.model)
     attempt = Attempt(job.script or _COMMAND_SCRIPT, inputs, profile, settings, environment, submission.key)
-    return await starting.queue(tx, session, attempt)
+    return await starting.queue_first(runtime, tx, job.owner, new, attempt)
 
 
 def _profile(runtime: Runtime, job: JobRecord, when: str, late: bool, reads_outside: bool) -> Profile:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from perdure.core.markers import FILE_EVENT, JOB_EVENT
 from perdure.jobs import runs
 from perdure.runtime.process import Runtime
 from perdure.schemas.submission import JobOrigin
@@ -12,7 +13,6 @@ from perdure.store import jobs, signals, watched_files
 from perdure.store.database import Transaction
 from perdure.store.turn_records import TurnProgress, TurnRecord
 
-JOB_PREFIX = "job:"
 # A file that is being written is left until it has been still for a moment, or has kept changing for long.
 _STILL_SECONDS = 1
 _PATIENCE_SECONDS = 30
@@ -32,7 +32,7 @@ async def emit(runtime: Runtime, tx: Transaction, owner: str, signal: NewSignal)
 async def job_has_ended(
     runtime: Runtime, tx: Transaction, turn: TurnRecord, job: JobOrigin, outcome: TurnProgress
 ) -> None:
-    name = JOB_PREFIX + job.name
+    name = JOB_EVENT + job.name
     if await signals.is_heard(tx, turn.owner, name):
         value = {"job": job.name, "status": outcome.status, "reply": outcome.reply, "error": outcome.error}
         await emit(runtime, tx, turn.owner, NewSignal(name=name, value=value, key=f"ended:{turn.id}"))
@@ -55,7 +55,7 @@ class FileWatcher:
         for file, look in zip(watched, looks, strict=True):
             if look.stamp == file.stamp or not self._has_settled((file.owner, file.path), look):
                 continue
-            signal = NewSignal(name=files.PREFIX + file.path, value={"path": file.path, "exists": bool(look.stamp)})
+            signal = NewSignal(name=FILE_EVENT + file.path, value={"path": file.path, "exists": bool(look.stamp)})
             async with db.transaction() as tx:
                 is_news = await watched_files.restamp(tx, file, look.stamp)
                 if is_news and await signals.is_heard(tx, file.owner, signal.name):

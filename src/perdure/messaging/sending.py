@@ -1,6 +1,7 @@
 """Messages to chats. The outbox is filled from the rows of turns and approvals, so no crash can lose a reply."""
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
+from perdure.core.markers import SILENT
 from perdure.core.text import clip, code_block
 from perdure.messaging.roster import Roster
 from perdure.runtime.process import Runtime
@@ -10,7 +11,6 @@ from perdure.store import inbox, outbox
 from perdure.store.database import Query, Transaction
 from perdure.store.outbox import EndedTurn, UnroutedTurn, UnsentApproval
 
-SILENT = "[SILENT]"
 MOST_LISTED = 100
 _GUEST_WAITS = "I have reached my spending limit. I will answer when my owner allows more, or the limit starts anew."
 

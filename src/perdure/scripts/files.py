@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from perdure.core.errors import LimitError
+from perdure.core.markers import FILE_EVENT
 from perdure.store import watched_files
 from perdure.store.database import Query
 
-PREFIX = "file:"
 MAX_WATCHED = 1000
 MAX_ENTRIES = 20_000  # of a folder
 _LONGEST_NAME = 400
@@ -40,18 +40,19 @@ def look_at(path: str) -> Look:
 
 def absolute(event: str, directory: str) -> str:
     """An event's name, with a file's path counted from `directory`."""
-    if not event.startswith(PREFIX):
+    if not event.startswith(FILE_EVENT):
         return event
-    return PREFIX + os.path.normpath(os.path.join(directory, os.path.expanduser(event.removeprefix(PREFIX).strip())))
+    path = os.path.expanduser(event.removeprefix(FILE_EVENT).strip())
+    return FILE_EVENT + os.path.normpath(os.path.join(directory, path))
 
 
 async def watch(db: Query, owner: str, host: str, event: str) -> None:
     """From now on, if the event is a file's."""
-    if not event.startswith(PREFIX):
+    if not event.startswith(FILE_EVENT):
         return
     if len(event) > _LONGEST_NAME:
-        raise LimitError(f"A watched path may have {_LONGEST_NAME - len(PREFIX)} characters.")
+        raise LimitError(f"A watched path may have {_LONGEST_NAME - len(FILE_EVENT)} characters.")
     if await watched_files.count(db, owner) >= MAX_WATCHED:
         raise LimitError(f"{MAX_WATCHED:,} files and folders are watched already.")
-    path = event.removeprefix(PREFIX)
+    path = event.removeprefix(FILE_EVENT)
     await watched_files.add(db, owner, path, host, (await asyncio.to_thread(look_at, path)).stamp)

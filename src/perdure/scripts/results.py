@@ -3,13 +3,12 @@
 import json
 
 from perdure.core.errors import LimitError
+from perdure.core.markers import NO_OUTPUT
 from perdure.scripts.functions import Agent, ToolUse
 from perdure.scripts.values import to_json
 from perdure.store import script_calls
 from perdure.store.database import Transaction
 from perdure.store.script_calls import EndedAgent, EndedTool, Outcome
-
-_NO_OUTPUT = "[No output.]"
 
 
 async def collect(tx: Transaction, script: str) -> None:
@@ -44,6 +43,6 @@ def _of_tool(tool: EndedTool) -> Outcome:
     has_exited = tool.exit_code is not None
     if not tool.ok and (use.check or not has_exited):
         return failure(f"{use.name}: {tool.output.removeprefix('Error: ')}")
-    if has_exited and tool.output == _NO_OUTPUT:
+    if has_exited and tool.output == NO_OUTPUT:
         return success("")
     return success(tool.output, failed=not tool.ok)

@@ -66,16 +66,13 @@ async def settings_for(runtime: Runtime, model: str, budget: float | None) -> Tu
 async def start(runtime: Runtime, owner: str, new: NewWorkflow) -> Workflow:
     source = await checked(runtime, new.script)
     settings = await settings_for(runtime, new.model or "", new.budget)
-    backend = new.backend or settings.agent.backend
-    settings.backend(backend)
     profile = Profile(tools=new.tools, risky=new.risky, learn=False)
     environment = intake.passed_environment(runtime, settings, new.environment)
     attempt = Attempt(source, new.inputs, profile, settings, environment, new.key)
     async with runtime.db.transaction() as tx:
         turn = await turns.with_key(tx, owner, new.key) if new.key else None
         if not turn:
-            columns = session_columns(tx, new.name) | {"backend": backend, "model": new.model or ""}
-            turn = await queue(tx, await intake.open_session(runtime, tx, owner, new.directory, **columns), attempt)
+            turn = await queue_first(runtime, tx, owner, new, attempt)
         return await scripts.named(tx, owner, turn.session_id)
 
 
@@ -103,6 +100,14 @@ async def retry(runtime: Runtime, owner: str, name: str, changes: WorkflowRetry)
 def session_columns(tx: Transaction, name: str) -> dict[str, str]:
     title = sessions.title_from(tx, name, 200).replace("/", "-")  # it must fit into a route's path
     return {"id": f"wf-{token(8)}", "kind": "workflow", "source": "workflow", "title": title or "workflow"}
+
+
+async def queue_first(runtime: Runtime, tx: Transaction, owner: str, new: NewWorkflow, attempt: Attempt) -> TurnRecord:
+    """In a session of its own, with the name, the directory, the backend and the model that `new` gives."""
+    backend = new.backend or attempt.settings.agent.backend
+    attempt.settings.backend(backend)
+    columns = session_columns(tx, new.name) | {"backend": backend, "model": new.model or ""}
+    return await queue(tx, await intake.open_session(runtime, tx, owner, new.directory, **columns), attempt)
 
 
 async def queue_again(tx: Transaction, session: SessionRecord, attempt: Attempt) -> TurnRecord:

@@ -153,11 +153,13 @@ async def record(
 ) -> None:
     values = {"owner": job.owner, "job_id": job.id, "state": state, "due_at": due_at}
     await db.insert("job_runs", values | columns, on_conflict="DO NOTHING")
+    # Each state has its own room, or a flood of skipped runs would push out the last result.
     await db.execute(
-        """DELETE FROM job_runs r WHERE job_id = %(job)s
-           AND id < (SELECT id FROM job_runs WHERE job_id = %(job)s ORDER BY id DESC OFFSET %(kept)s LIMIT 1)
+        """DELETE FROM job_runs r WHERE job_id = %(job)s AND state = %(state)s
+           AND id < (SELECT id FROM job_runs WHERE job_id = %(job)s AND state = %(state)s
+                     ORDER BY id DESC OFFSET %(kept)s LIMIT 1)
            AND NOT EXISTS (SELECT FROM turns t WHERE t.id = r.turn_id AND t.finished_at IS NULL)""",
-        {"job": job.id, "kept": _KEPT_RUNS - 1},
+        {"job": job.id, "state": state, "kept": _KEPT_RUNS - 1},
     )
 
 
@@ -178,8 +180,8 @@ async def listening(tx: Transaction, owner: str, event: str) -> list[JobRecord]:
 
 
 async def started_in_last_hour(db: Query, job_id: str) -> int:
-    """A skipped run counts too, since only the latest are kept."""
-    sql = "SELECT count(*) FROM job_runs WHERE job_id = %s AND created_at > now() - interval '1 hour'"
+    sql = """SELECT count(*) FROM job_runs
+             WHERE job_id = %s AND state = 'started' AND created_at > now() - interval '1 hour'"""
     return int(await db.value(sql, [job_id]))
 
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 from perdure.backends import rounds
 from perdure.backends import runner as waits
 from perdure.backends.runner import CHUNK_BYTES, Progress, Rights, Runner
+from perdure.core.markers import NO_OUTPUT
 from perdure.core.secrets import is_secret
 from perdure.store import commands, events
 from perdure.store.commands import CommandRecord
@@ -43,7 +44,7 @@ class Finished:
         if ending:
             text = f"{output.rstrip()}\n[{ending}]".lstrip("\n")
         else:
-            text = output or "[No output.]"
+            text = output or NO_OUTPUT
         return Result(text, self.exit_code == 0, {"state": self.state, "exit_code": self.exit_code})
 
 

@@ -4,7 +4,7 @@ import json
 
 from perdure.agent.scripts.launching import add_tool_call
 from perdure.core.errors import LimitError
-from perdure.core.text import one_line
+from perdure.core.text import chosen, one_line
 from perdure.messaging.roster import Roster
 from perdure.scripts import files, results
 from perdure.scripts.functions import Ask, Notify, WaitFor
@@ -94,7 +94,7 @@ async def _take_answer(tx: Transaction, turn: TurnRecord, call: OpenCall) -> Non
     assert call.subject
     asked = await _put(tx, turn, call, call.subject)
     if asked.state == "approved":
-        outcome = results.success(_choice_in(asked))
+        outcome = results.success(chosen(asked.answer, asked.choices))
     elif asked.state == "denied":
         declined = f"The user declined to answer. {asked.answer}".strip()
         outcome = Outcome(json.dumps(declined), "RuntimeError")
@@ -102,16 +102,6 @@ async def _take_answer(tx: Transaction, turn: TurnRecord, call: OpenCall) -> Non
         outcome = _timeout(f"No answer came in time to: {one_line(asked.subject)}")
     await calls.finish(tx, await calls.get(tx, call.subject), ok=not outcome.raises, output=asked.answer)
     await script_calls.settle(tx, turn.id, call.number, outcome)
-
-
-def _choice_in(asked: ApprovalRecord) -> str:
-    """A script compares the answer with its choices, and people type their numbers, or capitals."""
-    if asked.answer in asked.choices:
-        return asked.answer
-    typed = asked.answer.strip().rstrip(".!").casefold()
-    by_name = {choice.casefold(): choice for choice in asked.choices}
-    by_number = {str(number): choice for number, choice in enumerate(asked.choices, 1)}
-    return (by_number | by_name).get(typed, asked.answer)
 
 
 def _timeout(message: str) -> Outcome:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from perdure.checkpoints.git_store import Entry
+from perdure.core.markers import NO_OUTPUT
 from perdure.core.text import one_line
 from perdure.learning import wording
 from perdure.learning.trace import Step, asks_for_help
@@ -12,7 +13,7 @@ from perdure.schemas.replays import ReplayJudge
 
 _EDITING_TOOLS = {"write_file", "patch", "move_file", "copy_file", "delete_file", "execute_code", "python_repl"}
 _LOOKING_PROGRAMS = {"ls", "cat", "pwd", "head", "tail", "grep", "wc", "stat", "file", "echo", "test"}
-_NO_OUTPUT = ("", "[No output.]")
+_NO_OUTPUT = ("", NO_OUTPUT)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ async def comparison(db: Query, row: SkillRecord, version: int | None, against: 
 async def require_means(runtime: Runtime, budget: float | None) -> None:
     """A model, a price for it if there is a budget to keep, and a machine that can seal a copy."""
     settings = intake.settings_for(runtime)
-    capped = settings.model_copy(update={"budget": settings.budget.model_copy(update={"turn": budget})})
+    capped = intake.with_budget(settings, budget)
     await intake.require_prices(runtime, capped)
     await require_seal()
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from perdure.core.markers import NO_OUTPUT
 from perdure.tools.builtin.documents import MAX_IMAGE_BYTES
 from perdure.tools.tool import Result
 
@@ -26,7 +27,7 @@ def result_of(blocks: Sequence[Any], structured: Any = None, ok: bool = True) ->
             texts.append(f"[Not shown: {getattr(block, 'uri', 'data')} of type {block.mime_type or 'unknown'}]")
     if structured is not None and not _repeats(texts, structured):
         texts.append(json.dumps(structured, ensure_ascii=False))
-    text = "\n".join(texts) or ("An image follows." if images else "[No output.]")
+    text = "\n".join(texts) or ("An image follows." if images else NO_OUTPUT)
     return Result(text, ok, images=images[:MAX_IMAGES])
 
 
