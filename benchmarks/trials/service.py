@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import httpx2
@@ -16,6 +17,7 @@ from perdure.tools import registry
 from tests.support.model import Raw, Request, calls, say
 from tests.support.operations import operations
 from tests.support.stack import Agent
+from tests.support.workflows import start
 
 NOISE = random.Random(1).randbytes(100_000).hex()  # Postgres cannot compress it into an index
 # These would reach beyond this machine, or wait for news.
@@ -130,6 +132,10 @@ class Rig:
         if "ToolError" in (output := self.tool("execute_code", code=f"import perdure_tools as t\n{code}")):
             raise UsageError(output.rpartition("ToolError")[2])
 
+    def workflow(self, script: str, inputs: object = None) -> None:
+        if error := self.agent.client.workflows.wait(start(self.agent, script, inputs)).error:
+            raise UsageError(error)
+
     def offered(self, count: int) -> None:
         self.agent.configure(mcp={"many": {"command": sys.executable, "args": ["-c", _MCP_SERVER, str(count)]}})
         try:
@@ -242,9 +248,26 @@ def limits(rig: Rig) -> Iterator[list[Trial]]:
     ]
 
 
+def workflow_limits(rig: Rig) -> Iterator[list[Trial]]:
+    gathered = "import asyncio\nawait asyncio.gather(*[sleep(0.01) for _ in range(inputs)])"
+    yield limit("a workflow's script, characters", 200_000, lambda n: rig.workflow("#" * (n - 2) + "\n1"))
+    yield limit("a workflow's inputs, characters", 5 * MB, lambda n: rig.workflow("1", "a" * (n - 2)))
+    yield limit("a workflow's value, characters", 10 * MB, lambda n: rig.workflow("'a' * inputs", n - 2))
+    yield limit("a workflow's value, items", MB, lambda n: rig.workflow("[0] * inputs", n - 1))
+    yield limit("a workflow's open calls", 25_000, partial(rig.workflow, gathered))
+    yield limit("a workflow's notifications", 500, partial(rig.workflow, "for n in range(inputs): await notify('a')"))
+    yield limit(
+        "a workflow's event, characters", 5 * MB, lambda n: rig.agent.client.workflows.signal("a", "a" * (n - 2))
+    )
+    yield [
+        Trial("a workflow's endless loop", partial(rig.workflow, "while True: pass"), ("refused",)),
+        Trial("a workflow's endless list", partial(rig.workflow, "a = []\nwhile True: a.append([1])"), ("refused",)),
+    ]
+
+
 def trials(agent: Agent) -> Iterator[Trial]:
     rig = Rig(agent)
-    for pair in limits(rig):
+    for pair in chain(limits(rig), workflow_limits(rig)):
         yield from pair
     for tool in registry.built_in().values():
         if tool.toolset not in _TOOLSETS_LEFT_OUT:

@@ -111,6 +111,15 @@ async def test_jobs_deliver_unless_silent_and_a_refusal_holds_nothing_up(rig, pl
     assert backlog["failed"] == 1 and "blocked" in backlog["last_error"]
 
 
+async def test_a_workflow_notifies_and_asks_on_the_phone(rig, platform, with_guest):
+    script = "await notify('Built.')\nawait notify(await ask('Ship it?', ['yes', 'no']))"
+    await rig.client.workflows.start(script, directory=str(rig.agent.workspace))
+    built, asked = await rig.texts(platform, 2)
+    assert built == "Built." and "Ship it?" in asked
+    await platform.say("/answer " + re.search(r"/answer (\w+)", asked)[1] + " 2")
+    assert (await rig.texts(platform, 3))[2] == "no"
+
+
 async def test_a_late_job_is_marked_late(rig, platform):
     rig.model.script(say("water the plants"))
     reminder = {"prompt": "remind", "schedule": "in 1h", "timezone": "UTC", "deliver": "telegram:1001"}

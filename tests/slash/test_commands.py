@@ -157,3 +157,11 @@ async def test_listings_show_real_rows_and_a_skill_is_a_command(chat, model):
         shown | {"/search zebra": chat.session, "/agents": "count leaves", "/sessions": "this one"}
     ).items():
         assert text in await talk(chat, line)
+
+
+async def test_a_goal_holds_for_its_own_turn_alone(chat, model):
+    model.in_order(say("Begun."), say('{"missing": "the index", "met": false}'), say("Done."), say('{"met": true}'))
+    assert (await talk(chat, "/goal Write the book")).reply == "Done."
+    assert "the index" in model.requests[2].user
+    model.script(say("Hello."))
+    assert (await talk(chat, "hi")).reply == "Hello." and len(model.requests) == 5
