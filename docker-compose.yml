@@ -75,6 +75,7 @@ services:
       PERDURE_DATABASE_URL: postgresql://perdure@postgres/perdure
       PGPASSWORD: ${POSTGRES_PASSWORD}
       PERDURE_TEMPORAL_ADDRESS: temporal:7233
+      PERDURE_TEMPORAL_IS_OURS: "yes"  # so the workers set how long it keeps histories
     volumes:
       - home:/home/perdure
     depends_on:

@@ -1,12 +1,29 @@
 """The activities of conversations, turns and fan-outs."""
 
-from temporalio import activity
+from collections.abc import Sequence
 
-from perdure.agent import checks, fanouts, lifecycle, model_step, preparation, summaries, tool_step
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.agent import (
+    checks,
+    fanouts,
+    interruptions,
+    labels,
+    lifecycle,
+    model_step,
+    preparation,
+    summaries,
+    tool_step,
+)
 from perdure.agent.scripts import step as script_step
 from perdure.runtime.process import Runtime
 from perdure.schemas.turns import TurnRef
 from perdure.workflows.contract import (
+    NAMED_CALL,
     CallOutcome,
     CallRequest,
     Children,
@@ -14,6 +31,7 @@ from perdure.workflows.contract import (
     ModelRequest,
     Page,
     ScriptStep,
+    Spent,
     TurnEnd,
     TurnState,
 )
@@ -29,7 +47,11 @@ class TurnActivities:
 
     @activity.defn
     async def begin_turn(self, turn: str) -> TurnState:
-        return await lifecycle.begin(self._runtime, turn, str(activity.info().workflow_run_id))
+        run = str(activity.info().workflow_run_id)
+        earlier_run = await lifecycle.last_run(self._runtime, turn)
+        if earlier_run not in ("", run) and await _was_terminated(earlier_run):
+            await interruptions.stop_turn(self._runtime, turn)
+        return await lifecycle.begin(self._runtime, turn, run)
 
     @activity.defn
     async def prepare_turn(self, request: CallRequest) -> CallOutcome:
@@ -42,6 +64,21 @@ class TurnActivities:
     @activity.defn
     async def check_stop(self, ref: TurnRef) -> bool:
         return await lifecycle.is_stopped(self._runtime, ref.turn)
+
+    @activity.defn
+    async def stop_turn(self, turn: str) -> bool:
+        await interruptions.stop_turn(self._runtime, turn)
+        return True
+
+    @activity.defn
+    async def cancel_workflow(self, turn: str) -> bool:
+        info = activity.info()
+        await activity.client().get_workflow_handle(str(info.workflow_id), run_id=info.workflow_run_id).cancel()
+        return True
+
+    @activity.defn
+    async def read_cost(self, turn: str) -> Spent:
+        return Spent(await labels.cost_of(self._runtime, turn))
 
     @activity.defn
     async def ask_model(self, request: ModelRequest) -> ModelOutcome:
@@ -59,6 +96,12 @@ class TurnActivities:
     @activity.defn
     async def run_tool(self, request: CallRequest) -> CallOutcome:
         return await tool_step.run(self._runtime, request, activity.wait_for_worker_shutdown)
+
+    @activity.defn(dynamic=True)
+    async def run_named_call(self, arguments: Sequence[RawValue]) -> CallOutcome:
+        if not activity.info().activity_type.startswith(NAMED_CALL):
+            raise ApplicationError("This worker's version has no such activity.", type="NotFoundError")
+        return await self.run_tool(activity.payload_converter().from_payload(arguments[0].payload, CallRequest))
 
     @activity.defn
     async def advance_script(self, request: CallRequest) -> ScriptStep:
@@ -93,3 +136,14 @@ class TurnActivities:
     @activity.defn
     async def compact_session(self, compaction: str) -> int:
         return await summaries.compact_on_request(self._runtime, int(compaction))
+
+
+async def _was_terminated(run: str) -> bool:
+    """Whether somebody ended that run of the current workflow. One that Temporal has lost was not."""
+    try:
+        found = await activity.client().get_workflow_handle(str(activity.info().workflow_id), run_id=run).describe()
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    return found.status == WorkflowExecutionStatus.TERMINATED

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from perdure.core.errors import SettingsError
 from perdure.core.home import Home, read_json, write_private
-from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE
+from perdure.core.workflow_names import ATTRIBUTES
 from perdure.infra import programs
 
 _DYNAMIC = {
@@ -101,7 +101,7 @@ class Temporal:
             # A power cut may then lose the last commits, which the reconciler makes up for from Postgres.
             "--sqlite-pragma=journal_mode=WAL",
             "--sqlite-pragma=synchronous=NORMAL",
-            *(f"--search-attribute={name}=Keyword" for name in (SESSION_ATTRIBUTE, KIND_ATTRIBUTE)),
+            *(f"--search-attribute={name}={kind}" for name, kind in ATTRIBUTES.items()),
             *(f"--dynamic-config-value={name}={value}" for name, value in _DYNAMIC.items()),
         ]
 

@@ -51,7 +51,7 @@ class _Inbound(ActivityInboundInterceptor):
             raise ApplicationError("See the worker's log.", type=type(error).__name__) from None
 
     async def _execute_with_heartbeats(self, call: ExecuteActivityInput) -> Any:
-        [request] = call.args
+        request = call.args[0]
         ref = request.ref if isinstance(request, ModelRequest | CallRequest) else None
         heartbeats = asyncio.create_task(_send_heartbeats())
         try:

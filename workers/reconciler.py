@@ -13,14 +13,16 @@ from contextlib import suppress
 from temporalio.service import RPCError
 
 from perdure.core.errors import PerdureError, UnavailableError
-from perdure.core.workflow_names import TURN
+from perdure.core.workflow_names import TURN, WATCH
 from perdure.jobs.triggers import FileWatcher
 from perdure.runtime import admission
 from perdure.runtime.crashes import Crashes
 from perdure.runtime.process import Runtime
 from perdure.store import admissions, events, reconciling, turns
 from perdure.workers import wanted
+from perdure.workers.interruptions import Interruptions
 from perdure.workers.schedules import Schedules
+from perdure.workers.starting import history_days
 from perdure.workers.temporal import Temporal
 from perdure.workflows.contract import Child
 
@@ -50,6 +52,7 @@ class Reconciler:
     def __init__(self, runtime: Runtime, temporal: Temporal) -> None:
         self._runtime = runtime
         self._temporal = temporal
+        self._interruptions = Interruptions(runtime, temporal)
         self._has_queue = False
         self._seen_running: list[Child] = []
 
@@ -79,8 +82,13 @@ class Reconciler:
         with self._runtime.notifications.subscribe(reconciling.WAKE_TOPIC) as subscription:
             while True:
                 wakes = filter(None, await subscription.take(_AUDIT_SECONDS))
-                turn_ids = filter(None, (wake.get("turn") for wake in wakes))
-                await asyncio.gather(*(_attempt(self._wake(turn_id)) for turn_id in turn_ids))
+                await asyncio.gather(*(_attempt(self._relay(wake)) for wake in wakes))
+
+    async def _relay(self, wake: dict[str, str]) -> None:
+        if "turn" in wake:
+            await self._wake(wake["turn"])
+        elif "command" in wake:
+            await self._temporal.start(wanted.child(WATCH, wake["command"], wake["session"], ""), wake=True)
 
     async def _wake(self, turn_id: str) -> None:
         """A turn with no workflow is started. It was stopped or had begun before, so it cannot jump the queue."""
@@ -109,6 +117,8 @@ class Reconciler:
     async def _start_unfinished(self, is_audit: bool) -> None:
         """Of the workflows that were seen running, a look checks a few in turn, and all if one of those is gone."""
         children = await wanted.unfinished(self._runtime, with_waiting=is_audit)
+        if children or await turns.any_unfinished(self._runtime.db):
+            await _attempt(self._interruptions.look())
         for child in children:
             if child.workflow == TURN:  # it has missed a wake
                 await self._temporal.start(child, wake=True)
@@ -141,7 +151,12 @@ class Reconciler:
                 await _attempt(schedules.update(removed_jobs))
                 if audit.is_due and await _attempt(schedules.audit()):
                     audit.restart()
+                    await _attempt(self._keep_histories())
                 removed_jobs = list(filter(None, await subscription.take(_LOOK_SECONDS)))
+
+    async def _keep_histories(self) -> None:
+        if days := history_days(self._runtime.home):
+            await self._temporal.keep_histories(days)
 
     async def _watch_files(self) -> None:
         watcher = FileWatcher(self._runtime)

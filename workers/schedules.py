@@ -23,7 +23,7 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.core.workflow_names import CURATION, JOB, MAINTENANCE, workflow_id
+from perdure.core.workflow_names import CURATION, JOB, MAINTENANCE, job_schedule_id, workflow_id
 from perdure.store import jobs
 from perdure.store.database import Database
 from perdure.store.jobs import JobRecord
@@ -46,7 +46,7 @@ class Schedules:
     def __init__(self, db: Database, temporal: Temporal) -> None:
         self._db = db
         self._temporal = temporal
-        self._job_prefix = f"{temporal.queue}-job-"
+        self._job_prefix = job_schedule_id("", temporal.queue)
 
     async def update(self, removed_jobs: list[str]) -> None:
         """Follow the jobs that have changed, and start those that Temporal did not, since it was off or lost them."""

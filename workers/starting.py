@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from contextlib import suppress
 from functools import partial
 
@@ -17,6 +18,7 @@ from perdure.store.database import Database
 from perdure.workers.temporal import reach
 
 log = logging.getLogger(__name__)
+_HISTORY_DAYS = 7
 
 
 async def open_database(home: Home) -> Database:
@@ -61,6 +63,12 @@ def temporal_settings(home: Home) -> TemporalSettings:
         with suppress(OSError):
             write_private(last, table.model_dump_json(exclude_defaults=True))
     return table
+
+
+def history_days(home: Home) -> int:
+    """How long Temporal is to keep ended workflows, or 0 to leave a server of the user's own as it is."""
+    is_ours = bool(home.service("temporal") or os.environ.get("PERDURE_TEMPORAL_IS_OURS"))
+    return temporal_settings(home).history_days or (_HISTORY_DAYS if is_ours else 0)
 
 
 async def check_own_servers(home: Home) -> list[str]:

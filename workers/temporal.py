@@ -9,8 +9,13 @@ from datetime import timedelta
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.namespace.v1 import NamespaceConfig
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
-from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeNamespaceRequest,
+    ResetStickyTaskQueueRequest,
+    UpdateNamespaceRequest,
+)
 from temporalio.client import Client, TLSConfig
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
@@ -22,7 +27,7 @@ from perdure.core.errors import SettingsError, UnavailableError
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets
 from perdure.core.settings.stack import TemporalSettings
-from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE_SIGNAL, workflow_id
+from perdure.core.workflow_names import ATTRIBUTES, KIND_ATTRIBUTE, SESSION_ATTRIBUTE, WAKE_SIGNAL, workflow_id
 from perdure.runtime.process import Runtime
 from perdure.workflows.calling import start_options
 from perdure.workflows.contract import Child
@@ -38,7 +43,7 @@ _IDS_IN_A_QUERY = 200
 class Temporal:
     client: Client
     queue: str
-    searchable: bool
+    attributes: frozenset[str]  # the search attributes that the server knows
 
     async def start(self, child: Child, wake: bool = False) -> None:
         """Start a workflow unless it is running. With `wake`, also tell it to look at its rows again."""
@@ -49,7 +54,7 @@ class Temporal:
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             start_signal=WAKE_SIGNAL if wake else None,
             rpc_timeout=RPC_TIMEOUT,
-            **start_options(child, self.queue, self.searchable),
+            **start_options(child, self.queue, self.attributes),
         )
 
     def id_of(self, workflow: str, subject: str) -> str:
@@ -71,6 +76,17 @@ class Temporal:
                 await self.client.count_workflows("WorkflowId = 'none'", rpc_timeout=RPC_TIMEOUT)
         except (RPCError, TimeoutError) as error:
             raise UnavailableError(_silence(self.client.service_client.config.target_host, error)) from error
+
+    async def keep_histories(self, days: int) -> None:
+        """It holds for the workflows that end from now on."""
+        service = self.client.workflow_service
+        namespace = self.client.namespace
+        found = await service.describe_namespace(DescribeNamespaceRequest(namespace=namespace), timeout=RPC_TIMEOUT)
+        if found.config.workflow_execution_retention_ttl.ToTimedelta() != timedelta(days=days):
+            wanted = NamespaceConfig()
+            wanted.workflow_execution_retention_ttl.FromTimedelta(timedelta(days=days))
+            request = UpdateNamespaceRequest(namespace=namespace, config=wanted)
+            await service.update_namespace(request, timeout=RPC_TIMEOUT)
 
     async def unstick(self, workflow: str) -> None:
         """Let any worker take a workflow's next task. It only saves time, so a failure does not matter."""
@@ -140,21 +156,29 @@ def _read(home: Home, name: str) -> bytes | None:
         raise SettingsError(f"Cannot read {path}, named in [temporal]: {error.strerror}.") from error
 
 
-async def _register_search_attributes(client: Client) -> bool:
-    names = {SESSION_ATTRIBUTE, KIND_ATTRIBUTE}
+async def _register_search_attributes(client: Client) -> frozenset[str]:
     operator = client.operator_service
     try:
         known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=client.namespace))
-        if missing := names - set(known.custom_attributes):
-            wanted = dict.fromkeys(missing, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+        if missing := ATTRIBUTES.keys() - known.custom_attributes.keys():
+            wanted = {
+                name: IndexedValueType.Value(f"INDEXED_VALUE_TYPE_{ATTRIBUTES[name].upper()}") for name in missing
+            }
             await operator.add_search_attributes(
                 AddSearchAttributesRequest(namespace=client.namespace, search_attributes=wanted)
             )
     except RPCError:
-        # Temporal Cloud has no operator service; there the attributes may have been added by hand.
+        return await _attributes_added_by_hand(client)
+    return frozenset(ATTRIBUTES)
+
+
+async def _attributes_added_by_hand(client: Client) -> frozenset[str]:
+    """Temporal Cloud has no operator service."""
+    for names in (ATTRIBUTES.keys(), {SESSION_ATTRIBUTE, KIND_ATTRIBUTE}):
         try:
-            await client.count_workflows(" AND ".join(f"{name} = 'none'" for name in names))
+            await client.count_workflows(" AND ".join(f"{name} IS NULL" for name in names))
         except RPCError as error:
-            log.warning("Workflows will not be searchable by session: %s", error)
-            return False
-    return True
+            log.warning("Temporal lacks some of the search attributes %s: %s", ", ".join(names), error)
+        else:
+            return frozenset(names)
+    return frozenset()

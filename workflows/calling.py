@@ -1,5 +1,7 @@
 """How workflows run activities and children: the timeouts, retries and labels, stated once."""
 
+import asyncio
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, cast
 
@@ -7,6 +9,7 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy, SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.exceptions import (
     ActivityError,
+    ApplicationError,
     ChildWorkflowError,
     TimeoutType,
     WorkflowAlreadyStartedError,
@@ -14,7 +17,14 @@ from temporalio.exceptions import (
 )
 from temporalio.exceptions import TimeoutError as TemporalTimeoutError
 
-from perdure.core.workflow_names import KIND_ATTRIBUTE, SESSION_ATTRIBUTE, host_queue, workflow_id
+from perdure.core.workflow_names import (
+    KIND_ATTRIBUTE,
+    SESSION_ATTRIBUTE,
+    TITLE_ATTRIBUTE,
+    TURN_FAILED,
+    host_queue,
+    workflow_id,
+)
 from perdure.workflows.contract import Activity, Child, Request, Result
 
 # Activities return the failures of models and tools as values, so only a part of the stack being away is retried.
@@ -25,8 +35,6 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=3)
 TASK_TIMEOUT = timedelta(seconds=3)
 HOST_PATIENCE = timedelta(seconds=10)
 _LONGEST_HISTORY = 1000
-_SESSION = SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE)
-_KIND = SearchAttributeKey.for_keyword(KIND_ATTRIBUTE)
 
 
 class HostUnavailableError(Exception):
@@ -70,22 +78,30 @@ async def run_activity(activity: Activity[Request, Result], request: Request, su
     return cast(Result, result)
 
 
-def start_options(child: Child, queue: str, searchable: bool) -> dict[str, Any]:
-    """The id, labels and priority of a workflow, whether a parent or the reconciler starts it."""
-    pairs = [SearchAttributePair(_SESSION, child.session), SearchAttributePair(_KIND, child.kind or child.workflow)]
+def start_options(child: Child, queue: str, attributes: Collection[str]) -> dict[str, Any]:
+    """The id, labels and priority of a workflow, whoever starts it. `attributes` are those that Temporal knows."""
+    pairs = [
+        SearchAttributePair(SearchAttributeKey.for_keyword(SESSION_ATTRIBUTE), child.session),
+        SearchAttributePair(SearchAttributeKey.for_keyword(KIND_ATTRIBUTE), child.kind or child.workflow),
+        SearchAttributePair(SearchAttributeKey.for_text(TITLE_ATTRIBUTE), child.summary or child.subject),
+    ]
     return {
         "id": workflow_id(child.workflow, child.subject, queue),
         "static_summary": child.summary or None,
-        "search_attributes": TypedSearchAttributes(pairs) if searchable else None,
+        "search_attributes": TypedSearchAttributes([pair for pair in pairs if pair.key.name in attributes]),
         "task_timeout": TASK_TIMEOUT,
         "priority": Priority(priority_key=2 if child.kind == "chat" else 4),
     }
 
 
+def own_attributes() -> set[str]:
+    """Temporal knows the search attributes that this workflow has. Setting another could block it."""
+    return {pair.key.name for pair in workflow.info().typed_search_attributes}
+
+
 async def start_child(child: Child) -> "workflow.ChildWorkflowHandle[Any, Any] | None":
     """Start a child that outlives this run. None means that it is running already, from an earlier parent."""
-    is_searchable = workflow.info().typed_search_attributes.get(_KIND) is not None
-    options = start_options(child, workflow.info().task_queue, is_searchable)
+    options = start_options(child, workflow.info().task_queue, own_attributes())
     try:
         return await workflow.start_child_workflow(
             child.workflow,
@@ -100,16 +116,24 @@ async def start_child(child: Child) -> "workflow.ChildWorkflowHandle[Any, Any] |
 
 async def run_child(child: Child) -> bool:
     """Wait for a child. If it is another's or has failed, pause and return False: the rows then say what to do."""
-    try:
-        if handle := await start_child(child):
-            await handle
-            return True
-    except ChildWorkflowError as error:
-        if is_cancelled_exception(error):
-            raise
-        workflow.logger.warning("%s failed; its rows decide what happens next", child.subject)
+    handle = await start_child(child)
+    if handle and await has_come_to_its_end(handle):
+        return True
     await workflow.sleep(1)
     return False
+
+
+async def has_come_to_its_end(child: "workflow.ChildWorkflowHandle[Any, Any]") -> bool:
+    """Wait for a child. A turn that has failed or was stopped has come to its end. A workflow that broke has not."""
+    try:
+        await child
+    except ChildWorkflowError as error:
+        waiter = asyncio.current_task()
+        if not is_cancelled_exception(error):
+            return isinstance(error.cause, ApplicationError) and error.cause.type == TURN_FAILED
+        if waiter and waiter.cancelling():
+            raise
+    return True
 
 
 def history_is_long(spare: int = 0) -> bool:

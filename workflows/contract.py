@@ -6,7 +6,7 @@ All of it is stored in workflow histories. Give a new field a default, and never
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
-from perdure.schemas.turns import TurnRef, TurnStatus
+from perdure.schemas.turns import TurnRef, TurnStatus, WaitsFor
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
@@ -42,6 +42,25 @@ class Children:
 
 
 @dataclass(frozen=True)
+class TurnLabels:
+    """What Temporal's list shows of a turn."""
+
+    title: str
+    model: str
+    cost: float | None = None
+    parent: str = ""  # a turn
+    job: str = ""
+    has_schedule: bool = False
+
+
+@dataclass(frozen=True)
+class Spent:
+    """By a turn and its sub-agents."""
+
+    cost: float | None
+
+
+@dataclass(frozen=True)
 class TurnState:
     ref: TurnRef
     steps: int = 0
@@ -51,6 +70,7 @@ class TurnState:
     check: bool = False
     queued: bool = False  # it has not begun, and is woken once it is admitted
     is_script: bool = False
+    labels: TurnLabels | None = None  # None in histories of 0.1.0
 
 
 @dataclass(frozen=True)
@@ -78,6 +98,8 @@ class ModelOutcome:
     calls: list[Call] = field(default_factory=list)
     delay: float = 0  # for budget: until the day or month turns, or 0 if only a person can end the wait
     took: float = 0  # for retry: how long the failed call lasted
+    model: str = ""  # of a new reply
+    cost: float | None = None
 
     @property
     def is_final(self) -> bool:
@@ -98,6 +120,7 @@ class CallOutcome:
     next: Literal["done", "slow", "wait", "away", "child"]
     seconds: float = 0
     child: Child | None = None
+    waits_for: WaitsFor = "approval"
 
 
 @dataclass(frozen=True)
@@ -109,6 +132,7 @@ class ScriptStep:
     seconds: float | None = None  # until it must be advanced, even if nothing has ended
     line: int = 0
     is_final: bool = False
+    waits_for: WaitsFor | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +142,9 @@ class TurnEnd:
     tokens: int = 0
     afterwards: list[Child] = field(default_factory=list)
     needs_wrapping_up: bool = False  # it has not ended: its hooks must run and its checkpoint be closed
+    turn: str = ""  # empty in histories of 0.1.0, whose workflows completed however their turns ended
+    cost: float | None = None
+    cause: str = ""  # of a failure
 
 
 @dataclass(frozen=True)
@@ -135,6 +162,9 @@ BEGIN_TURN = Activity("begin_turn", str, TurnState)
 PREPARE_TURN = Activity("prepare_turn", CallRequest, CallOutcome)
 RUN_SCRIPT = Activity("run_script", CallRequest, CallOutcome)
 CHECK_STOP = Activity("check_stop", TurnRef, bool)
+STOP_TURN = Activity("stop_turn", str, bool)
+CANCEL_WORKFLOW = Activity("cancel_workflow", str, bool)
+READ_COST = Activity("read_cost", str, Spent)
 ASK_MODEL = Activity("ask_model", ModelRequest, ModelOutcome)
 SUMMARISE = Activity("summarise", ModelRequest, ModelOutcome)
 COMPACT = Activity("compact", ModelRequest, bool)  # only for a workflow that 0.1.0 left at this point
@@ -147,6 +177,9 @@ FINISH_WRAPPED_TURN = Activity("finish_wrapped_turn", str, TurnEnd)
 NEXT_MEMBERS = Activity("next_members", str, Page)
 HAS_ENDED = Activity("has_ended", str, bool)
 COMPACT_SESSION = Activity("compact_session", str, int)
+
+# The UI's timeline shows a local activity by its type alone. So a quick call's type is this, and then its summary.
+NAMED_CALL = f"{RUN_TOOL.name} • "
 
 # activities/sandboxes.py. To locate is to name the only host that can reach a thing, or none if any can.
 LOCATE_COMMAND = Activity("locate_command", str, str)

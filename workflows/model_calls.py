@@ -4,14 +4,16 @@ from temporalio import workflow
 
 from perdure.workflows.calling import history_is_long, run_activity
 from perdure.workflows.contract import ASK_MODEL, COMPACT, SUMMARISE, ModelOutcome, ModelRequest, TurnState
+from perdure.workflows.labels import Labels
 from perdure.workflows.wakes import Wakes
 
 
 class ModelCalls:
-    def __init__(self, state: TurnState, wakes: Wakes) -> None:
+    def __init__(self, state: TurnState, wakes: Wakes, labels: Labels) -> None:
         self._ref = state.ref
         self._wakes = wakes
-        self._label = f"Model, step {state.steps + 1}"
+        self._labels = labels
+        self._steps = state.steps
         self._model = 0  # a turn stays with the fallback that it has switched to
         self._needs_summary = False
 
@@ -23,9 +25,10 @@ class ModelCalls:
             if self._needs_summary:
                 outcome = await run_activity(SUMMARISE, request, "Compact the context")
             else:
-                outcome = await run_activity(ASK_MODEL, request, self._label)
+                outcome = await run_activity(ASK_MODEL, request, f"Model, step {self._steps + 1}")
             if outcome.next in ("tools", "end"):
-                self._label = _label_after(outcome)
+                self._steps = outcome.step
+                self._labels.note_reply(outcome.model, outcome.cost)
                 return outcome
 
             request = await self._next_request(request, outcome, seen)
@@ -36,14 +39,16 @@ class ModelCalls:
     async def _next_request(self, request: ModelRequest, outcome: ModelOutcome, seen: int) -> ModelRequest:
         match outcome.next:
             case "retry":
-                await workflow.sleep(outcome.delay, summary="Wait for the provider")
+                with self._labels.waiting_for("provider"):
+                    await workflow.sleep(outcome.delay, summary="Wait for the provider")
                 waited = request.waited + outcome.took + outcome.delay
                 return ModelRequest(self._ref, self._model, request.failures + 1, waited)
             case "compact":
                 await run_activity(COMPACT, request, "Compact the context")
                 return request
             case "budget":
-                await self._wakes.wait(seen, outcome.delay or None, "Wait for the budget")
+                with self._labels.waiting_for("budget"):
+                    await self._wakes.wait(seen, outcome.delay or None, "Wait for the budget")
             case "fallback":
                 self._model += 1
                 self._needs_summary = False
@@ -52,9 +57,3 @@ class ModelCalls:
             case "ask":
                 self._needs_summary = False
         return ModelRequest(self._ref, self._model)
-
-
-def _label_after(reply: ModelOutcome) -> str:
-    """The UI's timeline shows no summary on a local activity, so a step names the calls that came before it."""
-    calls = "; ".join(call.summary for call in reply.calls)
-    return f"Model, step {reply.step + 1}, after {calls[:90]}"

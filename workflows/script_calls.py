@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import ChildWorkflowError, is_cancelled_exception
 
-from perdure.workflows.calling import history_is_long, run_activity, start_child
+from perdure.workflows.calling import has_come_to_its_end, history_is_long, run_activity, start_child
 from perdure.workflows.contract import ADVANCE_SCRIPT, Call, CallRequest, Child, ScriptStep, TurnState
+from perdure.workflows.labels import Labels
 from perdure.workflows.tool_calls import ToolCalls
 from perdure.workflows.wakes import Wakes
 
@@ -20,10 +20,12 @@ _ADOPTED_SECONDS = 300
 
 
 class ScriptCalls:
-    def __init__(self, state: TurnState, wakes: Wakes) -> None:
+    def __init__(self, state: TurnState, wakes: Wakes, labels: Labels) -> None:
         self._state = state
         self._wakes = wakes
-        self._tools = ToolCalls(state, wakes)
+        self._labels = labels
+        self._tools = ToolCalls(state, wakes, labels)
+        self._had_agents = False
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._ended = 0
 
@@ -40,6 +42,7 @@ class ScriptCalls:
                 if is_outgrown and not any(not call.quick and call.id in self._tasks for call in step.calls):
                     return False
                 self._perform(step, only_quick=is_outgrown)
+                await self._label(step)
                 await self._wait(seen, step)
         finally:
             for task in self._tasks.values():
@@ -67,6 +70,12 @@ class ScriptCalls:
         finally:
             self._ended += 1
 
+    async def _label(self, step: ScriptStep) -> None:
+        self._labels.note_script(step.waits_for)
+        if self._had_agents:
+            await self._labels.read_cost(only_if_old=bool(step.agents))
+        self._had_agents = bool(step.agents)
+
     async def _wait(self, seen: int, step: ScriptStep) -> None:
         with suppress(TimeoutError):
             summary = f"Wait at line {step.line}"
@@ -79,12 +88,10 @@ class ScriptCalls:
 async def _keep_running(agent: Child) -> None:
     """A sub-agent wakes its script as it ends, so this only has to start it, and again if its workflow is lost."""
     while True:
-        try:
-            if handle := await start_child(agent):
-                await handle
-                return
+        handle = await start_child(agent)
+        if not handle:
             await workflow.sleep(_ADOPTED_SECONDS, summary="Look at an adopted sub-agent")
-        except ChildWorkflowError as error:
-            if is_cancelled_exception(error):
-                raise
+        elif await has_come_to_its_end(handle):
+            return
+        else:
             await workflow.sleep(1)

@@ -1,12 +1,14 @@
 """How a turn runs calls: in order or side by side, through approvals, sub-agents and outages of the sandbox."""
 
 import asyncio
+from dataclasses import replace
 from itertools import groupby
 
 from temporalio import workflow
 
 from perdure.workflows.calling import HostUnavailableError, run_activity, run_child, run_local_activity
 from perdure.workflows.contract import (
+    NAMED_CALL,
     PREPARE_TURN,
     REPORT_HOST_AWAY,
     RUN_SCRIPT,
@@ -17,6 +19,7 @@ from perdure.workflows.contract import (
     CallRequest,
     TurnState,
 )
+from perdure.workflows.labels import Labels
 from perdure.workflows.wakes import Wakes
 
 CallActivity = Activity[CallRequest, CallOutcome]
@@ -27,9 +30,10 @@ _REACHED_SECONDS = 60
 
 
 class ToolCalls:
-    def __init__(self, state: TurnState, wakes: Wakes) -> None:
+    def __init__(self, state: TurnState, wakes: Wakes, labels: Labels) -> None:
         self._state = state
         self._wakes = wakes
+        self._labels = labels
 
     async def prepare_workspace(self) -> None:
         if self._state.setup:
@@ -67,20 +71,27 @@ class ToolCalls:
             if outcome.next == "done":
                 return
             if outcome.child:
-                await run_child(outcome.child)
+                with self._labels.waiting_for("sub-agents"):
+                    await run_child(outcome.child)
+                await self._labels.read_cost()
             elif outcome.next == "away":
                 if outcome.seconds > _REACHED_SECONDS:
                     away = 0
                 away += 1
-                await workflow.sleep(min(away, _LONGEST_PAUSE), summary="Wait for the sandbox")
+                with self._labels.waiting_for("sandbox"):
+                    await workflow.sleep(min(away, _LONGEST_PAUSE), summary="Wait for the sandbox")
             else:
-                await self._wakes.wait(seen, max(outcome.seconds, 0.05), "Wait for the user")
+                with self._labels.waiting_for(outcome.waits_for):
+                    await self._wakes.wait(seen, max(outcome.seconds, 0.05), "Wait for the user")
 
     async def _attempt(self, activity: CallActivity, call: Call, begin_locally: bool, away: int) -> CallOutcome:
         """Most calls end within a moment. A regular activity, which heartbeats, takes over one that does not."""
         ref = self._state.ref
         if begin_locally:
-            outcome = await run_local_activity(activity, CallRequest(ref, call.id, quick=True), call.summary)
+            named = activity
+            if activity is RUN_TOOL and self._state.labels:
+                named = replace(activity, name=NAMED_CALL + call.summary)
+            outcome = await run_local_activity(named, CallRequest(ref, call.id, quick=True), call.summary)
             if outcome.next != "slow":
                 return outcome
         host = self._state.host if call.in_sandbox else ""
@@ -90,4 +101,5 @@ class ToolCalls:
         host = self._state.host
         if tell_user:
             await run_local_activity(REPORT_HOST_AWAY, self._state.ref, f"Say that {host} is away")
-        await workflow.sleep(5, summary=f"Wait for {host}")
+        with self._labels.waiting_for("sandbox"):
+            await workflow.sleep(5, summary=f"Wait for {host}")

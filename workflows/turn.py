@@ -2,7 +2,7 @@
 
 Chats, sub-agents, reviews, jobs and batch items all run this loop, and a user's script takes the model's place in it.
 It keeps nothing that is not also in Postgres, so starting it again with only the turn's id carries on from where the
-turn was. That is what happens if it fails.
+turn was. That is what happens if the workflow breaks. Otherwise it ends as the turn does.
 Limits on steps and money apply in `agent/model_step.py`, and reach the loop as a final reply or as a wait.
 """
 
@@ -10,8 +10,9 @@ import asyncio
 from contextlib import suppress
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
-from perdure.core.workflow_names import TURN, WAKE_SIGNAL
+from perdure.core.workflow_names import TURN, TURN_FAILED, WAKE_SIGNAL
 from perdure.workflows.calling import (
     HostUnavailableError,
     history_is_long,
@@ -21,24 +22,31 @@ from perdure.workflows.calling import (
 )
 from perdure.workflows.contract import (
     BEGIN_TURN,
+    CANCEL_WORKFLOW,
     CHECK_STOP,
     FINISH_TURN,
     FINISH_WRAPPED_TURN,
     HALT_COMMANDS,
+    STOP_TURN,
     WRAP_UP,
     TurnEnd,
     TurnState,
 )
+from perdure.workflows.labels import Labels
 from perdure.workflows.model_calls import ModelCalls
 from perdure.workflows.script_calls import ScriptCalls
 from perdure.workflows.tool_calls import ToolCalls
 from perdure.workflows.wakes import Wakes
 
+_CANCELLATION_SECONDS = 30
+
 
 @workflow.defn(name=TURN)
 class Turn:
-    def __init__(self) -> None:
+    @workflow.init
+    def __init__(self, turn: str) -> None:
         self._wakes = Wakes()
+        self._labels = Labels(turn)
 
     @workflow.signal(name=WAKE_SIGNAL)
     def wake(self) -> None:
@@ -46,6 +54,16 @@ class Turn:
 
     @workflow.run
     async def run(self, turn: str) -> TurnEnd:
+        course = asyncio.create_task(self._see_through(turn))
+        try:
+            await workflow.wait_condition(course.done)
+        except asyncio.CancelledError:
+            await run_local_activity(STOP_TURN, turn, "Stop, since the workflow was cancelled")
+            self._wakes.count += 1
+            await workflow.wait_condition(course.done)
+        return await _end_as_the_turn_did(course.result())
+
+    async def _see_through(self, turn: str) -> TurnEnd:
         state = await self._begin(turn)
         was_stopped = state.stopping or await self._work_unless_stopped(state)
         if was_stopped:
@@ -57,6 +75,7 @@ class Turn:
             with suppress(HostUnavailableError):
                 await run_activity(WRAP_UP, turn, "Run hooks, and record the changes", state.host)
             end = await run_local_activity(FINISH_WRAPPED_TURN, turn, "Finish")
+        self._labels.end(end.cost)
         for child in end.afterwards:  # such as the review
             await start_child(child)
         return end
@@ -65,21 +84,23 @@ class Turn:
         while True:
             seen = self._wakes.count
             state = await run_local_activity(BEGIN_TURN, turn, "Begin")
+            self._labels.begin(state.labels)
             if not state.queued:
                 return state
-            await self._wakes.wait(seen, None, "Wait for room on a worker")
+            with self._labels.waiting_for("room"):
+                await self._wakes.wait(seen, None, "Wait for room on a worker")
 
     async def _work(self, state: TurnState) -> None:
         if state.is_script:
-            has_ended = await ScriptCalls(state, self._wakes).run()
+            has_ended = await ScriptCalls(state, self._wakes, self._labels).run()
         else:
             has_ended = await self._converse(state)
         if not has_ended:
             workflow.continue_as_new(state.ref.turn)
 
     async def _converse(self, state: TurnState) -> bool:
-        model = ModelCalls(state, self._wakes)
-        tools = ToolCalls(state, self._wakes)
+        model = ModelCalls(state, self._wakes, self._labels)
+        tools = ToolCalls(state, self._wakes, self._labels)
         if state.steps == 0:
             await tools.prepare_workspace()
 
@@ -113,6 +134,18 @@ class Turn:
                 return True
             if work.done():
                 work.result()  # passes on a failure
+
+
+async def _end_as_the_turn_did(end: TurnEnd) -> TurnEnd:
+    if end.cause:
+        raise ApplicationError(end.cause, end, type=TURN_FAILED, non_retryable=True)
+    if end.status != "cancelled" or not end.turn:
+        return end
+    # The SDK ends a workflow as cancelled only once somebody has asked Temporal for that.
+    if workflow.cancellation_reason() is None:
+        await run_local_activity(CANCEL_WORKFLOW, end.turn, "Mark the workflow as cancelled")
+        await workflow.sleep(_CANCELLATION_SECONDS, summary="Wait for the cancellation")
+    raise asyncio.CancelledError
 
 
 def _has_failed(work: asyncio.Task[None]) -> bool:

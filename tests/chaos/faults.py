@@ -1,6 +1,5 @@
 """The faults. Each returns whether it met work in flight, and only then is it counted."""
 
-import os
 import random
 import shutil
 import signal
@@ -70,10 +69,7 @@ class Faults:
     def erase_temporal(self):
         met = soon(self._turn_is_running)
         with self._costing_calls():
-            with suppress(FileNotFoundError):
-                os.unlink(self._stack.services["temporal"]["data"])
-            self._stack.kill("temporal")
-            self._stack.up()
+            self._stack.erase_temporal()
             time.sleep(_RECONCILE_SECONDS)  # the turns start over, and their calls in flight are dropped
         return met
 

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import shutil
 
 from tests.support.model import refuse, say
 from tests.support.stack import until
@@ -94,11 +93,11 @@ def goal_of(request):
 def test_a_crash_after_every_call_changes_neither_results_nor_effects(agent):
     agent.model.respond = lambda request: refuse(400) if "fail" in goal_of(request) else say(goal_of(request)[5:])
 
-    def lose_temporals_data():
-        agent.stack.down()
-        shutil.rmtree(agent.home.path / "stack/temporal")
-
-    faults = [lambda: agent.stack.kill("worker"), lose_temporals_data, lambda: agent.stack.kill("postgres", "worker")]
+    faults = [
+        lambda: agent.stack.kill("worker"),
+        agent.stack.erase_temporal,
+        lambda: agent.stack.kill("postgres", "worker"),
+    ]
     crashes = []
 
     def crash():

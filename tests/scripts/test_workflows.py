@@ -1,6 +1,5 @@
 """Workflows on a real stack."""
 
-import asyncio
 import json
 import threading
 
@@ -196,7 +195,7 @@ def test_each_effect_happens_once_across_kills_and_lost_workflows(agent):
     agent.model.script(sh("echo agent >> log"), say("done"))
     script = """import random
 marks = []
-for n in range(3):
+for n in range(2):
     marks.append(str(random.random()))
     await tool("terminal", command=f"echo {marks[-1]} >> log")
     await wait_for("next")
@@ -204,17 +203,7 @@ await sleep(2)
 [*marks, await agent("x")]"""
     workflow = start(agent, script)
     log = agent.workspace / "log"
-
-    async def lose_workflows():
-        temporal = await agent.stack.temporal()
-        for name in (f"conversation-{workflow}", f"turn-{workflow}-t1"):
-            await temporal.get_workflow_handle(name).terminate()
-
-    faults = [
-        lambda: agent.stack.kill("worker"),
-        lambda: agent.stack.kill("postgres", "temporal"),
-        lambda: asyncio.run(lose_workflows()),
-    ]
+    faults = [lambda: agent.stack.kill("worker", "postgres"), agent.stack.erase_temporal]
     for count, fault in enumerate(faults, 1):
         until(lambda count=count: log.exists() and len(log.read_text().split()) == count)
         fault()

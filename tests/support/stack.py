@@ -85,6 +85,13 @@ class Stack:
             os.kill(pid, signal.SIGKILL)
         until(lambda: all(self.services[name]["pid"] != pid for name, pid in pids.items()))
 
+    def erase_temporal(self):
+        """It starts again with no workflow and no Schedule."""
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.services["temporal"]["data"])
+        self.kill("temporal")
+        self.up()
+
     @contextlib.contextmanager
     def frozen(self, name):
         process = psutil.Process(self.services[name]["pid"])

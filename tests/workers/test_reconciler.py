@@ -39,15 +39,10 @@ def test_an_idle_or_waiting_session_calls_for_nothing_until_the_audit(agent, mod
 
 
 def test_a_decision_reaches_a_waiting_turn_whose_workflows_were_lost(agent, model):
-    async def terminate(*names):
-        temporal = await agent.stack.temporal()
-        for name in names:
-            await temporal.get_workflow_handle(name).terminate()
-
     model.script(sh("rm -rf build"), say("done"))
     turn = agent.submit()
     approval = agent.approval()
-    asyncio.run(terminate(f"conversation-{turn.session}", f"turn-{turn.turn}"))
+    agent.stack.erase_temporal()
 
     agent.sql("UPDATE approvals SET state = 'approved' WHERE id = %s", approval["id"])  # and no notification
     assert agent.wait(turn).reply == "done"

@@ -47,6 +47,9 @@ async def check(runtime: Runtime, command_id: str) -> bool:
             await commands.mark_large(runtime.db, [command_id], True)
         await commands.finish_unseen(runtime.db, command_id, progress.state, progress.exit_code, output, _TAIL_BYTES)
         command = await commands.get(runtime.db, session.id, command_id)
+    if command.stopping:
+        await commands.mark_told(runtime.db, command_id)
+        return True
     return await _tell(runtime, turn, session, command)
 
 
@@ -55,7 +58,9 @@ async def _look(runtime: Runtime, turn: TurnRecord, session: SessionRecord, comm
     runner, progress = await _poll(runtime, turn, session, command)
     if runner.place.instance != command.instance and not progress.over:
         return Progress("lost", None, 0, b"")
-    if progress.size > shell.MAX_OUTPUT_BYTES:
+    if command.stopping and not progress.over:
+        progress = await runner.cancel(command.claim)
+    elif progress.size > shell.MAX_OUTPUT_BYTES:
         progress = await runner.cancel(command.claim, "flooded")
     elif progress.state in ("absent", "starting") and await lifecycle.has_ended(runtime, turn.id):
         progress = await runner.cancel(command.claim, "lost")

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from perdure import sandboxes
-from perdure.agent import checks, hooks
+from perdure.agent import checks, hooks, labels
 from perdure.agent.hooks.base import TurnHooks
 from perdure.agent.tool_step import QUICK_SECONDS
 from perdure.backends.sandbox import SandboxError
@@ -17,6 +17,7 @@ from perdure.runtime.process import Runtime
 from perdure.schemas.turns import TurnRef, TurnStatus
 from perdure.store import approvals, calls, commands, events, sessions, turns, usage
 from perdure.store.database import Transaction
+from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnProgress, TurnRecord
 from perdure.tools import invoke, shell, user_hooks
 from perdure.workflows.contract import Child, Children, TurnEnd, TurnState
@@ -35,8 +36,10 @@ async def next_turn(runtime: Runtime, session_id: str) -> Children:
 
 async def begin(runtime: Runtime, turn_id: str, run: str) -> TurnState:
     turn = await runtime.turn(turn_id)
+    session = await sessions.get(runtime.db, turn.session_id)
+    shown = await labels.of_turn(runtime, turn, session, is_new=not turn.prepared)
     if turn.fanout and await admission.must_wait(runtime, turn_id):
-        return TurnState(TurnRef(turn_id, 0), queued=True)
+        return TurnState(TurnRef(turn_id, 0), queued=True, labels=shown)
     progress = await turns.begin(runtime.db, turn_id, run)
     is_stuck = progress.restarts > _MOST_RESTARTS and not progress.finished_at
     if is_stuck:
@@ -45,23 +48,26 @@ async def begin(runtime: Runtime, turn_id: str, run: str) -> TurnState:
         TurnRef(turn_id, progress.epoch),
         steps=progress.steps,
         stopping=bool(is_stuck or progress.stopping or progress.finished_at),
-        host=await _host_of(runtime, turn),
+        host=_host_of(turn, session),
         setup=checks.has_setup(turn.profile),
         check=checks.has_check(turn.profile),
         is_script=turn.kind == "workflow",
+        labels=shown,
     )
+
+
+async def last_run(runtime: Runtime, turn_id: str) -> str:
+    return await turns.last_run(runtime.db, turn_id)
 
 
 async def host_of(runtime: Runtime, turn_id: str) -> str:
     """The only host that can reach the turn's sandbox, or nothing if any can."""
-    return await _host_of(runtime, await runtime.turn(turn_id))
+    turn = await runtime.turn(turn_id)
+    return _host_of(turn, await sessions.get(runtime.db, turn.session_id))
 
 
-async def _host_of(runtime: Runtime, turn: TurnRecord) -> str:
-    if not sandboxes.host_bound(turn):
-        return ""
-    session = await sessions.get(runtime.db, turn.session_id)
-    return session.host
+def _host_of(turn: TurnRecord, session: SessionRecord) -> str:
+    return session.host if sandboxes.host_bound(turn) else ""
 
 
 async def is_stopped(runtime: Runtime, turn_id: str) -> bool:
@@ -152,7 +158,15 @@ async def finish(runtime: Runtime, turn_id: str) -> TurnEnd:
             started = await hooks.gather(lambda each: _on_finish(each, runtime, tx, turn, progress))
             afterwards = [child for children in started for child in children]
         report = await turns.report(tx, turn_id)
-    return TurnEnd(progress.status, progress.steps, report.usage["total_tokens"], afterwards)
+    return TurnEnd(
+        progress.status,
+        progress.steps,
+        report.usage["total_tokens"],
+        afterwards,
+        turn=turn_id,
+        cost=report.usage["cost"],
+        cause=labels.cause_in(progress.error or "") if progress.status == "failed" else "",
+    )
 
 
 def _final_status(progress: TurnProgress) -> TurnStatus:

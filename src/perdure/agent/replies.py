@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jsonschema
@@ -106,9 +106,10 @@ async def _store(
         if turn.profile.goal and to_check is not None:
             stored = [await goals.add_check(tx, turn, turn.profile.goal, step, to_check)]
 
+    outcome = ModelOutcome("end", step, model=origin.model.label, cost=reply.usage.cost)
     if ending != _Ending():
-        return ModelOutcome("end", step)
-    return ModelOutcome("tools", step, [_request_for(call) for call in stored])
+        return outcome
+    return replace(outcome, next="tools", calls=[_request_for(call) for call in stored])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,21 @@ from typing_extensions import TypedDict
 TurnStatus = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 ENDED: tuple[TurnStatus, ...] = ("completed", "failed", "cancelled")
 
+WaitsFor = Literal[
+    "approval",
+    "answer",
+    "budget",
+    "event",
+    "timer",
+    "sub-agents",
+    "provider",
+    "sandbox",
+    "room",
+    "turn",
+    "model",
+    "tool",
+]
+
 
 class TurnUsage(TypedDict):
     """With that of the turn's sub-agents. `cost` is in dollars, and None if no call had a price."""

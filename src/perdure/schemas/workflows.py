@@ -1,5 +1,6 @@
 """Workflows, the calls that their scripts make, and the events that they wait for."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from typing_extensions import TypedDict
 from perdure.core.money import Dollars
 from perdure.schemas.base import Name, Schema, StrictRequestBody
 from perdure.schemas.submission import Risky
-from perdure.schemas.turns import TurnStatus
+from perdure.schemas.turns import TurnStatus, WaitsFor
 
 MAX_SCRIPT_CHARACTERS = 200_000
 MAX_EVENT_CHARACTERS = 5_000_000
@@ -17,6 +18,14 @@ MAX_EVENT_CHARACTERS = 5_000_000
 Function = Literal["agent", "tool", "sleep", "wait_for", "ask", "notify"]
 CallStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
 Source = Annotated[str, Field(max_length=MAX_SCRIPT_CHARACTERS)]
+
+# What needs a person comes first.
+_WAITS: dict[Function, WaitsFor] = {"ask": "answer", "agent": "sub-agents", "wait_for": "event", "sleep": "timer"}
+
+
+def waits_for(running: Collection[Function]) -> WaitsFor | None:
+    """What a script waits for, if it has calls of these functions under way."""
+    return next((what for function, what in _WAITS.items() if function in running), None)
 
 
 class NewWorkflow(StrictRequestBody):

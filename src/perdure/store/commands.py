@@ -4,7 +4,7 @@ from perdure.core import ids
 from perdure.core.errors import NotFoundError
 from perdure.schemas.base import Schema
 from perdure.schemas.turns import TurnRef
-from perdure.store import turns
+from perdure.store import reconciling, turns
 from perdure.store.calls import ToolCall
 from perdure.store.database import Query
 
@@ -19,6 +19,8 @@ IS_TO_CUT = """c.is_large AND c.told AND (
 class CommandRecord(Schema):
     id: str
     nonce: str
+    owner: str
+    background: bool
     session_id: str
     turn_id: str
     instance: str  # of the sandbox that was to run it
@@ -27,6 +29,7 @@ class CommandRecord(Schema):
     exit_code: int | None
     finished: bool
     told: bool  # whether the model knows that it has ended
+    stopping: bool
     tail: str
     age: float  # seconds since it was first recorded
 
@@ -80,6 +83,24 @@ async def finish_unseen(db: Query, command_id: str, state: str, exit_code: int |
 async def mark_told(db: Query, command_id: str) -> bool:
     """Returns False if it was told already."""
     return await db.any("UPDATE commands SET told = true WHERE id = %s AND NOT told RETURNING id", [command_id])
+
+
+async def request_stop(db: Query, command_ids: list[str]) -> None:
+    """Have the watches of background commands kill them, and report to nobody."""
+    sql = """UPDATE commands SET stopping = true WHERE id = ANY(%s) AND background AND NOT told
+             RETURNING id AS command, session_id AS session"""
+    for row in await db.all(sql, [command_ids]):
+        await db.notify(reconciling.WAKE_TOPIC, row)
+
+
+async def watched_for(db: Query, turn_id: str) -> list[str]:
+    """The background commands of a turn and of its sub-agents, of whose ends nobody has been told."""
+    return await db.values(
+        """WITH RECURSIVE tree AS (
+               SELECT id FROM turns WHERE id = %s UNION SELECT t.id FROM turns t JOIN tree ON t.parent_id = tree.id)
+           SELECT id FROM commands WHERE background AND NOT told AND turn_id IN (SELECT id FROM tree)""",
+        [turn_id],
+    )
 
 
 async def find(db: Query, command_id: str) -> CommandRecord | None:

@@ -7,7 +7,7 @@ from perdure.store.database import Query
 
 # Its notification is the id of a removed job, or nothing.
 TOPIC = "reconcile"
-# Its notification names a turn, as {"turn": ID}.
+# Its notification names a turn or a background command, as {"turn": ID} or {"command": ID, "session": ID}.
 WAKE_TOPIC = "wake"
 
 
@@ -60,7 +60,7 @@ async def unfinished(db: Query, host: str, with_waiting: bool) -> list[Work]:
            UNION ALL
            (SELECT 'curation', id, '', '' FROM curator_runs WHERE finished_at IS NULL ORDER BY created_at LIMIT 1)
            UNION ALL
-           SELECT 'skill_test', id, '', '' FROM skill_tests WHERE finished_at IS NULL AND run_id IS NULL
+           SELECT 'skill_test', id, '', '' FROM skill_tests WHERE finished_at IS NULL AND (run_id IS NULL OR stopping)
            UNION ALL
            SELECT 'compaction', id::text, session_id, '' FROM compactions WHERE finished_at IS NULL
            UNION ALL

@@ -84,6 +84,7 @@ class Work(Schema):
 
 class Standing(Schema):
     has_results: bool
+    running: list[Function]
     has_queue: bool
     seconds_to_next: float | None
 
@@ -250,6 +251,8 @@ async def standing(db: Query, script: str) -> Standing:
         """SELECT EXISTS (SELECT FROM script_calls WHERE script = %(script)s AND state = 'settled') AS has_results,
                   EXISTS (SELECT FROM script_calls WHERE script = %(script)s AND state = 'queued'
                           AND function IN ('agent', 'tool')) AS has_queue,
+                  ARRAY(SELECT DISTINCT function FROM script_calls
+                        WHERE script = %(script)s AND state = 'running') AS running,
                   (SELECT extract(epoch FROM min(due_at) - now())::float FROM script_calls
                    WHERE script = %(script)s AND state = 'running') AS seconds_to_next""",
         {"script": script},

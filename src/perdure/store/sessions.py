@@ -55,6 +55,15 @@ async def recent(db: Query, owner: str, limit: int, every_kind: bool = False) ->
     return await db.records(Session, sql, [owner, every_kind, limit])
 
 
+async def openings(db: Query, session_id: str) -> list[str]:
+    """The starts of its first message and of its first turn, from either of which its title may have been made."""
+    return await db.values(
+        """(SELECT left(content, 10000) FROM messages WHERE session_id = %(session)s ORDER BY id LIMIT 1)
+           UNION ALL (SELECT left(text, 10000) FROM turns WHERE session_id = %(session)s ORDER BY number LIMIT 1)""",
+        {"session": session_id},
+    )
+
+
 async def change(db: Query, session_id: str, **columns: Any) -> None:
     await db.update("sessions", session_id, columns)
 

@@ -163,6 +163,17 @@ async def unfinished(db: Query, session_id: str) -> list[UnfinishedTurn]:
     return await db.records(UnfinishedTurn, sql, [session_id])
 
 
+async def unfinished_since(db: Query, session_id: str, moment: datetime) -> list[str]:
+    """Those of a conversation that were there at that moment, the last first."""
+    sql = """SELECT id FROM turns WHERE session_id = %s AND finished_at IS NULL AND fanout IS NULL AND created_at <= %s
+             ORDER BY number DESC"""
+    return await db.values(sql, [session_id, moment])
+
+
+async def any_unfinished(db: Query) -> bool:
+    return await db.any("SELECT 1 FROM turns WHERE finished_at IS NULL LIMIT 1")
+
+
 async def lock(tx: Transaction, turn_id: str) -> TurnProgress:
     sql = f"SELECT {_PROGRESS} FROM turns WHERE id = %s FOR NO KEY UPDATE"
     return _found(turn_id, await tx.find(TurnProgress, sql, [turn_id]))
@@ -197,6 +208,11 @@ async def begin(db: Query, turn_id: str, run: str) -> TurnProgress:
         {"turn": turn_id, "run": run},
     )
     return begun or await progress(db, turn_id)
+
+
+async def last_run(db: Query, turn_id: str) -> str:
+    """The workflow run that holds the epoch, if the turn has begun."""
+    return str(await db.value("SELECT run FROM turns WHERE id = %s", [turn_id]) or "")
 
 
 async def count_crash(db: Query, turn_id: str) -> int:

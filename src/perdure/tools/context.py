@@ -94,5 +94,5 @@ class ToolContext:
             asked = await approvals.ask(tx, self.turn, self.call.id, kind, subject, reason, choices, seconds)
         if asked.state == "pending":
             left = _WEEK_SECONDS if asked.seconds_left is None else asked.seconds_left
-            raise Suspended(CallOutcome("wait", seconds=left))
+            raise Suspended(CallOutcome("wait", seconds=left, waits_for="answer" if kind == "question" else "approval"))
         return asked

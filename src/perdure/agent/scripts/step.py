@@ -8,6 +8,7 @@ from perdure.core.text import clip
 from perdure.core.workflow_names import TURN
 from perdure.runtime.process import Runtime
 from perdure.schemas.turns import TurnRef
+from perdure.schemas.workflows import waits_for
 from perdure.scripts import results
 from perdure.scripts.values import as_text
 from perdure.store import approvals, script_calls, scripts, turns
@@ -54,6 +55,7 @@ async def advance(runtime: Runtime, ref: TurnRef) -> ScriptStep:
         calls=[replies.request_for(each.subject, each.tool, each.summary) for each in work if each.tool],
         seconds=None if seconds is None else max(seconds, _SOONEST),
         line=script.line,
+        waits_for=waits_for(standing.running),
     )
 
 

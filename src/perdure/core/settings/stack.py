@@ -22,3 +22,10 @@ class TemporalSettings(Section):
     key_file: str = ""
     ui: str = Field("", description="The address of your own server's UI, for links.")
     ui_port: int = Field(0, ge=0, le=65535, description="A fixed port for the embedded UI.")
+    history_days: int = Field(
+        0,
+        ge=0,
+        le=3650,
+        description="Keep ended workflows this long. 0 is 7, and leaves a server of your own as it is.",
+    )
+    message_titles: bool = Field(False, description="Let a first message's opening words be a workflow's title.")
