@@ -39,6 +39,12 @@ class MaintenanceActivities:
         return await honcho.send_queued(self._runtime)
 
     @activity.defn
+    async def send_traces(self, task: str) -> int:
+        from perdure.tracing import sending  # a worker with no collector loads none of OTLP's types
+
+        return await sending.send_due(self._runtime)
+
+    @activity.defn
     async def start_reviews(self, task: str) -> int:
         return await queueing.start_due(self._runtime)
 

@@ -170,9 +170,6 @@ def _wait_for_browsers(home: Home) -> None:
 
 def status(home: Home) -> Status:
     """What is running, and where."""
-    services = _embedded_services(home)
-    with suppress(SettingsError):  # the stack's state is most needed when something is wrong
-        services |= external_services(home)
     supervisor = _supervisor(home)
     problem = _readiness_error(home)
     was_started = supervisor or _is_listening(home)
@@ -182,8 +179,15 @@ def status(home: Home) -> Status:
         problem=problem if was_started else None,
         outdated=why_outdated(home) if supervisor else None,
         supervisor=supervisor.pid if supervisor else None,
-        services=services,
+        services=services(home),
     )
+
+
+def services(home: Home) -> dict[str, ServiceStatus]:
+    found = _embedded_services(home)
+    with suppress(SettingsError):  # the stack's state is most needed when something is wrong
+        found |= external_services(home)
+    return found
 
 
 def _embedded_services(home: Home) -> dict[str, ServiceStatus]:

@@ -6,7 +6,7 @@ from perdure.learning.reviews import queueing
 from perdure.runtime.process import Runtime
 from perdure.sandboxes import stopping
 from perdure.search import indexing, titles, vector_indexing
-from perdure.store import honcho, reconciling
+from perdure.store import honcho, reconciling, traces_due
 from perdure.store.admissions import Queued
 from perdure.store.reconciling import Work
 from perdure.workflows.contract import (
@@ -15,6 +15,7 @@ from perdure.workflows.contract import (
     ERASE_REVIEWS,
     INDEX_MESSAGES,
     SEND_TO_HONCHO,
+    SEND_TRACES,
     START_REVIEWS,
     SUMMARISE_SESSIONS,
     Child,
@@ -66,6 +67,7 @@ async def upkeep(runtime: Runtime) -> list[Child]:
         EMBED_TEXTS.name: await vector_indexing.any_due(runtime),
         SUMMARISE_SESSIONS.name: await titles.any_due(runtime),
         SEND_TO_HONCHO.name: await honcho.any_due(db),
+        SEND_TRACES.name: await traces_due.any_due(db),
         START_REVIEWS.name: await queueing.any_due(runtime),
         COMPARE_FACTS.name: await added_facts.any_due(runtime),
         ERASE_REVIEWS.name: await forgetting.any_review_to_erase(db),

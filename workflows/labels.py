@@ -9,6 +9,7 @@ from temporalio.common import SearchAttributeKey
 
 from perdure.core import workflow_names as names
 from perdure.core.markers import JOB_EVENT
+from perdure.core.temporal_pages import list_of, page_of
 from perdure.schemas.turns import WaitsFor
 from perdure.workflows.calling import own_attributes, run_local_activity
 from perdure.workflows.contract import READ_COST, TurnLabels
@@ -98,14 +99,12 @@ class Labels:
 def _link_to_parent(labels: TurnLabels) -> str:
     """Temporal itself links only a workflow that another one has started, and the reconciler starts many."""
     info = workflow.info()
-    pages = f"/namespaces/{info.namespace}"
     if labels.parent:
-        parent = names.workflow_id(names.TURN, labels.parent, info.task_queue)
-        return f"Its parent is [the turn {labels.parent}]({pages}/workflows/{parent})."
+        return f"Its parent is [the turn {labels.parent}]({page_of(labels.parent, info.namespace, info.task_queue)})."
     if labels.has_schedule:
         schedule = names.job_schedule_id(labels.job, info.task_queue)
-        return f"It is a run of [the job {labels.job}]({pages}/schedules/{schedule})."
+        return f"It is a run of [the job {labels.job}](/namespaces/{info.namespace}/schedules/{schedule})."
     if labels.job:
-        runs = f"{names.PARENT_ATTRIBUTE}%3D%22{JOB_EVENT}{labels.job}%22"
-        return f"It is one of [the runs of the job {labels.job}]({pages}/workflows?query={runs})."
+        runs = list_of(info.namespace, f'{names.PARENT_ATTRIBUTE}="{JOB_EVENT}{labels.job}"')
+        return f"It is one of [the runs of the job {labels.job}]({runs})."
     return ""

@@ -11,6 +11,7 @@ from perdure.workflows.contract import (
     INDEX_MESSAGES,
     PRUNE_ROWS,
     SEND_TO_HONCHO,
+    SEND_TRACES,
     START_REVIEWS,
     SUMMARISE_SESSIONS,
 )
@@ -23,6 +24,7 @@ _TASKS = {
         (EMBED_TEXTS, "Index new texts by their meaning"),
         (SUMMARISE_SESSIONS, "Summarise quiet sessions"),
         (SEND_TO_HONCHO, "Send turns to Honcho"),
+        (SEND_TRACES, "Send traces to the collector"),
         (START_REVIEWS, "Start the reviews that are due"),
         (COMPARE_FACTS, "Compare added facts with those held"),
         (ERASE_REVIEWS, "Erase reviews of forgotten facts"),

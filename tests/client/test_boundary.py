@@ -6,9 +6,9 @@ from pathlib import Path
 import perdure
 
 SOURCE = Path(perdure.__file__).parent
-WAYS_IN = ("cli", "slash", "acp", "gateway", "migrate", "research")
-# These speak the platforms' own APIs.
-EXEMPT = (SOURCE / "gateway/platforms",)
+WAYS_IN = ("cli", "slash", "acp", "dashboard", "gateway", "migrate", "research")
+# These speak the platforms' own APIs, and the Temporal UI's.
+EXEMPT = (SOURCE / "gateway/platforms", SOURCE / "dashboard/temporal_ui.py")
 
 
 def routes_in(file):

@@ -11,7 +11,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
-from perdure.agent.labels import cause_in
+from perdure.core.failures import cause_in
 from perdure.workers.registered import WORKFLOWS
 from tests.support.model import call, refuse, say, sh
 from tests.support.stack import until

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
@@ -9,6 +10,7 @@ from cachetools import LRUCache
 from perdure.core.settings.model import ModelChoice
 from perdure.core.text import clip
 from perdure.llm import tokens
+from perdure.llm.field_order import in_required_order
 from perdure.llm.prompt import context_note
 from perdure.llm.stored_replies import Origin
 from perdure.llm.transcript import Refusals, Transcript, image_bytes, result_limit, units
@@ -30,6 +32,7 @@ class View:
     estimate: int
     image_bytes: int = 0
     last_id: int = 0
+    hidden: Sequence[tuple[int, int]] = ()  # the stretches of messages that it leaves out
 
     def plus(self, rows: list[StoredMessage]) -> "View":
         transcript = self.transcript.copy()
@@ -63,7 +66,7 @@ class Views:
         speaker = (model.label, model.protocol, model.base_url, model.return_reasoning)
         refusals = refusals or _refusals_in(session, model)
         key = (session.id, session.revision, session.prompt_key, speaker, refusals)
-        view = self._cache.pop(key, None) or await self._opening(turn, session, model, refusals)
+        view = self._cache.pop(key, None) or await self.opening(turn, session, model, refusals)
         after = max(view.last_id, session.compacted_through)
         rows = await messages.visible(self._runtime.db, session.id, after)
         view = view.plus(rows)
@@ -71,9 +74,10 @@ class Views:
             self._cache[key] = view
         return replace(view, origin=replace(view.origin, model=model))
 
-    async def _opening(
+    async def opening(
         self, turn: TurnRecord, session: SessionRecord, model: ModelChoice, refusals: Refusals | None
     ) -> View:
+        """Without the session's own messages."""
         source = session
         borrowed: list[StoredMessage] = []
         if turn.profile.extends and not session.digest:
@@ -89,6 +93,9 @@ class Views:
         tools = [Tool.stored(schema) for schema in session.tools]
         request = Request(session.system_prompt, transcript.messages, tools, cache_key=cache_key)
         view = View(origin, transcript, request, tokens.in_request(request)).plus(borrowed)
+        if session.revision:
+            hidden = await messages.hidden_stretches(self._runtime.db, session.id, session.compacted_through)
+            view = replace(view, hidden=hidden)
         return replace(view, last_id=0)  # it counts only the session's own rows
 
 
@@ -108,7 +115,15 @@ def window_of(session: SessionRecord, model: ModelChoice) -> int:
     return min(model.context_window, session.learned_window.get(model.label, model.context_window))
 
 
-def squeezed(view: View, overflows: int) -> Request:
+def request_for(turn: TurnRecord, view: View, overflows: int) -> Request:
+    request = _squeezed(view, overflows)
+    # A schema would rule out tool calls, and large models follow the prompt without one.
+    if (view.origin.model.is_small or turn.kind == "review") and not request.tools:
+        return replace(request, schema=in_required_order(turn.profile.answer_schema))
+    return request
+
+
+def _squeezed(view: View, overflows: int) -> Request:
     """When nothing is left to summarise and the provider still refuses, each try shows less of the tool results."""
     if overflows < 2:
         return view.request

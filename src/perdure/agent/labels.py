@@ -1,7 +1,6 @@
 """The words that stand for a turn in Temporal, whose histories hold no message."""
 
 import os
-import re
 
 from perdure.core import settings as config
 from perdure.core.errors import SettingsError
@@ -11,9 +10,6 @@ from perdure.store import jobs, scripts, sessions, turns
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnRecord
 from perdure.workflows.contract import TurnLabels
-
-# What follows these quotes an answer, an output or a script's values.
-_BEFORE_A_QUOTE = re.compile(r"Line \d+: \w+(?=: )|The answer does not meet its schema|.*nearer to its goal\.")
 
 
 async def of_turn(runtime: Runtime, turn: TurnRecord, session: SessionRecord, is_new: bool) -> TurnLabels:
@@ -30,13 +26,6 @@ async def of_turn(runtime: Runtime, turn: TurnRecord, session: SessionRecord, is
 
 async def cost_of(runtime: Runtime, turn_id: str) -> float | None:
     return (await turns.report(runtime.db, turn_id)).usage["cost"]
-
-
-def cause_in(error: str) -> str:
-    """The part of a turn's error that a history may hold."""
-    if start := _BEFORE_A_QUOTE.match(error):
-        return start[0]
-    return one_line(error.strip().partition("\n")[0], 400) or "The turn failed."
 
 
 async def _parent(runtime: Runtime, turn: TurnRecord) -> str:

@@ -9,17 +9,19 @@ from perdure.agent.hooks.base import TurnHooks
 from perdure.agent.tool_step import QUICK_SECONDS
 from perdure.backends.sandbox import SandboxError
 from perdure.checkpoints import recording
+from perdure.core.failures import cause_in
 from perdure.core.text import clip
 from perdure.core.workflow_names import TURN
 from perdure.llm.transcript import result_limit
 from perdure.runtime import admission
 from perdure.runtime.process import Runtime
 from perdure.schemas.turns import TurnRef, TurnStatus
-from perdure.store import approvals, calls, commands, events, sessions, turns, usage
+from perdure.store import approvals, calls, commands, events, sessions, traces_due, turns, usage
 from perdure.store.database import Transaction
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnProgress, TurnRecord
 from perdure.tools import invoke, shell, user_hooks
+from perdure.tracing import collector
 from perdure.workflows.contract import Child, Children, TurnEnd, TurnState
 
 # Starts without a step in between. A turn that keeps failing for a fault of Perdure's own must end, and say so.
@@ -155,6 +157,8 @@ async def finish(runtime: Runtime, turn_id: str) -> TurnEnd:
                 await _close_open_work(tx, turn_id)
             await usage.abandon(tx, turn_id)
             progress = await turns.finish(tx, turn_id, status)
+            if collector.named(runtime):
+                await traces_due.add(tx, turn_id)
             started = await hooks.gather(lambda each: _on_finish(each, runtime, tx, turn, progress))
             afterwards = [child for children in started for child in children]
         report = await turns.report(tx, turn_id)
@@ -165,7 +169,7 @@ async def finish(runtime: Runtime, turn_id: str) -> TurnEnd:
         afterwards,
         turn=turn_id,
         cost=report.usage["cost"],
-        cause=labels.cause_in(progress.error or "") if progress.status == "failed" else "",
+        cause=cause_in(progress.error or "") if progress.status == "failed" else "",
     )
 
 

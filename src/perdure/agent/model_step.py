@@ -5,17 +5,15 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import replace
 from functools import partial
 
-from perdure.agent import context_window, model_failures, refusals, replies, summaries
+from perdure.agent import context_window, model_failures, past_requests, refusals, replies, summaries
 from perdure.agent.context_window import View, Views
 from perdure.agent.live_text import LiveText
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError
 from perdure.core.settings.model import ModelChoice
 from perdure.llm import tokens
 from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError
-from perdure.llm.field_order import in_required_order
 from perdure.llm.types import Reply
 from perdure.runtime.crashes import Crashes
 from perdure.runtime.meter import AtCap, Call
@@ -24,6 +22,7 @@ from perdure.schemas.turns import TurnRef
 from perdure.store import messages, sessions, turns, usage
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnProgress, TurnRecord
+from perdure.store.usage import StepCall
 from perdure.workflows.contract import ModelOutcome, ModelRequest
 
 log = logging.getLogger(__name__)
@@ -82,7 +81,7 @@ async def _step(runtime: Runtime, request: ModelRequest, turn: TurnRecord) -> Mo
         return ModelOutcome("summarise")
     try:
         async with _slot(runtime, turn):
-            send = partial(_send, runtime, request.ref, turn, session, progress.overflows)
+            send = partial(_send, runtime, request, turn, session, progress)
             reply = await refusals.ask_around(runtime, turn, session, view, send)
     except ContextOverflowError as error:
         return await model_failures.after_overflow(runtime, request.ref, session, model, error)
@@ -95,21 +94,20 @@ async def _step(runtime: Runtime, request: ModelRequest, turn: TurnRecord) -> Mo
 
 
 async def _send(
-    runtime: Runtime, ref: TurnRef, turn: TurnRecord, session: SessionRecord, overflows: int, view: View
+    runtime: Runtime, asked: ModelRequest, turn: TurnRecord, session: SessionRecord, progress: TurnProgress, view: View
 ) -> Reply:
     model = view.origin.model
-    request = context_window.squeezed(view, overflows)
-    size = tokens.likely(view.estimate if request is view.request else tokens.in_request(request))
+    request = context_window.request_for(turn, view, progress.overflows)
+    size = tokens.likely(view.estimate if request.messages is view.request.messages else tokens.in_request(request))
     if view.image_bytes > _MOST_IMAGE_BYTES:
         raise ContextOverflowError(f"Its images may have {_MOST_IMAGE_BYTES:,} bytes together.")
     if model.provider == "ollama" and size > model.context_window:  # Ollama would cut it, and not say so
         raise ContextOverflowError(f"It has about {size:,} tokens, and {model.label} takes {model.context_window:,}.")
-    # A schema would rule out tool calls, and large models follow the prompt without one.
-    if (model.is_small or turn.kind == "review") and not request.tools:
-        request = replace(request, schema=in_required_order(turn.profile.answer_schema))
     on_piece = LiveText(runtime.db, turn.id).add if turn.depth == 0 else None
     seen = session.context_tokens
-    return await runtime.meter.for_turn(ref, turn, Call(model, request, turn.kind, max(size, seen), seen, on_piece))
+    step = StepCall(progress.steps + 1, past_requests.parts_of(view, session, progress.overflows, asked.model))
+    call = Call(model, request, turn.kind, max(size, seen), seen, on_piece, step)
+    return await runtime.meter.for_turn(asked.ref, turn, call)
 
 
 async def _model_of(runtime: Runtime, turn: TurnRecord, index: int) -> ModelChoice:

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Depends, Header, Request
 
 from perdure.api.completions import Completions
-from perdure.api.guard import Allowance
 from perdure.api.metrics import Metrics
 from perdure.client import Client
+from perdure.core.allowance import Allowance
 
 
 @dataclass(frozen=True)

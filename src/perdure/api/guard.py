@@ -1,38 +1,18 @@
 """What every request passes first: the token, the rate and the size of its body."""
 
 import hmac
-import math
-import time
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from perdure.api.errors import error_response, response_for
-from perdure.core.errors import LimitError
+from perdure.core.allowance import Allowance
 from perdure.core.settings.server import ServerSettings
+from perdure.core.web_apps import limited, too_large
 
 WEBHOOKS = "/hooks/"
 MAX_WEBHOOK_BYTES = 4_000_000
 _STRANGERS_PER_MINUTE = 60
-
-
-class Allowance:
-    """A token bucket that holds a minute's worth."""
-
-    def __init__(self, per_minute: int) -> None:
-        self._most = per_minute
-        self._left = float(per_minute)
-        self._at = time.monotonic()
-
-    def take(self) -> int:
-        """0 if a request may pass, or else the seconds until one may."""
-        now = time.monotonic()
-        self._left = min(self._most, self._left + (now - self._at) * self._most / 60)
-        self._at = now
-        if self._left < 1:
-            return math.ceil((1 - self._left) * 60 / self._most)
-        self._left -= 1
-        return 0
 
 
 class Guard:
@@ -50,17 +30,6 @@ class Guard:
         # A webhook's route checks its signature, and counts only the deliveries that have a good one.
         is_webhook = scope["method"] == "POST" and scope["path"].startswith(WEBHOOKS)
         most_bytes = min(self._most_bytes, MAX_WEBHOOK_BYTES) if is_webhook else self._most_bytes
-        too_large = f"A request may have {most_bytes:,} bytes."
-        received = 0
-
-        async def counted() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > most_bytes:
-                raise LimitError(too_large)
-            return message
-
         app = self._app
         if not is_webhook and (wait := self._allowances[known].take()):
             app = error_response(429, "rate_limit", f"Too many requests. Wait {wait} s.", {"retry-after": str(wait)})
@@ -68,5 +37,5 @@ class Guard:
             hint = "Send PERDURE_SERVER_KEY in the header `Authorization: Bearer KEY`."
             app = error_response(401, "unauthorized", hint, {"www-authenticate": "Bearer"})
         elif int(headers.get("content-length", 0)) > most_bytes:
-            app = response_for(LimitError(too_large))
-        await app(scope, counted, send)
+            app = response_for(too_large(most_bytes))
+        await app(scope, limited(receive, most_bytes), send)

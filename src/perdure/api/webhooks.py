@@ -15,8 +15,9 @@ from standardwebhooks import WebhookVerificationError
 
 from perdure.api.dependencies import CurrentServer
 from perdure.api.errors import error_response
-from perdure.api.guard import WEBHOOKS, Allowance
+from perdure.api.guard import WEBHOOKS
 from perdure.core import settings
+from perdure.core.allowance import Allowance
 from perdure.core.errors import LimitError, SettingsError
 from perdure.core.home import Home
 from perdure.core.secrets import Secrets

@@ -18,14 +18,14 @@ def attach(subject: str | None = None, *, json: Json = False) -> int:
         A turn or a session. By default, the latest session with a turn that is running.
     """
     if subject and is_turn_id(subject):
-        return wait(subject, json=json)
+        return wait(subject, all=True, json=json)
     with SyncClient() as client:
         if subject:
             turn = _turn_to_follow(client, [subject])
         else:
             recent = client.sessions.list(limit=_SESSIONS_SEARCHED)
             turn = _turn_to_follow(client, [session.id for session in recent])
-    return wait(turn, json=json)
+    return wait(turn, all=True, json=json)
 
 
 def _turn_to_follow(client: SyncClient, sessions: list[str]) -> str:

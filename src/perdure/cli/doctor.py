@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -26,17 +25,10 @@ from perdure.infra import bubblewrap, stack
 from perdure.infra.embedder import files as embedding_files
 from perdure.infra.embedder.layout import graph_in
 from perdure.infra.units import unit_for
+from perdure.schemas.usage import Finding
 
 _LEAST_FREE_BYTES = 1_000_000_000
 _MOST_NOTICES = 3
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    ok: bool
-    detail: str
-    fix: str | None = None
 
 
 def doctor(*, offline: Flag = False, json: Json = False) -> int:
@@ -66,11 +58,11 @@ def doctor(*, offline: Flag = False, json: Json = False) -> int:
     findings: list[Finding] = []
     for name, check, fix in checks:
         try:
-            findings.append(Finding(name, True, check(home)))
+            findings.append(Finding(check=name, ok=True, detail=check(home)))
         except (PerdureError, OSError) as error:
             if any(finding.detail == str(error) for finding in findings):
                 continue  # it follows from a problem that is listed already
-            findings.append(Finding(name, False, str(error), fix))
+            findings.append(Finding(check=name, ok=False, detail=str(error), fix=fix))
     print_result(findings, "\n".join(map(_described, findings)), json)
     return int(not all(finding.ok for finding in findings))
 

@@ -19,6 +19,7 @@ from perdure.cli.output import (
     tell,
 )
 from perdure.client import SyncClient
+from perdure.core import gateway_state
 from perdure.core import settings as config
 from perdure.core.errors import SettingsError, UsageError
 from perdure.core.home import Home
@@ -76,10 +77,9 @@ def stop(*, json: Json = False) -> None:
 @app.command
 def status(*, json: Json = False) -> None:
     """Show each platform's connection, and the messages that wait, were refused or may not have arrived."""
-    from perdure.gateway import process
 
     home = Home.find()
-    running = process.running(home)
+    running = gateway_state.running(home)
     settings = config.load(home).gateway
     with SyncClient() as client:
         backlog = client.gateway.backlog()

@@ -1,19 +1,24 @@
-"""Links into the Temporal UI."""
+"""Links to the Temporal UI, and opening a link."""
 
-from urllib.parse import quote
+import os
+import sys
 
 from perdure.core.home import Home
-from perdure.core.ids import is_turn_id
-from perdure.core.workflow_names import SESSION_ATTRIBUTE, TURN, workflow_id
+from perdure.core.temporal_pages import page_of
 
 
 def ui_link(home: Home, subject: str = "", base: str | None = None, namespace: str = "default") -> str | None:
-    """The page of a turn, the list of a session's workflows, or the list of all. `base` is an external server's UI."""
+    """`base` is an external server's UI."""
     base = base or home.service("temporal").get("ui")
     if not base:
         return None
-    workflows = f"{base.rstrip('/')}/namespaces/{quote(namespace)}/workflows"
-    if is_turn_id(subject):
-        return f"{workflows}/{quote(workflow_id(TURN, subject, home.queue()), safe='')}"
-    query = f'{SESSION_ATTRIBUTE}="{subject}"'
-    return f"{workflows}?query={quote(query)}" if subject else workflows
+    return base.rstrip("/") + page_of(subject, namespace, home.queue())
+
+
+def open_in_browser(link: str) -> None:
+    """Only where somebody sits at a screen."""
+    import webbrowser
+
+    has_screen = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.stdout.isatty() and has_screen:
+        webbrowser.open(link)

@@ -13,6 +13,7 @@ from perdure.core.text import one_line, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.table import Table
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
@@ -85,18 +86,21 @@ def print_table(rows: Sequence[Row], empty: str = "") -> None:
     if not rows:
         tell(empty)
         return
-    lines = [[_cell(value) for value in row.values()] for row in rows]
-    if not sys.stdout.isatty():
-        say("\n".join("\t".join(line) for line in lines))
-        return
+    if sys.stdout.isatty():
+        console().print(table_of(rows))
+    else:
+        say("\n".join("\t".join(map(_cell, row.values())) for row in rows))
+
+
+def table_of(rows: Sequence[Row]) -> "Table":
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False, header_style="dim")
     for position, heading in enumerate(rows[0]):
         table.add_column(heading, no_wrap=position == 0, overflow="fold")
-    for line in lines:
-        table.add_row(*line)
-    console().print(table)
+    for row in rows:
+        table.add_row(*map(_cell, row.values()))
+    return table
 
 
 def _cell(value: object) -> str:

@@ -16,38 +16,17 @@ from perdure.client.events import (
     Notice,
     OutputDelta,
     Payload,
-    TextDelta,
     ToolCall,
     ToolResult,
     payload_of,
 )
+from perdure.client.preview import Preview
 from perdure.core.text import one_line, printable
 
 if TYPE_CHECKING:
     from rich.live import Live
 
 _RESULT_LINES = 6
-_PREVIEW_CHARACTERS = 4000
-
-
-class Preview:
-    """The end of what is streaming. It starts anew when a piece of something else comes."""
-
-    def __init__(self) -> None:
-        self.text = ""
-        self.is_reply = False
-        self._source: tuple[type[Delta], str] | None = None
-
-    def add(self, delta: Delta) -> None:
-        source = (type(delta), delta.attempt or delta.call)
-        if source != self._source:
-            self.clear()
-        self._source = source
-        self.is_reply = isinstance(delta, TextDelta)
-        self.text = (self.text + delta.text)[-_PREVIEW_CHARACTERS:]
-
-    def clear(self) -> None:
-        self.text = ""
 
 
 class Progress:
@@ -118,13 +97,13 @@ class Progress:
             self._live.update(Text("\n".join(f"  {line}" for line in lines[-_RESULT_LINES:]), "dim"))
 
 
-async def watch(client: Client, turn: str) -> Turn:
-    """Follow a turn to its end."""
+async def watch(client: Client, turn: str, after: int = 0) -> Turn:
+    """Follow a turn to its end, from its start or after an event."""
     progress = Progress()
     asking: dict[str, asyncio.Task[None]] = {}
     one_at_a_time = asyncio.Lock()
     try:
-        async with aclosing(client.follow(turn)) as events:
+        async with aclosing(client.follow(turn, after)) as events:
             async for event in events:
                 payload = payload_of(event)
                 if isinstance(payload, ApprovalDecision) and payload.id in asking:

@@ -18,8 +18,10 @@ from perdure.cli.output import (
     print_result,
     say,
 )
+from perdure.cli.overview import described
 from perdure.client import SyncClient
 from perdure.core.text import clip, one_line
+from perdure.core.usage import shown_cost
 from perdure.schemas.history import ImportReport, PastMessage
 from perdure.schemas.sessions import Message, Session
 
@@ -50,13 +52,19 @@ def _row(session: Session, with_kind: bool) -> Row:
 
 @app.command
 def show(session: str, *, json: Json = False) -> None:
-    """Show a session's messages and turns."""
+    """Show how a session stands, and then its messages."""
     with SyncClient() as client:
         found = client.sessions.get(session)
-    if json:
-        print_json(found)
-        return
-    say(f"{found.title}\n{found.backend} · {found.directory}")
+        if json:
+            print_json(found)
+            return
+        say(f"{found.title}\n{found.backend} · {found.directory}")
+        if found.turns:
+            current = next((turn for turn in found.turns if not turn.finished_at), found.turns[-1])
+            say(described(client.timeline.overview(current.turn)))
+            total = client.usage.report(session=session).total
+            if total.calls:
+                say(f"The session has cost {shown_cost(total.cost, total.unpriced_calls)}.")
     for message in found.messages:
         _show_message(message)
     for turn in found.turns:

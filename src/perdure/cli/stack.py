@@ -1,10 +1,8 @@
 """up, down, status, logs and ui."""
 
 import os
-import sys
-import webbrowser
 
-from perdure.cli.links import ui_link
+from perdure.cli.links import open_in_browser, ui_link
 from perdure.cli.output import Flag, Json, print_json, print_result, say, tell
 from perdure.core import settings
 from perdure.core.errors import UsageError
@@ -63,7 +61,7 @@ def status(*, json: Json = False) -> None:
 
 
 def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json: Json = False) -> None:
-    """Show the end of a log: worker, postgres, temporal, supervisor, model or gateway."""
+    """Show the end of a log: worker, postgres, temporal, supervisor, model, gateway or dashboard."""
     home = Home.find()
     known = sorted({"worker", "postgres", "temporal", "supervisor", *(path.stem for path in home.logs.glob("*.log"))})
     if service not in known:
@@ -88,6 +86,7 @@ def ui(subject: str = "", *, json: Json = False) -> None:
     if json:
         print_json({"url": link})
         return
-    if sys.stdout.isatty() and (sys.platform == "darwin" or os.environ.get("DISPLAY")):
-        webbrowser.open(link)
+    open_in_browser(link)
     say(link)
+    if not temporal.ui:
+        tell("`perdure dashboard --temporal` opens it with titles and costs in the list, and with the messages' text.")

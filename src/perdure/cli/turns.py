@@ -12,14 +12,16 @@ from cyclopts import Parameter
 from perdure.cli import new_home
 from perdure.cli.links import ui_link
 from perdure.cli.model import offer_models, prepare_model
-from perdure.cli.output import Flag, Json, interactive, print_json, print_markdown, say, tell
+from perdure.cli.output import Flag, Json, interactive, print_json, print_markdown, print_result, say, tell
 from perdure.cli.progress import watch
-from perdure.client import Client, Turn
+from perdure.client import Client, SyncClient, Turn
 from perdure.client.options import MessageOptions
+from perdure.core import ids
 from perdure.core.errors import NoModelError, UsageError
 from perdure.core.home import Home
 from perdure.core.text import decode
 from perdure.core.usage import shown_cost
+from perdure.schemas.turns import ENDED, TurnStatus
 
 _MOST_INPUT_BYTES = 4_000_001
 
@@ -112,32 +114,56 @@ def run(
     return asyncio.run(submit_and_watch(None))
 
 
-def wait(turn: str, *, timeout: float | None = None, json: Json = False) -> int:
-    """Wait for a turn to end, showing it from its start. Ctrl-C leaves it running.
+def wait(turn: str, *, timeout: float | None = None, all: Flag = False, json: Json = False) -> int:
+    """Show how a turn stands, and follow it to its end. Ctrl-C leaves it running.
 
     Parameters
     ----------
     timeout
         After this many seconds, report the turn as it stands.
+    all
+        Show it from its start.
     """
+    from perdure.cli.overview import described
 
     async def follow() -> Turn:
         async with Client() as client:
-            if timeout is None:
+            if all and timeout is None:
                 return await watch(client, turn)
+            overview = await client.timeline.overview(turn)
+            tell(described(overview))
+            if timeout is None:
+                return await watch(client, turn, overview.resume_after)
             return await client.wait(turn, timeout)
 
     return report(asyncio.run(follow()), json)
 
 
-def stop(turn: str, *, json: Json = False) -> None:
-    """Stop a turn, with its commands and sub-agents."""
+def stop(turn: Annotated[str, Parameter(name=["--id", "--turn"])], *, json: Json = False) -> None:
+    """Stop a turn with its commands and sub-agents, a background command, or a workflow.
 
-    async def request() -> Turn:
-        async with Client() as client:
-            return await client.stop(turn)
+    Parameters
+    ----------
+    turn
+        An id from `perdure ps`.
+    """
+    with SyncClient() as client:
+        if ids.is_call_id(turn):
+            command = client.processes.stop_command(turn)
+            print_result(command, _stopped(f"The command {turn}", command.status), json)
+        elif ids.is_workflow_id(turn):
+            workflow = client.workflows.stop(turn)
+            print_result(workflow, _stopped(f"The workflow {turn}", workflow.status), json)
+        else:
+            report(client.stop(turn), json)
 
-    report(asyncio.run(request()), json)
+
+def _stopped(subject: str, status: TurnStatus) -> str:
+    if status == "cancelled":
+        return f"{subject} was stopped."
+    if status in ENDED:
+        return f"{subject} had {status} already."
+    return f"{subject} will be stopped as soon as its machine can be reached."
 
 
 def report(turn: Turn, as_json: bool) -> int:

@@ -9,6 +9,7 @@ DEFAULT_OWNER = "owner"
 # In no platform's name and in no hash, so the name of a guest tells whose gateway it came through.
 GUEST_MARK = "+guest."
 GENERATION_MARK = "~"
+WORKFLOW_PREFIX = "wf-"
 
 
 def payer_of(person: str) -> str:
@@ -35,6 +36,14 @@ def turn_id(session: str, number: int, generation: str = "") -> str:
 
 def is_turn_id(text: str) -> bool:
     return bool(re.search(r"-t\d+(-\w+)?$", text))
+
+
+def is_call_id(text: str) -> bool:
+    return bool(re.search(r"-t\d+(-\w+)?(\.\d+){2,}$", text))
+
+
+def is_workflow_id(text: str) -> bool:
+    return text.startswith(WORKFLOW_PREFIX) and not is_turn_id(text) and not is_call_id(text)
 
 
 def call_id(turn: str, step: int, position: int) -> str:

@@ -9,12 +9,13 @@ import signal
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 from perdure.client import Client
 from perdure.core import settings as config
 from perdure.core.errors import ConflictError, PerdureError
-from perdure.core.home import Home, read_json, write_private
+from perdure.core.gateway_state import GatewayStatus, running
+from perdure.core.home import Home, write_private
 from perdure.core.logs import configure_logging
 from perdure.core.secrets import Secrets
 from perdure.gateway.adapter import Adapter
@@ -25,13 +26,6 @@ from perdure.gateway.handling import handle
 log = logging.getLogger(__name__)
 # The service applies these to each message, so changing them needs no new connection.
 _ACCESS = {"owner", "allow", "groups", "pairing"}
-
-
-class GatewayStatus(TypedDict):
-    """What a running gateway keeps in gateway.json."""
-
-    pid: int | None
-    platforms: dict[str, str]  # the state of each
 
 
 class Gateway:
@@ -140,17 +134,6 @@ class Gateway:
             status = GatewayStatus(pid=os.getpid(), platforms=states)
             write_private(self._client.home.run / "gateway.json", json.dumps(status))
             self._published = states
-
-
-def running(home: Home) -> GatewayStatus | None:
-    """The pid and the platforms' states of the home's gateway, if it runs."""
-    with (home.run / "gateway.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            published = read_json(home.run / "gateway.json")
-            return GatewayStatus(pid=published.get("pid"), platforms=published.get("platforms", {}))
-    return None
 
 
 def run(home: Home, supervised: bool = False) -> None:

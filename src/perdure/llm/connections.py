@@ -1,7 +1,11 @@
 """HTTP clients for model servers: proxies, certificates, and what a failed connection means."""
 
 import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 
 import httpx2
 
@@ -11,6 +15,7 @@ from perdure.core.settings.model import ModelChoice
 from perdure.llm.errors import ModelError, ModelUnavailableError, UnreachableError
 
 CONNECT_SECONDS = 15
+_on_body: ContextVar[Callable[[bytes], None] | None] = ContextVar("on_body", default=None)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,12 @@ class Connections:
             self._clients[kind] = self._open(*kind)
         return self._clients[kind]
 
+    @cached_property
+    def nowhere(self) -> httpx2.AsyncClient:
+        """One that sends nothing, and has every request refused."""
+        refusal = httpx2.MockTransport(lambda _: httpx2.Response(400, json={"error": {"message": "Not sent."}}))
+        return httpx2.AsyncClient(transport=refusal, trust_env=False, event_hooks={"request": [_show_body]})
+
     async def close(self) -> None:
         for client in self._clients.values():
             await client.aclose()
@@ -61,13 +72,28 @@ class Connections:
                 follow_redirects=follow_redirects,
                 limits=httpx2.Limits(max_connections=1000),
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-                event_hooks={"response": [_refuse_web_page]},
+                event_hooks={"request": [_show_body], "response": [_refuse_web_page]},
             )
         except (ValueError, httpx2.InvalidURL) as error:
             raise ModelError(
                 "A proxy's address must start with http://, https://, socks5:// or socks5h://. "
                 "Mend ALL_PROXY, HTTPS_PROXY or HTTP_PROXY, then run `perdure down`."
             ) from error
+
+
+@contextmanager
+def bodies_to(listener: Callable[[bytes], None]) -> Iterator[None]:
+    """Within it, `listener` gets the body of each request, whichever SDK has written it."""
+    token = _on_body.set(listener)
+    try:
+        yield
+    finally:
+        _on_body.reset(token)
+
+
+async def _show_body(request: httpx2.Request) -> None:
+    if listener := _on_body.get():
+        listener(await request.aread())
 
 
 async def _refuse_web_page(response: httpx2.Response) -> None:

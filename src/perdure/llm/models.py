@@ -1,6 +1,7 @@
 """One call to a model, over whichever protocol it speaks. Waiting and trying again is the caller's business."""
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -19,7 +20,7 @@ from perdure.core.settings.model import ModelChoice
 from perdure.core.usage import Usage
 from perdure.llm import protocols, repair, tokens
 from perdure.llm.advice import advice_for
-from perdure.llm.connections import Connections, Endpoint
+from perdure.llm.connections import Connections, Endpoint, bodies_to
 from perdure.llm.errors import (
     KeyRefusedError,
     ModelError,
@@ -41,6 +42,10 @@ _ABOUT_THE_REQUEST = re.compile(r"\b(model|item)\b", re.I)  # and so not about t
 _NO_KEY = "none"  # the SDKs want one
 
 
+def digest_of(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()[:16]
+
+
 @dataclass
 class Attempt:
     """How far a call has got. If it is abandoned, this is all there is to tell what it cost."""
@@ -49,8 +54,12 @@ class Attempt:
     in_flight: bool = False  # sent, and not refused
     characters: int = 0
     usage: Usage | None = None
+    request_digest: str = ""
     _deadline: asyncio.Timeout | None = field(default=None, repr=False)
     _patience: float = 0
+
+    def note_body(self, body: bytes) -> None:
+        self.request_digest = digest_of(body)
 
     def deadline(self, seconds: float) -> asyncio.Timeout:
         """A time limit that each advance renews."""
@@ -123,6 +132,15 @@ class Models:
             usage = Usage(tokens.in_request(request), tokens.in_messages([reply.message]), cost=usage.cost)
         return replace(reply, usage=replace(usage, cost=cost_of(model, usage)))
 
+    async def body_of(self, model: ModelChoice, request: Request) -> bytes:
+        """The bytes that `ask` would send. Nothing is sent."""
+        bodies: list[bytes] = []
+        endpoint = Endpoint(model.base_url or "http://nowhere.invalid", _NO_KEY, self._connections.nowhere)
+        connected = await protocols.connect(model, endpoint)
+        with bodies_to(bodies.append), suppress(RefusedError):
+            await connected.stream(request, Attempt())
+        return bodies[0]
+
     async def close(self) -> None:
         await self._connections.close()
 
@@ -167,7 +185,8 @@ class Models:
         attempt.in_flight = True
         try:
             async with attempt.deadline(model.timeout):
-                return await connected.stream(request, attempt)
+                with bodies_to(attempt.note_body):
+                    return await connected.stream(request, attempt)
         except TimeoutError:
             raise StalledError(f"The model wrote nothing for {model.timeout:g} s (model.timeout).") from None
         except ModelError:

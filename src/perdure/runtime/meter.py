@@ -48,6 +48,7 @@ class Call:
     prompt_tokens: int = 0  # an estimate, if the caller has one at hand
     cached_tokens: int = 0  # what the provider has seen of it before
     on_piece: OnPiece | None = field(default=None, repr=False)
+    step: usage.StepCall | None = None
 
     def estimate(self) -> Usage:
         prompt = self.prompt_tokens or tokens.likely(tokens.in_request(self.request))
@@ -143,17 +144,17 @@ class Meter:
             reply = await self._models.ask(call.model, call.request, attempt, urgent)
         except BaseException:
             used = _abandoned(call.model, attempt, estimate) if attempt.in_flight else None
-            await asyncio.shield(self._settle(noted, used, reported=False, announce=announce))
+            await asyncio.shield(self._settle(noted, attempt, used, reported=False, announce=announce))
             raise
-        await asyncio.shield(self._settle(noted, reply.usage, reported=True, announce=announce))
+        await asyncio.shield(self._settle(noted, attempt, reply.usage, reported=True, announce=announce))
         return reply
 
-    async def _settle(self, noted: int, used: Usage | None, reported: bool, announce: bool) -> None:
+    async def _settle(self, noted: int, attempt: Attempt, used: Usage | None, reported: bool, announce: bool) -> None:
         """If Postgres stays away, the estimate stands."""
         for _ in range(_SETTLE_TRIES):
             try:
                 if used:
-                    await usage.settle(self._db, noted, used, reported)
+                    await usage.settle(self._db, noted, used, reported, attempt.request_digest)
                 else:
                     await usage.discard(self._db, noted)
                 if announce:
@@ -197,7 +198,7 @@ async def _try_to_admit(
 
 
 async def _note(db: Query, ref: TurnRef, call: Call, estimate: Usage) -> int:
-    noted = await usage.begin(db, ref, call.purpose, call.model.label, estimate, call.most_cost(estimate))
+    noted = await usage.begin(db, ref, call.purpose, call.model.label, estimate, call.most_cost(estimate), call.step)
     if noted is None:
         raise turns.superseded(ref)
     return noted

@@ -40,13 +40,16 @@ def is_paid(turn: TurnRecord) -> bool:
 
 
 def name_of(turn: TurnRecord, session: SessionRecord) -> str:
+    return name_on(turn.backend, turn.settings.backend(turn.backend), session)
+
+
+def name_on(backend: str, settings: BackendSettings, session: SessionRecord) -> str:
     """Pointing a backend's name at another kind or machine gives the session another sandbox."""
-    settings = turn.settings.backend(turn.backend)
-    name = f"{session.sandbox}-{turn.backend}"
+    name = f"{session.sandbox}-{backend}"
     place = [name, settings.kind, *(getattr(settings, part, "") for part in ("host", "port", "user", "app"))]
     if isinstance(settings, LocalBackend) and settings.confine:
         place += ["confined", settings.network]
-    elif turn.backend == settings.kind == "local" and re.fullmatch(r"[a-z0-9-]+", name):
+    elif backend == settings.kind == "local" and re.fullmatch(r"[a-z0-9-]+", name):
         return name
     mark = hashlib.sha256(repr(place).encode()).hexdigest()[:6]
     return f"{re.sub(r'[^a-z0-9-]', '-', name.lower())[: _LONGEST_NAME - 7]}-{mark}"

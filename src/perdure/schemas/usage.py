@@ -25,6 +25,14 @@ class UsageSum(Schema):
     unpriced_calls: int = 0
     estimated_calls: int = 0
 
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def cached_share(self) -> float:
+        return self.cached_tokens / self.prompt_tokens if self.prompt_tokens else 0
+
 
 class BudgetStanding(Schema):
     period: Literal["day", "month"]
@@ -55,3 +63,32 @@ class Health(Schema):
     version: str
     host: str
     installation: str
+
+
+class Finding(Schema):
+    """One check of `perdure doctor`."""
+
+    check: str
+    ok: bool
+    detail: str
+    fix: str | None = None
+
+
+class Service(Schema):
+    name: str
+    state: Literal["running", "stopped", "external"]
+    address: str
+
+
+class Platform(Schema):
+    name: str
+    state: str
+
+
+class Services(Schema):
+    services: list[Service]
+    platforms: list[Platform]
+    temporal_ui: str | None
+    is_temporal_embedded: bool
+    namespace: str
+    queue: str

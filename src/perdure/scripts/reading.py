@@ -3,7 +3,7 @@
 import json
 
 from perdure.schemas.workflows import Workflow, WorkflowDetail
-from perdure.store import script_calls, scripts, turns
+from perdure.store import events, script_calls, scripts, turns
 from perdure.store.database import Query
 
 _MOST_WAITS = 20
@@ -24,5 +24,5 @@ async def detail(db: Query, workflow: Workflow, calls: int) -> WorkflowDetail:
         counts=await script_calls.counts(db, script.id),
         waits=await script_calls.under_way(db, script.id, _MOST_WAITS),
         calls=await script_calls.latest(db, script.id, calls),
-        notices=await scripts.notices(db, script.id, _MOST_NOTICES),
+        notices=await events.notices(db, script.id, _MOST_NOTICES),
     )

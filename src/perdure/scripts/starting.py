@@ -5,7 +5,7 @@ from functools import partial
 
 from perdure.core import settings as config
 from perdure.core.errors import ConflictError, LimitError, NoModelError, UsageError
-from perdure.core.ids import token
+from perdure.core.ids import WORKFLOW_PREFIX, token
 from perdure.core.schedules import zone_named
 from perdure.core.secrets import redact_within
 from perdure.core.settings import TurnSettings
@@ -99,7 +99,7 @@ async def retry(runtime: Runtime, owner: str, name: str, changes: WorkflowRetry)
 
 def session_columns(tx: Transaction, name: str) -> dict[str, str]:
     title = sessions.title_from(tx, name, 200).replace("/", "-")  # it must fit into a route's path
-    return {"id": f"wf-{token(8)}", "kind": "workflow", "source": "workflow", "title": title or "workflow"}
+    return {"id": WORKFLOW_PREFIX + token(8), "kind": "workflow", "source": "workflow", "title": title or "workflow"}
 
 
 async def queue_first(runtime: Runtime, tx: Transaction, owner: str, new: NewWorkflow, attempt: Attempt) -> TurnRecord:

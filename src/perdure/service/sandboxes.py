@@ -51,3 +51,10 @@ async def write(caller: Caller, sandbox: str, body: NewFilePiece) -> WrittenFile
     """Make a folder, or add a piece to a file. The file takes its name with the last piece."""
     files = await copying.files_of(caller.runtime, caller.owner, sandbox)
     return await copying.write_piece(files, body)
+
+
+@router.put("/sessions/{session}/file")
+async def write_for_session(caller: Caller, session: str, body: NewFilePiece) -> WrittenFile:
+    """The same, in the sandbox of a session's next turn, which is made if there is none yet."""
+    files = await copying.files_of_session(caller.runtime, caller.owner, session)
+    return await copying.write_piece(files, body)

@@ -1,9 +1,5 @@
 """Opening, reading, changing and removing sessions."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from perdure.schemas.sessions import (
     NewSession,
     RemovedSessions,
@@ -13,7 +9,7 @@ from perdure.schemas.sessions import (
     SessionTurn,
     Setup,
 )
-from perdure.service.parameters import Caller, IdempotencyKey, LongList, Wait
+from perdure.service.parameters import Caller, IdempotencyKey, LongList, Place, Wait
 from perdure.service.routing import new_router
 from perdure.sessions import editing, following, reading
 from perdure.store import sessions
@@ -21,13 +17,10 @@ from perdure.store import sessions
 router = new_router("sessions")
 
 
-TurnNumber = Annotated[int, Field(ge=0, lt=2**31)]
-
-
 @router.get("/sessions")
-async def recent(caller: Caller, limit: LongList = 1000, every_kind: bool = False) -> list[Session]:
+async def recent(caller: Caller, limit: LongList = 1000, every_kind: bool = False, offset: Place = 0) -> list[Session]:
     """Sessions, the latest first. Those of sub-agents, reviews and jobs come only with `every_kind`."""
-    return await sessions.recent(caller.db, caller.owner, limit, every_kind)
+    return await sessions.recent(caller.db, caller.owner, limit, every_kind, offset)
 
 
 @router.get("/sessions/{session}")
@@ -38,7 +31,7 @@ async def show(caller: Caller, session: str, transcript: bool = True) -> Session
 
 @router.get("/sessions/{session}/turns")
 async def later_turns(
-    caller: Caller, session: str, after: TurnNumber = 0, limit: LongList = 1000, wait: Wait = 0
+    caller: Caller, session: str, after: Place = 0, limit: LongList = 1000, wait: Wait = 0
 ) -> list[SessionTurn]:
     """The turns with a number above `after`, waiting up to `wait` seconds for there to be one."""
     return await following.later_turns(caller.runtime, caller.owner, session, after, limit, wait)

@@ -1,15 +1,19 @@
 """What a user does to turns: submit one, stop one, and decide what one waits for."""
 
+import asyncio
+import time
+
 from perdure.core.disk import require_room
 from perdure.core.errors import DiskFullError, UsageError
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.approvals import Approval, ApprovalState, Decision
 from perdure.schemas.messages import StoredMessage
+from perdure.schemas.processes import Process
 from perdure.schemas.submission import Image, Submission
-from perdure.schemas.turns import Turn
+from perdure.schemas.turns import ENDED, Turn
 from perdure.sessions import editing, following
-from perdure.store import approval_rules, approvals, turns
+from perdure.store import approval_rules, approvals, commands, processes, turns
 from perdure.store.database import Database, Query
 
 
@@ -64,6 +68,18 @@ async def stop(db: Database, owner: str, turn_id: str) -> Turn:
                 await turns.request_stop(tx, steering.id)
         await turns.request_stop(tx, turn.id)
     return await turns.report(db, turn.id)
+
+
+async def stop_command(db: Database, owner: str, command_id: str, seconds: float) -> Process:
+    """Returns once it has ended, or after `seconds`."""
+    deadline = time.monotonic() + seconds
+    await processes.of_command(db, owner, command_id)
+    await commands.request_stop(db, [command_id])
+    while True:
+        command = await processes.of_command(db, owner, command_id)
+        if command.status in ENDED or time.monotonic() >= deadline:
+            return command
+        await asyncio.sleep(0.1)
 
 
 async def decide(db: Database, owner: str, reference: str, decision: Decision) -> Approval:

@@ -9,7 +9,7 @@ from perdure.store.database import Query, Transaction
 
 TOPIC = "admission"  # a turn has begun to wait, or may have made room
 
-_TYPED_IN = ["cli", "acp", *PLATFORMS]
+_TYPED_IN = ["cli", "acp", "dashboard", *PLATFORMS]
 _RANK = "CASE WHEN kind <> 'chat' OR source = 'background' THEN 2 WHEN source = ANY(%(typed_in)s) THEN 0 ELSE 1 END"
 # One that waits for a person, for money or for its sub-agents takes up no room, and neither does a script.
 _TAKES_ROOM = """t.finished_at IS NULL AND t.admitted_at IS NOT NULL AND t.status <> 'waiting' AND t.kind <> 'workflow'

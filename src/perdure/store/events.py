@@ -37,6 +37,11 @@ async def notice(db: Query, turn_id: str, text: str) -> None:
     await emit(db, turn_id, "notice", {"text": db.redact(text)})
 
 
+async def notices(db: Query, turn_id: str, limit: int) -> list[str]:
+    sql = "SELECT data ->> 'text' FROM events WHERE turn_id = %s AND kind = 'notice' ORDER BY id DESC LIMIT %s"
+    return (await db.values(sql, [turn_id, limit]))[::-1]
+
+
 async def live(db: Query, turn_id: str, kind: str, text: str, offset: int, **tags: Any) -> None:
     """Send text that is not stored. `offset` is its place in the whole, so a client can tell a gap."""
     for start in range(0, len(text), _LIVE_CHARACTERS):

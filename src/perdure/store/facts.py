@@ -203,6 +203,11 @@ async def erase(tx: Transaction, fact: FactRecord) -> None:
             given,
         )
     await tx.execute(
+        """DELETE FROM past_prompts p USING sessions s WHERE s.id = p.session_id AND s.owner = %(owner)s
+               AND strpos(p.system_prompt || p.digest, %(text)s) > 0""",
+        given,
+    )
+    await tx.execute(
         """DELETE FROM keyed_requests WHERE owner = %(owner)s
                AND position(convert_to('"text":"' || %(quoted)s || '"', 'UTF8') IN answer) > 0""",
         given,

@@ -28,6 +28,24 @@ async def visible(db: Query, session_id: str, after: int = 0, through: int | Non
     return await db.records(StoredMessage, sql, [session_id, after, through])
 
 
+async def hidden_stretches(db: Query, session_id: str, after: int) -> list[tuple[int, int]]:
+    """The first and the last id of each run of hidden messages."""
+    rows = await db.all(
+        """SELECT min(id), max(id) FROM (
+               SELECT id, hidden, count(*) FILTER (WHERE NOT hidden) OVER (ORDER BY id) AS shown_before
+               FROM messages WHERE session_id = %s AND id > %s) counted
+           WHERE hidden GROUP BY shown_before""",
+        [session_id, after],
+    )
+    return [(row["min"], row["max"]) for row in rows]
+
+
+async def between(db: Query, session_id: str, after: int, through: int) -> list[StoredMessage]:
+    """Hidden ones too."""
+    sql = f"SELECT {_COLUMNS} FROM messages WHERE session_id = %s AND id > %s AND id <= %s ORDER BY id"
+    return await db.records(StoredMessage, sql, [session_id, after, through])
+
+
 async def opening_id(db: Query, turn_id: str) -> int | None:
     """Of the message with which a turn began, once it has begun."""
     sql = "SELECT id FROM messages WHERE turn_id = %s AND step = 0 AND role = 'user' AND position = 0"

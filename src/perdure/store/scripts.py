@@ -100,11 +100,6 @@ async def spent(db: Query, workflow: str) -> Spent:
     )
 
 
-async def notices(db: Query, turn_id: str, limit: int) -> list[str]:
-    sql = "SELECT data ->> 'text' FROM events WHERE turn_id = %s AND kind = 'notice' ORDER BY id DESC LIMIT %s"
-    return (await db.values(sql, [turn_id, limit]))[::-1]
-
-
 async def note_progress(tx: Transaction, turn_id: str, is_at_work: bool) -> None:
     """A script waits unless a sub-agent or a tool is at work for it, and also while it has a question open."""
     await tx.execute(

@@ -48,11 +48,11 @@ async def get(db: Query, session_id: str, owner: str | None = None) -> SessionRe
     return session
 
 
-async def recent(db: Query, owner: str, limit: int, every_kind: bool = False) -> list[Session]:
+async def recent(db: Query, owner: str, limit: int, every_kind: bool = False, offset: int = 0) -> list[Session]:
     sql = f"""SELECT {", ".join(Session.model_fields)} FROM sessions
               WHERE owner = %s AND (%s OR kind = 'chat') AND kind <> 'replay'
-              ORDER BY updated_at DESC, id LIMIT %s"""
-    return await db.records(Session, sql, [owner, every_kind, limit])
+              ORDER BY updated_at DESC, id LIMIT %s OFFSET %s"""
+    return await db.records(Session, sql, [owner, every_kind, limit, offset])
 
 
 async def openings(db: Query, session_id: str) -> list[str]:

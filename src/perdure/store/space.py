@@ -4,7 +4,7 @@ from perdure.schemas.usage import Space
 from perdure.store.database import Query
 
 _PARTS = {
-    "conversations": ["sessions", "turns", "messages"],
+    "conversations": ["sessions", "turns", "messages", "past_prompts"],
     "tool results": ["tool_calls", "commands"],
     "undo copies": ["edits"],
     "events": ["events"],
@@ -26,6 +26,7 @@ async def prune_details(db: Query, days: int) -> None:
     ended = f"SELECT id FROM turns WHERE finished_at < {_OLD}"
     given = {"days": days, "kept": _KEPT_CHARACTERS}
     await db.execute(f"DELETE FROM events WHERE kind NOT IN ('end', 'merged') AND turn_id IN ({ended})", given)
+    await db.execute(f"DELETE FROM past_prompts WHERE replaced_at < {_OLD}", given)
     await db.execute(f"DELETE FROM edits e USING tool_calls c WHERE c.id = e.call_id AND c.finished_at < {_OLD}", given)
     await db.execute(
         f"""UPDATE tool_calls SET output = left(output, %(kept)s)

@@ -34,7 +34,7 @@ HELD = """SELECT id, owner, session_id FROM turns
 _PROGRESS = """id, session_id, kind, source, status, epoch, stopping, reply, error, steps, restarts, crashes, overflows,
     repetition, merged_into, awaits, created_at, finished_at"""
 # Joined to turns named t: what each has used with its sub-agents, and whether any of them waits for money.
-_WITH_TOTALS = f"""LATERAL (
+WITH_TOTALS = f"""LATERAL (
     WITH RECURSIVE tree AS (
         SELECT t.id, t.awaits, t.finished_at
         UNION ALL SELECT c.id, c.awaits, c.finished_at FROM turns c JOIN tree ON c.parent_id = tree.id
@@ -43,6 +43,7 @@ _WITH_TOTALS = f"""LATERAL (
            EXISTS (SELECT FROM tree JOIN approvals a ON a.id = tree.awaits
                    WHERE tree.finished_at IS NULL AND a.state = 'pending') AS awaits_money
     FROM tree JOIN usage u ON u.turn_id = tree.id WHERE u.state <> 'open') totals"""
+_LISTED = f"SELECT {_PROGRESS}, totals.*, number, text, context - 'instructions' AS context FROM turns t, {WITH_TOTALS}"
 _STEERING = "finished_at IS NULL AND status = 'queued' AND mode = 'steer'"
 
 
@@ -132,7 +133,7 @@ async def progress(db: Query, turn_id: str, owner: str | None = None) -> TurnPro
 
 
 async def report(db: Query, turn_id: str) -> Turn:
-    sql = f"SELECT {_PROGRESS}, totals.* FROM turns t, {_WITH_TOTALS} WHERE id = %s"
+    sql = f"SELECT {_PROGRESS}, totals.* FROM turns t, {WITH_TOTALS} WHERE id = %s"
     return _found(turn_id, await db.find(TurnReport, sql, [turn_id])).public()
 
 
@@ -152,9 +153,12 @@ def _found(turn_id: str, turn: T | None) -> T:
 
 
 async def of_session(db: Query, session_id: str, after: int = 0, limit: int | None = None) -> list[SessionTurn]:
-    sql = f"""SELECT {_PROGRESS}, totals.*, number, text, context - 'instructions' AS context
-              FROM turns t, {_WITH_TOTALS} WHERE session_id = %s AND number > %s ORDER BY number LIMIT %s"""
+    sql = f"{_LISTED} WHERE session_id = %s AND number > %s ORDER BY number LIMIT %s"
     return [turn.in_session() for turn in await db.records(ListedTurn, sql, [session_id, after, limit])]
+
+
+async def listed(db: Query, turn_id: str) -> SessionTurn:
+    return _found(turn_id, await db.find(ListedTurn, f"{_LISTED} WHERE id = %s", [turn_id])).in_session()
 
 
 async def unfinished(db: Query, session_id: str) -> list[UnfinishedTurn]:

@@ -1,12 +1,13 @@
 """Tokens and cost, one row a model call. The row is written before the call, so that none goes uncounted."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from perdure.core.ids import GUEST_MARK
 from perdure.core.usage import Usage
 from perdure.schemas.turns import TurnRef
 from perdure.schemas.usage import Figures, Grouping, UsageSum
 from perdure.store.database import Query
+from perdure.store.past_requests import RequestParts
 
 TOPIC = "usage"  # a call that held a reservation has ended
 _TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens")
@@ -22,19 +23,27 @@ SUMS = ", ".join(
 GROUPS = {"model": "u.model", "purpose": "u.purpose", "day": "(u.created_at AT TIME ZONE 'UTC')::date::text"}
 
 
+@dataclass(frozen=True)
+class StepCall:
+    number: int
+    parts: RequestParts
+
+
 async def begin(
-    db: Query, ref: TurnRef, purpose: str, model: str, estimate: Usage, reserved: float | None
+    db: Query, ref: TurnRef, purpose: str, model: str, estimate: Usage, reserved: float | None, step: StepCall | None
 ) -> int | None:
     """Note a call that a turn is about to make. None if the turn was stopped or restarted, and must make none."""
-    values = {"purpose": purpose, "model": model, "reserved": reserved}
+    values: dict[str, object] = {"purpose": purpose, "model": model, "reserved": reserved}
+    values["step"] = step and step.number
+    values["request"] = step and step.parts.model_dump(exclude_defaults=True)
     noted: int | None = await db.value(
         """WITH held AS (
                SELECT id, owner FROM turns
                WHERE id = %(turn)s AND epoch = %(epoch)s AND NOT stopping AND finished_at IS NULL FOR NO KEY UPDATE),
            lost AS (UPDATE usage u SET state = 'estimated' FROM held WHERE u.turn_id = held.id AND u.state = 'open')
-           INSERT INTO usage (owner, turn_id, purpose, model, state, reserved,
+           INSERT INTO usage (owner, turn_id, purpose, model, state, reserved, step, request,
                               prompt_tokens, completion_tokens, cached_tokens, cost)
-           SELECT owner, id, %(purpose)s, %(model)s, 'open', %(reserved)s,
+           SELECT owner, id, %(purpose)s, %(model)s, 'open', %(reserved)s, %(step)s, %(request)s,
                   %(prompt_tokens)s, %(completion_tokens)s, %(cached_tokens)s, %(cost)s FROM held RETURNING id""",
         values | asdict(ref) | asdict(estimate),
     )
@@ -49,8 +58,13 @@ async def begin_aside(db: Query, owner: str, turn_id: str | None, purpose: str, 
     return int(row["id"])
 
 
-async def settle(db: Query, call: int, used: Usage, reported: bool) -> None:
-    await db.update("usage", call, asdict(used) | {"state": "reported" if reported else "estimated"})
+async def settle(db: Query, call: int, used: Usage, reported: bool, request_digest: str) -> None:
+    await db.execute(
+        """UPDATE usage SET prompt_tokens = %(prompt_tokens)s, completion_tokens = %(completion_tokens)s,
+               cached_tokens = %(cached_tokens)s, cache_write_tokens = %(cache_write_tokens)s, cost = %(cost)s,
+               state = %(state)s, request_digest = %(digest)s, finished_at = now() WHERE id = %(call)s""",
+        asdict(used) | {"state": "reported" if reported else "estimated", "digest": request_digest, "call": call},
+    )
 
 
 async def discard(db: Query, call: int) -> None:

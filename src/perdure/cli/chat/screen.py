@@ -10,7 +10,6 @@ from rich.text import Text
 from perdure.cli.asking import outcome_of, request_for
 from perdure.cli.markdown import SafeMarkdown
 from perdure.cli.output import console
-from perdure.cli.progress import Preview
 from perdure.client import Turn
 from perdure.client.events import (
     ApprovalDecision,
@@ -23,6 +22,7 @@ from perdure.client.events import (
     ToolResult,
     TurnStart,
 )
+from perdure.client.preview import Preview
 from perdure.core.text import one_line, printable
 from perdure.core.usage import shown_cost
 

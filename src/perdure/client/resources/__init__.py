@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from perdure.client.resources.learned import Learned
     from perdure.client.resources.memory import Memory
     from perdure.client.resources.pairing import Pairing
+    from perdure.client.resources.processes import Processes
     from perdure.client.resources.sandboxes import Sandboxes
     from perdure.client.resources.search import Search
     from perdure.client.resources.sessions import Sessions
     from perdure.client.resources.skills import Skills
     from perdure.client.resources.stack import Stack
+    from perdure.client.resources.timeline import Timelines
     from perdure.client.resources.tools import Tools
     from perdure.client.resources.usage import Usage
     from perdure.client.resources.workflows import Workflows
@@ -90,6 +92,12 @@ class Resources(Generic[Mode]):
         return Pairing(self._link())
 
     @property
+    def processes(self) -> "Processes[Mode]":
+        from perdure.client.resources.processes import Processes
+
+        return Processes(self._link())
+
+    @property
     def sandboxes(self) -> "Sandboxes[Mode]":
         from perdure.client.resources.sandboxes import Sandboxes
 
@@ -118,6 +126,12 @@ class Resources(Generic[Mode]):
         from perdure.client.resources.stack import Stack
 
         return Stack(self._link())
+
+    @property
+    def timeline(self) -> "Timelines[Mode]":
+        from perdure.client.resources.timeline import Timelines
+
+        return Timelines(self._link())
 
     @property
     def tools(self) -> "Tools[Mode]":

@@ -7,6 +7,8 @@ from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
 from perdure.schemas.sandboxes import FileEntry, FileKind, FilePiece, Sandbox, WrittenFile
 
+_PIECE_BYTES = 4 << 20
+
 
 class Sandboxes(Resource[Mode]):
     @operation
@@ -36,6 +38,19 @@ class Sandboxes(Resource[Mode]):
         """Make a folder, or add a piece to a file. The file takes its name with the last piece."""
         body = {"path": path, "kind": kind, "offset": offset, "data": base64.b64encode(data).decode(), "last": last}
         return await self._send(WrittenFile, "PUT", f"/v1/sandboxes/{segment(sandbox)}/file", body)
+
+    @operation
+    async def upload(self, session: str, path: str, data: bytes) -> WrittenFile:
+        """Put a whole file where the session's next turn finds it, also before its first."""
+        offset = 0
+        while True:
+            piece = data[offset : offset + _PIECE_BYTES]
+            is_last = offset + len(piece) == len(data)
+            body = {"path": path, "offset": offset, "data": base64.b64encode(piece).decode(), "last": is_last}
+            written = await self._send(WrittenFile, "PUT", f"/v1/sessions/{segment(session)}/file", body)
+            if is_last:
+                return written
+            offset += len(piece)
 
     @operation
     async def list(self) -> list[Sandbox]:

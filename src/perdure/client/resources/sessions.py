@@ -117,9 +117,9 @@ class Sessions(Resource[Mode]):
         return await self._get(list[AgentTurn], "/v1/agents", turn=turn, session=session)
 
     @operation
-    async def list(self, *, limit: int = 1000, every_kind: bool = False) -> list[Session]:
+    async def list(self, *, limit: int = 1000, every_kind: bool = False, offset: int = 0) -> list[Session]:
         """The latest first. Those of sub-agents, reviews and jobs come only with `every_kind`."""
-        return await self._get(list[Session], "/v1/sessions", limit=limit, every_kind=every_kind)
+        return await self._get(list[Session], "/v1/sessions", limit=limit, every_kind=every_kind, offset=offset)
 
 
 def _path(session: str) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
-from perdure.schemas.usage import Figures, Health, Space
+from perdure.schemas.usage import Figures, Finding, Health, Services, Space
 
 
 class Stack(Resource[Mode]):
@@ -20,6 +20,15 @@ class Stack(Resource[Mode]):
     @operation
     async def space(self) -> Space:
         return await self._get(Space, "/v1/space")
+
+    @operation
+    async def services(self) -> Services:
+        return await self._get(Services, "/v1/services")
+
+    @operation
+    async def doctor(self) -> list[Finding]:
+        """Without a request to any model."""
+        return await self._get(list[Finding], "/v1/doctor")
 
     @operation
     async def openapi(self) -> dict[str, Any]:

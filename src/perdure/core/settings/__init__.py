@@ -15,6 +15,7 @@ from perdure.core.home import Home, write_private
 from perdure.core.settings.agent import AgentSettings, ApprovalSettings, DelegationSettings
 from perdure.core.settings.backends import BackendSettings, LocalBackend
 from perdure.core.settings.budget import BudgetSettings
+from perdure.core.settings.dashboard import DashboardSettings
 from perdure.core.settings.embeddings import EmbeddingSettings
 from perdure.core.settings.gateway import GatewaySettings
 from perdure.core.settings.hooks import CheckpointSettings, Hook
@@ -27,6 +28,7 @@ from perdure.core.settings.search import SearchSettings
 from perdure.core.settings.section import STORED, Section, suggest
 from perdure.core.settings.server import ServerSettings
 from perdure.core.settings.stack import StackSettings, TemporalSettings
+from perdure.core.settings.telemetry import TelemetrySettings
 from perdure.core.settings.tools import ToolSettings
 from perdure.core.settings.webhooks import Webhook, WebhookName
 from perdure.core.text import MAX_NESTING, read_text, storable_json, typo_advice
@@ -78,6 +80,8 @@ class Settings(TurnSettings):
     temporal: TemporalSettings = TemporalSettings()
     server: ServerSettings = ServerSettings()
     webhooks: dict[WebhookName, Webhook] = Field(default_factory=dict)
+    dashboard: DashboardSettings = DashboardSettings()
+    telemetry: TelemetrySettings = TelemetrySettings()
     retention: RetentionSettings = RetentionSettings()
 
 

@@ -15,7 +15,7 @@ _MOST_PROGRAMS = 20_000
 _TOO_DEEP = Risk("data", "is nested too deeply, or is too long, to be checked")
 _PYTHON = re.compile(r"python[\d.]*")
 _PERDURE_ONLY_SHOWS = re.compile(
-    r"(--version|--help|-h|status|logs|doctor|usage|search|agents|diff)\b|(approvals|tools)( --json)?$"
+    r"(--version|--help|-h|status|logs|doctor|usage|search|agents|diff|ps)\b|(approvals|tools)( --json)?$"
     r"|(sessions|memory|skills|cron|mcp|backends|sandboxes|config) (list|show|get)\b"
 )
 _PERDURE_SOCKET = re.compile(r"control\.sock|/tmp/perdure-\d+-|/var/lib/perdure/homes")

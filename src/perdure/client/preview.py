@@ -1,0 +1,24 @@
+"""The text that a turn is writing just now, put together from its pieces."""
+
+from perdure.client.events import Delta, TextDelta
+
+
+class Preview:
+    """The end of what is streaming. It starts anew when a piece of something else comes."""
+
+    def __init__(self, characters: int = 4000) -> None:
+        self.text = ""
+        self.is_reply = False
+        self._characters = characters
+        self._source: tuple[type[Delta], str] | None = None
+
+    def add(self, delta: Delta) -> None:
+        source = (type(delta), delta.attempt or delta.call)
+        if source != self._source:
+            self.clear()
+        self._source = source
+        self.is_reply = isinstance(delta, TextDelta)
+        self.text = (self.text + delta.text)[-self._characters :]
+
+    def clear(self) -> None:
+        self.text = ""

@@ -1,0 +1,1 @@
+"""One module a page, with the actions on it."""
