@@ -40,7 +40,7 @@ class Labels:
         self._shown = {pair.key: pair.value for pair in workflow.info().typed_search_attributes} | self._shown
         self._wanted = {_TITLE: labels.title, _MODEL: labels.model or None, _COST: labels.cost, _PARENT: parent or None}
         workflow.set_current_details(_link_to_parent(labels))
-        self._show()
+        self.show()
 
     def note_reply(self, model: str, cost: float | None) -> None:
         if not self._wanted or not model:
@@ -49,7 +49,7 @@ class Labels:
         if cost is not None:
             self._wanted[_COST] = (self._wanted[_COST] or 0) + cost
         if workflow.time() - self._shown_at >= _COST_SECONDS:
-            self._show()
+            self.show()
 
     async def read_cost(self, only_if_old: bool = False) -> None:
         """For what its sub-agents have spent, which passes through no result of its own."""
@@ -57,29 +57,29 @@ class Labels:
             return
         self._read_at = workflow.time()
         self._wanted[_COST] = (await run_local_activity(READ_COST, self._turn, "Read the cost")).cost
-        self._show()
+        self.show()
 
     def end(self, cost: float | None) -> None:
         if self._wanted:
             self._wanted[_COST] = cost
             self._script_waits_for = None
-            self._show()
+            self.show()
 
     def note_script(self, waits_for: WaitsFor | None) -> None:
         self._script_waits_for = waits_for
-        self._show()
+        self.show()
 
     @contextmanager
     def waiting_for(self, what: WaitsFor) -> Iterator[None]:
         self._waits.append(what)
-        self._show()
+        self.show()
         try:
             yield
         finally:
             self._waits.remove(what)
-        self._show()  # not after a cancellation, since a workflow that leaves the cache may issue no command
+        self.show()  # not after a cancellation, since a workflow that leaves the cache may issue no command
 
-    def _show(self) -> None:
+    def show(self) -> None:
         if not self._wanted:
             return
         wanted = self._wanted | {_WAITS: next(reversed(self._waits), self._script_waits_for)}

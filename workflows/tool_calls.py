@@ -94,6 +94,7 @@ class ToolCalls:
             outcome = await run_local_activity(named, CallRequest(ref, call.id, quick=True), call.summary)
             if outcome.next != "slow":
                 return outcome
+        self._labels.show()  # the cost so far, since the call may take hours
         host = self._state.host if call.in_sandbox else ""
         return await run_activity(activity, CallRequest(ref, call.id, away=away), call.summary, host)
 

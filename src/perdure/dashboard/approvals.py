@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from perdure.client import Client
 from perdure.schemas.approvals import Approval
+from perdure.schemas.processes import Process
 from perdure.schemas.timeline import ToolRun
 
 _MOST_SHOWN = 50
@@ -15,16 +16,18 @@ _LONGEST_COMPARED = 20_000
 @dataclass(frozen=True)
 class Card:
     approval: Approval
+    title: str  # of the turn that asks
     diff: str  # of a file that the call would change
 
 
-async def cards(client: Client, approvals: Sequence[Approval]) -> list[Card]:
+async def cards(client: Client, approvals: Sequence[Approval], processes: Sequence[Process]) -> list[Card]:
+    titles = {process.turn: process.title for process in processes if process.kind != "command"}
     found = []
     for approval in approvals[:_MOST_SHOWN]:
         diff = ""
         if approval.kind == "approval" and approval.call:
             diff = _proposed_change(await client.timeline.tool_call(approval.call))
-        found.append(Card(approval, diff))
+        found.append(Card(approval, titles.get(approval.turn, ""), diff))
     return found
 
 
@@ -33,8 +36,11 @@ async def cards_of_session(client: Client, session: str) -> list[Card]:
     waiting = await client.approvals.list()
     if not waiting:
         return []
-    held_up_by = {each.approval for each in await client.processes.list(sub_agents=False) if each.session == session}
-    return await cards(client, [each for each in waiting if each.session == session or each.id in held_up_by])
+    processes = await client.processes.list(session=session)
+    held_up_by = {process.approval for process in processes}
+    return await cards(
+        client, [each for each in waiting if each.session == session or each.id in held_up_by], processes
+    )
 
 
 def _proposed_change(call: ToolRun) -> str:

@@ -30,7 +30,8 @@ def moment(when: datetime | None) -> Markup:
         return Markup()
     ahead = (when - datetime.now(UTC)).total_seconds()
     local = when.astimezone()
-    distance = " ".join(shown_duration(abs(ahead)).split()[:2])
+    unit = max(size for size in (1, 60, 3600, 86_400) if size <= max(1, abs(ahead)))
+    distance = shown_duration(round(abs(ahead) / unit) * unit)
     if abs(ahead) > _RECENT_SECONDS:
         text = f"{local.day} {local:%b %Y}"
     elif abs(ahead) < 60:

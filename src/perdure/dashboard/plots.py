@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-_MOST_LABELS = 5
+_MOST_LABELS = 4
 
 
 @dataclass(frozen=True)
@@ -35,4 +35,6 @@ class Plot:
 
     def has_label(self, position: int) -> bool:
         """Counted back from the last bar, which always has one."""
+        if len(self.bars) <= 2 * _MOST_LABELS and len(self.bars[0].label) <= 3:
+            return True
         return (len(self.bars) - 1 - position) % math.ceil(len(self.bars) / _MOST_LABELS) == 0

@@ -13,8 +13,12 @@ from perdure.core.errors import PerdureError, SettingsError
 from perdure.core.home import Home
 from perdure.core.settings import Settings
 from perdure.infra import stack
+from perdure.infra.service import living
 from perdure.runtime.process import Runtime
 from perdure.schemas.usage import Finding, Platform, Service, Services
+
+# The supervisor tells a worker of the embedded servers as a user would of their own.
+_ADDRESSES = {"postgres": "PERDURE_DATABASE_URL", "temporal": "PERDURE_TEMPORAL_ADDRESS"}
 
 
 def services(home: Home) -> Services:
@@ -24,10 +28,10 @@ def services(home: Home) -> Services:
     listed = []
     for name, entry in stack.services(home).items():
         address = entry.get("address") or ""
-        if entry.get("external"):
+        if entry.get("external") and not home.service(name):
             listed.append(Service(name=name, state="external", address=address))
         else:
-            is_running = entry["pid"] or name == "worker"  # it is answering
+            is_running = living(home.service(name)) or name == "worker"  # the worker is answering
             listed.append(Service(name=name, state="running" if is_running else "stopped", address=address))
 
     states = dict.fromkeys(settings.gateway.platforms(), "stopped")
@@ -55,7 +59,7 @@ class Doctor:
         async with self._one_at_a_time:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "perdure", "doctor", "--offline", "--json"),
-                env=os.environ | {"PERDURE_HOME": str(self._home.path)},
+                env=self._environment(),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
             )
@@ -64,3 +68,8 @@ class Doctor:
             return TypeAdapter(list[Finding]).validate_json(output)
         except ValidationError as error:
             raise PerdureError("The checks could not run. Try `perdure doctor` in a terminal.") from error
+
+    def _environment(self) -> dict[str, str]:
+        embedded = [variable for name, variable in _ADDRESSES.items() if self._home.service(name)]
+        inherited = {name: value for name, value in os.environ.items() if name not in embedded}
+        return inherited | {"PERDURE_HOME": str(self._home.path)}

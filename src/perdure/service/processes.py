@@ -11,9 +11,11 @@ router = new_router("processes")
 
 
 @router.get("/processes")
-async def unfinished(caller: Caller, limit: LongList = 100_000, sub_agents: bool = True) -> list[Process]:
+async def unfinished(
+    caller: Caller, limit: LongList = 100_000, sub_agents: bool = True, session: str | None = None
+) -> list[Process]:
     """Turns, background commands and workflows that have not ended."""
-    return await processes.unfinished(caller.db, caller.owner, limit, sub_agents)
+    return await processes.unfinished(caller.db, caller.owner, limit, sub_agents, session)
 
 
 @router.post("/commands/{command}/stop")

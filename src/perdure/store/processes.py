@@ -86,17 +86,18 @@ class _TurnRow:
         return ("model" if self.asks_model else None), None
 
 
-async def unfinished(db: Query, owner: str, limit: int, with_sub_agents: bool) -> list[Process]:
+async def unfinished(db: Query, owner: str, limit: int, with_sub_agents: bool, session: str | None) -> list[Process]:
     """The oldest first, with sub-agents after all else and queued turns after those that have begun."""
     order = "t.depth > 0, t.status = 'queued', t.created_at, t.id"
     rows = await db.records(
         _TurnRow,
         f"""WITH chosen AS (SELECT * FROM turns t WHERE owner = %s AND finished_at IS NULL AND (%s OR depth = 0)
-                            ORDER BY {order} LIMIT %s)
+                            AND session_id = coalesce(%s, session_id) ORDER BY {order} LIMIT %s)
             {_TURNS} ORDER BY {order}""",
-        [owner, with_sub_agents, limit],
+        [owner, with_sub_agents, session, limit],
     )
-    found = [row.process() for row in rows] + await _commands(db, owner, None)
+    found = [row.process() for row in rows]
+    found += [command for command in await _commands(db, owner, None) if session in (None, command.session)]
     return sorted(found, key=lambda each: (each.parent is not None, each.status == "queued"))[:limit]
 
 
@@ -137,7 +138,8 @@ async def sub_agents(db: Query, turn_id: str, status: TurnStatus | None, offset:
         f"""WITH page AS (
                 SELECT t.id, row_number() OVER (ORDER BY t.created_at, m.number, t.id) AS place FROM turns t
                 LEFT JOIN (SELECT member.* FROM fanouts f, unnest(f.members) WITH ORDINALITY member (id, number)
-                           WHERE f.turn_id = %(turn)s) m ON m.id = t.id
+                           WHERE f.turn_id = %(turn)s
+                           UNION ALL SELECT subject, number FROM script_calls WHERE script = %(turn)s) m ON m.id = t.id
                 WHERE t.parent_id = %(turn)s AND t.status = coalesce(%(status)s, t.status)
                 ORDER BY place OFFSET %(offset)s LIMIT %(limit)s)
             SELECT t.id AS turn, t.session_id AS session, t.status, left(t.text, 300) AS goal, t.steps, totals.cost,

@@ -23,6 +23,8 @@ class Processes(Resource[Mode]):
         )
 
     @operation
-    async def list(self, *, limit: int | None = None, sub_agents: bool = True) -> list[Process]:
+    async def list(
+        self, *, limit: int | None = None, sub_agents: bool = True, session: str | None = None
+    ) -> list[Process]:
         """The oldest first, with sub-agents after all else."""
-        return await self._get(list[Process], "/v1/processes", limit=limit, sub_agents=sub_agents)
+        return await self._get(list[Process], "/v1/processes", limit=limit, sub_agents=sub_agents, session=session)

@@ -138,8 +138,7 @@ async def events(client: Owner, session: str) -> AsyncIterator[ServerSentEvent]:
 
 
 async def _running(client: Client, session: str) -> Process | None:
-    processes = await client.processes.list(sub_agents=False)
-    return next((each for each in processes if each.session == session and each.kind == "turn"), None)
+    return next((each for each in await client.processes.list(session=session) if each.kind == "turn"), None)
 
 
 async def _news_of(client: Client, turn: str, after: int) -> AsyncIterator[ServerSentEvent]:

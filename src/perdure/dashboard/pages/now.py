@@ -29,7 +29,7 @@ async def now(client: Owner) -> Response:
     return page(
         "now",
         waiting=len(waiting),
-        cards=await approvals.cards(client, waiting),
+        cards=await approvals.cards(client, waiting, processes),
         processes=processes[:_MOST_PROCESSES],
         has_more=len(processes) > _MOST_PROCESSES,
         usage=await client.usage.report(days=1),

@@ -56,7 +56,9 @@ async def request(client: Owner, call: int, download: bool = False) -> Response:
     if download:
         headers = PRIVATE | {"content-disposition": f'attachment; filename="request-{call}.json"'}
         return Response(sent.body, media_type="application/json", headers=headers)
-    return page("request", sent=sent, body=json.loads(sent.body))
+    body = json.loads(sent.body)
+    lists = {name: value for name, value in body.items() if isinstance(value, list)}
+    return page("request", sent=sent, lists=lists, rest={name: body[name] for name in body if name not in lists})
 
 
 @router.get("/images/{message}/{position}")

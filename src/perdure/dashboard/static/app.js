@@ -30,7 +30,8 @@ async function load(details) {
   if (!details.open || !details.dataset?.load) return;
   const place = details.querySelector(":scope > [data-keep]");
   const { page } = await read(details.dataset.load).catch(() => ({}));
-  place.replaceChildren(page?.querySelector("[data-part], main > *") ?? "Perdure is not answering.");
+  const part = page?.querySelector("[data-part]") ?? page?.querySelector("main > *");
+  place.replaceChildren(part ?? "Perdure is not answering.");
 }
 
 async function stayLive() {

@@ -39,9 +39,16 @@ async function redraw() {
   const isAway = status >= 500 || status === 429 || !fresh;
   offline.hidden = !isAway;
   if (isAway) return;
-  if (fresh.className !== main.className) return location.reload();
+  if (fresh.dataset.section !== main.dataset.section) return location.reload();
+  const places = new Map([...main.querySelectorAll(".approval")].map((card) => [card, card.offsetTop]));
   keepingTheEnd(() => morph(main, fresh));
   document.title = page.title;
+  for (const card of main.querySelectorAll(".approval")) if (places.get(card) !== card.offsetTop) holdClicks(card);
+}
+
+// An approval that has just moved or come may lie under a click that was meant for another.
+function holdClicks(card) {
+  card.animate({ pointerEvents: ["none", "none"], opacity: [0.5, 1] }, 600);
 }
 
 // A chat that is scrolled to its end stays there.
