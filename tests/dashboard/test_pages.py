@@ -95,6 +95,8 @@ async def test_chat_streams_is_steered_and_picks_up_after_a_restart(agent, model
     await page.keyboard.press("Enter")
     await page.wait_for_url("**/chat/*")
     await expect(page.locator("#draft strong")).to_have_text("far")
+    await page.reload()  # in the middle of the reply
+    await expect(page.locator("#draft strong")).to_have_text("far")
     go_on.set()
     await is_text(page, "#turn-1 .prose:not(#draft)")
     await expect(page.get_by_role("link", name="[Image at evil.test: a]")).to_be_visible()
@@ -263,7 +265,8 @@ async def test_learned_has_evidence_versions_a_plot_and_an_undo(agent, model, cl
 
 async def test_jobs_usage_search_and_status(agent, model, client, page):
     model.script(say(f"marmalade {HOSTILE}"))
-    job = await client.jobs.add("@yearly", f"marmalade {HOSTILE}", name=HOSTILE, model=f"custom/{SHOWN}")
+    agent.configure(model={"name": SHOWN})
+    job = await client.jobs.add("@yearly", f"marmalade {HOSTILE}", name=HOSTILE)
     await page.goto("/jobs")
     await expect(page.locator("#jobs time")).to_be_visible()
     await button(page, "Run now").click()

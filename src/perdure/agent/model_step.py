@@ -7,9 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
-from perdure.agent import context_window, model_failures, past_requests, refusals, replies, summaries
+from perdure.agent import context_window, live_text, model_failures, past_requests, refusals, replies, summaries
 from perdure.agent.context_window import View, Views
-from perdure.agent.live_text import LiveText
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError
 from perdure.core.settings.model import ModelChoice
 from perdure.llm import tokens
@@ -103,11 +102,12 @@ async def _send(
         raise ContextOverflowError(f"Its images may have {_MOST_IMAGE_BYTES:,} bytes together.")
     if model.provider == "ollama" and size > model.context_window:  # Ollama would cut it, and not say so
         raise ContextOverflowError(f"It has about {size:,} tokens, and {model.label} takes {model.context_window:,}.")
-    on_piece = LiveText(runtime.db, turn.id).add if turn.depth == 0 else None
     seen = session.context_tokens
     step = StepCall(progress.steps + 1, past_requests.parts_of(view, session, progress.overflows, asked.model))
-    call = Call(model, request, turn.kind, max(size, seen), seen, on_piece, step)
-    return await runtime.meter.for_turn(asked.ref, turn, call)
+    with live_text.streaming(runtime, turn.id) as live:
+        on_piece = live.add if turn.depth == 0 else None
+        call = Call(model, request, turn.kind, max(size, seen), seen, on_piece, step)
+        return await runtime.meter.for_turn(asked.ref, turn, call)
 
 
 async def _model_of(runtime: Runtime, turn: TurnRecord, index: int) -> ModelChoice:

@@ -100,6 +100,13 @@ class Overview(Schema):
     resume_after: int = Field(description="Following from this event gives what is new, and any open question.")
 
 
+class Draft(Schema):
+    """The reply that the model is writing, so far."""
+
+    text: str
+    attempt: str
+
+
 class SentRequest(Schema):
     call: ModelCall
     turn: str

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.agent import past_requests
+from perdure.agent import live_text, past_requests
 from perdure.schemas.submission import Image
-from perdure.schemas.timeline import Overview, SentRequest, Timeline, ToolRun, TurnTimeline
+from perdure.schemas.timeline import Draft, Overview, SentRequest, Timeline, ToolRun, TurnTimeline
 from perdure.service.parameters import Caller, Place, RowId
 from perdure.service.routing import new_router
 from perdure.sessions import following, timeline
@@ -38,6 +38,12 @@ async def of_turn(caller: Caller, turn: str, before: Place = LATEST, steps: Few 
 async def overview(caller: Caller, turn: str) -> Overview:
     """What it waits for, its task list, its last steps and its cost."""
     return caller.exported(await timeline.overview(caller.db, caller.owner, turn))
+
+
+@router.get("/turns/{turn}/draft")
+async def draft(caller: Caller, turn: str) -> Draft:
+    """What a follower who comes in the middle of a reply has missed. It is empty if another worker makes the call."""
+    return live_text.draft_of(caller.runtime, (await following.answering(caller.db, caller.owner, turn)).id)
 
 
 @router.get("/tool-calls/{call}")

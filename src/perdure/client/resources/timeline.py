@@ -4,7 +4,7 @@ from perdure.client.connection import segment
 from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
 from perdure.schemas.submission import Image
-from perdure.schemas.timeline import Overview, SentRequest, Timeline, ToolRun, TurnTimeline
+from perdure.schemas.timeline import Draft, Overview, SentRequest, Timeline, ToolRun, TurnTimeline
 
 
 class Timelines(Resource[Mode]):
@@ -20,6 +20,10 @@ class Timelines(Resource[Mode]):
     @operation
     async def overview(self, turn: str) -> Overview:
         return await self._get(Overview, f"/v1/turns/{segment(turn)}/overview")
+
+    @operation
+    async def draft(self, turn: str) -> Draft:
+        return await self._get(Draft, f"/v1/turns/{segment(turn)}/draft")
 
     @operation
     async def tool_call(self, call: str) -> ToolRun:

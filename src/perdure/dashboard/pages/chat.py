@@ -12,7 +12,7 @@ from pydantic import Base64Bytes, BaseModel, Field
 
 from perdure import slash
 from perdure.client import Client
-from perdure.client.events import Delta, payload_of
+from perdure.client.events import Delta, TextDelta, payload_of
 from perdure.client.options import MessageOptions
 from perdure.client.preview import Preview
 from perdure.core.errors import LimitError, PerdureError, UsageError
@@ -143,19 +143,34 @@ async def _running(client: Client, session: str) -> Process | None:
 
 async def _news_of(client: Client, turn: str, after: int) -> AsyncIterator[ServerSentEvent]:
     preview = Preview(_DRAFT_CHARACTERS)
+    if await _catch_up(client, turn, preview):
+        yield _draft(preview)
     async with aclosing(client.follow(turn, after)) as followed:
         async for event in followed:
             payload = payload_of(event)
-            if isinstance(payload, Delta):
-                preview.add(payload)
-                yield ServerSentEvent(event="draft", data=str(_draft(preview)))
-            else:
+            if not isinstance(payload, Delta):
                 preview.clear()
                 yield _CHANGED
+                continue
+            has_gap = isinstance(payload, TextDelta) and not preview.continues(payload)
+            if not (has_gap and await _catch_up(client, turn, preview)):
+                preview.add(payload)
+            yield _draft(preview)
 
 
-def _draft(preview: Preview) -> Markup:
+async def _catch_up(client: Client, turn: str, preview: Preview) -> bool:
+    """Returns whether the start of the reply was to be had."""
+    draft = await client.timeline.draft(turn)
+    if draft.text:
+        preview.clear()
+        preview.add(TextDelta(draft.text, attempt=draft.attempt))
+    return bool(draft.text)
+
+
+def _draft(preview: Preview) -> ServerSentEvent:
     if preview.is_reply:
-        return to_html(preview.text)
-    last_lines = printable(preview.text[-4000:]).splitlines()[-_OUTPUT_LINES:]
-    return Markup('<pre class="quiet">{}</pre>').format("\n".join(last_lines))
+        html = to_html(preview.text)
+    else:
+        last_lines = printable(preview.text[-4000:]).splitlines()[-_OUTPUT_LINES:]
+        html = Markup('<pre class="quiet">{}</pre>').format("\n".join(last_lines))
+    return ServerSentEvent(event="draft", data=str(html))
