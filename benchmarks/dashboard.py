@@ -1,7 +1,7 @@
 """How soon the dashboard's pages open in a full home: python -m benchmarks.dashboard [SESSIONS]
 
-One real session is copied in SQL until there are that many, and as many sub-agents hang under one running turn. Each page
-is opened in Chromium, before and after. It also gives the room that Temporal's histories take.
+One real session is copied in SQL until there are that many, and as many sub-agents hang under one running turn.
+Each page is opened in Chromium, before and after. It also gives the room that Temporal's histories take.
 """
 
 import shutil
@@ -18,6 +18,7 @@ from tests.support.model import call, say, sh
 from tests.support.stack import Agent
 
 _OPENINGS = 7
+_SETTLING_MS = 5000  # for the browser, which has just started
 _TURNS = 10
 _STEPS = 10
 _LOADED = "performance.getEntriesByType('navigation')[0].loadEventStart"
@@ -82,12 +83,15 @@ def opening_times(link: str, paths: dict[str, str]) -> dict[str, float]:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(base_url=link.partition("/login")[0])
         page.goto(link)
+        page.wait_for_timeout(_SETTLING_MS)
         medians = {}
         for name, path in paths.items():
             times = []
             for _ in range(_OPENINGS):
                 assert page.goto(path).ok, path
                 times.append(page.evaluate(_LOADED))
+                page.wait_for_load_state("networkidle" if path == "/status" else "load")  # doctor runs meanwhile
+                page.wait_for_timeout(200)
             medians[name] = statistics.median(times)
     return medians
 

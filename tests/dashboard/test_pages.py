@@ -159,6 +159,8 @@ async def test_a_session_has_its_steps_request_diff_rewind_and_branch(agent, mod
     await expect(page.locator("#turn-1 .model-call .cost")).to_have_text(["$0.11"] * 3)
     await expect(page.locator("#turn-1 .time")).to_have_text([re.compile(r"\d m?s")] * 5)
     await is_text(page, "#turn-2 .error")
+    await page.locator("summary", has_text="cat note").click()
+    await is_text(page, ".call[open] .details")
     session = page.url
 
     await page.locator("#turn-1").get_by_role("link", name="Request").last.click()

@@ -4,14 +4,14 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 
 from perdure.core.errors import PerdureError
 from perdure.core.web_apps import invalid_request, new_app
 from perdure.dashboard import temporal_ui
 from perdure.dashboard.guard import Guard
 from perdure.dashboard.pages import chat, jobs, learned, login, now, search, sessions, status, usage, workflows
-from perdure.dashboard.rendering import STATIC, compile_templates, problem
+from perdure.dashboard.rendering import PRIVATE, STATIC, STATIC_PATH, compile_templates, problem
 from perdure.dashboard.site import Site
 
 PAGES = [chat, jobs, learned, login, now, search, sessions, status, usage, workflows]
@@ -21,13 +21,20 @@ _POLICY = (
 )
 
 
+class _LastingFiles(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["cache-control"] = "max-age=31536000, immutable"
+        return response
+
+
 def pages_app(site: Site) -> ASGIApp:
     compile_templates()
     app = _new_app(site)
     for page in PAGES:
         app.include_router(page.router)
-    app.mount("/static", StaticFiles(directory=STATIC))
-    return Guard(app, site, {"content-security-policy": _POLICY, "cache-control": "no-cache, private"}, needs_key=True)
+    app.mount(STATIC_PATH, _LastingFiles(directory=STATIC))
+    return Guard(app, site, {"content-security-policy": _POLICY} | PRIVATE, needs_key=True)
 
 
 def temporal_app(site: Site) -> ASGIApp:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from perdure.client import Client
 from perdure.schemas.approvals import Approval
 from perdure.schemas.processes import Process
-from perdure.schemas.timeline import ToolRun
+from perdure.schemas.timeline import ToolCallDetail
 
 _MOST_SHOWN = 50
 _LONGEST_COMPARED = 20_000
@@ -43,7 +43,7 @@ async def cards_of_session(client: Client, session: str) -> list[Card]:
     )
 
 
-def _proposed_change(call: ToolRun) -> str:
+def _proposed_change(call: ToolCallDetail) -> str:
     given = {name: str(value).splitlines() for name, value in call.arguments.items()}
     if call.name == "write_file":
         return "\n".join(["@@ The whole file becomes:", *(f"+{line}" for line in given.get("content", []))])

@@ -1,5 +1,6 @@
 """Fills the templates. Every value is escaped, and loses whatever would reorder the text around it."""
 
+import hashlib
 from pathlib import Path
 
 from fastapi import Request, Response
@@ -14,6 +15,8 @@ from perdure.dashboard import formats
 from perdure.dashboard.markdown import to_html
 
 STATIC = Path(__file__).with_name("static")
+# Their path changes with their content, so a browser need never ask for them again.
+STATIC_PATH = "/static/" + hashlib.sha256(b"".join(map(Path.read_bytes, sorted(STATIC.iterdir())))).hexdigest()[:10]
 # Pages hold conversations, so a browser keeps none on its disk.
 PRIVATE = {"cache-control": "no-store"}
 
@@ -35,6 +38,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_templates.globals["static"] = STATIC_PATH
 _templates.filters |= {
     "clip": clip,
     "cost": formats.cost,
@@ -57,7 +61,7 @@ def compile_templates() -> None:
 
 
 def page(template: str, /, status: int = 200, **values: object) -> Response:
-    return HTMLResponse(_templates.get_template(f"{template}.html").render(values), status, PRIVATE)
+    return HTMLResponse(_templates.get_template(f"{template}.html").render(values), status)
 
 
 def problem(request: Request, status: int, message: str) -> Response:

@@ -87,6 +87,8 @@ async def relay(client: Owner, site: TheSite, request: Request, path: str) -> Re
         own_codec = {"Endpoint": f"http://{request.headers['host']}/perdure/codec"}
         return JSONResponse(answer.json() | {"Codec": own_codec}, headers=PRIVATE)
     response = Response(answer.content, answer.status_code)
+    if path.startswith("api/"):
+        response.headers.update(PRIVATE)
     for name, value in answer.headers.multi_items():
         if name in _PASSED_BACK:
             response.headers.append(name, value)

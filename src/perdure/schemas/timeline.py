@@ -41,13 +41,16 @@ class ToolRun(Timed):
     step: int
     name: str
     summary: str
-    arguments: dict[str, Any]
     ok: bool | None
-    output: str
-    diff: str | None
     made_by: str | None = Field(description="The call whose code or script made this one.")
     message: int | None = Field(description="The message that holds its result.")
     images: int
+
+
+class ToolCallDetail(ToolRun):
+    arguments: dict[str, Any]
+    output: str
+    diff: str | None
 
 
 class UserWords(Schema):

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from perdure.agent import live_text, past_requests
 from perdure.schemas.submission import Image
-from perdure.schemas.timeline import Draft, Overview, SentRequest, Timeline, ToolRun, TurnTimeline
+from perdure.schemas.timeline import Draft, Overview, SentRequest, Timeline, ToolCallDetail, TurnTimeline
 from perdure.service.parameters import Caller, Place, RowId
 from perdure.service.routing import new_router
 from perdure.sessions import following, timeline
@@ -23,7 +23,7 @@ _CALL_CHARACTERS = 1_000_000
 async def of_session(
     caller: Caller, session: str, before: Place = LATEST, turns: Few = 10, steps: Few = 30
 ) -> Timeline:
-    """The latest turns with a number below `before`, each with its latest steps. Long results are cut."""
+    """The latest turns with a number below `before`, each with its latest steps."""
     return caller.exported(await timeline.of_session(caller.db, caller.owner, session, before, turns, Detail(steps)))
 
 
@@ -47,9 +47,9 @@ async def draft(caller: Caller, turn: str) -> Draft:
 
 
 @router.get("/tool-calls/{call}")
-async def tool_call(caller: Caller, call: str) -> ToolRun:
+async def tool_call(caller: Caller, call: str) -> ToolCallDetail:
     """With up to a million characters of its result, and of each argument."""
-    return caller.exported(await rows.tool_run(caller.db, caller.owner, call, _CALL_CHARACTERS))
+    return caller.exported(await rows.tool_call(caller.db, caller.owner, call, _CALL_CHARACTERS))
 
 
 @router.get("/model-calls/{call}/request")

@@ -23,7 +23,6 @@ class Detail:
     steps: int
     before: int = LATEST
     calls_a_step: int = 100
-    characters: int = 4000
 
 
 async def of_session(db: Query, owner: str, session_id: str, before: int, limit: int, detail: Detail) -> Timeline:
@@ -47,7 +46,7 @@ async def of_turn(db: Query, turn_id: str, detail: Detail) -> TurnTimeline:
 async def overview(db: Query, owner: str, turn_id: str) -> Overview:
     turn = await following.answering(db, owner, turn_id)
     resume_after = await timeline.resume_after(db, turn.id)  # first, so that a reader misses no step
-    found = await of_turn(db, turn.id, Detail(_LAST_STEPS, calls_a_step=10, characters=400))
+    found = await of_turn(db, turn.id, Detail(_LAST_STEPS, calls_a_step=10))
     session = await sessions.get(db, turn.session_id)
     return Overview(
         process=await processes.of_turn(db, turn.id),
@@ -87,7 +86,7 @@ async def _steps(db: Query, turn_id: str, wanted: range, words: list[Words], det
             steps[each.step].steering.append(_user_words(each))
     for call in await timeline.model_calls(db, turn_id, wanted):
         steps[call.step].model_calls.append(call)
-    for run in await timeline.tool_runs(db, turn_id, wanted, detail.calls_a_step, detail.characters):
+    for run in await timeline.tool_runs(db, turn_id, wanted, detail.calls_a_step):
         calls = steps[run.step].tool_calls
         calls.append(_with_its_start(run, calls))
     return [Step.of(step, number=number) for number, step in sorted(steps.items())]

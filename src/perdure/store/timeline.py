@@ -6,7 +6,7 @@ from perdure.core import ids
 from perdure.core.errors import NotFoundError
 from perdure.schemas.messages import StoredImage
 from perdure.schemas.sessions import Message, SessionKind
-from perdure.schemas.timeline import ModelCall, ToolRun
+from perdure.schemas.timeline import ModelCall, ToolCallDetail, ToolRun
 from perdure.store.database import Query
 
 # Of rows of `usage` named u. A call that is no step, such as a summary, goes with the step that followed it.
@@ -16,15 +16,15 @@ MODEL_CALL = """u.id, u.purpose, u.model, u.state, u.prompt_tokens, u.completion
                       AND m.created_at >= u.created_at - interval '5 milliseconds'),
              (SELECT steps FROM turns WHERE id = u.turn_id), 0) AS step"""
 # Of rows of `tool_calls` named c.
-_TOOL_RUN = """c.id, c.step, c.name, c.summary, c.ok, c.details ->> 'diff' AS diff, c.finished_at,
-    c.parent_id AS made_by, m.id AS message, coalesce(jsonb_array_length(m.images), 0) AS images,
+_TOOL_RUN = """c.id, c.step, c.name, c.summary, c.ok, c.created_at AS started_at, c.finished_at,
+    c.parent_id AS made_by, m.id AS message, coalesce(jsonb_array_length(m.images), 0) AS images"""
+_TEXTS = """c.details ->> 'diff' AS diff,
     CASE WHEN length(c.output) > %(most)s
          THEN left(c.output, %(most)s / 2) || E'\\n[…]\\n' || right(c.output, %(most)s / 2)
          ELSE coalesce(c.output, '') END AS output,
     (SELECT coalesce(jsonb_object_agg(key, CASE WHEN length(value::text) > %(most)s
         THEN to_jsonb(left(value #>> '{}', %(most)s) || ' […]') ELSE value END), '{}')
-     FROM jsonb_each(c.arguments)) AS arguments,
-    c.created_at AS started_at"""
+     FROM jsonb_each(c.arguments)) AS arguments"""
 _WITH_RESULT = """LEFT JOIN messages m ON m.turn_id = c.turn_id AND m.step = c.step AND m.role = 'tool'
     AND m.position = c.position AND c.parent_id IS NULL"""
 # The call that only stands for a goal or a script.
@@ -77,8 +77,8 @@ async def model_calls(db: Query, turn_id: str, steps: range) -> list[ModelCall]:
     return await db.records(ModelCall, sql, [turn_id, steps.start, steps.stop])
 
 
-async def tool_runs(db: Query, turn_id: str, steps: range, a_step: int, characters: int) -> list[ToolRun]:
-    """Up to `a_step` calls of each step, with their texts cut to so many characters."""
+async def tool_runs(db: Query, turn_id: str, steps: range, a_step: int) -> list[ToolRun]:
+    """Up to `a_step` calls of each step."""
     return await db.records(
         ToolRun,
         f"""WITH placed AS (
@@ -88,13 +88,14 @@ async def tool_runs(db: Query, turn_id: str, steps: range, a_step: int, characte
             SELECT {_TOOL_RUN} FROM placed JOIN tool_calls c USING (id) {_WITH_RESULT}
             WHERE place <= %(a_step)s ORDER BY c.step, place""",
         {"turn": turn_id, "first": steps.start, "stop": steps.stop, "stand_in": ids.call_id(turn_id, 0, 0)}
-        | {"a_step": a_step, "most": characters},
+        | {"a_step": a_step},
     )
 
 
-async def tool_run(db: Query, owner: str, call_id: str, characters: int) -> ToolRun:
-    sql = f"SELECT {_TOOL_RUN} FROM tool_calls c {_WITH_RESULT} WHERE c.id = %(call)s AND c.owner = %(owner)s"
-    found = await db.find(ToolRun, sql, {"call": call_id, "owner": owner, "most": characters})
+async def tool_call(db: Query, owner: str, call_id: str, characters: int) -> ToolCallDetail:
+    """With its texts cut to so many characters."""
+    sql = f"SELECT {_TOOL_RUN}, {_TEXTS} FROM tool_calls c {_WITH_RESULT} WHERE c.id = %(call)s AND c.owner = %(owner)s"
+    found = await db.find(ToolCallDetail, sql, {"call": call_id, "owner": owner, "most": characters})
     if not found:
         raise NotFoundError(f"No tool call {call_id!r}.")
     return found

@@ -14,9 +14,11 @@ from perdure import __version__
 from perdure.core.failures import cause_in
 from perdure.core.network import is_loopback
 from perdure.runtime.process import Runtime
+from perdure.schemas.timeline import ToolCallDetail
 from perdure.sessions import timeline
 from perdure.sessions.timeline import Detail
 from perdure.store import schema, traces_due
+from perdure.store import timeline as rows
 from perdure.tracing import collector as collectors
 from perdure.tracing.collector import Collector
 from perdure.tracing.spans import CONTENT_CHARACTERS, TurnSpans, key_values
@@ -66,6 +68,9 @@ async def _batches(runtime: Runtime, collector: Collector, turn_ids: list[str]) 
     size = 0
     for turn_id in turn_ids:
         async for span in _spans(runtime, TurnSpans(installation, await runtime.turn(turn_id), collector.with_content)):
+            if collector.with_content:  # a key may have been added after the text was stored
+                for value in (each.value for each in span.attributes if each.value.HasField("string_value")):
+                    value.string_value = runtime.secrets.redact(value.string_value)
             batch.append(span)
             size += span.ByteSize()
             if size >= _REQUEST_BYTES:
@@ -79,13 +84,15 @@ async def _batches(runtime: Runtime, collector: Collector, turn_ids: list[str]) 
 async def _spans(runtime: Runtime, spans: TurnSpans) -> AsyncIterator[Span]:
     before = timeline.LATEST
     while True:
-        detail = Detail(_STEPS_AT_ONCE, before, _CALLS_A_STEP, CONTENT_CHARACTERS if spans.with_content else 0)
-        found = await timeline.of_turn(runtime.db, spans.turn.id, detail)
-        if spans.with_content:
-            found = found.model_validate(runtime.secrets.redact_within(found.model_dump()))
+        found = await timeline.of_turn(runtime.db, spans.turn.id, Detail(_STEPS_AT_ONCE, before, _CALLS_A_STEP))
         for step in found.steps:
-            for span in spans.of_step(step):
-                yield span
+            for call in step.model_calls:
+                yield spans.of_model_call(call, step.text if call is step.model_calls[-1] else "")
+            for run in step.tool_calls:
+                if spans.with_content:
+                    texts = await rows.tool_call(runtime.db, spans.turn.owner, run.id, CONTENT_CHARACTERS)
+                    run = ToolCallDetail.of(texts, started_at=run.started_at)
+                yield spans.of_tool_run(run)
         if not found.has_earlier_steps:
             yield spans.of_turn(found, cause_in(found.error or ""))
             return

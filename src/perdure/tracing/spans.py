@@ -5,7 +5,7 @@ Ids are digests of the rows' ids. So a sub-agent's spans find their trace and th
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,7 +13,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from perdure.core.text import clip
-from perdure.schemas.timeline import ModelCall, Step, ToolRun, TurnTimeline
+from perdure.schemas.timeline import ModelCall, ToolCallDetail, ToolRun, TurnTimeline
 from perdure.store.turn_records import TurnRecord
 
 Attributes = Mapping[str, str | int | float | None]
@@ -51,13 +51,7 @@ class TurnSpans:
             _mark_failed(span, "turn_failed", cause)
         return span
 
-    def of_step(self, step: Step) -> Iterator[Span]:
-        for call in step.model_calls:
-            yield self._of_model_call(call, step.text if call is step.model_calls[-1] else "")
-        for run in step.tool_calls:
-            yield self._of_tool_run(run)
-
-    def _of_model_call(self, call: ModelCall, text: str) -> Span:
+    def of_model_call(self, call: ModelCall, text: str) -> Span:
         attributes = _model_attributes(call.model) | {
             "gen_ai.operation.name": "chat",
             "gen_ai.usage.input_tokens": call.prompt_tokens,
@@ -78,14 +72,14 @@ class TurnSpans:
             _mark_failed(span, "abandoned", "The call was broken off, so its tokens are an estimate.")
         return span
 
-    def _of_tool_run(self, run: ToolRun) -> Span:
+    def of_tool_run(self, run: ToolRun) -> Span:
         attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": run.name,
             "gen_ai.tool.call.id": run.id,
             "gen_ai.tool.type": "function",
         }
-        if self.with_content:
+        if isinstance(run, ToolCallDetail):
             attributes["gen_ai.tool.call.arguments"] = json.dumps(run.arguments, ensure_ascii=False)
             attributes["gen_ai.tool.call.result"] = run.output
         span = self._span(run.id, f"execute_tool {run.name}", run.started_at, run.finished_at, attributes)

@@ -4,7 +4,7 @@ from perdure.client.connection import segment
 from perdure.client.modes import Mode
 from perdure.client.resources.base import Resource, operation
 from perdure.schemas.submission import Image
-from perdure.schemas.timeline import Draft, Overview, SentRequest, Timeline, ToolRun, TurnTimeline
+from perdure.schemas.timeline import Draft, Overview, SentRequest, Timeline, ToolCallDetail, TurnTimeline
 
 
 class Timelines(Resource[Mode]):
@@ -26,8 +26,8 @@ class Timelines(Resource[Mode]):
         return await self._get(Draft, f"/v1/turns/{segment(turn)}/draft")
 
     @operation
-    async def tool_call(self, call: str) -> ToolRun:
-        return await self._get(ToolRun, f"/v1/tool-calls/{segment(call)}")
+    async def tool_call(self, call: str) -> ToolCallDetail:
+        return await self._get(ToolCallDetail, f"/v1/tool-calls/{segment(call)}")
 
     @operation
     async def request(self, model_call: int) -> SentRequest:

@@ -5,7 +5,7 @@ from fastapi.responses import RedirectResponse
 
 from perdure.dashboard.guard import LOGGED_OUT
 from perdure.dashboard.logins import LOGIN_SECONDS
-from perdure.dashboard.rendering import PRIVATE, problem
+from perdure.dashboard.rendering import problem
 from perdure.dashboard.site import Done, TheSite
 
 router = APIRouter()
@@ -18,7 +18,7 @@ async def login(site: TheSite, request: Request, code: str = "") -> Response:
     if not credentials:
         return problem(request, 401, f"That link has been used, or has expired. {LOGGED_OUT}")
     then = "&then=temporal" if credentials.to_temporal else ""
-    response = RedirectResponse(f"/#key={credentials.key}{then}", 303, PRIVATE)
+    response = RedirectResponse(f"/#key={credentials.key}{then}", 303)
     is_secure = site.addresses.settings.url.lower().rstrip("/") == f"https://{request.headers['host'].lower()}"
     response.set_cookie(site.cookie, credentials.cookie, LOGIN_SECONDS, httponly=True, secure=is_secure, samesite="lax")
     return response

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from perdure.dashboard import approvals
-from perdure.dashboard.rendering import PRIVATE, page
+from perdure.dashboard.rendering import page
 from perdure.dashboard.site import Done, Owner
 
 router = APIRouter()
@@ -54,7 +54,7 @@ async def tool_call(client: Owner, call: str) -> Response:
 async def request(client: Owner, call: int, download: bool = False) -> Response:
     sent = await client.timeline.request(call)
     if download:
-        headers = PRIVATE | {"content-disposition": f'attachment; filename="request-{call}.json"'}
+        headers = {"content-disposition": f'attachment; filename="request-{call}.json"'}
         return Response(sent.body, media_type="application/json", headers=headers)
     body = json.loads(sent.body)
     lists = {name: value for name, value in body.items() if isinstance(value, list)}
@@ -64,7 +64,7 @@ async def request(client: Owner, call: int, download: bool = False) -> Response:
 @router.get("/images/{message}/{position}")
 async def image(client: Owner, message: int, position: int) -> Response:
     found = await client.timeline.image(message, position)
-    return Response(base64.b64decode(found.data), media_type=found.media_type, headers=PRIVATE)
+    return Response(base64.b64decode(found.data), media_type=found.media_type)
 
 
 @router.get("/sessions/{session}/diff")

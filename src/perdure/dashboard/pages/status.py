@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from perdure.core.errors import NotFoundError, UnavailableError
 from perdure.core.temporal_pages import list_of, page_of
 from perdure.core.workflow_names import TURN
-from perdure.dashboard.rendering import PRIVATE, page
+from perdure.dashboard.rendering import page
 from perdure.dashboard.site import Owner, TheSite
 from perdure.dashboard.temporal_ui import OPENING
 
@@ -43,11 +43,11 @@ async def temporal(client: Owner, site: TheSite, request: Request, subject: str 
     if subject:
         path = page_of(subject, services.namespace, services.queue)
     if not services.is_temporal_embedded:
-        return RedirectResponse(services.temporal_ui.rstrip("/") + path, 303, PRIVATE)
+        return RedirectResponse(services.temporal_ui.rstrip("/") + path, 303)
     if request.url.hostname not in ("127.0.0.1", "localhost"):
         port = site.addresses.temporal_port
         raise NotFoundError(
             f"The Temporal UI is only on Perdure's own machine, or through a tunnel to its port {port}."
         )
     opening = f"{OPENING}?{urlencode({'namespace': services.namespace})}#{path}"
-    return RedirectResponse(f"http://{request.url.hostname}:{site.addresses.temporal_port}{opening}", 303, PRIVATE)
+    return RedirectResponse(f"http://{request.url.hostname}:{site.addresses.temporal_port}{opening}", 303)

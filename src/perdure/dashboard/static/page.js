@@ -39,7 +39,8 @@ async function redraw() {
   const isAway = status >= 500 || status === 429 || !fresh;
   offline.hidden = !isAway;
   if (isAway) return;
-  if (fresh.dataset.section !== main.dataset.section) return location.reload();
+  const isUpgraded = page.querySelector("script").src !== document.querySelector("script").src;
+  if (isUpgraded || fresh.dataset.section !== main.dataset.section) return location.reload();
   const places = new Map([...main.querySelectorAll(".approval")].map((card) => [card, card.offsetTop]));
   keepingTheEnd(() => morph(main, fresh));
   document.title = page.title;

@@ -26,3 +26,9 @@ CREATE TRIGGER keep_past_prompt AFTER UPDATE OF system_prompt, tools, digest ON 
 WHEN (OLD.system_prompt <> '' AND (OLD.system_prompt, OLD.tools::text, OLD.digest)
     IS DISTINCT FROM (NEW.system_prompt, NEW.tools::text, NEW.digest))
 EXECUTE FUNCTION keep_past_prompt();
+
+-- After one large fan-out, Postgres would expect every turn to have thousands of children, and scan the table for them.
+ALTER TABLE turns
+    ALTER parent_id SET (n_distinct = -0.5),
+    ALTER root_id SET (n_distinct = -0.5),
+    ALTER account SET (n_distinct = -0.5);
