@@ -24,6 +24,13 @@ async def stop_command(caller: Caller, command: str, wait: Wait = 0) -> Process:
     return await control.stop_command(caller.db, caller.owner, command, wait)
 
 
+@router.get("/turns/{turn}/process")
+async def of_turn(caller: Caller, turn: str) -> Process:
+    """A turn as `/processes` lists it, also after its end."""
+    await turns.progress(caller.db, turn, caller.owner)
+    return await processes.of_turn(caller.db, turn)
+
+
 @router.get("/turns/{turn}/agents")
 async def sub_agents(
     caller: Caller, turn: str, status: TurnStatus | None = None, offset: Place = 0, limit: Limit = 100

@@ -9,6 +9,10 @@ from perdure.schemas.turns import TurnStatus
 
 class Processes(Resource[Mode]):
     @operation
+    async def of_turn(self, turn: str) -> Process:
+        return await self._get(Process, f"/v1/turns/{segment(turn)}/process")
+
+    @operation
     async def stop_command(self, command: str, timeout: float = 30) -> Process:
         """A background command once it has been killed, or as it stands after `timeout` seconds."""
         path = f"/v1/commands/{segment(command)}/stop"

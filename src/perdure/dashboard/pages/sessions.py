@@ -13,6 +13,7 @@ from perdure.dashboard.site import Done, Owner
 router = APIRouter()
 
 _SESSIONS_A_PAGE = 50
+_TURNS_A_PAGE = 5
 _STEPS_A_PAGE = 100
 
 
@@ -29,11 +30,12 @@ async def sessions(client: Owner, offset: int = 0, all: bool = False) -> Respons
 
 @router.get("/sessions/{session}")
 async def session(client: Owner, session: str, before: int | None = None) -> Response:
-    timeline = await client.timeline.session(session, before=before)
+    timeline = await client.timeline.session(session, before=before, turns=_TURNS_A_PAGE)
     running = next((turn for turn in timeline.turns if not turn.finished_at), None)
     return page(
         "session",
         timeline=timeline,
+        is_latest=before is None,
         overview=running and await client.timeline.overview(running.turn),
         cards=await approvals.cards_of_session(client, session),
         total=(await client.usage.report(session=session)).total,

@@ -1,5 +1,6 @@
 """Workflows, and the trees of sub-agents."""
 
+import asyncio
 import json
 
 from fastapi import APIRouter, Response
@@ -65,11 +66,8 @@ async def signal(client: Owner, workflow: str, event: Event) -> Done:
 @router.get("/agents/{turn}")
 async def agents(client: Owner, turn: str, status: TurnStatus | None = None, offset: int = 0) -> Response:
     """One page of one level. A sub-agent's own are read when its row is opened."""
-    return page(
-        "agents",
-        process=(await client.timeline.overview(turn)).process,
-        found=await client.processes.sub_agents(turn, status=status, offset=offset, limit=_AGENTS_A_PAGE),
-        chosen=status,
-        offset=offset,
-        size=_AGENTS_A_PAGE,
+    process, found = await asyncio.gather(
+        client.processes.of_turn(turn),
+        client.processes.sub_agents(turn, status=status, offset=offset, limit=_AGENTS_A_PAGE),
     )
+    return page("agents", process=process, found=found, chosen=status, offset=offset, size=_AGENTS_A_PAGE)
