@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
+from cachetools import TTLCache
+
 from perdure.agent import context_window, live_text, model_failures, past_requests, refusals, replies, summaries
 from perdure.agent.context_window import View, Views
 from perdure.core.errors import PerdureError, SupersededError, UnavailableError
@@ -28,6 +30,9 @@ log = logging.getLogger(__name__)
 Work = Callable[[Runtime, ModelRequest, TurnRecord], Awaitable[ModelOutcome]]
 # Images cost few tokens, so they could fill the worker's memory long before they fill the context.
 _MOST_IMAGE_BYTES = 100_000_000
+_REMEMBERED_ROOTS = 1000
+_SUM_SECONDS = 1
+_FAR_TOKENS = 5_000_000
 
 
 async def ask(runtime: Runtime, request: ModelRequest) -> ModelOutcome:
@@ -122,8 +127,23 @@ async def _check_limits(runtime: Runtime, turn: TurnRecord, progress: TurnProgre
     if progress.steps >= steps:
         raise PerdureError(f"Stopped at the budget of {steps:,} steps. Send another message to go on.")
     shared = turn.settings.delegation.token_budget
-    if turn.depth and await usage.tokens_of_descendants(runtime.db, turn.root_id) >= shared:
+    if turn.depth and await _has_used_up(runtime, turn.root_id, shared):
         raise PerdureError(f"The sub-agents have used their shared budget of {shared:,} tokens.")
+
+
+def _far_from_the_limit(_: Runtime) -> TTLCache[str, bool]:
+    return TTLCache(_REMEMBERED_ROOTS, ttl=_SUM_SECONDS)
+
+
+async def _has_used_up(runtime: Runtime, root_id: str, limit: int) -> bool:
+    """The sum takes longer the more sub-agents there are, so it is made for each call only near the limit."""
+    is_far = runtime.shared(_far_from_the_limit)
+    if root_id in is_far:
+        return False
+    left = limit - await usage.tokens_of_descendants(runtime.db, root_id)
+    if left > _FAR_TOKENS:
+        is_far[root_id] = True
+    return left <= 0
 
 
 async def _take_steering(runtime: Runtime, ref: TurnRef, turn: TurnRecord, step: int) -> None:
