@@ -65,6 +65,14 @@ def agent(stack, model, tmp_path):
 
 
 @pytest.fixture
+def erase_temporal(agent):
+    """Of the shared stack. A new worker makes the Schedules again at once, and the old one only at its next audit."""
+    yield agent.stack.erase_temporal
+    agent.stack.kill("worker")
+    agent.stack.up()
+
+
+@pytest.fixture
 def fresh(model, tmp_path):
     """A home of the test's own, not yet started, seen by the default owner. It costs seconds, so prefer `agent`."""
     own = Stack(tmp_path / "home")

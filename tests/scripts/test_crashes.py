@@ -90,12 +90,12 @@ def goal_of(request):
     return request.user.splitlines()[-1]
 
 
-def test_a_crash_after_every_call_changes_neither_results_nor_effects(agent):
+def test_a_crash_after_every_call_changes_neither_results_nor_effects(agent, erase_temporal):
     agent.model.respond = lambda request: refuse(400) if "fail" in goal_of(request) else say(goal_of(request)[5:])
 
     faults = [
         lambda: agent.stack.kill("worker"),
-        agent.stack.erase_temporal,
+        erase_temporal,
         lambda: agent.stack.kill("postgres", "worker"),
     ]
     crashes = []

@@ -191,7 +191,7 @@ def test_an_endless_loop_ends_and_a_chat_is_answered_meanwhile(agent):
     assert "10 s" in ended(agent, workflow).error
 
 
-def test_each_effect_happens_once_across_kills_and_lost_workflows(agent):
+def test_each_effect_happens_once_across_kills_and_lost_workflows(agent, erase_temporal):
     agent.model.script(sh("echo agent >> log"), say("done"))
     script = """import random
 marks = []
@@ -203,7 +203,7 @@ await sleep(2)
 [*marks, await agent("x")]"""
     workflow = start(agent, script)
     log = agent.workspace / "log"
-    faults = [lambda: agent.stack.kill("worker", "postgres"), agent.stack.erase_temporal]
+    faults = [lambda: agent.stack.kill("worker", "postgres"), erase_temporal]
     for count, fault in enumerate(faults, 1):
         until(lambda count=count: log.exists() and len(log.read_text().split()) == count)
         fault()

@@ -38,11 +38,11 @@ def test_an_idle_or_waiting_session_calls_for_nothing_until_the_audit(agent, mod
     assert called_for(agent, turn.session, with_waiting=True) == []
 
 
-def test_a_decision_reaches_a_waiting_turn_whose_workflows_were_lost(agent, model):
+def test_a_decision_reaches_a_waiting_turn_whose_workflows_were_lost(agent, model, erase_temporal):
     model.script(sh("rm -rf build"), say("done"))
     turn = agent.submit()
     approval = agent.approval()
-    agent.stack.erase_temporal()
+    erase_temporal()
 
     agent.sql("UPDATE approvals SET state = 'approved' WHERE id = %s", approval["id"])  # and no notification
     assert agent.wait(turn).reply == "done"

@@ -201,8 +201,6 @@ def test_histories_are_kept_for_a_week(agent, temporal):
         found = temporal.run(temporal.client.workflow_service.describe_namespace(request))
         return found.config.workflow_execution_retention_ttl.ToTimedelta()
 
-    agent.stack.kill("worker")  # a worker sees to it as it starts, and an earlier test may have erased Temporal
-    agent.stack.up()
     until(lambda: retention() == timedelta(days=7))
     agent.stack.kill("temporal")
     agent.stack.up()
