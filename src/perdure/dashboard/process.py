@@ -28,8 +28,8 @@ _PATIENCE_SECONDS = 10
 def run(home: Home, settings: DashboardSettings) -> None:
     configure_logging(Secrets(home))
     with addresses.lock_file(home).open("a") as lock:
-        addresses.withdraw(home)
         fcntl.flock(lock, fcntl.LOCK_EX)
+        addresses.withdraw(home)
         try:
             pages, temporal = _listen(home, settings)
         except OSError as error:
