@@ -33,7 +33,7 @@ def gguf_for(name: str) -> Path:
         raise UsageError(f"{name!r} is not a local model. Give a GGUF file's absolute path, or OWNER/REPO/FILE.gguf.")
     repository, file = parts.groups()
     if file:
-        return _download(repository, file)
+        return download(repository, file)
     target = converted_folder() / f"{name.replace('/', '--')}-Q4_0.gguf"
     if not target.exists():
         with programs.world_readable():
@@ -44,7 +44,7 @@ def gguf_for(name: str) -> Path:
     return target
 
 
-def _download(repository: str, file: str, *, announce: bool = True) -> Path:
+def download(repository: str, file: str, *, announce: bool = True) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     hub = require_extra("huggingface_hub", "local")
     cached = hub.try_to_load_from_cache(repository, file)
@@ -62,7 +62,7 @@ def _convert(repository: str, target: Path) -> None:
     require_extra("gguf", "local")
     from perdure.infra import convert
 
-    checkpoint = convert.read_checkpoint(_download(repository, "config.json"), _download(repository, "tokenizer.json"))
+    checkpoint = convert.read_checkpoint(download(repository, "config.json"), download(repository, "tokenizer.json"))
     shards = _download_shards(repository)
     quantize = programs.program("llama", "llama-quantize")
     print(f"Converting {repository} for llama.cpp. This takes a minute or two, once.", file=sys.stderr)
@@ -79,8 +79,8 @@ def _convert(repository: str, target: Path) -> None:
 def _download_shards(repository: str) -> list[Path]:
     """A checkpoint's weights are in one file, or in several that an index lists."""
     try:
-        index = _download(repository, "model.safetensors.index.json", announce=False)
+        index = download(repository, "model.safetensors.index.json", announce=False)
     except PerdureError:
-        return [_download(repository, "model.safetensors")]
+        return [download(repository, "model.safetensors")]
     names = set(json.loads(index.read_bytes())["weight_map"].values())
-    return [_download(repository, name) for name in sorted(names)]
+    return [download(repository, name) for name in sorted(names)]

@@ -5,8 +5,10 @@ from functools import cache
 
 import pytest
 
-from perdure.gateway import delivery, platforms
+from perdure.core.secrets import save_key
+from perdure.gateway import platforms, progress
 from tests.gateway import servers
+from tests.gateway.media import MediaEndpoint
 from tests.gateway.rig import Rig
 
 SERVERS = {"matrix": servers.synapse, "email": servers.dovecot, "homeassistant": servers.home_assistant}
@@ -35,7 +37,7 @@ async def rig(agent, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     for variable in [each for each in os.environ if each.lower().endswith("_proxy")]:
         monkeypatch.delenv(variable)
-    monkeypatch.setattr(delivery, "DRAFT_SECONDS", 600)  # or a test could take a draft for the reply
+    monkeypatch.setattr(progress, "DRAFT_SECONDS", 600)  # or a test could take a draft for the reply
     made = Rig(agent, monkeypatch)
     yield made
     await made.close()
@@ -48,3 +50,16 @@ async def platform(name, server, rig, monkeypatch):
     added = await rig.add(name, *server)
     await rig.start()
     return added
+
+
+@pytest.fixture
+async def endpoint(rig):
+    """It transcribes voice memos. A test switches on speech or images with its `table`."""
+    made = MediaEndpoint()
+    await made.open()
+    for name in ("VOICE_API_KEY", "SPEECH_API_KEY", "IMAGES_API_KEY"):
+        save_key(rig.agent.home, name, "media-key")
+    rig.agent.configure(gateway={"voice": {"provider": "openai", **made.table}})
+    yield made
+    await made.close()
+    assert not made.faults

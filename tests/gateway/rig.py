@@ -1,21 +1,38 @@
 """A gateway in the test's own event loop, on the shared stack, with the platforms that the test adds."""
 
 import asyncio
+import importlib
 import threading
+
+import pytest
 
 from perdure import Client
 from perdure.core.secrets import save_key
+from perdure.core.settings.gateway import PLATFORMS
 from perdure.gateway.process import Gateway
-from tests.gateway.platforms import real, sockets, telegram, webhooks
 from tests.gateway.platforms.base import eventually
 from tests.support.model import say
 
-STAND_INS = [
-    telegram.Telegram,
-    *(sockets.Discord, sockets.Slack, sockets.Signal, sockets.Mattermost, sockets.DingTalk, sockets.WeCom),
-    *(webhooks.WhatsApp, webhooks.Sms, webhooks.Feishu, webhooks.BlueBubbles),
-]
-KINDS = {kind.__name__.lower(): kind for kind in [*STAND_INS, real.Matrix, real.Email, real.HomeAssistant]}
+
+def _kind(name):
+    module = importlib.import_module(f"tests.gateway.platforms.{name}")
+    return next(each for label, each in vars(module).items() if label.lower() == name and isinstance(each, type))
+
+
+KINDS = {name: _kind(name) for name in PLATFORMS}
+# The first would slow every test, and the second would add a message to one on a slow machine.
+UNHURRIED = {"gather_seconds": 0, "acknowledge_after": 600}
+
+
+def on(condition=lambda kind: True):
+    """Run a test on each platform that meets a condition or has a feature. Home Assistant is large, and so slow."""
+    chosen = [
+        name for name, kind in KINDS.items() if (condition(kind) if callable(condition) else condition in kind.has)
+    ]
+    assert chosen
+    return pytest.mark.parametrize(
+        "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "homeassistant")) for n in chosen]
+    )
 
 
 class Rig:
@@ -24,6 +41,7 @@ class Rig:
         self.client = Client(agent.home.path, owner=agent.owner)
         self.release = threading.Event()  # for a reply that the model holds back
         self._monkeypatch, self._task = monkeypatch, None
+        agent.configure(gateway=UNHURRIED)
         self.model.respond = lambda request: say(f"Heard {request.user.splitlines()[0]}")
 
     async def add(self, name, *server, **table):
@@ -70,6 +88,11 @@ class Rig:
             return len(found := await platform.texts(to)) >= count and found
 
         return await eventually(enough)
+
+    async def hurry(self, count):
+        """Once that many messages have arrived, end the wait for more. So no test depends on how fast they come."""
+        await eventually(lambda: len(self.rows("gateway_inbox")) >= count)
+        self.agent.sql("UPDATE gateway_inbox SET ready_at = now() WHERE owner = %s", self.agent.owner)
 
     def rows(self, table, where="true"):
         return self.agent.sql(f"SELECT * FROM {table} WHERE starts_with(owner, %s) AND {where}", self.agent.owner)

@@ -5,22 +5,12 @@ import re
 
 import pytest
 
-from perdure.core.settings.gateway import PLATFORMS
 from perdure.gateway import platforms
 from perdure.gateway.adapter import Outgoing, RateLimitedError
+from tests.gateway.media import PNG
 from tests.gateway.platforms.base import Said, eventually
-from tests.gateway.rig import KINDS
+from tests.gateway.rig import on
 from tests.support.model import Raw, call, delta, echo_results, say, sh
-
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
-
-
-def on(condition=lambda kind: True):
-    """Home Assistant needs an environment of several hundred megabytes."""
-    names = [name for name in PLATFORMS if condition(KINDS[name])]
-    return pytest.mark.parametrize(
-        "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "homeassistant")) for n in names]
-    )
 
 
 @on()
@@ -133,7 +123,7 @@ async def test_the_agent_sends_a_file(rig, platform):
 
 @pytest.mark.parametrize("name", ["telegram", "discord", "slack", "matrix", "mattermost"])
 async def test_a_streamed_draft_becomes_the_final_text(rig, platform, monkeypatch):
-    monkeypatch.setattr("perdure.gateway.delivery.DRAFT_SECONDS", 0.3)
+    monkeypatch.setattr("perdure.gateway.progress.DRAFT_SECONDS", 0.3)
     words = [delta(content="more "), lambda: rig.release.wait(0.1)] * 300
     rig.model.script(Raw([delta(content="Start "), *words, delta(content="end"), delta("stop"), "[DONE]"]))
     assert "end" not in await rig.ask(platform, "go")

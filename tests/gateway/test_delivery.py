@@ -11,7 +11,7 @@ import telegram
 from pywa.errors import WhatsAppError
 
 from perdure.core.settings.gateway import PLATFORMS, Signal
-from perdure.gateway import delivery, faults, platforms
+from perdure.gateway import delivery, faults, platforms, progress
 from perdure.gateway.faults import NotSentError, PlatformError, RefusedError
 from tests.gateway.platforms.base import eventually
 from tests.support.model import Raw, call, delta, say
@@ -148,8 +148,8 @@ async def test_a_restart_does_not_begin_the_count_anew(rig, platform, monkeypatc
 
 @on("telegram")
 async def test_a_draft_of_unknown_fate_is_not_repeated(rig, platform, monkeypatch):
-    monkeypatch.setattr(delivery, "DRAFT_SECONDS", 0.02)
-    monkeypatch.setattr(delivery, "_TYPING_SECONDS", 0)
+    monkeypatch.setattr(progress, "DRAFT_SECONDS", 0.02)
+    monkeypatch.setattr(progress, "TYPING_SECONDS", 0)
     words = [delta(content="more "), lambda: rig.release.wait(0.1)] * 300
     rig.model.script(Raw([*words, delta(content="end"), delta("stop"), "[DONE]"]))
     platform.lost_answer = 500

@@ -117,7 +117,7 @@ async def test_a_workflow_notifies_and_asks_on_the_phone(rig, platform, with_gue
     built, asked = await rig.texts(platform, 2)
     assert built == "Built." and "Ship it?" in asked
     await platform.say("/answer " + re.search(r"/answer (\w+)", asked)[1] + " 2")
-    assert (await rig.texts(platform, 3))[2] == "no"
+    assert set((await rig.texts(platform, 4))[2:]) == {"Answered.", "no"}
 
 
 async def test_a_late_job_is_marked_late(rig, platform):

@@ -42,7 +42,7 @@ def tiny(checkpoint, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(weights, "converted_folder", lambda: folder)
-        patch.setattr(weights, "_download", lambda repository, file, **_: checkpoint / file)
+        patch.setattr(weights, "download", lambda repository, file, **_: checkpoint / file)
         return str(weights.gguf_for("test/granite-3.3-tiny"))
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 class ExtraOptions(TypedDict, total=False):
     skills: list[str]
     deliver: str
+    by_voice: bool
 
 
 class GoalOptions(TypedDict, total=False):

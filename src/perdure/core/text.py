@@ -60,6 +60,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("", without_colours(text))
 
 
+def visible(text: str) -> str:
+    """Write out whatever would steer a terminal or reorder the text. Unlike `printable`, this hides nothing."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
 def one_line(text: str, limit: int = 80) -> str:
     """A text as one printable line of at most `limit` characters, for a title or a list."""
     line = " ".join(printable(text[: limit * 8]).split())

@@ -5,13 +5,16 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from perdure.client import Client
 from perdure.core.errors import SettingsError, UsageError
 from perdure.core.settings.gateway import PlatformSettings
 from perdure.core.text import one_line
-from perdure.gateway import platforms
+from perdure.gateway import commands, platforms
 from perdure.gateway.adapter import Adapter
 from perdure.schemas.gateway import Incoming
 
@@ -46,6 +49,7 @@ class Connection:
         self.keys = keys
         self.state = "connecting"
         self.adapter: Adapter[Any] | None = None  # while it is connected
+        self.has_menu = False
         self._client = client
         self._wake = wake
         self._trying: Adapter[Any] | None = None
@@ -76,6 +80,20 @@ class Connection:
                 pauses = back_off()
             await asyncio.sleep(next(pauses))
 
+    async def set_menu(self, adapter: Adapter[Any]) -> None:
+        """It is tried once. Commands can be typed without it."""
+        self.has_menu = True
+        try:
+            await asyncio.wait_for(adapter.set_menu(commands.menu()), _STEADY_SECONDS)
+        except Exception as error:
+            log.warning("%s: the commands are not in its menu: %s: %s", self.name, type(error).__name__, error)
+
+    @property
+    def folder(self) -> Path:
+        folder = self._client.home.path / "gateway" / self.name
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
     def connected(self) -> None:
         log.info("%s: connected", self.name)
         self.adapter = self._trying
@@ -83,12 +101,20 @@ class Connection:
         self._wake()
 
     async def receive(self, message: Incoming) -> None:
-        if not (message.text.strip() or message.attachments):
+        if not (message.is_readable or message.unsupported):
             return
         receipt = await self._client.gateway.receive(self.name, message)
         if receipt.state == "stranger":
             log.info("%s: %s is not let in (group: %s)", self.name, message.account, message.group)
         self._wake()
+
+    async def failed(self, tracker: str, reason: str) -> None:
+        log.warning("%s: a message did not arrive: %s", self.name, reason)
+        with suppress(ValueError):  # another program sent it
+            await self._client.gateway.fail_late(UUID(tracker), reason)
+
+    async def chats(self) -> list[str]:
+        return await self._client.gateway.chats(self.name)
 
     async def cursor(self) -> str | None:
         return await self._client.gateway.cursor(self.name)

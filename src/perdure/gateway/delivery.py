@@ -5,27 +5,25 @@ import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from perdure.client import Client
-from perdure.client.events import ApprovalEvent, ApprovalRequest, TextDelta, payload_of
-from perdure.core.markers import SILENT
-from perdure.core.secrets import Secrets
+from perdure.core.errors import PerdureError, UnavailableError
 from perdure.gateway.adapter import Adapter, File, Outgoing
 from perdure.gateway.connection import Connection, back_off
 from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError, UnconfirmedError, never_connected
 from perdure.gateway.markup import pieces
 from perdure.schemas.gateway import Delivery, DeliveryProgress
 from perdure.schemas.gateway import Outgoing as OutboxEntry
+from perdure.slash.markdown import code, plain
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-DRAFT_SECONDS = 1.5
-_TYPING_SECONDS = 4.5
 _CALL_SECONDS = 120
 _LOOK_SECONDS = 1
+_TYPING_CALL_SECONDS = 5
 # The waits before a piece that may have arrived is sent again. After the last, it is given up.
 UNCONFIRMED_PAUSES = (8, 20)
 
@@ -34,19 +32,10 @@ class _DroppedError(Exception):
     """The user took the message out of the outbox."""
 
 
-@dataclass
-class _LiveReply:
-    """A reply as far as it has been written."""
-
-    text: str = ""
-    waiting: bool = False  # for an approval or an answer
-
-
 class Courier:
-    def __init__(self, client: Client, connection: Connection, secrets: Secrets) -> None:
+    def __init__(self, client: Client, connection: Connection) -> None:
         self._client = client
         self._connection = connection
-        self._secrets = secrets
         self._sending = asyncio.Lock()  # a draft and its final text must not cross
         self._not_before = 0.0
 
@@ -67,12 +56,14 @@ class Courier:
         count = len(texts)
         if entry.file_name:
             count += 1
+        # The edit of a draft makes no sound, so the end of a long task is a new message.
+        draft = delivery.draft if texts and not entry.is_long else None
         for number in range(delivery.pieces_sent, count):
             progress = DeliveryProgress(pieces_sent=number + 1, unconfirmed_sends=0)
             try:
                 if number < len(texts):
-                    draft = delivery.draft if number == 0 else None
-                    await self._send(entry, _text_piece(entry, texts, number), draft)
+                    piece = _text_piece(entry, texts, number)
+                    progress.message_id = await self._send(entry, piece, draft if number == 0 else None)
                 elif entry.file_name:
                     await self._send_file(entry, entry.file_name)
             except UnconfirmedError as error:
@@ -81,102 +72,90 @@ class Courier:
                 if delivery.unconfirmed_piece is None:
                     progress.unconfirmed_piece = number
             delivery = await self._advance_pending(entry, progress)
+        if delivery.draft and not draft:
+            await self._remove_draft(entry, delivery.draft)
+        if entry.turn_id:
+            await self._enclose(entry)
         if delivery.unconfirmed_piece is None:
-            await self._advance(entry, DeliveryProgress(state="sent"))
+            await self._advance(entry, DeliveryProgress(state="sent", may_yet_fail=adapter.fails_late))
         else:
             await self._advance(entry, DeliveryProgress(state="failed"))
 
-    async def accompany(self, entry: OutboxEntry) -> None:
-        """Show typing and a draft while a turn runs. Neither matters enough to be tried again."""
-        reply = _LiveReply()
-        reading = asyncio.create_task(self._read(entry, reply))
-        shown = ""
-        typing_at = 0.0
-        drafting = True
+    async def _enclose(self, entry: OutboxEntry) -> None:
         try:
-            while not reading.done():
-                adapter = self._connection.adapter
-                text = reply.text.strip()
-                try:
-                    if adapter and not reply.waiting and time.monotonic() - typing_at > _TYPING_SECONDS:
-                        typing_at = time.monotonic()
-                        await asyncio.wait_for(adapter.typing(_outgoing(entry, "typing")), 5)
-                except Exception as error:
-                    log.debug("%s: no typing: %s", entry.platform, error)
-                try:
-                    if drafting and adapter and adapter.edits and text and not SILENT.startswith(text[: len(SILENT)]):
-                        shown = await self._draft(entry, adapter, text, shown)
-                except Exception as error:
-                    log.debug("%s: no draft: %s", entry.platform, error)
-                    drafting = isinstance(error, NotSentError)  # after any other, each try could leave a copy
-                await asyncio.wait([reading], timeout=DRAFT_SECONDS)
-            reading.result()
-        finally:
-            reading.cancel()
+            await self._client.gateway.enclose(entry.id)
+        except UnavailableError:
+            raise
+        except PerdureError as error:  # it must not hold up the chat
+            log.warning("%s: a reply's files are not sent: %s", entry.platform, error)
 
-    async def _read(self, entry: OutboxEntry, reply: _LiveReply) -> None:
-        assert entry.person and entry.turn_id, "an expected reply has a turn"
-        async with aclosing(self._client.acting_for(entry.person).follow(entry.turn_id)) as events:
-            async for event in events:
-                payload = payload_of(event)
-                if isinstance(payload, TextDelta) and payload.offset <= len(reply.text):
-                    reply.text = reply.text[: payload.offset] + payload.text
-                elif isinstance(payload, ApprovalEvent):
-                    reply.text = ""
-                    reply.waiting = isinstance(payload, ApprovalRequest)
-                    await self._leave_draft(entry)
+    async def typing(self, entry: OutboxEntry) -> None:
+        try:
+            if adapter := self._connection.adapter:
+                await asyncio.wait_for(adapter.typing(_outgoing(entry, "typing")), _TYPING_CALL_SECONDS)
+        except Exception as error:
+            log.debug("%s: no typing: %s", entry.platform, error)
 
-    async def _leave_draft(self, entry: OutboxEntry) -> None:
-        """An edit above a question would go unnoticed, so what follows one is a new message."""
+    async def draft(self, entry: OutboxEntry, markdown: str, quiet: bool) -> bool:
+        """Show a text's start in the one message that stands for a running turn. Returns whether that was done."""
+        adapter = self._connection.adapter
+        if not adapter or not adapter.edits:
+            return False
+        first = next(iter(self._pieces(markdown[: adapter.limit], adapter)), "")
         async with self._sending:
-            delivery = await self._advance(entry)
-            if delivery.state == "expected":
-                await self._advance(entry, DeliveryProgress(draft=""))
-
-    async def _draft(self, entry: OutboxEntry, adapter: Adapter[Any], text: str, shown: str) -> str:
-        # The last word may be the first half of a key, which redaction would not know.
-        key_characters = "-_:." + "".join(each for each in set(text) if each.isascii() and each.isalnum())
-        whole_words = text[: adapter.limit].rstrip(key_characters)
-        first = next(iter(self._pieces(self._secrets.redact(whole_words), adapter)), shown)
-        async with self._sending:
-            if first == shown or time.monotonic() < self._not_before:
-                return shown
+            if not first or time.monotonic() < self._not_before:
+                return False
             delivery = await self._advance(entry)
             if delivery.state != "expected":
-                return first
-            message = _outgoing(entry, f"draft {uuid.uuid4()}", first)
+                return True
+            message = replace(_outgoing(entry, f"draft {uuid.uuid4()}", first), quiet=quiet)
             if draft := delivery.draft:
                 await self._call(adapter, lambda each: each.edit(message, draft))
             else:
                 sent = await self._call(adapter, lambda each: each.send(message))
                 await self._advance(entry, DeliveryProgress(draft=sent))
-        return first
+        return True
 
-    async def _send(self, entry: OutboxEntry, message: Outgoing, draft: str | None) -> None:
+    async def _remove_draft(self, entry: OutboxEntry, draft: str) -> None:
+        try:
+            if adapter := self._connection.adapter:
+                await self._call(adapter, lambda each: each.delete(_outgoing(entry, "no draft"), draft))
+        except Exception as error:
+            log.info("%s: a draft stays: %s", entry.platform, error)
+
+    async def _send(self, entry: OutboxEntry, message: Outgoing, draft: str | None) -> str | None:
         if draft:
             try:
-                return await self._insist(entry, lambda adapter: adapter.edit(message, draft))
+                await self._insist(entry, lambda adapter: adapter.edit(message, draft))
+                return draft
             except RefusedError as error:
                 log.info("%s: the draft cannot be edited, so the reply is sent anew: %s", entry.platform, error)
-        await self._insist(entry, lambda adapter: adapter.send(message))
+        return await self._insist(entry, lambda adapter: adapter.send(message))
 
     async def _send_file(self, entry: OutboxEntry, name: str) -> None:
         file = File(name, await self._client.gateway.file(entry.id))
+        message = _outgoing(entry, "file")
         try:
-            await self._insist(entry, lambda adapter: adapter.send_file(_outgoing(entry, "file"), file))
-        except RefusedError:
-            await self._send(entry, _outgoing(entry, "no file", "A file could not be sent to this chat."), None)
+            if problem := self._connection.settings.file_problem(len(file.content)):
+                raise RefusedError(problem)
+            if file.voice_seconds is None:
+                await self._insist(entry, lambda adapter: adapter.send_file(message, file))
+            else:
+                await self._insist(entry, lambda adapter: adapter.send_voice(message, file))
+        except RefusedError as error:
+            adapter = await self._wait(entry, 0)
+            [text, *_] = self._pieces(f"{code(name)} could not be sent: {plain(str(error), 300)}", adapter)
+            await self._send(entry, _outgoing(entry, "no file", text), None)
             raise
 
-    async def _insist(self, entry: OutboxEntry, action: Callable[[Adapter[Any]], Awaitable[object]]) -> None:
+    async def _insist(self, entry: OutboxEntry, action: Callable[[Adapter[Any]], Awaitable[T]]) -> T:
         """Try until the platform takes the piece, refuses it, or has left its fate open too often."""
         pauses = back_off()
         pause = 0.0
         while True:
             adapter = await self._wait(entry, pause)
             try:
-                await self._call(adapter, action)
-                return
+                return await self._call(adapter, action)
             except (RefusedError, UnconfirmedError):
                 raise
             except NotSentError as error:
@@ -246,4 +225,6 @@ def _text_piece(entry: OutboxEntry, texts: list[str], number: int) -> Outgoing:
 
 
 def _outgoing(entry: OutboxEntry, part: str, text: str = "") -> Outgoing:
-    return Outgoing(entry.chat, uuid.uuid5(entry.id, part).hex, text, entry.context)
+    return Outgoing(
+        entry.chat, uuid.uuid5(entry.id, part).hex, text, entry.context, quiet=entry.quiet, tracker=str(entry.id)
+    )

@@ -1,26 +1,24 @@
 """What becomes of a stored message: a decision, a command or a turn."""
 
+import asyncio
 import logging
-import re
-from typing import Any
+from collections.abc import Awaitable
+from typing import Any, TypeVar
 
 from perdure import slash
 from perdure.client import Client
-from perdure.core.errors import NotFoundError, PerdureError, SettingsError, UnavailableError, UsageError
+from perdure.core.errors import NotFoundError, PerdureError, SettingsError, UnavailableError
 from perdure.core.settings import Settings
-from perdure.core.text import chosen
-from perdure.gateway.adapter import Adapter
-from perdure.gateway.attachments import unpack
+from perdure.gateway import commands, decisions, turn_text
+from perdure.gateway.adapter import THREAD_MESSAGES, Adapter
+from perdure.gateway.attachments import Unpacker
 from perdure.gateway.rights import message_options
-from perdure.schemas.gateway import AskedInChat, Incoming, MessageOutcome, OpenedMessage
-from perdure.slash.markdown import code
+from perdure.schemas.gateway import Incoming, MessageOutcome, OpenedMessage, Quote
 
 log = logging.getLogger(__name__)
-_OWN_COMMANDS = ("approve", "deny", "answer", "link", "start")
-_OWN_HELP = """
-- `/approve [ID] [always]`, `/deny [ID] [REASON]` Decide on a risky action.
-- `/answer ID TEXT` Answer a question.
-- `/link [CODE]` Join your accounts on two platforms."""
+T = TypeVar("T")
+_LOOK_UP_SECONDS = 30
+_UNREAD_THREAD = Quote(text="[The earlier messages of this thread could not be fetched.]")
 
 
 async def handle(client: Client, settings: Settings, adapter: Adapter[Any], platform: str, number: int) -> None:
@@ -59,90 +57,58 @@ async def _act(
     options = message_options(settings, platform, message, is_owner)
     options |= {"source": platform, "key": f"gateway:{number}"}
     chat = slash.Chat(client.acting_for(person), opened.session, options, home_owner=is_owner)
-    if not message.attachments and (outcome := await _run_command(client, chat, platform, opened)):
+    if not message.is_readable:
+        return MessageOutcome(reply=f"I cannot read {message.unsupported}. Please send text, a photo or a file.")
+    if message.is_only_text and (line := commands.in_text(message.text)):
+        if message.edits:
+            return MessageOutcome(reply="An edit does not run a command. Send it as a new message.")
+        return await commands.run(client, chat, platform, opened, line)
+    may_decide = message.is_only_text and not message.edits
+    if may_decide and (outcome := await decisions.in_plain_words(chat, message.text, opened.asked)):
         return outcome
-    folder = client.home.path / "workspaces" / person / "received" / str(number)
-    text, images = await unpack(client.home, settings.gateway.voice, adapter, message, folder)
-    questions = [asked for asked in opened.asked if asked.kind == "question" and asked.session == chat.session]
-    if questions and not images:
-        return await _answer(chat, f"{questions[0].id} {text}", questions)
-    if message.group is not None:
-        text = f"{message.name}: {text}"
-    await chat.send(text, images=images)
+
+    question = None if message.edits else decisions.open_question(chat, opened.asked)
+    if question and question.is_replied_to:
+        message = message.model_copy(update={"reply_to": None})
+    elif not question:
+        message = await _with_what_came_before(adapter, message, opened.is_first)
+    unpacker = Unpacker(client, chat, settings, adapter, f"received/{number}")
+    text = await turn_text.write(message, unpacker)
+    if question and not unpacker.images:
+        return await decisions.answer(chat, question.id, text, opened.asked)
+    if unpacker.heard_a_memo and settings.gateway.voice.reply:
+        chat.profile["extra"]["by_voice"] = True
+    await chat.send(text, images=unpacker.images)
     return MessageOutcome()
 
 
-async def _run_command(client: Client, chat: slash.Chat, platform: str, opened: OpenedMessage) -> MessageOutcome | None:
-    """Returns None if the message is not a command."""
-    line = _with_slash(opened.message.text.strip())
-    name, argument = slash.parse(line) or ("", "")
-    if name == "start":
-        return MessageOutcome(reply="Send a message to begin. /help lists the commands.")
-    if name == "link":
-        return MessageOutcome(reply=await _link(client, platform, opened.message, argument))
-    if name == "answer":
-        return await _answer(chat, argument, opened.asked)
-    if name in ("approve", "deny"):
-        return await _decide(chat, name, argument, opened.asked)
-    reply = await slash.dispatch(chat, line)
-    if not reply:
+async def _with_what_came_before(adapter: Adapter[Any], message: Incoming, is_first: bool) -> Incoming:
+    """These are fetched only now, so that a stranger's message costs no call."""
+    reply_to = message.reply_to
+    if reply_to and reply_to.is_empty:
+        reply_to = await _fetched(adapter.look_up(message, reply_to.id)) or reply_to
+    thread = message.thread
+    # In private the session hears every message, and in a group only those that address the agent.
+    if message.thread_id and not thread and (is_first or message.group is not None):
+        earlier = await _fetched(adapter.thread(message))
+        thread = [_UNREAD_THREAD] if earlier is None else _unseen(earlier, is_first)
+    return message.model_copy(update={"reply_to": reply_to, "thread": thread})
+
+
+def _unseen(thread: list[Quote], is_first: bool) -> list[Quote]:
+    """Of a long thread, the first message and the latest ones."""
+    if not is_first:
+        answered = [position for position, each in enumerate(thread, 1) if each.by_agent]
+        thread = thread[max(answered, default=0) :]
+    left_out = len(thread) - THREAD_MESSAGES
+    if left_out <= 0:
+        return thread
+    return [thread[0], Quote(text=f"[{left_out} messages are left out.]"), *thread[1 + left_out :]]
+
+
+async def _fetched(call: Awaitable[T]) -> T | None:
+    try:
+        return await asyncio.wait_for(call, _LOOK_UP_SECONDS)
+    except Exception as error:
+        log.warning("An earlier message cannot be fetched: %s: %s", type(error).__name__, error)
         return None
-    text = reply.text
-    if name == "help":
-        text += _OWN_HELP
-    if chat.session != opened.session:
-        return MessageOutcome(reply=text, session=chat.session)
-    return MessageOutcome(reply=text)
-
-
-def _with_slash(line: str) -> str:
-    """Slack and Matrix clients keep a leading slash for themselves, so !help stands for /help."""
-    found = re.match(r"!(\w+)", line)
-    if found and found[1] in (*_OWN_COMMANDS, *slash.commands()):
-        return f"/{line[1:]}"
-    return line
-
-
-def _id_and_rest(argument: str) -> tuple[str, str]:
-    words = [*argument.split(maxsplit=1), "", ""]
-    return words[0], words[1]
-
-
-async def _answer(chat: slash.Chat, argument: str, asked: list[AskedInChat]) -> MessageOutcome:
-    question, text = _id_and_rest(argument)
-    if not text:
-        raise UsageError("Usage: /answer ID TEXT")
-    choices: list[str] = next((each.choices for each in asked if each.id == question), [])
-    await chat.client.approvals.answer(question, chosen(text, choices))
-    return MessageOutcome(approval=question)
-
-
-async def _decide(chat: slash.Chat, verb: str, argument: str, asked: list[AskedInChat]) -> MessageOutcome:
-    if not chat.home_owner:
-        raise UsageError("Only the owner decides that, in a private chat.")
-    always = verb == "approve" and "always" in argument.lower().split()
-    approval, reason = _id_and_rest(re.sub(r"(?i)\balways\b", "", argument) if always else argument)
-    if not approval:  # only what was shown in this chat can be decided without naming it
-        waiting = [each.id for each in asked if each.kind != "question"]
-        if len(waiting) != 1:
-            raise UsageError(f"{len(waiting)} approvals are waiting here. Name one: /{verb} ID")
-        approval = waiting[0]
-    if verb == "approve":
-        decided = await chat.client.approvals.approve(approval, always=always)
-    else:
-        decided = await chat.client.approvals.deny(approval, reason)
-    about = code(decided.subject[:200])
-    if decided.kind == "budget":
-        about = "more money"
-    if always:
-        about += ", from now on"
-    return MessageOutcome(reply=f"{decided.state.title()}: {about}", approval=decided.id)
-
-
-async def _link(client: Client, platform: str, message: Incoming, given: str) -> str:
-    if message.group is not None:
-        raise UsageError("/link works only in a private chat.")
-    link = await client.pairing.link(platform, message.account, given)
-    if given:
-        return "Linked. Both accounts now share one memory and one conversation."
-    return f"Within ten minutes, send `/link {link.code}` from your other account. Whoever does so becomes you."

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterator
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
 from itertools import count
@@ -9,12 +10,12 @@ from typing import Any
 
 from perdure.core.errors import LimitError
 from perdure.core.text import encoding_of, normalised, one_line
-from perdure.schemas.gateway import Attachment, Incoming
+from perdure.gateway import mail_proof, mail_quotes
+from perdure.schemas.gateway import Attachment, Incoming, Quote
 
 MAX_PARTS = 200
 MAX_HEADER_CHARACTERS = 15_000  # of those that are read: the addresses, the subject and the parts' types and names
 _AUTOMATIC = ("list-id", "list-unsubscribe", "x-autoreply", "x-autorespond", "x-failed-recipients")
-_QUOTE_STARTS = re.compile(r"^(?:On [^\n]{1,200}\n?[^\n]{0,200}wrote:|-- |-+ ?Original Message ?-+)$", re.M)
 
 
 def read(raw: bytes, uid: str, own: str, authserv_id: str) -> Incoming | str:
@@ -57,27 +58,57 @@ def _read(mail: EmailMessage, uid: str, own: str, authserv_id: str) -> Incoming 
     sender = senders[0].addr_spec.lower()
     if sender == own.lower() or _is_automatic(mail, sender):
         return "it was sent automatically"
-    if not _is_proved(mail, senders[0].domain.lower(), authserv_id):
+    if not mail_proof.is_proved(mail, senders[0].domain.lower(), authserv_id):
         return f"{authserv_id} does not vouch for its sender, {sender}"
     # A signed mail to somebody else stays validly signed when that person passes it on.
     if own.lower() not in _recipients(mail):
         return f"it is not addressed to {own}"
     subject = one_line(str(mail.get("subject", "")), 300)
     message_id = one_line(str(mail.get("message-id", "")), 500)
-    text = _text(mail)
-    if "in-reply-to" in mail:
-        text = _without_quotation(text)
-    elif subject and not text.lstrip().startswith("/"):
-        text = f"{subject}\n\n{text}"
-    return Incoming(
+    replied_to = one_line(str(mail.get("in-reply-to", "")), 500)
+    enclosed = list(_enclosed(mail))
+    body = mail_quotes.split(_text(mail), "" if enclosed else subject, bool(replied_to))
+    incoming = Incoming(
         chat=sender,
         id=message_id or uid,
         account=sender,
         name=senders[0].display_name,
-        text=text.strip(),
-        attachments=_attachments(mail),
+        text=body.own,
+        forwarded=[_quote(each) for each in enclosed],
         context={"subject": subject, "id": message_id},
     )
+    if body.is_forward:  # its subject and its files are the first writer's
+        text = f"Subject: {subject}\n\n{body.quoted}"
+        incoming.forwarded.append(Quote(author=body.author, text=text, attachments=_attachments(mail)))
+        return incoming
+    incoming.attachments = _attachments(mail)
+    if replied_to:
+        incoming.reply_to = Quote(id=replied_to, author=body.author, text=body.quoted)
+    elif not enclosed and not body.own.startswith("/"):
+        incoming.text = f"{subject}\n\n{body.own}".strip()
+    return incoming
+
+
+def _parts(mail: MIMEPart) -> Iterator[MIMEPart]:
+    """Its own, without those of a mail that is attached to it."""
+    if mail.get_content_maintype() != "multipart":
+        yield mail
+        return
+    for part in mail.iter_parts():
+        yield from _parts(part)
+
+
+def _enclosed(mail: EmailMessage) -> Iterator[EmailMessage]:
+    """Mails that are forwarded as attachments."""
+    for part in _parts(mail):
+        if part.get_content_type() == "message/rfc822" and isinstance(inner := part.get_payload(0), EmailMessage):
+            yield inner
+
+
+def _quote(mail: EmailMessage) -> Quote:
+    fields = [f"{name}: {one_line(str(mail[name]), 300)}" for name in ("Subject", "Date") if name in mail]
+    text = "\n".join([*fields, "", _text(mail), *(_quote(each).text for each in _enclosed(mail))])
+    return Quote(author=one_line(str(mail.get("from", "")), 200), text=text, attachments=_attachments(mail))
 
 
 def _recipients(mail: EmailMessage) -> list[str]:
@@ -89,16 +120,9 @@ def _recipients(mail: EmailMessage) -> list[str]:
     return recipients
 
 
-def _without_quotation(reply: str) -> str:
-    lines = _QUOTE_STARTS.split(reply)[0].splitlines()
-    while lines and lines[-1].strip()[:1] in ("", ">"):
-        lines.pop()
-    return "\n".join(lines)
-
-
 def _attachments(mail: EmailMessage) -> list[Attachment]:
     attachments = []
-    for part in mail.walk():
+    for part in _parts(mail):
         if not part.is_multipart() and (name := part.get_filename()):
             content = base64.b64encode(_bytes(part)).decode()
             attachments.append(Attachment(reference=content, name=name, media_type=part.get_content_type()))
@@ -113,46 +137,6 @@ def _is_automatic(mail: EmailMessage, sender: str) -> bool:
         or any(name in mail for name in _AUTOMATIC)
         or re.match(r"(?:mailer-daemon|postmaster|no-?reply|do-?not-?reply)@", sender)
     )
-
-
-def _is_proved(mail: EmailMessage, domain: str, authserv_id: str) -> bool:
-    """Whether the receiving server says that the mail passed DMARC or DKIM for the sender's domain.
-
-    Only the topmost header counts: the receiving server wrote it, and the sender could have written any other.
-    It is read raw, and without comments and quoted strings, all of which can carry the sender's words.
-    """
-    header = next((value for name, value in mail.raw_items() if name.lower() == "authentication-results"), "")
-    header = _without_comments_and_strings(header.lower()[:20_000])
-    server, *results = [part.split() for part in header.split(";")]
-    if server[:1] != [authserv_id.lower()]:
-        return False
-    proofs = {
-        "dmarc=pass": {f"header.from={domain}"},
-        "dkim=pass": {f"header.d={domain}", f"header.i=@{domain}"},
-    }
-    return any(proofs.get(verdict, set()).intersection(properties) for verdict, *properties in filter(None, results))
-
-
-def _without_comments_and_strings(header: str) -> str:
-    kept = ""
-    depth = 0
-    quoted = False
-    for piece in re.findall(r"\\.|.", header, re.S):
-        if piece == '"' and not depth:
-            quoted = not quoted
-        elif quoted:
-            continue
-        elif piece == "(":
-            depth += 1
-        elif piece == ")":
-            depth = max(0, depth - 1)
-        elif depth:
-            continue
-        elif piece == "\\;":  # an escaped semicolon begins no result
-            kept += " "
-        else:
-            kept += piece[-1]
-    return kept
 
 
 def _bytes(part: MIMEPart) -> bytes:

@@ -24,6 +24,14 @@ def utf16_units(text: str) -> int:
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
+def spliced(text: str, changes: list[tuple[int, int, str]]) -> str:
+    """Each change is a start and a length, in UTF-16 units as platforms give them, and what goes in that place."""
+    units = text.encode("utf-16-le", "replace")
+    for start, length, replacement in sorted(changes, reverse=True):
+        units = units[: 2 * start] + replacement.encode("utf-16-le", "replace") + units[2 * (start + length) :]
+    return units.decode("utf-16-le", "replace")
+
+
 def utf8_bytes(text: str) -> int:
     return len(text.encode(errors="replace"))
 

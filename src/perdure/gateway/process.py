@@ -22,6 +22,7 @@ from perdure.gateway.adapter import Adapter
 from perdure.gateway.connection import Connection
 from perdure.gateway.delivery import Courier
 from perdure.gateway.handling import handle
+from perdure.gateway.progress import accompany
 
 log = logging.getLogger(__name__)
 # The service applies these to each message, so changing them needs no new connection.
@@ -61,10 +62,15 @@ class Gateway:
         settings = config.load(self._client.home)
         await self._connect(settings)
         self._publish()
+        for name, connection in self.connections.items():
+            if connection.adapter and not connection.has_menu:
+                self._start((name, "menu"), partial(connection.set_menu, connection.adapter))
         work = await self._client.gateway.work()
         for message in work.inbox:
             if adapter := self._adapter(message.platform):
                 job = partial(handle, self._client, settings, adapter, message.platform, message.id)
+                if message.ready_in:  # the rest of an album may be on its way
+                    job = partial(asyncio.sleep, min(message.ready_in, 1))
                 self._start((message.platform, "inbox", message.chat), job)
         for entry in work.outbox:
             if adapter := self._adapter(entry.platform):
@@ -73,8 +79,8 @@ class Gateway:
         sending = {(entry.platform, entry.chat) for entry in work.outbox}
         for entry in work.expected:
             if self._adapter(entry.platform) and entry.kind == "chat" and (entry.platform, entry.chat) not in sending:
-                courier = self._courier(entry.platform, entry.chat)
-                self._start((entry.platform, "expected", entry.chat), partial(courier.accompany, entry))
+                job = partial(accompany, self._client, self._courier(entry.platform, entry.chat), self._secrets, entry)
+                self._start((entry.platform, "expected", entry.chat), job)
 
     def _adapter(self, platform: str) -> Adapter[Any] | None:
         """A platform's adapter, while it is connected."""
@@ -83,7 +89,7 @@ class Gateway:
 
     def _courier(self, platform: str, chat: str) -> Courier:
         if (platform, chat) not in self._couriers:
-            self._couriers[platform, chat] = Courier(self._client, self.connections[platform], self._secrets)
+            self._couriers[platform, chat] = Courier(self._client, self.connections[platform])
         return self._couriers[platform, chat]
 
     async def _connect(self, settings: config.Settings) -> None:

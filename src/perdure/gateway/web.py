@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -23,7 +24,10 @@ def require_signature(given: str | None, expected: str) -> None:
 
 
 async def serve_webhook(
-    settings: WebhookSettings, inbox: Inbox, handler: Callable[[web.Request], Awaitable[web.Response]]
+    settings: WebhookSettings,
+    inbox: Inbox,
+    handler: Callable[[web.Request], Awaitable[web.Response]],
+    catch_up: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
     """Answer on every path, since a proxy in front may keep or strip its own."""
 
@@ -41,6 +45,8 @@ async def serve_webhook(
     await runner.setup()
     try:
         await web.TCPSite(runner, settings.listen, settings.port).start()
+        if catch_up:
+            await catch_up()
         inbox.connected()
         await asyncio.Future()
     finally:
@@ -53,10 +59,13 @@ async def call(method: str, url: str, **options: Any) -> Any:
         return await response.json(content_type=None)
 
 
-async def submit(method: str, url: str, **options: Any) -> None:
-    """A call whose status says all. Its body is not read, so no change in that can pass for a failure."""
+async def submit(method: str, url: str, **options: Any) -> str:
+    """A call whose status says all. Its body is not parsed, so no change in that can pass for a failure."""
     async with aiohttp.request(method, url, **options) as response:
         await _check(response)
+        with suppress(aiohttp.ClientError):
+            return await response.text(errors="replace")
+    return ""
 
 
 async def fetch(url: str, **options: Any) -> bytes:

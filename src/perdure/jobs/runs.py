@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from perdure.core import settings as config
 from perdure.core.errors import SettingsError, UsageError
-from perdure.core.markers import SILENT
+from perdure.core.markers import SILENT, SILENT_JOB
 from perdure.core.schedules import duration
 from perdure.core.settings import Settings
 from perdure.core.text import clip, code_block
@@ -118,7 +118,7 @@ async def start(
 ) -> TurnRecord:
     """Queue one run. One that cannot be set up becomes a failed turn, so that it is reported like any failure."""
     when = job.times.shown(due)
-    last = await jobs.last_result(tx, job.id, SILENT) if job.see_last or job.script else None
+    last = await jobs.last_result(tx, job.id, SILENT_JOB) if job.see_last or job.script else None
     submission = Submission(
         text=_prompt(job, when, late, event, last),
         session=session,

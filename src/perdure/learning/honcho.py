@@ -9,6 +9,7 @@ from typing import Any
 
 from perdure.core import settings as config
 from perdure.core.errors import PerdureError, SettingsError, require_extra
+from perdure.core.quoting import own_words
 from perdure.core.secrets import Secrets
 from perdure.core.text import clip
 from perdure.runtime.process import Runtime
@@ -56,7 +57,7 @@ async def send_queued(runtime: Runtime) -> int:
 
 def _send(secrets: Secrets, workspace: str, exchange: Exchange) -> None:
     with _client(secrets, workspace) as client:
-        said = {_name(exchange.owner): exchange.text, _AGENT: exchange.reply}
+        said = {_name(exchange.owner): own_words(exchange.text), _AGENT: exchange.reply}
         messages = [
             client.peer(who).message(clip(secrets.redact(text), _LONGEST_MESSAGE)) for who, text in said.items() if text
         ]

@@ -64,6 +64,11 @@ class Roster:
             return known.person
         return self.guest(platform, account)
 
+    def known_as(self, platform: str, ids: list[str]) -> str:
+        """Of one account's ids, the one under which it has the most rights."""
+        people = {each: self.person(platform, each) for each in ids}
+        return min(ids, key=lambda each: (people[each] != self.owner, people[each] is None))
+
     def speaker(self, platform: str, message: Incoming) -> str | None:
         """Whose session a message goes to. A group's thread has an owner of its own, and so sees nobody's data."""
         person = self.person(platform, message.account)
@@ -77,17 +82,19 @@ class Roster:
         return list({self.owner, *(row.person for row in self.chats)})
 
     def places(self, person: str, session: str | None = None) -> list[ChatAddress]:
-        """A person's chats, the latest first; with `session`, only those that are bound to it."""
-        found = [
-            (row.platform, row.chat)
+        """A person's chats, the latest first and threads last; with `session`, only those that are bound to it."""
+        own = [
+            row
             for row in self.chats
             if row.person == person
             and session in (None, row.session_id)
             and (not row.account or self.person(row.platform, row.account) == person)
         ]
+        found = [(row.platform, row.chat) for row in own if not row.is_thread]
         tables = self.settings.platforms()
         if person == self.owner and not session:
-            found += [own for own in self.configured_owners() if own[0] in tables and tables[own[0]].addressable]
+            found += [each for each in self.configured_owners() if each[0] in tables and tables[each[0]].addressable]
+        found += [(row.platform, row.chat) for row in own if row.is_thread]
         return [place for place in dict.fromkeys(found) if place[0] in tables]
 
     def resolve(self, person: str, target: str) -> ChatAddress | None:

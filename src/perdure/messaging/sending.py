@@ -1,8 +1,10 @@
 """Messages to chats. The outbox is filled from the rows of turns and approvals, so no crash can lose a reply."""
 
+import re
+
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
-from perdure.core.markers import SILENT
-from perdure.core.text import clip, code_block
+from perdure.core.markers import SILENT, SILENT_JOB
+from perdure.core.text import clip, code_block, visible
 from perdure.messaging.roster import Roster
 from perdure.runtime.process import Runtime
 from perdure.schemas.approvals import Approval
@@ -12,6 +14,8 @@ from perdure.store.database import Query, Transaction
 from perdure.store.outbox import EndedTurn, UnroutedTurn, UnsentApproval
 
 MOST_LISTED = 100
+_QUEUED = "Got it. I will take this up when the running task ends. `/steer TEXT` reaches it now, and `/stop` ends it."
+_QUEUED_BEHIND_A_QUESTION = "Got it. It has to wait, since the task before it needs your answer to what I asked above."
 _GUEST_WAITS = "I have reached my spending limit. I will answer when my owner allows more, or the limit starts anew."
 
 
@@ -26,6 +30,12 @@ async def next_work(runtime: Runtime, owner: str) -> GatewayWork:
             await outbox.fill(tx, ended.id, _outcome(ended))
             if ended.merged_into:  # it steered a turn, which may have begun in the terminal
                 await outbox.expect(tx, owner, ended.platform, ended.chat, ended.merged_into)
+        for queued in await outbox.unacknowledged(tx, owner, roster.settings.acknowledge_after):
+            text = _QUEUED_BEHIND_A_QUESTION if queued.is_behind_a_question else _QUEUED
+            key = f"queued:{queued.id}"
+            await outbox.post(
+                tx, owner, queued.platform, queued.chat, key, text=text, answers=queued.answers, quiet=True
+            )
         return GatewayWork(
             inbox=await inbox.unhandled(tx, owner),
             outbox=await outbox.outgoing(tx, owner, "pending"),
@@ -65,15 +75,16 @@ async def _post_approval(tx: Transaction, roster: Roster, approval: UnsentApprov
         if not own_chats or not is_due:
             return
         address = own_chats[0]
-    await outbox.post(tx, roster.owner, *address, f"ask:{approval.id}", text=_prompt(approval), approval_id=approval.id)
+    about = {"approval_id": approval.id, "answers": approval.answers}
+    await outbox.post(tx, roster.owner, *address, f"ask:{approval.id}", text=visible(_prompt(approval)), **about)
 
 
 def _prompt(approval: Approval) -> str:
     if approval.kind == "question":
         choices = "".join(f"\n{number}. {choice}" for number, choice in enumerate(approval.choices, 1))
-        return f"{approval.subject}\n{choices}\n\nAnswer with `/answer {approval.id} …`"
+        return f"{approval.subject}\n{choices}\n\nReply to this message, or send `/answer {approval.id} …`"
     subject = clip(approval.subject, 20_000, "`perdure approvals --json` shows it all")
-    answers = f"`/approve {approval.id}` or `/deny {approval.id}`"
+    answers = f"Say yes or no, or send `/approve {approval.id}` or `/deny {approval.id}`"
     return f"Approval needed: this {approval.reason}.\n\n{code_block(subject)}\n\n{answers}"
 
 
@@ -81,6 +92,8 @@ def _outcome(turn: EndedTurn) -> str:
     reply = (turn.reply or "").strip()
     job = turn.extra.job
     if turn.merged_into or reply.startswith(SILENT):
+        return ""
+    if turn.kind == "job" and turn.status == "completed" and re.search(SILENT_JOB, reply):
         return ""
     if turn.status == "completed":
         if job and job.late:

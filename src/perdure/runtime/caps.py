@@ -21,6 +21,8 @@ _PURPOSES = {
     "summary": "titles",
     "goal": "judging goals",
     "guest": "guests",
+    "speech": "speech",
+    "images": "images",
 }
 
 

@@ -68,6 +68,7 @@ class Extra(BaseModel):
 
     skills: Omissible[list[str]] = Field(None, description="Skills to put in front of the model.")
     deliver: Omissible[str] = Field(None, description="PLATFORM:CHAT or session:ID, where the reply goes.")
+    by_voice: Omissible[bool] = Field(None, description="Whether the reply is spoken in that chat too.")
     job: Omissible[JobOrigin] = None
     review: Omissible[ReviewOrigin] = None
 
@@ -77,7 +78,7 @@ class Extra(BaseModel):
         names = given if isinstance(given, list) else [given]
         return [str(name) for name in names] if given else None
 
-    @field_validator("deliver", "job", "review", mode="wrap")
+    @field_validator("deliver", "by_voice", "job", "review", mode="wrap")
     @classmethod
     def _only_in_this_form(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         """Version 0.1.0 took anything under these names, and its rows must still open."""

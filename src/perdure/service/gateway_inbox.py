@@ -2,10 +2,12 @@
 
 from perdure.messaging import receiving
 from perdure.schemas.base import Nothing
-from perdure.schemas.gateway import Cursor, Incoming, MessageOutcome, OpenedMessage, Receipt
+from perdure.schemas.gateway import Cursor, Document, Incoming, MessageOutcome, OpenedMessage, Receipt
 from perdure.service.parameters import Caller
 from perdure.service.routing import new_router
-from perdure.store import inbox
+from perdure.store import gateway_people, inbox
+from perdure.tools.isolation.parsing import parse
+from perdure.tools.parsers import documents
 
 router = new_router("gateway_inbox")
 
@@ -26,6 +28,18 @@ async def open_message(caller: Caller, message: int) -> OpenedMessage:
 async def close_message(caller: Caller, message: int, body: MessageOutcome) -> Nothing:
     """Mark a message as handled."""
     await receiving.close_message(caller.runtime, caller.owner, message, body)
+
+
+@router.post("/gateway/documents")
+async def read_document(caller: Caller, body: Document) -> str:
+    """The start of the text of a PDF, Word, Excel or PowerPoint file."""
+    return await parse(caller.runtime, body.name, documents.beginning, body.data)
+
+
+@router.get("/gateway/chats/{platform}")
+async def chats(caller: Caller, platform: str) -> list[str]:
+    """The chats in which the agent has been spoken to, the latest first."""
+    return [row.chat for row in await gateway_people.chats(caller.db, caller.owner) if row.platform == platform]
 
 
 @router.get("/gateway/cursors/{platform}")

@@ -6,9 +6,11 @@ from uuid import UUID
 
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
+from perdure.agent import enclosures
 from perdure.core.errors import NotFoundError
 from perdure.messaging import sending
-from perdure.schemas.gateway import Backlog, Delivery, DeliveryProgress, GatewayWork, UndeliveredMessage
+from perdure.schemas.base import Nothing
+from perdure.schemas.gateway import Backlog, Delivery, DeliveryProgress, GatewayWork, LateFailure, UndeliveredMessage
 from perdure.service.parameters import Caller
 from perdure.service.routing import new_router
 from perdure.store import events, outbox
@@ -38,6 +40,18 @@ async def advance(caller: Caller, message: UUID, body: DeliveryProgress) -> Deli
     if not delivery:
         raise NotFoundError(f"There is no outgoing message {message}.")
     return delivery
+
+
+@router.post("/gateway/outbox/{message}/enclosures")
+async def enclose(caller: Caller, message: UUID) -> Nothing:
+    """Queue what goes with a turn's reply: the files that it names, and its text as speech."""
+    await enclosures.queue(caller.runtime, caller.owner, message)
+
+
+@router.post("/gateway/outbox/{message}/failure")
+async def fail_late(caller: Caller, message: UUID, body: LateFailure) -> Nothing:
+    """Record that a message which the platform had taken did not arrive."""
+    await outbox.fail_late(caller.db, caller.owner, message, body.error)
 
 
 @router.get("/gateway/outbox/{message}/file")

@@ -8,6 +8,10 @@ from perdure.schemas.base import Schema
 from perdure.store.database import Query
 
 _ACCOUNT = "owner = %s AND platform = %s AND account = %s"
+# A person has one current session for all their chats, and one for each private thread. A group's thread is a person.
+_SHARING_A_SESSION = """owner = %(owner)s AND person = %(person)s AND ((platform, chat) = (%(platform)s, %(chat)s)
+    OR NOT (is_thread OR EXISTS (SELECT FROM gateway_chats c WHERE c.is_thread
+                                 AND (c.owner, c.platform, c.chat) = (%(owner)s, %(platform)s, %(chat)s))))"""
 CodeKind = Literal["pairing", "link"]
 
 
@@ -35,6 +39,7 @@ class ChatRecord(Schema):
     person: str
     name: str
     session_id: str | None
+    is_thread: bool
 
 
 async def accounts(db: Query, owner: str) -> list[AccountRecord]:
@@ -52,6 +57,17 @@ async def save_account(db: Query, owner: str, platform: str, account: str, **col
     )
     if columns.get("person") == owner:
         await db.insert("gateway_claims", {"owner": owner}, "DO NOTHING")
+
+
+async def account_of(db: Query, owner: str, platform: str, alias: str) -> str | None:
+    sql = "SELECT account FROM gateway_aliases WHERE owner = %s AND platform = %s AND alias = %s"
+    account: str | None = await db.value(sql, [owner, platform, alias])
+    return account
+
+
+async def save_alias(db: Query, owner: str, platform: str, alias: str, account: str) -> None:
+    row = {"owner": owner, "platform": platform, "alias": alias, "account": account}
+    await db.insert("gateway_aliases", row, "(owner, platform, alias) DO UPDATE SET account = excluded.account")
 
 
 async def is_claimed(db: Query, owner: str) -> bool:
@@ -99,21 +115,23 @@ async def touch_chat(db: Query, **columns: Any) -> None:
         "gateway_chats",
         columns,
         """(owner, platform, chat) DO UPDATE SET person = excluded.person, account = excluded.account,
-           name = excluded.name, context = excluded.context, updated_at = now(),
-           session_id = CASE WHEN gateway_chats.person = excluded.person THEN gateway_chats.session_id END""",
+           name = excluded.name, context = excluded.context, is_thread = excluded.is_thread, updated_at = now(),
+           session_id = CASE WHEN gateway_chats.person = excluded.person
+                                  AND (excluded.is_thread OR NOT gateway_chats.is_thread)
+                             THEN gateway_chats.session_id END""",
     )
 
 
-async def session_of(db: Query, owner: str, person: str) -> str | None:
-    """A person has one current session for all their chats. Each group thread counts as a person."""
-    sql = "SELECT session_id FROM gateway_chats WHERE owner = %s AND person = %s AND session_id IS NOT NULL LIMIT 1"
-    session_id: str | None = await db.value(sql, [owner, person])
+async def session_of(db: Query, owner: str, person: str, platform: str, chat: str) -> str | None:
+    sql = f"SELECT session_id FROM gateway_chats WHERE {_SHARING_A_SESSION} AND session_id IS NOT NULL LIMIT 1"
+    session_id: str | None = await db.value(sql, {"owner": owner, "person": person, "platform": platform, "chat": chat})
     return session_id
 
 
-async def bind(db: Query, owner: str, person: str, session: str | None) -> None:
+async def bind(db: Query, owner: str, person: str, platform: str, chat: str, session: str | None) -> None:
     await db.execute(
-        "UPDATE gateway_chats SET session_id = %s WHERE owner = %s AND person = %s", [session, owner, person]
+        f"UPDATE gateway_chats SET session_id = %(session)s WHERE {_SHARING_A_SESSION}",
+        {"owner": owner, "person": person, "platform": platform, "chat": chat, "session": session},
     )
 
 

@@ -186,12 +186,12 @@ async def started_in_last_hour(db: Query, job_id: str) -> int:
 
 
 async def last_result(db: Query, job_id: str, silent: str) -> LastResult | None:
-    """Of the latest run that completed, and did not reply with `silent`."""
+    """Of the latest run that completed, and whose reply does not match the pattern `silent`."""
     return await db.find(
         LastResult,
         """SELECT r.due_at, t.reply, s.result FROM job_runs r JOIN turns t ON t.id = r.turn_id
            LEFT JOIN scripts s ON s.id = t.id
-           WHERE r.job_id = %s AND t.status = 'completed' AND NOT starts_with(t.reply, %s)
+           WHERE r.job_id = %s AND t.status = 'completed' AND t.reply !~ %s
            ORDER BY r.id DESC LIMIT 1""",
         [job_id, silent],
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from perdure.store.database import Query, Transaction
+from perdure.store.traces import own_words
 from perdure.store.turn_records import TurnRecord
 
 # Tokens, weighed as providers usually price them: in plain input tokens.
@@ -80,7 +81,8 @@ async def exchanges(db: Query, session_id: str, first: int, last: int) -> list[E
     """The turns with these numbers and the one before them, less those that were undone or barred from learning."""
     return await db.records(
         Exchange,
-        """SELECT t.id, t.number, left(t.text, 20000) AS text, left(coalesce(t.reply, t.error, ''), 20000) AS reply,
+        f"""SELECT t.id, t.number, {own_words("t.text")} AS text,
+                  left(coalesce(t.reply, t.error, ''), 20000) AS reply,
                   ARRAY(SELECT s.name FROM skill_uses u JOIN skills s ON s.id = u.skill_id
                         WHERE u.turn_id = t.id ORDER BY u.id) AS skills
            FROM turns t WHERE t.session_id = %(session)s AND t.number <= %(last)s AND t.merged_into IS NULL

@@ -65,16 +65,10 @@ class Wire:
         self._server.close()
 
 
-@dataclass
-class Said:
-    """A message from a person. `file` is a name, a media type and bytes."""
-
-    id: int
-    text: str
-    account: str
-    group: bool = False
-    mention: bool = False
-    file: tuple | None = None
+PLACE = (52.52, 13.405)
+CARD = ("Front Desk", "+15550123")
+LINK = "https://example.com/page?a=1"
+WRITER = "First Writer"  # of what is forwarded
 
 
 @dataclass
@@ -85,16 +79,47 @@ class Shown:
     text: str
     buttons: list = field(default_factory=list)
     edits: int = 0
+    id: object = None
+    thread: object = None
+    quiet: bool = False
+    deleted: bool = False
+
+
+@dataclass
+class Said:
+    """A message from a person. `file` is a name, a media type and bytes."""
+
+    id: int
+    text: str
+    account: str
+    group: bool = False
+    mention: bool = False
+    file: tuple | None = None
+    voice: bool = False  # the file is a voice memo
+    reply_to: "Said | Shown | None" = None
+    forwarded: bool = False  # the text and the file are the WRITER's
+    thread: "Said | None" = None  # the message that began it
+    location: bool = False  # it is the PLACE
+    contact: bool = False  # it is the CARD
+    edits: "Said | None" = None
+    odd: bool = False  # it is of a kind that cannot be read, such as a poll
+    link: bool = False  # the text is a label for the LINK
+    names: bool = False  # it ends by mentioning the stranger
+    at: float = field(default_factory=time.time)
 
 
 class Platform:
     user, stranger = "1001", "1002"
     groups = takes_files = gives_files = throttles = True
+    # What it has of: reply, forward, thread, private thread, location, contact, edit, odd, link, names, voice,
+    # voice note, menu, history, quiet.
+    has = frozenset()
     keys: dict
     table: dict
 
     def __init__(self):
         self.shown, self.files, self.wires, self.faults = [], [], [], []
+        self.said, self.voice_notes, self.menu = [], [], []
         self.throttle = 0  # how many of the next messages are answered with the platform's "too many requests"
         self._ids = itertools.count(1)
 
@@ -102,17 +127,21 @@ class Platform:
         self.wires.append(await Wire(target).open())
         return self.wires[-1].port
 
-    async def say(self, text, account=None, **more):
-        said = Said(next(self._ids), text, account or self.user, **more)
-        await self.push(said)
+    async def say(self, text, account=None, *, unheard=False, **more):
+        """While the gateway is away, a message is `unheard`."""
+        self.said.append(said := Said(next(self._ids), text, account or self.user, **more))
+        await (self.keep(said) if unheard else self.push(said))
         return said
+
+    async def keep(self, said):
+        await self.push(said)
 
     async def refresh(self):
         """Bring `shown` and `files` up to date, on a real server."""
 
     async def texts(self, to=None):
         await self.refresh()
-        return [each.text for each in self.shown if each.to == (to or self.user)]
+        return [each.text for each in self.shown if each.to == (to or self.user) and not each.deleted]
 
     def cut(self):
         for wire in self.wires:
@@ -197,16 +226,22 @@ class StandIn(Platform):
         self.throttle, was = max(0, self.throttle - 1), self.throttle
         return bool(was)
 
-    def show(self, to, text, buttons=(), key=None):
+    async def keep(self, said):
+        """It is in `said`, which is the history."""
+
+    def show(self, to, text, buttons=(), key=None, **more):
         """Returns the message's number. One with a key that was used before is not shown again."""
         if key is None or key not in self._seen:
-            self.shown.append(Shown(to, text, list(buttons)))
+            self.shown.append(Shown(to, text, list(buttons), id=len(self.shown) + 1, **more))
             self._seen[key] = len(self.shown)
         return self._seen[key]
 
     def revise(self, number, text):
         self.shown[int(number) - 1].text = text
         self.shown[int(number) - 1].edits += 1
+
+    def remove(self, number):
+        self.shown[int(number) - 1].deleted = True
 
     async def close(self):
         await super().close()
@@ -218,3 +253,30 @@ def reply(value, status=200, **headers):
     return web.Response(
         body=json.dumps(value).encode(), status=status, headers=headers, content_type="application/json"
     )
+
+
+class Webhook(StandIn):
+    """`post(said, key)` signs with any key, and returns the status."""
+
+    secret = "webhook-secret"
+
+    async def push(self, said):
+        assert await self.post(said, self.secret) == 200
+
+
+class Real(Platform):
+    """People on a real server, behind the same face as the stand-ins."""
+
+    throttles = False
+
+    def __init__(self, server):
+        super().__init__()
+        self.server = server
+
+
+async def call(method, url, token="", **options):
+    async with aiohttp.request(
+        method, url, headers={"authorization": f"Bearer {token}"} if token else {}, **options
+    ) as response:
+        assert response.ok, await response.text()
+        return await (response.json() if response.content_type == "application/json" else response.read())

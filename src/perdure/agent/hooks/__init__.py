@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from perdure.agent.hooks.base import TurnHooks
+from perdure.agent.hooks.chat import Chat
 from perdure.agent.hooks.confinement import Confinement
 from perdure.agent.hooks.folder_instructions import FolderInstructions
 from perdure.agent.hooks.goal import Goal
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 HOOKS: list[TurnHooks] = [
     Confinement(),
+    Chat(),
     BackgroundCommands(),
     OpenSubAgents(),
     Workflows(),

@@ -47,6 +47,17 @@ class Gateway(Resource[Mode]):
         await self._connection.request("POST", f"/v1/gateway/messages/{message}/close", body, repeatable=True)
 
     @operation
+    async def read_document(self, name: str, content: bytes) -> str:
+        """The start of the text of a PDF, Word, Excel or PowerPoint file."""
+        body = {"name": name, "data": base64.b64encode(content).decode()}
+        return await self._send(str, "POST", "/v1/gateway/documents", body, repeatable=True)
+
+    @operation
+    async def chats(self, platform: str) -> list[str]:
+        """Those in which the agent has been spoken to, the latest first."""
+        return await self._get(list[str], f"/v1/gateway/chats/{segment(platform)}")
+
+    @operation
     async def cursor(self, platform: str) -> str | None:
         """How far a platform's history has been read."""
         found: str | None = await self._connection.get(f"/v1/gateway/cursors/{segment(platform)}")
@@ -61,6 +72,17 @@ class Gateway(Resource[Mode]):
     async def advance(self, message: UUID, progress: DeliveryProgress) -> Delivery:
         """Record how far an outgoing message has got, and return how it stands."""
         return await self._send(Delivery, "POST", f"/v1/gateway/outbox/{message}", progress, repeatable=True)
+
+    @operation
+    async def enclose(self, message: UUID) -> None:
+        """Queue what goes with a turn's reply: the files that it names, and its text as speech."""
+        await self._connection.request("POST", f"/v1/gateway/outbox/{message}/enclosures", repeatable=True)
+
+    @operation
+    async def fail_late(self, message: UUID, error: str) -> None:
+        """Record that a message which the platform had taken did not arrive."""
+        path = f"/v1/gateway/outbox/{message}/failure"
+        await self._connection.request("POST", path, {"error": error}, repeatable=True)
 
     @operation
     async def file(self, message: UUID) -> bytes:

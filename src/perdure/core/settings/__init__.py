@@ -22,6 +22,7 @@ from perdure.core.settings.hooks import CheckpointSettings, Hook
 from perdure.core.settings.jobs import JobSettings
 from perdure.core.settings.learning import LearningSettings
 from perdure.core.settings.mcp import McpServer
+from perdure.core.settings.media import ImageSettings, SpeechSettings
 from perdure.core.settings.model import LocalSettings, ModelSettings
 from perdure.core.settings.retention import RetentionSettings
 from perdure.core.settings.search import SearchSettings
@@ -51,6 +52,8 @@ class TurnSettings(Section):
     hooks: list[Hook] = Field(default_factory=list, max_length=100)
     learning: LearningSettings = LearningSettings()
     gateway: GatewaySettings = GatewaySettings()
+    speech: SpeechSettings = SpeechSettings()
+    images: ImageSettings = ImageSettings()
     jobs: JobSettings = JobSettings()
     search: SearchSettings = SearchSettings()
     mcp: dict[str, McpServer] = Field(default_factory=dict)

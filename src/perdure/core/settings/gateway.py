@@ -15,6 +15,7 @@ def _as_text(given: Any) -> Any:
 
 
 Id = Annotated[str, BeforeValidator(_as_text)]
+MAX_FILE_BYTES = 20_000_000
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -22,6 +23,8 @@ class PlatformSettings(Section):
     keys: ClassVar[tuple[str, ...]] = ()  # the variables that it needs from .env
     needs: ClassVar[tuple[str, ...]] = ()  # the settings that may not stay empty
     addressable: ClassVar[bool] = True  # whether an account's id is also the id of the private chat with it
+    gathers: ClassVar[bool] = True  # whether one message can arrive in several pieces
+    file_bytes: ClassVar[int] = MAX_FILE_BYTES  # the largest file that can be sent; 0 if none can
 
     enabled: bool = True
     owner: list[Id] = Field([], description="Your own accounts.")
@@ -31,6 +34,14 @@ class PlatformSettings(Section):
 
     def canonical(self, account: str) -> str:
         return account
+
+    def file_problem(self, size: int) -> str | None:
+        """Why a file of this size cannot be sent, if it cannot."""
+        if not self.file_bytes:
+            return "this platform takes no files"
+        if not 0 < size <= self.file_bytes:
+            return f"it has {size:,} bytes, and a file may have 1 to {self.file_bytes:,} here"
+        return None
 
 
 class WebhookSettings(PlatformSettings):
@@ -52,6 +63,7 @@ class Telegram(PlatformSettings):
 class Discord(PlatformSettings):
     keys = ("DISCORD_BOT_TOKEN",)
     addressable = False
+    file_bytes = 10 << 20
     base_url: str = "https://discord.com/api/v10"
     gateway_url: str = "wss://gateway.discord.gg/"
 
@@ -92,6 +104,7 @@ class Mattermost(PlatformSettings):
 class Email(PlatformSettings):
     keys = ("EMAIL_PASSWORD",)
     needs = ("address", "imap_host", "smtp_host", "authserv_id")
+    gathers = False
     address: str = ""
     user: str = Field("", description="The login, if it is not the address.")
     imap_host: str = ""
@@ -100,7 +113,7 @@ class Email(PlatformSettings):
     smtp_host: str = ""
     smtp_port: Port = 587
     smtp_security: Literal["tls", "starttls", "none"] = "starttls"
-    authserv_id: str = Field("", description="The first word of your mail server's Authentication-Results header.")
+    authserv_id: str = Field("", description="Your mail server's name in Authentication-Results, or its domain.")
     pairing: bool = False  # answering every stranger would answer spam
 
     def canonical(self, account: str) -> str:
@@ -110,6 +123,7 @@ class Email(PlatformSettings):
 class Sms(WebhookSettings, _PhoneNumbers):
     keys = ("TWILIO_AUTH_TOKEN",)
     needs = ("account_sid", "number", "public_url")
+    file_bytes = 0
     account_sid: str = ""
     number: Id = ""
     public_url: str = Field("", description="The webhook's address as Twilio calls it, which is part of what it signs.")
@@ -121,6 +135,7 @@ class Sms(WebhookSettings, _PhoneNumbers):
 class DingTalk(PlatformSettings):
     keys = ("DINGTALK_CLIENT_SECRET",)
     needs = ("client_id",)
+    file_bytes = 0
     client_id: str = ""
     base_url: str = "https://api.dingtalk.com"
 
@@ -136,6 +151,7 @@ class Feishu(WebhookSettings):
 class WeCom(PlatformSettings):
     keys = ("WECOM_SECRET",)
     needs = ("bot_id",)
+    file_bytes = 0
     bot_id: str = ""
     base_url: str = "wss://openws.work.weixin.qq.com"
 
@@ -151,6 +167,8 @@ class BlueBubbles(WebhookSettings, _PhoneNumbers):
 
 class HomeAssistant(PlatformSettings):
     keys = ("HASS_TOKEN",)
+    gathers = False
+    file_bytes = 0
     base_url: str = "http://homeassistant.local:8123"
     notify: str = Field("persistent_notification", description="The notify service that shows replies.")
 
@@ -161,6 +179,7 @@ class VoiceSettings(Section):
     base_url: str = "https://api.openai.com/v1"
     key_name: str = Field("", description="The variable with the endpoint's key. By default VOICE_API_KEY.")
     language: str = ""
+    reply: bool = Field(True, description="Whether a voice memo is answered by voice too, once [speech] is set up.")
 
 
 class GatewaySettings(Section):
@@ -170,6 +189,9 @@ class GatewaySettings(Section):
     )
     guest_backend: str = Field("", description="An isolated backend on which they also get commands and files.")
     forward_approvals_after: float = Field(3, ge=0, description="Seconds before a terminal's approval goes to a chat.")
+    gather_seconds: float = Field(2, ge=0, le=30, description="How long to wait for the rest of an album or a paste.")
+    acknowledge_after: float = Field(5, ge=0, description="A message behind a turn of this age is told that it waits.")
+    thread_sessions: bool = Field(True, description="Whether each thread of a private chat has a session of its own.")
     voice: VoiceSettings = VoiceSettings()
 
     telegram: Telegram | None = None

@@ -1,4 +1,4 @@
-"""One module a platform, named as its table in config.toml, holding only that platform's wire details."""
+"""A module for each platform, named as its table in config.toml, holding only that platform's wire details."""
 
 from typing import Any
 

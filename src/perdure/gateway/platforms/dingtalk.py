@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -10,12 +11,32 @@ from dingtalk_stream import AckMessage, CallbackMessage, ChatbotMessage, SystemH
 from perdure.core.settings.gateway import DingTalk
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, Outgoing
-from perdure.gateway.faults import RateLimitedError, RefusedError
-from perdure.schemas.gateway import Attachment, Incoming
+from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError
+from perdure.schemas.gateway import Attachment, Incoming, Quote
 
 
 def _parameter(text: str) -> str:
     return json.dumps({"title": "Perdure", "text": text}, ensure_ascii=False)
+
+
+def _table(content: Any) -> dict[str, Any]:
+    """A message's content is an object, or that object as JSON."""
+    if isinstance(content, str):
+        with suppress(ValueError):
+            content = json.loads(content)
+    return content if isinstance(content, dict) else {}
+
+
+def _read(content: dict[str, Any]) -> tuple[str, list[Attachment]]:
+    if spoken := content.get("recognition"):  # DingTalk transcribes voice itself
+        return spoken, []
+    parts = content.get("richText") or [content]
+    files = [
+        Attachment(reference=each["downloadCode"], name=each.get("fileName", "file"))
+        for each in parts
+        if "downloadCode" in each
+    ]
+    return "".join(each.get("text", "") for each in parts), files
 
 
 class DingTalkAdapter(Adapter[DingTalk]):
@@ -57,28 +78,28 @@ class DingTalkAdapter(Adapter[DingTalk]):
 
     async def _message(self, data: dict[str, Any]) -> None:
         message = ChatbotMessage.from_dict(data)
-        content = data.get("content") or {}
         account = message.sender_staff_id or message.sender_id
         group = message.conversation_type != "1"
-        parts = content.get("richText") or [content]
-        spoken = content.get("recognition")  # DingTalk transcribes voice itself
-        await self.inbox.receive(
-            Incoming(
-                chat=message.conversation_id if group else account,
-                id=message.message_id,
-                account=account,
-                name=message.sender_nick or "",
-                text=spoken
-                or (message.text.content if message.text else "".join(each.get("text", "") for each in parts)),
-                group=message.conversation_id if group else None,
-                addressed=bool(message.is_in_at_list),
-                attachments=[
-                    Attachment(reference=each["downloadCode"], name=each.get("fileName", "file"))
-                    for each in parts
-                    if "downloadCode" in each and not spoken
-                ],
-            )
+        written = data.get("text") or {}
+        content = _table(data.get("content"))
+        text, files = _read(content | {"text": written["content"]} if "content" in written else content)
+        incoming = Incoming(
+            chat=message.conversation_id if group else account,
+            id=message.message_id,
+            account=account,
+            name=message.sender_nick or "",
+            text=text,
+            group=message.conversation_id if group else None,
+            addressed=bool(message.is_in_at_list),
+            attachments=files,
         )
+        if earlier := written.get("repliedMsg") or content.get("repliedMsg"):
+            text, files = _read(_table(earlier.get("content")))
+            by_agent = earlier.get("senderId", "") == message.chatbot_user_id
+            incoming.reply_to = Quote(by_agent=by_agent, text=text, attachments=files)
+        if not incoming.is_readable and data.get("msgtype") != "text":
+            incoming.unsupported = "that kind of message"
+        await self.inbox.receive(incoming)
 
     async def _call(self, path: str, body: dict[str, Any]) -> Any:
         if time.monotonic() >= self._expires:
@@ -88,7 +109,13 @@ class DingTalkAdapter(Adapter[DingTalk]):
             self._expires = time.monotonic() + granted["expireIn"] - 300
         headers = {"x-acs-dingtalk-access-token": self._token}
         body = body | {"robotCode": self.settings.client_id}
-        return await web.call("POST", f"{self._base}/v1.0/robot/{path}", json=body, headers=headers)
+        try:
+            return await web.call("POST", f"{self._base}/v1.0/robot/{path}", json=body, headers=headers)
+        except RefusedError as error:
+            if "InvalidAuthentication" not in str(error):  # a token that has expired is answered with 400
+                raise
+            self._expires = 0
+            raise NotSentError(str(error)) from None
 
     async def send(self, message: Outgoing) -> None:
         content = {"msgKey": "sampleMarkdown", "msgParam": _parameter(message.text)}

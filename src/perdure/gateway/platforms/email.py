@@ -44,12 +44,15 @@ class EmailAdapter(Adapter[Email]):
             last = int(seen) if validity == str(folder[b"UIDVALIDITY"]) else folder[b"UIDNEXT"] - 1
             validity = str(folder[b"UIDVALIDITY"])
             await self.inbox.save_cursor(f"{validity}:{last}")
-            self.inbox.connected()
+            is_caught_up = False
             waits = back_off(_IDLE_SECONDS)
             while True:
                 found = await asyncio.to_thread(imap.search, ["UID", f"{last + 1}:*"])
                 # N:* always matches the newest mail, even one below N.
                 if not (fresh := sorted(uid for uid in found if uid > last)):
+                    if not is_caught_up:
+                        is_caught_up = True
+                        self.inbox.connected()
                     await asyncio.to_thread(_idle, imap, next(waits))
                 for last in fresh:
                     waits = back_off(_IDLE_SECONDS)
@@ -82,8 +85,10 @@ class EmailAdapter(Adapter[Email]):
         else:
             await self.inbox.receive(read)
 
-    async def send(self, message: Outgoing) -> None:
-        await self._post(self._compose(message))
+    async def send(self, message: Outgoing) -> str:
+        letter = self._compose(message)
+        await self._post(letter)
+        return str(letter["Message-ID"])
 
     async def send_file(self, message: Outgoing, file: File) -> None:
         letter = self._compose(message)

@@ -1,9 +1,11 @@
-"""Feishu and Lark: the Open API and its encrypted, signed webhook. A chat is an open id, GROUP or GROUP/THREAD."""
+"""Feishu and Lark: the Open API and its encrypted, signed webhook. A chat is an open id or a group's, and /THREAD."""
 
 import asyncio
 import hashlib
 import json
 import re
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 import lark_oapi as lark
@@ -13,17 +15,19 @@ from lark_oapi.core.utils import AESCipher
 
 from perdure.core.settings.gateway import Feishu
 from perdure.gateway import web
-from perdure.gateway.adapter import Adapter, File, Outgoing
-from perdure.gateway.faults import RateLimitedError, http_fault
-from perdure.schemas.gateway import Attachment, Incoming
+from perdure.gateway.adapter import THREAD_MESSAGES, Adapter, File, Outgoing
+from perdure.gateway.faults import RateLimitedError, RefusedError, http_fault
+from perdure.schemas.gateway import Attachment, Incoming, Location, Quote
 
 _TOO_FAST = (99991400, 230020)
 _BAD_TOKEN = (99991661, 99991663)
+_IMAGE_BYTES = 10_000_000
+_READABLE = ("text", "post", "image", "file", "audio", "media", "location")
 
 
 class FeishuAdapter(Adapter[Feishu]):
-    limit = 10_000
-    pace = 0.2  # of a request's 150 KB, a character can take 12 bytes once escaped twice
+    limit = 10_000  # of a request's 150 KB, a character can take 12 bytes once escaped twice
+    pace = 0.2
 
     async def listen(self) -> None:
         app = lark.Client.builder().app_id(self.settings.app_id).app_secret(self.keys["FEISHU_APP_SECRET"])
@@ -51,43 +55,69 @@ class FeishuAdapter(Adapter[Feishu]):
         return json_response({})
 
     async def _message(self, message: dict[str, Any], account: str) -> None:
-        content = json.loads(message["content"])
-        private = message["chat_type"] == "p2p"
+        mentions = {each["key"]: (each["id"]["open_id"], each["name"]) for each in message.get("mentions") or []}
+        incoming = self._content(message["message_id"], message["message_type"], message["content"], mentions)
+        is_private = message["chat_type"] == "p2p"
+        incoming.account = account
+        incoming.chat = account if is_private else message["chat_id"]
+        incoming.group = None if is_private else message["chat_id"]
+        incoming.addressed = any(open_id == self._own for open_id, _ in mentions.values())
+        if message.get("thread_id"):
+            incoming.chat += f"/{message.get('root_id') or message['message_id']}"
+            incoming.thread_id = message["thread_id"]
+        elif message.get("parent_id"):
+            incoming.reply_to = Quote(id=message["parent_id"])
+        if message["message_type"] == "merge_forward":
+            with suppress(RefusedError):  # without the right to read messages, it stays unsupported
+                items = await self._items(f"im/v1/messages/{incoming.id}")
+                incoming.forwarded = [self._quote(each) for each in items if each.get("upper_message_id")]
+                incoming.unsupported = ""
+        await self.inbox.receive(incoming)
+
+    def _content(self, message_id: str, kind: str, written: str, mentions: dict[str, tuple[str, str]]) -> Incoming:
+        """Who sent it, and where, is left to the caller. `mentions` has an open id and a name for each placeholder."""
+        incoming = Incoming(chat="-", id=message_id, account="-")
+        if kind not in _READABLE:
+            incoming.unsupported = "a sticker" if kind == "sticker" else "that kind of message"
+            return incoming
+        content = json.loads(written)
         lines = [[content]]
-        if message["message_type"] == "post":
-            lines = content.get("content")
-        text = "\n".join("".join(part.get("text", "") for part in line) for line in lines)
-        mentions = {each["key"]: each for each in message.get("mentions") or []}
-        for key, each in sorted(mentions.items(), reverse=True):
-            if each["id"]["open_id"] == self._own:
-                text = text.replace(key, "")
-            else:
-                text = text.replace(key, f"@{each['name']}")
-        chat = account if private else message["chat_id"]
-        if not private and message.get("thread_id"):
-            chat += f"/{message.get('root_id') or message['message_id']}"
-        spoken = message["message_type"] == "audio"
-        await self.inbox.receive(
-            Incoming(
-                chat=chat,
-                id=message["message_id"],
-                account=account,
-                text=text,
-                group=None if private else message["chat_id"],
-                addressed=any(each["id"]["open_id"] == self._own for each in mentions.values()),
-                attachments=[
-                    Attachment(
-                        reference=f"{message['message_id']}/resources/{part[f'{kind}_key']} {kind}",
-                        name=part.get("file_name", "voice.ogg" if spoken else kind),
-                        media_type="audio/ogg" if spoken else "",
-                    )
-                    for line in lines
-                    for part in line
-                    for kind in ("image", "file")
-                    if f"{kind}_key" in part
-                ],
-            )
+        if kind == "post":
+            lines = [[{"text": content.get("title", "")}], *content["content"]]
+        text = "\n".join("".join(map(_written, line)) for line in lines).strip()
+        for key, (open_id, name) in sorted(mentions.items(), reverse=True):
+            text = text.replace(key, "" if open_id == self._own else f"@{name}")
+        incoming.text = text
+        incoming.attachments = [
+            each for line in lines for part in line if (each := _attachment(message_id, kind, part))
+        ]
+        if kind == "location":
+            incoming.locations = [Location.model_validate(content)]
+        return incoming
+
+    def _quote(self, item: dict[str, Any]) -> Quote:
+        mentions = {each["key"]: (each["id"], each["name"]) for each in item.get("mentions") or []}
+        kind = "deleted" if item.get("deleted") else item["msg_type"]
+        quote = self._content(item["message_id"], kind, item["body"]["content"], mentions).as_quote(
+            item["sender"]["id"]
         )
+        quote.by_agent = item["sender"]["id"] == self.settings.app_id
+        return quote
+
+    async def _items(self, path: str, **query: str) -> list[dict[str, Any]]:
+        return list(json.loads(await self._call(lark.HttpMethod.GET, path, **query))["data"]["items"])
+
+    async def look_up(self, message: Incoming, message_id: str) -> Quote:
+        return self._quote((await self._items(f"im/v1/messages/{message_id}"))[0])
+
+    async def thread(self, message: Incoming) -> list[Quote]:
+        place = {"container_id_type": "thread", "container_id": message.thread_id}
+        latest = await self._items(
+            "im/v1/messages", sort_type="ByCreateTimeDesc", page_size=str(THREAD_MESSAGES), **place
+        )
+        return [
+            self._quote(each) for each in takewhile(lambda each: each["message_id"] != message.id, reversed(latest))
+        ]
 
     async def _call(self, method: Any, path: str, body: Any = None, **query: str) -> bytes:
         request = lark.BaseRequest.builder().http_method(method).uri(f"/open-apis/{path}").body(body)
@@ -109,16 +139,45 @@ class FeishuAdapter(Adapter[Feishu]):
         await self._post(message, "text", {"text": re.sub(r"<(?=at\b)", "<\u200b", message.text, flags=re.I)})
 
     async def send_file(self, message: Outgoing, file: File) -> None:
-        body = (
-            im.CreateFileRequestBody.builder().file_type("stream").file_name(file.name).file((file.name, file.content))
-        )
+        if file.is_image and len(file.content) <= _IMAGE_BYTES:
+            body = im.CreateImageRequestBody.builder().image_type("message").image((file.name, file.content))
+            request = im.CreateImageRequest.builder().request_body(body.build()).build()
+            stored = _checked(await asyncio.to_thread(self._client.im.v1.image.create, request))
+            await self._post(message, "image", {"image_key": stored.data.image_key})
+        else:
+            await self._post(message, "file", {"file_key": await self._upload(file, "stream")})
+
+    async def send_voice(self, message: Outgoing, file: File) -> None:
+        await self._post(message, "audio", {"file_key": await self._upload(file, "opus")})
+
+    async def _upload(self, file: File, kind: str) -> str:
+        body = im.CreateFileRequestBody.builder().file_type(kind).file_name(file.name).file((file.name, file.content))
+        if file.voice_seconds:
+            body = body.duration(round(file.voice_seconds * 1000))
         request = im.CreateFileRequest.builder().request_body(body.build()).build()
-        stored = _checked(await asyncio.to_thread(self._client.im.v1.file.create, request))
-        await self._post(message, "file", {"file_key": stored.data.file_key})
+        return str(_checked(await asyncio.to_thread(self._client.im.v1.file.create, request)).data.file_key)
 
     async def download(self, attachment: Attachment) -> bytes:
         path, kind = attachment.reference.split()
         return await self._call(lark.HttpMethod.GET, f"im/v1/messages/{path}", type=kind)
+
+
+def _written(part: dict[str, Any]) -> str:
+    if part.get("tag") == "a":
+        return f"{part['text']} ({part['href']})"
+    return str(part["user_id"] if part.get("tag") == "at" else part.get("text", ""))
+
+
+def _attachment(message_id: str, kind: str, part: dict[str, Any]) -> Attachment | None:
+    """A video has a file and an image, which is only its cover."""
+    resource = next((each for each in ("file", "image") if f"{each}_key" in part), None)
+    if not resource:
+        return None
+    return Attachment(
+        reference=f"{message_id}/resources/{part[f'{resource}_key']} {resource}",
+        name=part.get("file_name", "voice.ogg" if kind == "audio" else resource),
+        is_voice=kind == "audio",
+    )
 
 
 def _checked(response: Any) -> Any:

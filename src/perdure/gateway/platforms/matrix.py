@@ -1,30 +1,34 @@
-"""Matrix: the client-server API, in rooms without encryption. A chat is ROOM or ROOM/$THREAD."""
+"""Matrix: the client-server API, with end-to-end encryption. A chat is ROOM or ROOM/$THREAD."""
 
 import html
 import io
 import json
-import logging
 import re
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
 import nio
+from nio.crypto import decrypt_attachment
 
 from perdure.core.settings.gateway import Matrix
 from perdure.gateway import markup, web
-from perdure.gateway.adapter import Adapter, File, Outgoing
-from perdure.gateway.faults import RateLimitedError, RefusedError, http_fault
-from perdure.schemas.gateway import Attachment, Incoming
+from perdure.gateway.adapter import THREAD_MESSAGES, Adapter, File, Outgoing
+from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError, http_fault
+from perdure.gateway.platforms import matrix_events, matrix_keys
+from perdure.gateway.platforms.matrix_events import Event
+from perdure.schemas.gateway import Attachment, Incoming, Quote
 
-log = logging.getLogger(__name__)
-_FILES = ("m.image", "m.audio", "m.file", "m.video")
 
-
-def _content(formatted: str) -> dict[str, Any]:
+def _content(formatted: str, quiet: bool = False) -> dict[str, Any]:
     lines = re.sub(r"(<pre>.*?</pre>)|\n", lambda found: found[1] or "<br>", formatted, flags=re.S)
     plain = re.sub("<[^>]*>", "", re.sub(r'<a href="([^"]*)">(.*?)</a>', r"\2 (\1)", formatted))
     formats = {"body": html.unescape(plain), "format": "org.matrix.custom.html", "formatted_body": lines}
-    return {"msgtype": "m.text", "m.mentions": {}} | formats  # with m.mentions present, no text pings anyone
+    return {
+        "msgtype": "m.notice" if quiet else "m.text",
+        "m.mentions": {},
+    } | formats  # with m.mentions present, no text pings anyone
 
 
 def _event_bytes(formatted: str) -> int:
@@ -40,29 +44,32 @@ def _checked(response: Any) -> Any:
 
 
 class MatrixAdapter(Adapter[Matrix]):
-    # An event may have 65,536 bytes, and an edit holds the content twice.
-    limit = 30_000
+    # An event may have 65,536 bytes, an edit holds the content twice, and encryption adds a third.
+    limit = 22_000
     measure = staticmethod(_event_bytes)
     dialect = markup.HTML
     edits = True
 
     async def listen(self) -> None:
-        config = nio.AsyncClientConfig(max_timeouts=0, max_limit_exceeded=0, encryption_enabled=False)
+        config = nio.AsyncClientConfig(max_timeouts=0, max_limit_exceeded=0)
         self._client = client = nio.AsyncClient(self.settings.base_url.rstrip("/"), config=config)
         client.access_token = self.keys["MATRIX_ACCESS_TOKEN"]
         try:
-            client.user_id = _checked(await client.whoami()).user_id
+            me = _checked(await client.whoami())
+            client.user_id = me.user_id
+            await matrix_keys.load(client, me.device_id, self.inbox.folder)
             since = await self.inbox.cursor()
             wait = 0
             while True:
-                batch = _checked(await client.sync(timeout=wait, since=since))
+                batch = _checked(await client.sync(timeout=wait, since=since, full_state=not wait))
+                await matrix_keys.exchange(client)
                 for room in batch.rooms.invite:
                     await self._consider(room)
                 # What was said before the very first start is not answered.
                 if since:
                     for room, joined in batch.rooms.join.items():
                         for event in [*await self._gap(room, joined.timeline, since), *joined.timeline.events]:
-                            await self._event(room, event.source)
+                            await self._event(room, self._decrypted(room, event))
                 since = batch.next_batch
                 await self.inbox.save_cursor(since)
                 if not wait:
@@ -85,88 +92,144 @@ class MatrixAdapter(Adapter[Matrix]):
             return []
         return list(reversed(missed.chunk))
 
-    async def _event(self, room: str, event: dict[str, Any]) -> None:
+    async def _members(self, room: str) -> dict[str, str]:
+        """Their names, by their ids."""
+        members = _checked(await self._client.joined_members(room)).members
+        return {each.user_id: each.display_name or "" for each in members}
+
+    async def _event(self, room: str, event: Event) -> None:
         own = self._client.user_id
-        content = event.get("content", {})
-        if event.get("type") == "m.room.encrypted":
-            log.warning("matrix: %s is encrypted and cannot be read. Use a room without encryption.", room)
-        kind = content.get("msgtype")
-        body = content.get("body")
-        relation = _table(content, "m.relates_to")
-        said = kind in ("m.text", *_FILES) and isinstance(body, str) and relation.get("rel_type") != "m.replace"
-        if not said or event["sender"] == own:
+        content = matrix_events.content_of(event)
+        incoming = matrix_events.read(room, event)
+        if not incoming or incoming.account == own or content.get("msgtype") == "m.notice":  # a notice is a bot's
             return
         try:
-            members = {
-                each.user_id: each.display_name for each in _checked(await self._client.joined_members(room)).members
-            }
+            members = await self._members(room)
         except RefusedError:  # no longer in the room
             return
-        private = set(members) == {own, event["sender"]}
-        chat = room
-        if not private and relation.get("rel_type") == "m.thread":
-            chat += f"/{str(relation.get('event_id'))[:255]}"
         names = "|".join(map(re.escape, filter(None, (own, members.get(own)))))
-        text = re.sub(rf"^(?:{names}):\s*", "", body)
-        attachments = []
-        if kind in _FILES:
-            file = Attachment(
-                reference=str(content.get("url")),
-                name=str(content.get("filename") or body),
-                media_type="audio/ogg" if kind == "m.audio" else "",
-            )
-            attachments.append(file)
-            if body == file.name:  # it has no caption
-                text = ""
-        await self.inbox.receive(
-            Incoming(
-                chat=chat,
-                id=event["event_id"],
-                account=event["sender"],
-                name=members.get(event["sender"]) or "",
-                text=text,
-                group=None if private else room,
-                addressed=own in f"{body} {_table(content, 'm.mentions').get('user_ids')}",
-                attachments=attachments,
-            )
+        incoming.name = members.get(incoming.account, "")
+        incoming.text = re.sub(rf"^(?:{names}):\s*", "", incoming.text)
+        incoming.group = None if set(members) == {own, incoming.account} else room
+        incoming.addressed = (
+            own in f"{content.get('body')} {matrix_events.table(content, 'm.mentions').get('user_ids')}"
         )
+        incoming.edits = matrix_events.relation(event, "m.replace")
+        if incoming.edits:  # only the first version says which thread it is in
+            event = await self._fetch(room, incoming.edits) or event
+        incoming.thread_id = matrix_events.relation(event, "m.thread")
+        if incoming.thread_id:
+            incoming.chat = f"{room}/{incoming.thread_id}"
+        if earlier := matrix_events.replied_to(event):
+            incoming.reply_to = Quote(id=earlier)
+        await self.inbox.receive(incoming)
+
+    async def _fetch(self, room: str, event_id: str) -> Event | None:
+        found = await self._client.room_get_event(room, event_id)
+        return None if isinstance(found, nio.ErrorResponse) else self._decrypted(room, found.event)
+
+    def _decrypted(self, room: str, event: Any) -> Event:
+        if isinstance(event, nio.MegolmEvent) and self._client.olm:
+            with suppress(nio.EncryptionError):
+                event = self._client.olm.decrypt_megolm_event(event, room)
+        return dict(event.source)
+
+    def _quote(self, room: str, event: Event | None, members: dict[str, str]) -> Quote | None:
+        if not event or not (said := matrix_events.read(room, event)):
+            return None
+        quoted = said.as_quote(members.get(said.account) or said.account)
+        quoted.by_agent = said.account == self._client.user_id
+        return quoted
+
+    async def look_up(self, message: Incoming, message_id: str) -> Quote | None:
+        room = message.chat.partition("/$")[0]
+        return self._quote(room, await self._fetch(room, message_id), await self._members(room))
+
+    async def thread(self, message: Incoming) -> list[Quote]:
+        room = message.chat.partition("/$")[0]
+        latest = []
+        async for event in self._client.room_get_event_relations(
+            room, message.thread_id, nio.api.RelationshipType.thread
+        ):
+            latest.append(self._decrypted(room, event))
+            if len(latest) >= THREAD_MESSAGES:
+                break
+        earlier = takewhile(lambda event: event["event_id"] != (message.edits or message.id), reversed(latest))
+        members = await self._members(room)
+        quotes = [self._quote(room, event, members) for event in (await self._fetch(room, message.thread_id), *earlier)]
+        return [each for each in quotes if each]
+
+    def _is_encrypted(self, room: str) -> bool:
+        if not self._client.olm:
+            return False
+        if room not in self._client.rooms:
+            raise RefusedError(f"The agent is not in the room {room}.")
+        return bool(self._client.rooms[room].encrypted)
 
     async def _post(self, message: Outgoing, content: dict[str, Any]) -> str:
+        """Keys go to every device of a room's members. Nobody is there to verify one."""
         room, _, thread = message.chat.partition("/$")
         if thread:
             content = {"m.relates_to": {"rel_type": "m.thread", "event_id": f"${thread}"}} | content
-        response = await self._client.room_send(room, "m.room.message", content, message.key)
+        if self._is_encrypted(room) and self._client.should_query_keys:
+            await self._client.keys_query()
+        response = await self._client.room_send(
+            room, "m.room.message", content, message.key, ignore_unverified_devices=True
+        )
         return str(_checked(response).event_id)
 
     async def send(self, message: Outgoing) -> str:
-        return await self._post(message, _content(message.text))
+        return await self._post(message, _content(message.text, message.quiet))
 
     async def edit(self, message: Outgoing, message_id: str) -> None:
-        content = _content(message.text)
+        content = _content(message.text, message.quiet)
         relation = {"rel_type": "m.replace", "event_id": message_id}
         await self._post(message, content | {"m.new_content": content, "m.relates_to": relation})
+
+    async def delete(self, message: Outgoing, message_id: str) -> None:
+        _checked(await self._client.room_redact(message.chat.partition("/$")[0], message_id, tx_id=message.key))
 
     async def typing(self, message: Outgoing) -> None:
         await self._client.room_typing(message.chat.partition("/$")[0], timeout=6000)
 
     async def send_file(self, message: Outgoing, file: File) -> None:
+        await self._post(
+            message, await self._uploaded(message, file) | {"msgtype": "m.image" if file.is_image else "m.file"}
+        )
+
+    async def send_voice(self, message: Outgoing, file: File) -> None:
+        content = await self._uploaded(message, file)
+        length = {"duration": round((file.voice_seconds or 0) * 1000)}
+        voice = {"msgtype": "m.audio", "org.matrix.msc3245.voice": {}, "org.matrix.msc1767.audio": length}
+        await self._post(message, content | voice | {"info": content["info"] | length})
+
+    async def _uploaded(self, message: Outgoing, file: File) -> dict[str, Any]:
         size = len(file.content)
-        stored, _ = await self._client.upload(io.BytesIO(file.content), file.media_type, file.name, filesize=size)
-        content = {
-            "body": file.name,
-            "url": _checked(stored).content_uri,
-            "info": {"mimetype": file.media_type, "size": size},
-        }
-        await self._post(message, content | {"msgtype": "m.image" if file.is_image else "m.file", "m.mentions": {}})
+        is_encrypted = self._is_encrypted(message.chat.partition("/$")[0])
+        name = None if is_encrypted else file.name
+        stored, keys = await self._client.upload(
+            io.BytesIO(file.content), file.media_type, name, is_encrypted, filesize=size
+        )
+        address = {"url": _checked(stored).content_uri}
+        place = {"file": keys | address} if is_encrypted else address
+        return {"body": file.name, "info": {"mimetype": file.media_type, "size": size}, "m.mentions": {}} | place
 
     async def download(self, attachment: Attachment) -> bytes:
-        if not (found := re.fullmatch(r"mxc://(\w[\w.:-]*)/([\w-]+)", attachment.reference)):
+        if not attachment.reference.startswith("{"):
+            return await self._download(attachment.reference)
+        file = json.loads(attachment.reference)
+        try:
+            sealed = await self._download(file["url"])
+            return bytes(decrypt_attachment(sealed, file["key"]["k"], file["hashes"]["sha256"], file["iv"]))
+        except (nio.EncryptionError, LookupError, TypeError):
+            raise RefusedError("That file cannot be decrypted.") from None
+
+    async def _download(self, address: str) -> bytes:
+        if not (found := re.fullmatch(r"mxc://(\w[\w.:-]*)/([\w-]+)", address)):
             raise RefusedError("That is not the address of a Matrix file.")
         url = f"{self._client.homeserver}/_matrix/client/v1/media/download/{quote(found[1])}/{found[2]}"
         return await web.fetch(url, headers={"authorization": f"Bearer {self._client.access_token}"})
 
-
-def _table(content: dict[str, Any], key: str) -> dict[str, Any]:
-    """An event's content is whatever its sender made it."""
-    found = content.get(key)
-    return found if isinstance(found, dict) else {}
+    def fault(self, error: Exception) -> Exception:
+        """The library checks its keys before it sends."""
+        return NotSentError(str(error)) if isinstance(error, nio.LocalProtocolError) else error

@@ -2,6 +2,8 @@
 
 import base64
 import mimetypes
+from datetime import datetime
+from functools import partial
 
 from aiohttp.web import HTTPForbidden, Request, Response
 from twilio.base.exceptions import TwilioRestException
@@ -13,6 +15,7 @@ from perdure.core.settings.gateway import Sms
 from perdure.gateway import web
 from perdure.gateway.adapter import Adapter, Outgoing
 from perdure.gateway.faults import http_fault
+from perdure.gateway.history import MOST_MESSAGES, History
 from perdure.schemas.gateway import Attachment, Incoming
 
 
@@ -26,7 +29,11 @@ class SmsAdapter(Adapter[Sms]):
         try:
             self._client = Client(self.settings.account_sid, self._token, http_client=http)
             self._client.api.base_url = self.settings.base_url
-            await web.serve_webhook(self.settings, self.inbox, self._webhook)
+            self._history = History(self.inbox, self.fault)
+            catch_up = partial(
+                self._history.catch_up, self._read_since, [self.settings.canonical(self.settings.number)]
+            )
+            await web.serve_webhook(self.settings, self.inbox, self._webhook, catch_up)
         finally:
             await http.close()
 
@@ -36,18 +43,24 @@ class SmsAdapter(Adapter[Sms]):
         if not RequestValidator(self._token).validate(self.settings.public_url, form, signature):
             raise HTTPForbidden
         files = [
-            Attachment(
-                reference=form[f"MediaUrl{n}"], name=f"media{mimetypes.guess_extension(kind) or ''}", media_type=kind
-            )
-            for n in range(int(form.get("NumMedia", 0)))
-            for kind in [form[f"MediaContentType{n}"]]
+            _attachment(form[f"MediaUrl{n}"], form[f"MediaContentType{n}"]) for n in range(int(form.get("NumMedia", 0)))
         ]
-        number = form["From"]
-        text = form.get("Body", "")
-        await self.inbox.receive(
-            Incoming(chat=number, id=form["MessageSid"], account=number, text=text, attachments=files)
-        )
+        await self._receive(form["From"], form["MessageSid"], form.get("Body", ""), files)
+        await self._history.advance()
         return Response(text="<Response/>", content_type="text/xml")
+
+    async def _read_since(self, own: str, since: datetime) -> None:
+        found = await self._client.messages.list_async(to=own, date_sent_after=since, limit=MOST_MESSAGES)
+        for message in reversed(found):
+            media = await message.media.list_async() if int(message.num_media or 0) else []
+            files = [
+                _attachment(self.settings.base_url + each.uri.removesuffix(".json"), each.content_type)
+                for each in media
+            ]
+            await self._receive(message.from_, message.sid, message.body or "", files)
+
+    async def _receive(self, number: str, sid: str, text: str, files: list[Attachment]) -> None:
+        await self.inbox.receive(Incoming(chat=number, id=sid, account=number, text=text, attachments=files))
 
     async def send(self, message: Outgoing) -> None:
         own = self.settings.canonical(self.settings.number)
@@ -61,3 +74,9 @@ class SmsAdapter(Adapter[Sms]):
         if isinstance(error, TwilioRestException):
             return http_fault(error.status, error.msg)
         return error
+
+
+def _attachment(url: str, media_type: str) -> Attachment:
+    """Phones record their voice messages as AMR."""
+    name = f"media{mimetypes.guess_extension(media_type) or ''}"
+    return Attachment(reference=url, name=name, media_type=media_type, is_voice=media_type.startswith("audio/amr"))

@@ -11,7 +11,7 @@ from perdure.core.settings.gateway import WeCom
 from perdure.gateway import markup
 from perdure.gateway.adapter import Adapter, Outgoing
 from perdure.gateway.faults import NotSentError, RateLimitedError, RefusedError
-from perdure.schemas.gateway import Attachment, Incoming
+from perdure.schemas.gateway import Attachment, Incoming, Quote
 
 _TOO_FAST = ("45009", "45033", "846607")
 
@@ -21,6 +21,13 @@ class _Quiet:
 
     def __getattr__(self, _: str) -> Any:
         return lambda *_: None
+
+
+def _read(body: dict[str, Any]) -> tuple[str, list[Attachment]]:
+    items = body["mixed"]["msg_item"] if body["msgtype"] == "mixed" else [body]
+    parts = [item.get(item["msgtype"], {}) for item in items]
+    text = "\n".join(part["content"] for part in parts if "content" in part)  # WeCom transcribes voice itself
+    return text, [Attachment(reference=f"{part['url']} {part.get('aeskey', '')}") for part in parts if "url" in part]
 
 
 class WeComAdapter(Adapter[WeCom]):
@@ -41,30 +48,31 @@ class WeComAdapter(Adapter[WeCom]):
             while client.is_connected or not arrivals.empty():  # the library tells nobody of an orderly close
                 with suppress(TimeoutError):
                     async with asyncio.timeout(0.5):
-                        importer = await arrivals.get()
-                    if isinstance(importer, Exception):
-                        raise ConnectionError(str(importer))
-                    await self._message(importer["body"])
+                        arrival = await arrivals.get()
+                    if isinstance(arrival, Exception):
+                        raise ConnectionError(str(arrival))
+                    await self._message(arrival["body"])
         finally:
             client.disconnect()
 
     async def _message(self, body: dict[str, Any]) -> None:
         account = body["from"]["userid"]
         group = body["chatid"] if body["chattype"] == "group" else None
-        items = body["mixed"]["msg_item"] if body["msgtype"] == "mixed" else [body]
-        parts = [item.get(item["msgtype"], {}) for item in items]
-        text = "\n".join(part["content"] for part in parts if "content" in part)  # WeCom transcribes voice itself
-        await self.inbox.receive(
-            Incoming(
-                chat=group or account,
-                id=body["msgid"],
-                account=account,
-                text=re.sub(r"^@\S+\s*", "", text) if group else text,
-                group=group,
-                addressed=True,  # the bot is sent no other group messages
-                attachments=[Attachment(reference=f"{p['url']} {p.get('aeskey', '')}") for p in parts if "url" in p],
-            )
+        text, files = _read(body)
+        incoming = Incoming(
+            chat=group or account,
+            id=body["msgid"],
+            account=account,
+            text=re.sub(r"^@\S+\s*", "", text) if group else text,
+            group=group,
+            addressed=True,  # the bot is sent no other group messages
+            attachments=files,
+            unsupported="" if text or files else "that kind of message",
         )
+        if earlier := body.get("quote"):
+            text, files = _read(earlier)
+            incoming.reply_to = Quote(text=text, attachments=files)
+        await self.inbox.receive(incoming)
 
     async def send(self, message: Outgoing) -> None:
         await self._client.send_message(message.chat, {"msgtype": "markdown", "markdown": {"content": message.text}})

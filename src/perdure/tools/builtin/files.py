@@ -9,15 +9,15 @@ from pydantic import Field
 from perdure.backends import confinement
 from perdure.backends.files import Located
 from perdure.backends.sandbox import Sandbox
-from perdure.core.media import is_binary
+from perdure.core.media import is_binary, is_document
 from perdure.core.text import clip
 from perdure.llm.transcript import result_limit
 from perdure.store import edits
 from perdure.tools import paging, reading, risk, searching
 from perdure.tools.context import ToolContext
 from perdure.tools.editing import freshness, plans, syntax_errors
-from perdure.tools.isolation.parsing import parse_text
-from perdure.tools.parsers import changes, lines
+from perdure.tools.isolation.parsing import parse, parse_text
+from perdure.tools.parsers import changes, documents, lines
 from perdure.tools.risk.paths import is_within
 from perdure.tools.tool import Result, ToolError, tool
 
@@ -114,22 +114,27 @@ async def read_file(
     limit: Annotated[int, Field(ge=1), "Most lines."] = 2000,
     column: Annotated[int, "To go on in a cut line: its first character."] = 0,
 ) -> Result:
-    """Read a text file or a notebook."""
+    """Read a text file, notebook, PDF or Office file."""
     real = await readable(ctx, path)
     content = await (await ctx.files()).read(real)
+    span = reading.Span(max(offset, 1), limit, max(column, 1))
+    room = result_limit(ctx.turn.settings.model)
+    if content and not ctx.in_script and is_document(content):
+        text = await parse(ctx.runtime, path, documents.text_of, content)
+        await freshness.note_read(ctx, real, content, whole=True)
+        page = await reading.page(ctx.runtime, path, text.encode(errors="replace"), span, room)
+        return Result(f"[The text of a document, which patch cannot change.]\n{page.text}", limit=2 * room)
     if content is None or is_binary(content):
         await freshness.note_read(ctx, real, content, whole=True)
         if content is None:
             raise ToolError(f"There is no file {path}.")
         raise ToolError(f"{path} is a binary file of {len(content):,} bytes.")
-    span = reading.Span(max(offset, 1), limit, max(column, 1))
     if ctx.in_script:
         count = None if paging.wants_all(ctx) else limit
         text, total = await parse_text(ctx.runtime, path, lines.exact, path, content, span.first, count)
         await freshness.note_read(ctx, real, content, whole=False)
         details = {"path": real, "sha256": freshness.digest(content), "total_lines": total}
         return Result(text[span.column - 1 :], details=details)
-    room = result_limit(ctx.turn.settings.model)
     page = await reading.page(ctx.runtime, path, content, span, room)
     await freshness.note_read(ctx, real, content, whole=page.is_whole)
     return Result(page.text, limit=2 * room)  # notices and redaction may lengthen it, and must not get it cut

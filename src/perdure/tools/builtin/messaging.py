@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from perdure.messaging.roster import Roster, is_guest
-from perdure.schemas.gateway import MAX_FILE_BYTES
 from perdure.store import outbox, turns
 from perdure.store.turn_records import TurnRecord
 from perdure.tools.builtin.files import read_bytes
@@ -49,9 +48,10 @@ async def send_message(
         subject = f"send_message to {address}: {text} {file}".strip()
         await ctx.require_approval(subject, "sends a message to somebody other than you")
     content = await read_bytes(ctx, file) if file else None
-    if content is not None and not 0 < len(content) <= MAX_FILE_BYTES:
-        raise ToolError(f"A file must have 1 to {MAX_FILE_BYTES:,} bytes; {file} has {len(content):,}.")
+    if content is not None and (problem := settings.platforms()[place[0]].file_problem(len(content))):
+        raise ToolError(f"{file} cannot be sent to {place[0]}: {problem}.")
     attached: dict[str, Any] = {"file": content, "file_name": posixpath.basename(file)} if file else {}
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-        await outbox.post(tx, owner, *place, f"call:{ctx.call.claim}", text=text, **attached)
+        answers = await outbox.origin(tx, ctx.turn.root_id)
+        await outbox.post(tx, owner, *place, f"call:{ctx.call.claim}", text=text, answers=answers, **attached)
     return f"Queued for {address}. The gateway delivers it."
