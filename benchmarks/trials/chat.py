@@ -4,7 +4,6 @@ import asyncio
 import io
 import wave
 from collections.abc import Iterator
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx2
@@ -13,8 +12,6 @@ from aiohttp import web
 from benchmarks.trials import MB, Trial, limit
 from benchmarks.trials.readers import MAIL
 from perdure.core.errors import LimitError
-from perdure.core.home import Home
-from perdure.core.settings.gateway import VoiceSettings
 from perdure.gateway import attachments, voice
 from perdure.gateway.platforms.email import EmailAdapter
 from perdure.gateway.web import serve_webhook
@@ -25,7 +22,9 @@ from perdure.schemas.gateway import Attachment, Incoming
 def attached(count: int, size: int) -> None:
     platform = SimpleNamespace(download=lambda _: asyncio.sleep(0, bytes(size)))
     message = Incoming(chat="a", id="a", account="a", attachments=[Attachment(reference="a", name="a")] * count)
-    asyncio.run(attachments.unpack(Home(Path()), VoiceSettings(), platform, message, Path("received")))
+    attachments.Unpacker.require_few(message)
+    for attachment in message.attachments:
+        asyncio.run(attachments.download(platform, attachment))
 
 
 async def hooked(size: int) -> None:
@@ -64,7 +63,7 @@ async def mailed(size: int) -> None:
 
 
 def limits() -> Iterator[list[Trial]]:
-    yield limit("a chat message's files", 10, lambda n: attached(n, 1))
+    yield limit("a chat message's files", 20, lambda n: attached(n, 1))
     yield limit("a chat message's file, bytes", 20 * MB, lambda n: attached(1, n))
     yield limit("a webhook's body, bytes", 3 * MB, lambda n: asyncio.run(hooked(n)))
     yield limit("a recording, minutes", 30, recorded)

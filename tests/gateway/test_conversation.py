@@ -147,8 +147,10 @@ async def test_the_files_that_a_reply_hands_over_arrive_once(rig, platform):
     for old in (workspace / "old linked.txt", workspace / "old.txt", outside):
         old.write_text(old.name)
         os.utime(old, (1, 1))
-    make = "for f in chart.png sent.csv unnamed.csv code.py .env; do echo $f > $f; done; printf 42:telegram-%s token > key.txt"
-    reply = f"chart.png, `sent.csv`, code.py, old.txt, [a](old%20linked.txt) [b]({outside}) [c](.env) [d](gone.txt) key.txt."
+    make = "for f in chart.png sent.csv unnamed.csv code.py .env; do echo $f > $f; done"
+    make += "; printf 42:telegram-%s token > key.txt"
+    reply = "chart.png, `sent.csv`, code.py, old.txt, key.txt."
+    reply += f" [a](old%20linked.txt) [b]({outside}) [c](.env) [d](gone.txt)"
     rig.model.script(sh(make), call("send_message", file="sent.csv"), say(reply))
     await rig.ask(platform, "go")
     await rig.settled()

@@ -55,7 +55,7 @@ async def test_what_piper_says_whisper_understands(speech_model, rig, platform):
     [note] = await eventually(lambda: platform.voice_notes, 200)
     settings = VoiceSettings(model=str(speech_model), language="en")
     heard = await voice.transcribe(rig.agent.home, settings, "reply.ogg", note)
-    assert re.findall(r"\w+", heard.lower()) == "it is raining in london so take an umbrella".split()
+    assert " ".join(re.findall(r"\w+", heard.lower())) == "it is raining in london so take an umbrella"
 
 
 async def test_only_a_memo_is_answered_by_voice_and_a_failure_to_speak_loses_nothing(rig, platform, endpoint):
@@ -77,10 +77,10 @@ async def test_a_recording_that_is_no_memo_is_not_the_users_word(rig, platform, 
     assert own_words(rig.model.requests[0].user) == "who is this?"
 
 
-@pytest.mark.parametrize("model", ["gpt-image-1", "flux"])
-async def test_a_generated_image_and_speech_reach_the_chat_and_the_bill(rig, platform, endpoint, model):
+@pytest.mark.parametrize("painter", ["gpt-image-1", "flux"])
+async def test_a_generated_image_and_speech_reach_the_chat_and_the_bill(rig, platform, endpoint, painter):
     rig.agent.configure(
-        images={"model": model, "price": 0.04, **endpoint.table},
+        images={"model": painter, "price": 0.04, **endpoint.table},
         speech={"provider": "openai", "price": 1000, **endpoint.table},
     )
 

@@ -145,8 +145,8 @@ class MattermostAdapter(Adapter[Mattermost]):
 
 def _in_order(listing: dict[str, Any]) -> list[Post]:
     """A post's earlier versions are listed as deleted posts."""
-    posts = [post for post in listing["posts"].values() if not post.get("delete_at")]
-    return sorted(posts, key=lambda post: post["create_at"])
+    posts = [listing["posts"][name] for name in reversed(listing["order"])]
+    return sorted((post for post in posts if not post.get("delete_at")), key=lambda post: post["create_at"])
 
 
 def _attachments(post: Post) -> list[Attachment]:
