@@ -27,10 +27,10 @@ from perdure.core.schedules import Schedule
 from perdure.core.secrets import read_variables, redact
 from perdure.core.settings.backends import SshBackend
 from perdure.core.settings.tools import WebSettings
+from perdure.core.skills import format, sources
 from perdure.core.text import decode, printable
 from perdure.gateway import mail, markup
 from perdure.learning import gate
-from perdure.learning.skills import format, sources
 from perdure.llm.chunks import chunks_of
 from perdure.llm.stream import Assembler, parse_arguments
 from perdure.migrate import files

@@ -10,8 +10,8 @@ import pytest
 from perdure.core import settings
 from perdure.core.errors import LimitError, SettingsError, UsageError
 from perdure.core.json_lines import read_objects
+from perdure.core.skills import sources
 from perdure.gateway import mail, markup
-from perdure.learning.skills import sources
 from perdure.llm.stream import MAX_ARGUMENT_CHARACTERS, parse_arguments
 from perdure.migrate import files
 from perdure.tools.editing import patching

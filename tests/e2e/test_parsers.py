@@ -27,9 +27,9 @@ from perdure.core.json_lines import read_objects
 from perdure.core.schedules import Schedule
 from perdure.core.secrets import REDACTED, read_variables, redact, save_key
 from perdure.core.settings.backends import SshBackend
+from perdure.core.skills import format, sources
 from perdure.core.text import printable, storable_json
 from perdure.gateway import mail, markup
-from perdure.learning.skills import format, sources
 from perdure.llm.errors import ModelError, classify
 from perdure.llm.stored_replies import extra_of
 from perdure.llm.stream import Assembler, parse_arguments

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from perdure.core.errors import UsageError
 from perdure.core.secrets import redact
 from perdure.core.settings.learning import LearningSettings
+from perdure.core.skills import format, sources
 from perdure.learning import curation, gate, wording
-from perdure.learning.skills import examples, format, sources
+from perdure.learning.skills import examples
 from perdure.learning.trace import Step, Trace, UserMessage
 from perdure.store.facts import FactRecord
 from perdure.store.skill_records import SkillRecord

@@ -10,17 +10,10 @@ from hypothesis import strategies as st
 from perdure.core.secrets import read_variables
 from perdure.migrate import files, hermes, openclaw
 from perdure.migrate.import_plan import ImportPlan
+from tests.migrate.homes import SKILL, write
 from tests.support.terminal import Terminal
 
-SKILL = "---\nname: {}\ndescription: Waters the ferns.\n---\nUse rain water.\n"
 KEY = "a-key-with-no-known-shape"
-
-
-def write(root, contents):
-    for name, content in contents.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(content if isinstance(content, str) else json.dumps(content))
-    return root
 
 
 def snapshot(root):
@@ -137,7 +130,14 @@ def test_an_openclaw_home_arrives_and_no_secret_source_is_run(agent, tmp_path):
     )
     report = agent.json("migrate", "openclaw", root, "--with-keys", code=1)
     left = " ".join(each["what"] for each in report["skipped"])
-    for what in ("abc.jsonl, line 3", "openclaw.sqlite", "discord.token", "model c", "entry *", "claw/skills/ferns"):
+    for what in (
+        "abc.jsonl, line 3",
+        "openclaw.sqlite",
+        "discord.token",
+        "fallback model c",
+        "entry *",
+        "claw/skills/ferns",
+    ):
         assert what in left
     settings = tomllib.loads(agent.home.config.read_text())
     assert settings["model"]["name"] == "org/m" and settings["model"]["fallbacks"][0]["name"] == "a/b"

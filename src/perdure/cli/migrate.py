@@ -12,7 +12,7 @@ from perdure.core.home import Home
 from perdure.migrate import hermes, openclaw
 from perdure.migrate.import_plan import ImportPlan
 from perdure.migrate.importer import Importer
-from perdure.migrate.report import render
+from perdure.migrate.report import MigrationReport, render
 
 app = App(name="migrate")
 
@@ -48,19 +48,14 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
             raise UsageError(f"Perdure's home is inside {source}, which must stay untouched. Change PERDURE_HOME.")
         if interactive() and not (dry_run or yes):
             found = read(source)
-            preview = Importer(found, home, None, with_keys, overwrite).run()
-            tell(render(preview))
+            tell(render(_run(found, home, with_keys, overwrite, dry_run=True)))
             if not _agrees("Bring these over?"):
                 tell("Nothing was changed.")
                 return 1
             if (found.keys or found.model_key) and not with_keys:
                 with_keys = _agrees(f"Copy the keys into {home.dotenv} too?")
         found = read(source)
-        if dry_run:
-            report = Importer(found, home, None, with_keys, overwrite).run()
-        else:
-            with SyncClient() as client:
-                report = Importer(found, home, client, with_keys, overwrite).run()
+        report = _run(found, home, with_keys, overwrite, dry_run)
         print_result(report, render(report), json)
         return int(found.unreadable)
 
@@ -69,6 +64,14 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
 
 _add_command("hermes", "Hermes Agent", hermes.HOMES, hermes.read)
 _add_command("openclaw", "OpenClaw", openclaw.HOMES, openclaw.read)
+
+
+def _run(found: ImportPlan, home: Home, with_keys: bool, overwrite: bool, dry_run: bool) -> MigrationReport:
+    """A preview starts no stack, but asks one that runs what it holds already."""
+    if dry_run and not (home.path.exists() and home.is_supervised()):
+        return Importer(found, home, None, with_keys, overwrite, dry_run).run()
+    with SyncClient() as client:
+        return Importer(found, home, client, with_keys, overwrite, dry_run).run()
 
 
 def _agrees(question: str) -> bool:

@@ -17,7 +17,7 @@ from perdure.core.code import why_outdated
 from perdure.core.disk import require_room
 from perdure.core.errors import DiskFullError, PerdureError, SettingsError, UnavailableError, error_for, is_disk_full
 from perdure.core.home import Home
-from perdure.core.ids import DEFAULT_OWNER
+from perdure.core.ids import owner_name
 from perdure.core.secrets import Secrets
 
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
@@ -42,7 +42,7 @@ class Connection:
         patience: float = 120,
     ) -> None:
         self.home = Home.find(home)
-        self.owner = owner or os.environ.get("PERDURE_OWNER") or DEFAULT_OWNER
+        self.owner = owner or owner_name()
         self.is_remote = bool(url)
         self._autostart = autostart and not url
         self._patience = patience

@@ -1,5 +1,6 @@
 """Ids that a person can read aloud and find in the Temporal UI."""
 
+import os
 import re
 import secrets
 import time
@@ -58,3 +59,8 @@ def new_nonce() -> str:
 def claim(call: str, nonce: str) -> str:
     """Names a call's files in a sandbox. A turn that a restore took back makes old ids again, but no old nonce."""
     return f"{call}-{nonce}" if nonce else call
+
+
+def owner_name() -> str:
+    """Whom this process acts for."""
+    return os.environ.get("PERDURE_OWNER") or DEFAULT_OWNER

@@ -227,12 +227,16 @@ def read_variables(path: Path) -> dict[str, str]:
     return found
 
 
+def check_key(name: str, value: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A) or not value.isprintable():
+        raise SettingsError(f"{name!r} cannot be saved: a key has a plain name, and a value on one line.")
+
+
 def save_key(home: Home, name: str, value: str | None) -> None:
     """Set a variable in the home's .env, or remove it, keeping the rest of the file."""
     from dotenv.parser import parse_stream
 
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A) or not (value or "").isprintable():
-        raise SettingsError(f"{name!r} cannot be saved: a key has a plain name, and a value on one line.")
+    check_key(name, value or "")
     entries = parse_stream(io.StringIO(read_text(home.dotenv) if home.dotenv.exists() else ""))
     kept = "".join(entry.original.string for entry in entries if entry.key != name).rstrip("\n")
     quoted = (value or "").replace("\\", "\\\\").replace("'", "\\'")

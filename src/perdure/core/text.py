@@ -1,9 +1,11 @@
 """Text from users, models and tools, made safe to store and to show."""
 
+import hashlib
 import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -71,6 +73,21 @@ def one_line(text: str, limit: int = 80) -> str:
     if len(line) <= limit:
         return line
     return line[: limit - 1] + "…"
+
+
+def plain(text: str) -> str:
+    """A text in lower case and without accents."""
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFKC", bare).lower()
+
+
+def squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def fact_mark(text: str) -> str:
+    """The same for two facts that differ only in case, spaces and punctuation. "C++" is still not "C"."""
+    return hashlib.sha256(re.sub(r"[.,;:!]+(?= |$)", "", squeeze(text.casefold())).encode()).hexdigest()
 
 
 def chosen(typed: str, choices: list[str]) -> str:

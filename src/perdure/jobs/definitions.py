@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -35,7 +36,7 @@ async def create(
         raise LimitError(f"There are {MAX_JOBS:,} jobs already. Remove some with `perdure cron rm`.")
 
     spec = await _checked(runtime, tx, owner, new)
-    columns = _columns(spec) | await _timing(runtime, tx, owner, spec)
+    columns = _columns(spec) | await _timing(runtime, tx, owner, spec, new.counts_from)
     if columns["event"] and "overlap" not in new.model_fields_set:
         columns["overlap"] = "allow"  # no event is dropped unless the user says so
     environment = intake.without_secrets(runtime, new.environment)
@@ -73,7 +74,9 @@ def _columns(job: JobSpec | JobRecord) -> Columns:
     return job.model_dump(include=set(JobSpec.model_fields))
 
 
-async def _timing(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) -> Columns:
+async def _timing(
+    runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec, counts_from: datetime | None = None
+) -> Columns:
     now = await jobs.now(tx)
     schedule = Schedule.parse(spec.schedule, spec.timezone, now)
     if schedule.event:
@@ -84,10 +87,14 @@ async def _timing(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) 
         if event == JOB_EVENT + spec.name:
             raise UsageError("A job cannot start on its own end.")
         return {"schedule": f"on {event}", "anchor": now, "next_at": None, "event": event}
+    anchor = now
+    if counts_from and schedule.kind == "interval":
+        anchor = now - (now - counts_from) % schedule.every
+        schedule = Schedule.parse(spec.schedule, spec.timezone, anchor)
     due = next(schedule.after(now), None)
     if not due and not (spec.paused and schedule.kind == "once"):
         raise UsageError(f"{spec.schedule!r} never comes due. It is now {schedule.shown(now)}.")
-    return {"schedule": schedule.text, "anchor": now, "next_at": due or schedule.start, "event": None}
+    return {"schedule": schedule.text, "anchor": anchor, "next_at": due or schedule.start, "event": None}
 
 
 async def _checked(runtime: Runtime, tx: Transaction, owner: str, spec: JobSpec) -> JobSpec:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perdure.core.errors import ConflictError
+from perdure.core.skills import format
 from perdure.learning import changes, curation, fact_pairs, judge_model, skill_pairs
 from perdure.learning.changes import Author, edit
 from perdure.learning.curation import FactMove, JudgedFactMove, LibrarySnapshot, Move, SkillMerge
 from perdure.learning.learner import HOLD_ALL
 from perdure.learning.replays.proving import AWAITS_REPLAY
-from perdure.learning.skills import format, library
+from perdure.learning.skills import library
 from perdure.runtime.process import Runtime
 from perdure.schemas.changes import PlannedChange
 from perdure.store import changes as log

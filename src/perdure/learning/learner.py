@@ -7,10 +7,10 @@ from functools import partial
 from typing import TypeVar
 
 from perdure.core.errors import ConflictError
+from perdure.core.skills.format import Skill
 from perdure.learning import changes, clauses, forgetting, gate, memory, provenance, trace, wording
 from perdure.learning.changes import Author, edit
 from perdure.learning.skills import library
-from perdure.learning.skills.format import Skill
 from perdure.runtime.process import Runtime
 from perdure.schemas.memory import KeepResult
 from perdure.search import embeddings

@@ -1,12 +1,11 @@
 """Facts: keeping, reinforcing, superseding, recalling and forgetting them."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from perdure.learning import changes, relevance, wording
+from perdure.core.text import fact_mark
+from perdure.learning import changes, relevance
 from perdure.learning.changes import Author, edit
 from perdure.runtime.process import Runtime
 from perdure.schemas.memory import KeepResult
@@ -48,8 +47,7 @@ async def keep(
     """Returns the fact, and what happened."""
     await log.lock(tx, by.owner)
     text = claim.text.strip()
-    # Signs inside a word stay, since "C++" is not "C".
-    mark = hashlib.sha256(re.sub(r"[.,;:!]+(?= |$)", "", wording.squeeze(text.casefold())).encode()).hexdigest()
+    mark = fact_mark(text)
     twins = await facts.with_mark(tx, by.owner, mark, claim.project)
     older = [*replaces]
     if claim.topic and claim.kind == "user":

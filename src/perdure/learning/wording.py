@@ -1,10 +1,11 @@
 """Comparing texts by their words."""
 
 import re
-import unicodedata
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
+from perdure.core.text import plain as plain
+from perdure.core.text import squeeze as squeeze
 from perdure.search.terms import stem
 
 _WORD = re.compile(r"[^\W_]+")
@@ -16,12 +17,6 @@ _FILLER = frozenset(
     i me my we our us you your he she his her they their them user s do does did has have had will would should can
     please very really just so also""".split()  # noqa: SIM905
 )
-
-
-def plain(text: str) -> str:
-    """A text in lower case and without accents."""
-    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFKC", bare).lower()
 
 
 def words(text: str) -> list[str]:
@@ -51,10 +46,6 @@ def share(text: str, source: str) -> float:
 def likeness(one: str, other: str) -> float:
     """How much two texts say the same, from 0 to 1."""
     return min(share(one, other), share(other, one))
-
-
-def squeeze(text: str) -> str:
-    return " ".join(text.split())
 
 
 def quotes(text: str, quote: str) -> bool:

@@ -1,7 +1,6 @@
 """Reading the kinds of file that both agents keep. Nothing here writes to the source."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,8 @@ import yaml
 
 from perdure.core.errors import LimitError, UsageError
 from perdure.core.secrets import is_secret, read_variables
+from perdure.core.skills import sources
+from perdure.core.skills.format import slug
 from perdure.core.text import MAX_NESTING, read_text, typo_advice
 from perdure.migrate.import_plan import ImportPlan, PlannedFact, Table
 from perdure.schemas.memory import FactKind
@@ -21,6 +22,8 @@ MAX_FILE_BYTES = 20_000_000
 _LONGEST_YAML = 500_000
 _LONGEST_JSON5 = 100_000
 _MOST_VALUES = 200_000
+_MOST_SCRIPTS = 1000
+_NOT_SCRIPTS = {".env", ".git", ".venv", "venv", "node_modules", "__pycache__"}
 _FACT_CHARACTERS = 2000  # recall passes over what does not fit its budget
 
 
@@ -138,18 +141,45 @@ def markdown_entries(text: str) -> Iterator[str]:
 
 
 def add_skills(found: ImportPlan, root: Path) -> None:
-    """Every skill under a folder. Of two with one name, the first found wins."""
-    seen = set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        path = Path(folder)
-        again = os.path.realpath(folder) in seen
-        seen.add(os.path.realpath(folder))
-        is_skill = any(name.lower() == "skill.md" for name in names)
-        if ".archive" in folders:
-            found.skip(path / ".archive", "Archived skills stay behind. `perdure skills install PATH` brings one.")
-        if again or is_skill:
-            folders.clear()
-        else:
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-        if is_skill and not again and found.skills.setdefault(path.name, path) != path:
-            found.skip(path, f"It has the same name as {found.skills[path.name]}.")
+    """Every skill under a folder, read as the service will read it. Of two with one name, the first found wins."""
+    with found.reading(root):
+        for main in sources.main_files(root):
+            if any(part.startswith(".") for part in main.parent.relative_to(root).parts):
+                continue
+            one = sources.read_one(main)
+            if not one.skill:
+                found.skip(one.path, one.problem)
+            elif not found.skills.setdefault(one.skill.name, main.parent).samefile(main.parent):
+                found.skip(one.path, f"It has the same name as {found.skills[one.skill.name]}.")
+        for archive in sorted({*root.glob(".archive"), *root.glob("*/.archive")}):
+            found.skip(archive, "Archived skills stay behind. `perdure skills install PATH` brings one.")
+
+
+def add_outside_skills(found: ImportPlan, root: Path) -> None:
+    """From a folder that the settings name."""
+    if root.is_dir():
+        add_skills(found, root)
+    else:
+        found.skip(root, "The settings name this folder of skills, but it does not exist here.")
+
+
+def switch_off_skills(found: ImportPlan, names: list[Any]) -> None:
+    """By a skill's own name or its folder's."""
+    wanted = {slug(str(name)) for name in names}
+    for name, folder in found.skills.items():
+        if wanted & {name, slug(folder.name)}:
+            found.skill_marks[name] = ["archive"]
+
+
+def add_scripts(found: ImportPlan, folder: Path, target: str) -> None:
+    """A whole folder, since scripts use each other."""
+    paths = sorted(
+        path for path in folder.rglob("*") if path.is_file() and not _NOT_SCRIPTS & set(path.relative_to(folder).parts)
+    )
+    if len(paths) > _MOST_SCRIPTS or sum(path.stat().st_size for path in paths) > MAX_FILE_BYTES:
+        raise LimitError(
+            f"It has over {_MOST_SCRIPTS:,} files or {MAX_FILE_BYTES:,} bytes. Copy what your jobs need to {target}."
+        )
+    found.files |= {f"{target}/{path.relative_to(folder)}": path.read_bytes() for path in paths}
+    for path in sorted(path for name in _NOT_SCRIPTS - {"__pycache__"} for path in folder.glob(name)):
+        found.skip(path, "Only the scripts themselves are copied.")

@@ -2,29 +2,47 @@
 
 import json
 import re
-import shutil
-import sqlite3
-import tempfile
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from perdure.core.errors import UsageError
 from perdure.core.settings.gateway import PLATFORMS
 from perdure.core.settings.mcp import REFERENCE
-from perdure.migrate.files import add_facts, add_skills, document, listed, table, text_of, variables
-from perdure.migrate.import_plan import ImportPlan, PlannedJob, Table
-from perdure.migrate.settings import add_mcp_server, add_model, add_platform
-from perdure.schemas.jobs import JobOptions
+from perdure.core.skills.format import slug
+from perdure.migrate import hermes_hooks, hermes_jobs
+from perdure.migrate.database import copy_of
+from perdure.migrate.files import (
+    add_facts,
+    add_outside_skills,
+    add_skills,
+    document,
+    listed,
+    switch_off_skills,
+    table,
+    text_of,
+    variables,
+)
+from perdure.migrate.import_plan import ImportPlan, Table
+from perdure.migrate.settings import SourceModel, add_mcp_server, add_model, add_platform
 from perdure.schemas.memory import FactKind
 from perdure.schemas.skills import SkillVerb
 
 HOMES = ("~/.hermes",)
 _MARKS = ("config.yaml", "state.db", "memories", "SOUL.md", "skills", "cron")
 _SETTINGS = "model fallback_model fallback_providers custom_providers mcp_servers timezone command_allowlist"
+_SETTINGS += " providers skills hooks hooks_auto_accept"
+_MODEL_SETTINGS = "default model provider base_url api_key key_env api_mode context_length max_tokens"
+# What "always" adds to command_allowlist is the name of a rule. These are the beginnings of those in Hermes 0.19.
+_RULE = re.compile(
+    r"delete in |recursive |Windows |PowerShell |world/|format filesystem|disk copy|write to block|SQL |overwrite "
+    r"|stop/restart |kill (all processes|process|hermes/)|force kill|fork bomb|pipe |execute |xargs with |sudo with "
+    r"|find -(delete$|exec/)|start gateway |copy/move |in-place |\w+ (command|execution) via |git (branch )?force "
+    r"|git clean with |chmod \+x followed |execute_code$|plugin_rule:|tirith:|.* \([a-z][a-z /-]+\)$"
+)
 # Perdure's setting, and the variable that holds it in Hermes.
 _PLATFORM_VARIABLES = {
     "signal": {"number": "SIGNAL_ACCOUNT"},
@@ -43,8 +61,7 @@ _LEFT = {
     "auth.json": "Sign-ins cannot be moved. Use an API key.",
     "profiles": "Each profile is a home of its own: give its folder as PATH.",
     "plugins": "Plugins are written for Hermes.",
-    "hooks": "Hooks are written for Hermes.",
-    "scripts": "Copy those that your jobs need.",
+    "hooks": "These hooks are Python for Hermes's own gateway. Only the shell hooks of config.yaml can be moved.",
     "pairing": "People who were paired must pair again.",
 }
 
@@ -62,56 +79,90 @@ def read(path: Path) -> ImportPlan:
     for name, kind in _MEMORY_FILES.items():
         with found.reading(file := path / "memories" / name):
             add_facts(found, file, re.split(r"(?m)^[^\S\n]*§[^\S\n]*$", text_of(file)), kind)
-    _skills(found)
+    _skills(found, config, environment)
+    hermes_hooks.read(found, config)
     _settings(found, config, environment)
     _platforms(found, environment)
-    with found.reading(file := path / "cron/jobs.json"):
-        jobs = document(file)
-        if not isinstance(jobs, list):
-            jobs = listed(jobs.get("jobs"))
-        for job in jobs:
-            with found.reading(f"job {job.get('name') or job.get('id')}"):
-                _job(found, job, config.get("timezone") or environment.get("HERMES_TIMEZONE", ""))
+    hermes_jobs.read(found, str(config.get("timezone") or environment.get("HERMES_TIMEZONE", "")), environment)
     if (path / "state.db").exists():
         found.history = partial(_history, found)
     for name, reason in _LEFT.items():
         if (path / name).is_file() or any((path / name).glob("*")):
             found.skip(path / name, reason)
+    handled = " ".join([*_MARKS, *_LEFT, ".env state.db-* scripts shell-hooks-allowlist.json *.lock"])
+    found.skip_other_files(path, handled, "Perdure has no use for these.")
     return found
 
 
-def _skills(found: ImportPlan) -> None:
+def _skills(found: ImportPlan, config: Table, environment: dict[str, str]) -> None:
     add_skills(found, found.path / "skills")
     with found.reading(file := found.path / "skills/.usage.json"):
         for name, record in table(document(file)).items():
             marks: dict[SkillVerb, bool] = {"pin": record.get("pinned"), "archive": record.get("state") == "archived"}
-            found.skill_marks[name] = [verb for verb, wanted in marks.items() if wanted]
+            found.skill_marks[slug(name)] = [verb for verb, wanted in marks.items() if wanted]
+    with found.reading("config.yaml: skills"):
+        given = table(config, "skills")
+        variables = {"HOME": str(Path.home()), "HERMES_HOME": str(found.path)} | environment
+        for folder in listed(given.get("external_dirs")):
+            add_outside_skills(found, found.path / Path(Template(str(folder)).safe_substitute(variables)).expanduser())
+        switch_off_skills(found, listed(given.get("disabled")))
+        found.skip_rest("config.yaml, skills", given, "external_dirs disabled")
 
 
 def _settings(found: ImportPlan, config: Table, environment: dict[str, str]) -> None:
     fallbacks = [*listed(config.get("fallback_providers")), *listed(config.get("fallback_model"))]
+    providers: dict[str, Table] = {}
+    with found.reading("config.yaml: providers"):
+        providers = _providers(config)
+    used = set()
     for place, given in enumerate([config.get("model"), *fallbacks]):
         with found.reading("config.yaml: model"):
-            if given and isinstance(given, str):
-                _model(found, not place, {"default": given}, config, environment)
-            elif given:
-                _model(found, not place, given, config, environment)
+            if given:
+                used.add(
+                    _model(
+                        found,
+                        not place,
+                        {"default": given} if isinstance(given, str) else given,
+                        providers,
+                        environment,
+                    )
+                )
+    for name, provider in providers.items():
+        if not used & {name, slug(str(provider.get("name", "")))}:
+            found.skip(f"provider {name}", "Neither the model nor a fallback uses it. `perdure setup` can choose it.")
     with found.reading("config.yaml: mcp_servers"):
         for name, server in table(config, "mcp_servers").items():
             with found.reading(f"MCP server {name}"):
                 add_mcp_server(found, str(name), table(server), environment)
     if zone := config.get("timezone"):
         found.settings["jobs", "timezone"] = str(zone)
-    found.allowed = [str(each) for each in listed(config.get("command_allowlist"))]
+    for entry in map(str, listed(config.get("command_allowlist"))):
+        if _RULE.match(entry):
+            found.skip(f"allowed command “{entry}”", "It names a rule of Hermes, and no command. Perdure will ask.")
+        else:
+            found.allowed.append(entry)
     found.skip_rest("config.yaml", config, f"{_SETTINGS} _config_version")
 
 
-def _model(found: ImportPlan, main: bool, given: Table, config: Table, environment: dict[str, str]) -> None:
-    provider = str(given.get("provider") or "auto")
-    named = [
-        each for each in listed(config.get("custom_providers")) if each["name"] == provider.removeprefix("custom:")
-    ]
-    given = (named[0] if named else {}) | {key: value for key, value in given.items() if value}
+def _providers(config: Table) -> dict[str, Table]:
+    """Those that the user has defined, in the older list or the newer table, with the keys that `model` has."""
+    providers = {slug(str(each["name"])): each for each in listed(config.get("custom_providers"))}
+    for name, given in table(config, "providers").items():
+        renamed = {
+            "base_url": given.get("api") or given.get("url"),
+            "model": given.get("default_model"),
+            "api_mode": given.get("transport"),
+        }
+        providers[slug(str(name))] = {key: value for key, value in renamed.items() if value} | given
+    return providers
+
+
+def _model(found: ImportPlan, main: bool, own: Table, providers: dict[str, Table], environment: dict[str, str]) -> str:
+    """Returns the name of its provider."""
+    provider = str(own.get("provider") or "auto").lower()
+    wanted = slug(provider.removeprefix("custom:"))
+    named = [each for name, each in providers.items() if wanted in (name, slug(str(each.get("name", ""))))]
+    given = (named[0] if named else {}) | {key: value for key, value in own.items() if value}
 
     def filled(key: str) -> str:
         return REFERENCE.sub(lambda match: environment.get(match[1], ""), str(given.get(key) or ""))
@@ -127,10 +178,13 @@ def _model(found: ImportPlan, main: bool, given: Table, config: Table, environme
         else:
             provider = "openrouter"
     name = filled("default") or filled("model")
-    if given.get("api_mode", "chat_completions") != "chat_completions":
-        found.skip(f"model {name}", f"It speaks {given['api_mode']}. Choose it with `perdure setup --api`.")
-    else:
-        add_model(found, main, provider, name, url, key, given.get("context_length"))
+    if not key and (variable := filled("key_env")):
+        found.skip(f"the key for {name}", f"It is {variable}, which is not in the source's .env.")
+    more = {"max_output_tokens": given.get("max_tokens"), "extra_body": given.get("extra_body")}
+    window = int(given.get("context_length") or 0)
+    add_model(found, main, SourceModel(provider, name, url, key, filled("api_mode"), window, more))
+    found.skip_rest(f"model {name}", given, f"{_MODEL_SETTINGS} name api url default_model transport extra_body")
+    return wanted
 
 
 def _platforms(found: ImportPlan, environment: dict[str, str]) -> None:
@@ -146,67 +200,17 @@ def _platforms(found: ImportPlan, environment: dict[str, str]) -> None:
     found.skip_rest(".env", environment, " ".join([*used, *found.keys]))
 
 
-def _job(found: ImportPlan, job: Table, zone: str) -> None:
-    name = job.get("name") or job["id"]
-    schedule = job["schedule"]
-    if job.get("no_agent"):
-        found.skip(f"job {name}", "It only runs a script, and Perdure's jobs are prompts.")
-        return
-    repeat = table(job, "repeat")
-    runs_left = 0
-    if repeat.get("times"):
-        runs_left = int(repeat["times"]) - int(repeat.get("completed") or 0)
-        if runs_left < 1:
-            found.skip(f"job {name}", "It has had all its runs.")
-            return
-    when = _when(schedule)
-    deliver, *others = _destinations(job)
-    skills = listed(job.get("skills") or job.get("skill"))
-    prompt = job.get("prompt") or ""
-    if skills and not prompt:
-        prompt = f"Use the skills {', '.join(skills)}."
-    options = JobOptions(
-        timezone=zone, repeat=runs_left, skills=skills, directory=job.get("workdir") or "", deliver=deliver
-    )
-    found.jobs.append(PlannedJob(f"hermes:{job.get('id') or name}", name, when, prompt, options))
-    lost = {key: job.get(key) or None for key in ("script", "context_from", "enabled_toolsets", "model", "provider")}
-    found.skip_rest(f"job {name}", lost | {"further places to deliver to": others or None}, "")
-
-
-def _when(schedule: Table) -> Any:
-    if schedule["kind"] == "interval":
-        return f"every {schedule['minutes']}m"
-    if schedule["kind"] == "cron":
-        return schedule["expr"]
-    return schedule["run_at"]
-
-
-def _destinations(job: Table) -> list[str]:
-    deliver = job.get("deliver") or "local"
-    origin = table(job, "origin")
-    if deliver == "origin" and origin:
-        deliver = f"{origin['platform']}:{origin['chat_id']}"
-    elif deliver == "origin":
-        deliver = "local"
-    return str(deliver).split(",")
-
-
 def _history(found: ImportPlan) -> Iterator[Table]:
-    """From a copy, since SQLite writes beside a database even to read it."""
-    with found.reading(source := found.path / "state.db"), tempfile.TemporaryDirectory() as scratch:
-        for suffix in ("", "-wal", "-journal"):
-            if (part := source.with_name(source.name + suffix)).is_file():
-                shutil.copyfile(part, Path(scratch, part.name))
-        with closing(sqlite3.connect(Path(scratch, source.name))) as database:
-            database.row_factory = sqlite3.Row
-            database.text_factory = lambda data: data.decode(errors="replace")
-            titles = {row["id"]: dict(row).get("title") for row in database.execute("SELECT * FROM sessions")}
-            for row in map(dict, database.execute("SELECT * FROM messages ORDER BY session_id, id")):
-                if not row.get("active", 1) and not row.get("compacted"):
-                    found.skip("messages that you took back", "They were undone in Hermes.")
-                elif row["role"] != "session_meta":
-                    with found.reading(f"message {row['id']} of state.db"):
-                        yield _message(row, titles.get(row["session_id"]))
+    with found.reading(source := found.path / "state.db"), copy_of(source) as database:
+        if "messages" not in database.tables:
+            raise UsageError("It has no table of messages.")
+        titles = {row["id"]: row.get("title") for row in database.rows("sessions")}
+        for row in database.rows("messages", "session_id, id"):
+            if not row.get("active", 1) and not row.get("compacted"):
+                found.skip("messages that you took back", "They were undone in Hermes.")
+            elif row["role"] != "session_meta":
+                with found.reading(f"message {row['id']} of state.db"):
+                    yield _message(row, titles.get(row["session_id"]))
 
 
 def _message(row: Table, title: str | None) -> Table:

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -16,6 +17,7 @@ from perdure.schemas.memory import FactKind
 from perdure.schemas.skills import SkillVerb
 
 Table = dict[str, Any]  # as it was read from a file
+WORKSPACE = "\0workspace\0"  # stands for the owner's workspace in a job's text, quoted for a shell
 
 
 class PlannedFact(TypedDict):
@@ -39,6 +41,9 @@ class PlannedJob:
     schedule: str
     prompt: str
     options: JobOptions
+    next_run: datetime | None = None  # with the source's offset from UTC, if `tells_offset`
+    tells_offset: bool = False
+    is_off: bool = False
 
 
 @dataclass
@@ -47,13 +52,15 @@ class ImportPlan:
     path: Path
     persona: str = ""
     facts: list[PlannedFact] = field(default_factory=list)
-    skills: dict[str, Path] = field(default_factory=dict)
+    skills: dict[str, Path] = field(default_factory=dict)  # by the names that they will have
     skill_marks: dict[str, list[SkillVerb]] = field(default_factory=dict)
     model: Table = field(default_factory=dict)
     model_key: str = ""  # for the address in `model`, and no other
     fallbacks: list[Table] = field(default_factory=list)
     settings: dict[tuple[str, ...], Any] = field(default_factory=dict)  # each arrives whole or not at all
     allowed: list[str] = field(default_factory=list)
+    hooks: list[Table] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)  # by their paths in the owner's workspace
     keys: dict[str, str] = field(default_factory=dict)
     jobs: list[PlannedJob] = field(default_factory=list)
     history: Callable[[], Iterator[Table]] = field(default=lambda: iter(()))
@@ -68,6 +75,11 @@ class ImportPlan:
     def skip_rest(self, where: str, table: Table, handled: str) -> None:
         if rest := sorted(str(key) for key, value in table.items() if key not in handled.split() and value is not None):
             self.skip(f"{where}: {', '.join(rest)}", "Perdure has no counterpart, or sets it in another way.")
+
+    def skip_other_files(self, folder: Path, handled: str, reason: str) -> None:
+        names = sorted(each.name for each in folder.glob("*") if not any(map(each.match, handled.split())))
+        if names:
+            self.skip(f"{folder}: {', '.join(names)}", reason)
 
     @contextmanager
     def reading(self, what: object) -> Iterator[None]:

@@ -1,21 +1,17 @@
 """Reads an OpenClaw home."""
 
-import json
 import re
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from perdure.core.errors import UsageError
 from perdure.core.providers import PROVIDERS
-from perdure.core.text import read_blocks
-from perdure.migrate import files
+from perdure.migrate import files, openclaw_history, openclaw_jobs
 from perdure.migrate.files import document, listed, table, text_of
-from perdure.migrate.import_plan import ImportPlan, PlannedJob, Table
+from perdure.migrate.import_plan import ImportPlan, Table
 from perdure.migrate.openclaw_config import Config
-from perdure.migrate.settings import add_mcp_server, add_model, add_platform, provider_named
-from perdure.schemas.jobs import JobOptions
+from perdure.migrate.openclaw_state import State
+from perdure.migrate.settings import SourceModel, add_mcp_server, add_model, add_platform, provider_named, variable_name
 from perdure.schemas.memory import FactKind
 
 HOMES = ("~/.openclaw", "~/.clawdbot", "~/.moltbot")
@@ -26,7 +22,12 @@ _TOKENS = {
     "whatsapp": {},
     "signal": {},
 }
-_MOST_TRANSCRIPT_BYTES = 500_000_000
+_INSTRUCTIONS = ("AGENTS.md", "TOOLS.md")
+_WRITTEN_FOR_OPENCLAW = (
+    "These instructions were written for OpenClaw. Its SOUL.md, USER.md, MEMORY.md and memory/ are now your persona "
+    "and your memory, so use the memory tool and do not look for those files."
+)
+_IN_THE_HOME = "*claw*.json* moltbot.json* .env agents credentials cron sessions skills state workspace *.sqlite*"
 
 
 def read(path: Path) -> ImportPlan:
@@ -34,17 +35,26 @@ def read(path: Path) -> ImportPlan:
     if not named and not (path / "workspace").is_dir():
         raise UsageError(f"{path} is not an OpenClaw home: it has no openclaw.json and no workspace.")
     found = ImportPlan("openclaw", path)
-    config = Config(found, named[0] if named else path / "openclaw.json", files.variables(found))
-    files.add_keys(found, config.variables)
-    for part in (_workspace, _model_keys, _models, _channels, _mcp_servers, _allowlist, _jobs):
-        with found.reading(part.__name__.strip("_").replace("_", " ")):
-            part(found, config)
+    state = State.read(found)
+    config = Config(found, named[0] if named else path / "openclaw.json", files.variables(found), state.secrets)
+    files.add_keys(found, state.secrets | config.variables)
+    parts = {
+        "the workspace": partial(_workspace, found, config),
+        "the models' keys": partial(_model_keys, found, config, state),
+        "models": partial(_models, found, config),
+        "channels": partial(_channels, found, config, state),
+        "MCP servers": partial(_mcp_servers, found, config),
+        "allowed commands": partial(_allowlist, found, state),
+        "jobs": partial(openclaw_jobs.read, found, state),
+    }
+    for name, read_part in parts.items():
+        with found.reading(name):
+            read_part()
     found.skip_rest("openclaw.json", config.values, "agents models channels mcp env secrets skills meta wizard $schema")
-    for database in sorted({*path.glob("agents/*/*/*.sqlite"), *path.glob("*/*.sqlite"), *path.glob("*.sqlite")}):
-        found.skip(
-            database, "Perdure cannot read OpenClaw's SQLite files, so jobs, history and keys in it stay behind."
-        )
-    found.history = partial(_history, found)
+    found.skip_other_files(
+        path, f"{_IN_THE_HOME} exec-approvals.json auth-profiles.json", "Perdure has no use for these."
+    )
+    found.history = partial(openclaw_history.messages, found)
     return found
 
 
@@ -57,7 +67,8 @@ def _workspace(found: ImportPlan, config: Config) -> None:
     defaults = table(agents, "defaults")
     defaults |= {key: value for key, value in table(entries, main).items() if key in ("workspace", "model")}
     config.values["agents"] = agents | {"defaults": defaults}
-    found.skip_rest("agents.defaults", defaults, "workspace model userTimezone")
+    found.skip_rest("agents.defaults", defaults, "workspace model userTimezone heartbeat")
+    found.skip_rest(f"agent {main}", table(entries, main), "id default workspace model")
     if zone := defaults.get("userTimezone"):
         found.settings["jobs", "timezone"] = str(zone)
     if not (workspace := config.path(defaults.get("workspace") or "workspace")).is_dir():
@@ -65,22 +76,29 @@ def _workspace(found: ImportPlan, config: Config) -> None:
     for name in ("SOUL.md", "IDENTITY.md"):
         with found.reading(workspace / name):
             found.persona = "\n\n".join(filter(None, [found.persona.strip(), text_of(workspace / name)]))
-    for name in ("AGENTS.md", "TOOLS.md", "HEARTBEAT.md"):
-        if (workspace / name).exists():
-            found.skip(workspace / name, "It tells of OpenClaw's own tools and files. Copy what you want into SOUL.md.")
+    with found.reading(workspace / "AGENTS.md"):
+        if texts := [text for name in _INSTRUCTIONS if (text := text_of(workspace / name).strip())]:
+            found.files["AGENTS.md"] = "\n\n".join([_WRITTEN_FOR_OPENCLAW, *texts]).encode() + b"\n"
+    with found.reading(workspace / "HEARTBEAT.md"):
+        openclaw_jobs.add_heartbeat(found, text_of(workspace / "HEARTBEAT.md"), table(defaults, "heartbeat"))
+    handled = (
+        "SOUL.md IDENTITY.md AGENTS.md TOOLS.md HEARTBEAT.md USER.md MEMORY.md memory skills .git .agents .openclaw"
+    )
+    found.skip_other_files(workspace, handled, "Your own files stay where they are.")
     _memory_file(found, workspace / "USER.md", "user")
     _memory_file(found, workspace / "MEMORY.md", "fact")
     for file in sorted(workspace.glob("memory/**/*.md")):
         _memory_file(found, file, "note")
-    extra = map(config.path, listed(table(config.values, "skills", "load").get("extraDirs")))
-    for root in (
-        workspace / "skills",
-        found.path / "skills",
-        *found.path.glob("agents/*/agent/workshop-skills"),
-        *extra,
-    ):
+    roots = [workspace / "skills", workspace / ".agents/skills", found.path / "skills"]
+    for root in (*roots, *sorted(found.path.glob("agents/*/agent/workshop-skills"))):
         files.add_skills(found, root)
-    found.skip_rest("skills", table(config.values, "skills"), "load")
+    for folder in listed(table(config.values, "skills", "load").get("extraDirs")):
+        files.add_outside_skills(found, config.path(folder))
+    settings = table(config.values, "skills", "entries")
+    files.switch_off_skills(found, [name for name in settings if table(settings, name).get("enabled") is False])
+    for name in settings:
+        found.skip_rest(f"the settings of skill {name}", table(settings, name), "enabled")
+    found.skip_rest("skills", table(config.values, "skills"), "load entries")
 
 
 def _memory_file(found: ImportPlan, file: Path, kind: FactKind) -> None:
@@ -94,36 +112,49 @@ def _memory_file(found: ImportPlan, file: Path, kind: FactKind) -> None:
             files.add_facts(found, file, entries, kind)
 
 
-def _model_keys(found: ImportPlan, config: Config) -> None:
-    for file in sorted([*found.path.glob("agents/*/agent/auth-profiles.json"), *found.path.glob("auth-profiles.json")]):
-        for name, profile in table(document(file), "profiles").items():
+def _model_keys(found: ImportPlan, config: Config, state: State) -> None:
+    older = sorted([*found.path.glob("agents/*/agent/auth-profiles.json"), *found.path.glob("auth-profiles.json")])
+    for store in (*state.key_stores, *map(document, older)):
+        for name, profile in table(store, "profiles").items():
             provider = provider_named(profile.get("provider", ""))
-            if profile.get("type") != "api_key" or not provider or not PROVIDERS[provider].keys:
-                found.skip(f"sign-in {name}", "Only API keys of providers that Perdure knows can be moved.")
+            if profile.get("type") != "api_key":
+                found.skip(f"sign-in {name}", "Sign-ins cannot be moved. Use an API key.")
             elif key := config.text(profile.get("key") or profile.get("keyRef"), f"the key {name}"):
-                found.keys.setdefault(PROVIDERS[provider].keys[0], key)
+                usual = PROVIDERS[provider].keys if provider else ()
+                variable = usual[0] if usual else variable_name(profile.get("provider", name), "api_key")
+                if found.keys.setdefault(variable, key) != key:
+                    found.skip(f"the key {name}", f"{variable} is another key of the same provider.")
 
 
 def _models(found: ImportPlan, config: Config) -> None:
     given = table(config.values, "agents", "defaults").get("model") or {}
     if isinstance(given, str):
         given = {"primary": given}
-    names = [given.get("primary"), *listed(given.get("fallbacks"))]
-    for place, full in enumerate(names):
+    providers = table(config.values, "models", "providers")
+    used = set()
+    for place, full in enumerate([given.get("primary"), *listed(given.get("fallbacks"))]):
         provider, _, name = config.text(full, "the model").partition("/")
-        about = table(config.values, "models", "providers", provider)
-        if not about.get("api", "openai").startswith(("openai", "ollama")):
-            found.skip(f"model {full}", f"It speaks {about['api']}. Choose it with `perdure setup --api`.")
-        elif provider:
-            url = config.text(about.get("baseUrl"), f"the address of {provider}")
-            if url and about.get("api") == "ollama":
-                url = f"{url.rstrip('/').removesuffix('/v1')}/v1"
-            key = config.text(about.get("apiKey"), f"the key for {provider}")
-            window = next((each.get("contextWindow") for each in listed(about.get("models")) if each["id"] == name), 0)
-            add_model(found, not place, provider, name, url, key, window)
+        if provider:
+            used.add(provider)
+            add_model(found, not place, _model(found, config, provider, name, table(providers, provider)))
+    for provider in sorted(providers.keys() - used):
+        found.skip(f"provider {provider}", "Neither the model nor a fallback uses it. `perdure setup` can choose it.")
 
 
-def _channels(found: ImportPlan, config: Config) -> None:
+def _model(found: ImportPlan, config: Config, provider: str, name: str, about: Table) -> SourceModel:
+    listing: Table = next((each for each in listed(about.get("models")) if each["id"] == name), {})
+    protocol = listing.get("api") or about.get("api", "")
+    url = config.text(about.get("baseUrl"), f"the address of {provider}")
+    if url and protocol == "ollama":
+        url = f"{url.rstrip('/').removesuffix('/v1')}/v1"
+    key = config.text(about.get("apiKey"), f"the key for {provider}")
+    if not key and not provider_named(provider):
+        key = found.keys.get(variable_name(provider, "api_key"), "")
+    found.skip_rest(f"provider {provider}", about, "api baseUrl apiKey models")
+    return SourceModel(provider, name, url, key, protocol, int(listing.get("contextWindow") or 0))
+
+
+def _channels(found: ImportPlan, config: Config, state: State) -> None:
     for platform, given in table(config.values, "channels").items():
         if platform not in _TOKENS:
             found.skip(f"channel {platform}", "It has to be set up afresh, if Perdure has it.")
@@ -134,6 +165,7 @@ def _channels(found: ImportPlan, config: Config) -> None:
                 if token := config.text(channel.get(name), f"channels.{platform}.{name}"):
                     found.keys[variable] = token
             allow = [*listed(channel.get("allowFrom")), *listed(table(channel, "dm").get("allowFrom"))]
+            allow += state.paired.get(platform, [])
             for paired in found.path.glob(f"credentials/{platform}*-allowFrom.json"):
                 if paired.name in (f"{platform}-allowFrom.json", f"{platform}-default-allowFrom.json"):
                     allow += listed(document(paired).get("allowFrom"))
@@ -154,9 +186,9 @@ def _mcp_servers(found: ImportPlan, config: Config) -> None:
             add_mcp_server(found, name, server, config.variables)
 
 
-def _allowlist(found: ImportPlan, _: Config) -> None:
+def _allowlist(found: ImportPlan, state: State) -> None:
     """An entry there names a program, whatever its arguments."""
-    for agent in table(document(found.path / "exec-approvals.json"), "agents").values():
+    for agent in table(state.exec_approvals or document(found.path / "exec-approvals.json"), "agents").values():
         for entry in listed(agent.get("allowlist")):
             if isinstance(entry, str):
                 entry = {"pattern": entry}
@@ -168,68 +200,3 @@ def _allowlist(found: ImportPlan, _: Config) -> None:
                 programs.append(on_path[1])
             for program in programs:
                 found.allowed += [program, f"{program} *"]
-
-
-def _jobs(found: ImportPlan, config: Config) -> None:
-    for job in listed(table(document(found.path / "cron/jobs.json")).get("jobs")):
-        name = job.get("name") or job.get("id")
-        with found.reading(f"job {name}"):
-            schedule = job["schedule"]
-            payload = job["payload"]
-            delivery = table(job, "delivery")
-            if not (prompt := payload.get("message") or payload.get("text")):
-                found.skip(f"job {name}", "It has no message, and Perdure's jobs are prompts.")
-                continue
-            announced = delivery.get("mode", "none") != "none"
-            channel = delivery.get("channel")
-            chat = re.fullmatch(r"(?:channel:|telegram:)?([\w+-]+)", str(delivery.get("to") or ""))
-            deliver = ""
-            if announced and chat and channel in _TOKENS:
-                deliver = f"{channel}:{chat[1]}"
-            elif announced:
-                found.skip(f"where job {name} delivers", "Name a chat with `perdure cron edit`.")
-            zone = schedule.get("tz") or found.settings.get(("jobs", "timezone"), "")
-            key = f"openclaw:{job.get('id') or name}"
-            options = JobOptions(timezone=zone, deliver=deliver)
-            found.jobs.append(PlannedJob(key, name or "", _when(schedule), prompt, options))
-
-
-def _when(schedule: Table) -> str:
-    if schedule["kind"] == "every":
-        return f"every {int(schedule['everyMs']) // 1000}s"
-    if schedule["kind"] != "at":
-        return str(schedule["expr"])
-    if "atMs" in schedule:
-        return datetime.fromtimestamp(schedule["atMs"] / 1000, UTC).isoformat()
-    moment = datetime.fromisoformat(schedule["at"])
-    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
-
-
-def _history(found: ImportPlan) -> Iterator[Table]:
-    """Transcripts that /new or /reset set aside are history too."""
-    folders = ("agents/*/sessions", "sessions")
-    patterns = [f"{folder}/*.jsonl{suffix}" for folder in folders for suffix in ("", ".reset.*")]
-    for file in sorted(file for pattern in patterns for file in found.path.glob(pattern)):
-        with found.reading(file):
-            blocks = read_blocks(file, _MOST_TRANSCRIPT_BYTES)
-            for number, line in enumerate((each for text in blocks for each in text.removesuffix("\n").split("\n")), 1):
-                with found.reading(f"{file}, line {number}"):
-                    if line.strip() and (entry := json.loads(line)).get("type") == "message":
-                        yield _message(file.name.partition(".")[0], str(entry.get("id") or number), entry)
-
-
-def _message(session: str, name: str, entry: Table) -> Table:
-    message = entry["message"]
-    calls = []
-    if isinstance(message.get("content"), list):
-        calls = [part for part in message["content"] if part.get("type") == "toolCall"]
-    return {
-        "session": session,
-        "id": name,
-        "role": {"toolResult": "tool"}.get(message["role"], message["role"]),
-        "content": message.get("content"),
-        "time": entry.get("timestamp"),
-        "name": message.get("toolName"),
-        "tool_calls": calls,
-        "tool_call_id": message.get("toolCallId"),
-    }

@@ -14,7 +14,8 @@ _DEEPEST_INCLUDE = 10
 
 
 class Config:
-    def __init__(self, found: ImportPlan, file: Path, variables: dict[str, str]) -> None:
+    def __init__(self, found: ImportPlan, file: Path, variables: dict[str, str], stored: dict[str, str]) -> None:
+        self._stored = stored
         self._found = found
         self._included = 0
         self.values: Table = {}
@@ -52,6 +53,10 @@ class Config:
         if isinstance(given, dict):
             if given.get("source") == "file":
                 return self._from_file(given, what)
+            if given.get("source") == "store":
+                if given["id"] not in self._stored:
+                    self._found.skip(what, f"It refers to {given['id']}, which is not in OpenClaw's secret store.")
+                return self._stored.get(given["id"], "")
             if given.get("source") != "env":
                 self._found.skip(
                     what, f"It comes from a secret source of kind {given.get('source')}, which is not run."

@@ -33,7 +33,7 @@ def render(report: MigrationReport) -> str:
             lines.append(f"  {kind}: {count:,}")
         lines += [f"    {item.name}" for item in report.items if item.kind == kind]
     if report.skipped:
-        lines.append("Left behind:")
+        lines.append("Left behind, or changed:")
         lines += [f"  {each['what']}\n    {each['reason']}" for each in report.skipped]
     lines += [f"What was replaced is in {path}." for path in report.earlier_versions]
     if report.imported["jobs"] and not report.dry_run:

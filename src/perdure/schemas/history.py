@@ -64,6 +64,7 @@ class PastMessage(BaseModel):
 
 class PastMessages(RequestBody):
     messages: list[PastMessage] = Field(max_length=50_000)
+    dry_run: bool = Field(False, description="Only count what would be added.")
 
 
 class ImportReport(Schema):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator, with_config
+from pydantic import AwareDatetime, ConfigDict, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from perdure.core.money import Dollars
@@ -51,6 +51,7 @@ class JobSpec(StrictRequestBody):
 
 class NewJob(JobSpec):
     key: Name | None = Field(None, description="Sending the same key again returns the first job.")
+    counts_from: AwareDatetime | None = Field(None, description="A time, past or future, at which an interval is due.")
     environment: dict[str, str] = Field({}, max_length=5000)
 
 

@@ -46,4 +46,4 @@ async def advance_index(caller: Caller, body: Indexing) -> IndexProgress:
 async def import_messages(caller: Caller, body: PastMessages) -> ImportReport:
     """Store past messages, all or none. Those that are there already are skipped."""
     await vector_indexing.open_indexes(caller.runtime, caller.owner)
-    return await importing.import_messages(caller.db, caller.owner, body.messages)
+    return await importing.import_messages(caller.db, caller.owner, body.messages, body.dry_run)

@@ -22,6 +22,7 @@ from perdure.core.text import clip
 from perdure.runtime.process import Runtime
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnRecord
+from perdure.tools import hermes_hooks
 from perdure.tools.context import ToolContext
 from perdure.tools.risk.paths import is_within
 from perdure.tools.terminal_text import plain
@@ -73,8 +74,11 @@ async def _run(
     """`name` is unique to the hook and its occasion. A second run with it gets the first one's outcome."""
     place = {"session": session.id, "turn": turn.id, "owner": turn.owner, "backend": turn.backend}
     given = {"event": hook.event, **place, "directory": session.directory, **facts}
-    text = json.dumps(runtime.secrets.redact_within(given))
+    is_hermes = hook.format == "hermes"
+    text = json.dumps(runtime.secrets.redact_within(hermes_hooks.as_input(given) if is_hermes else given))
     command = f"printf '%s\\n' {shlex.quote(text)} | (\n{hook.command}\n)"
+    if is_hermes:
+        command += " 2>/dev/null"
     runner = await _runner(runtime)
     deadline = time.monotonic() + hook.timeout
     workdir = session.directory if os.path.isdir(session.directory) else "/"
@@ -91,6 +95,11 @@ async def _run(
     output = clip(runtime.secrets.redact(plain(progress.output.decode(errors="replace")).strip()), MAX_NOTE_CHARACTERS)
     if progress.state != "exited":
         return Said(False, f"It was stopped, having run for {hook.timeout:g} s or printed too much. {output}".strip())
+    if is_hermes:
+        reason = hermes_hooks.reason_to_block(output)
+        return Said(
+            not reason, reason or (f"It ended with exit code {progress.exit_code}." if progress.exit_code else "")
+        )
     if progress.exit_code and not output:
         return Said(False, f"It ended with exit code {progress.exit_code}.")
     return Said(not progress.exit_code, output)

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Unpack
 
 from perdure.client.connection import segment
@@ -20,15 +21,17 @@ class Jobs(Resource[Mode]):
         *,
         key: str | None = None,
         environment: Mapping[str, str] | None = None,
+        counts_from: datetime | None = None,
         **options: Unpack[JobOptions],
     ) -> Job:
         """`schedule` is a cron line, "every 30m", "in 2h", an ISO time or "on EVENT".
 
-        The same `key` again gives the first job.
+        The same `key` again gives the first job. An interval is due at `counts_from` too, and not only from now on.
         """
         body = {
             "schedule": schedule,
             "prompt": prompt,
+            "counts_from": counts_from and counts_from.isoformat(),
             "key": key or uuid.uuid4().hex,
             "environment": environment or {},
         }

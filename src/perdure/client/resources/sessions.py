@@ -101,9 +101,9 @@ class Sessions(Resource[Mode]):
         return await self._get(Trajectory, f"{_path(session)}/trajectory")
 
     @operation
-    async def import_messages(self, messages: Sequence[PastMessage]) -> ImportReport:
+    async def import_messages(self, messages: Sequence[PastMessage], *, dry_run: bool = False) -> ImportReport:
         """All or none. Those that are there already are skipped."""
-        body = {"messages": [message.model_dump(exclude_defaults=True) for message in messages]}
+        body = {"messages": [message.model_dump(exclude_defaults=True) for message in messages], "dry_run": dry_run}
         return await self._send(ImportReport, "POST", "/v1/sessions/import", body, repeatable=True)
 
     @operation

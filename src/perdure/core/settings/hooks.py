@@ -8,6 +8,11 @@ from perdure.core.secrets import redact
 from perdure.core.settings.section import Section
 
 HookEvent = Literal["before_tool", "after_tool", "turn_end"]
+HERMES_EVENTS: dict[str, HookEvent] = {
+    "pre_tool_call": "before_tool",
+    "post_tool_call": "after_tool",
+    "on_session_end": "turn_end",
+}
 
 
 class Hook(Section):
@@ -16,6 +21,7 @@ class Hook(Section):
     tools: list[str] = Field(["*"], description="The tools that it is for, as globs.")
     directory: str = Field("", description="If set, it is only for sessions in this folder.")
     timeout: float = Field(60, gt=0, le=3600)
+    format: Literal["perdure", "hermes"] = Field("perdure", description="hermes runs a shell hook of Hermes Agent.")
 
     @field_validator("command")
     @classmethod

@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from perdure.core.errors import LimitError
-from perdure.learning.skills import format
+from perdure.core.skills import format
 
 QUIET_SECONDS = 0.2
 QUIET_SECONDS_IF_INCOMPLETE = 1.0

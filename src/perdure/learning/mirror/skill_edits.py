@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from perdure.core.errors import LimitError, UsageError
+from perdure.core.skills import format
+from perdure.core.skills.format import MAIN_FILE, Skill
 from perdure.core.text import decode, normalised
 from perdure.learning.mirror import disk
 from perdure.learning.mirror.disk import Listing
-from perdure.learning.skills import format, library
-from perdure.learning.skills.format import MAIN_FILE, Skill
+from perdure.learning.skills import library
 from perdure.store.skill_records import VersionRecord
 
 _MAX_MAIN_BYTES = 4 * format.MAX_MAIN_BYTES  # the format's limit is in characters

@@ -10,11 +10,12 @@ from datetime import datetime
 from perdure.core.errors import UsageError
 from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.mirror_state import Seen
+from perdure.core.skills import format
+from perdure.core.skills.format import MAIN_FILE, Skill
 from perdure.learning.mirror import disk, notices, skill_edits
 from perdure.learning.mirror.disk import BusyError, Listing
 from perdure.learning.mirror.skill_edits import Edits, Folder
-from perdure.learning.skills import format, library
-from perdure.learning.skills.format import MAIN_FILE, Skill
+from perdure.learning.skills import library
 from perdure.runtime.process import Runtime
 from perdure.schemas.skills import SkillEvidence
 from perdure.store import changes as log

@@ -15,12 +15,12 @@ from perdure.core.errors import PerdureError, UnavailableError, UsageError
 from perdure.core.home import Home
 from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.mirror_state import MirrorState, Seen
+from perdure.core.skills import format
 from perdure.core.text import storable
 from perdure.learning.mirror import disk, memory_files, memory_format, notices, skill_folders
 from perdure.learning.mirror.disk import BusyError, Listing
 from perdure.learning.mirror.memory_files import MemorySync
 from perdure.learning.mirror.skill_folders import SkillSync
-from perdure.learning.skills import format
 from perdure.runtime.process import Runtime
 from perdure.store import events, mirror
 

@@ -1,7 +1,8 @@
 """The only skills that a replay has: those that the past turn used, with the tested one at its side's version."""
 
 from perdure.core.errors import NotFoundError
-from perdure.learning.skills import format, library
+from perdure.core.skills import format
+from perdure.learning.skills import library
 from perdure.store import skill_tests, skills
 from perdure.store.database import Query
 from perdure.store.skill_records import SkillContent, SkillRecord

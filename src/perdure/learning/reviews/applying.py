@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
+from perdure.core.skills import format
+from perdure.core.skills.format import Skill
 from perdure.core.text import one_line
 from perdure.learning import forgetting, learner, wording
 from perdure.learning.learner import Learner
 from perdure.learning.reviews import account, form, queueing
 from perdure.learning.reviews.form import FactEntry, Form, SkillEntry
-from perdure.learning.skills import examples, format, library, outcomes
+from perdure.learning.skills import examples, library, outcomes
 from perdure.learning.skills.examples import Example
-from perdure.learning.skills.format import Skill
 from perdure.learning.trace import Step
 from perdure.runtime.process import Runtime
 from perdure.schemas.submission import ReviewOrigin

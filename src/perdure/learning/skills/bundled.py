@@ -7,9 +7,10 @@ from pathlib import Path
 from perdure.core import settings
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
+from perdure.core.skills import sources
+from perdure.core.skills.format import Skill
 from perdure.learning.changes import Author
-from perdure.learning.skills import library, sources
-from perdure.learning.skills.format import Skill
+from perdure.learning.skills import library
 from perdure.store import changes, skills
 from perdure.store.database import Database, Transaction
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.ids import DEFAULT_OWNER
+from perdure.core.skills import sources
 from perdure.learning.changes import Author
-from perdure.learning.skills import bundled, library, sources
+from perdure.learning.skills import bundled, library
 from perdure.store import changes, skills
 from perdure.store.database import Database, Transaction
 

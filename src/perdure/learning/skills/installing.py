@@ -3,9 +3,10 @@
 import asyncio
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
+from perdure.core.skills import format, sources
 from perdure.learning import wording
 from perdure.learning.changes import Author
-from perdure.learning.skills import format, library, sources
+from perdure.learning.skills import library
 from perdure.runtime.process import Runtime
 from perdure.schemas.skills import Hub, HubSkill, Installation, InstallationReport, SkillPreview, SkippedSkill
 from perdure.store import changes, skills

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from perdure.core.errors import ConflictError, NotFoundError
 from perdure.core.settings.section import suggest
+from perdure.core.skills import format
+from perdure.core.skills.format import Skill
 from perdure.learning import changes, relevance
 from perdure.learning.changes import Author, edit
-from perdure.learning.skills import format
-from perdure.learning.skills.format import Skill
 from perdure.schemas.skills import SkillEvidence
 from perdure.store import changes as log
 from perdure.store import skills

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from perdure.core.errors import UsageError
+from perdure.core.skills import format
 from perdure.learning import curator
 from perdure.learning.changes import Author
-from perdure.learning.skills import format, library
+from perdure.learning.skills import library
 from perdure.schemas.changes import Change
 from perdure.schemas.skills import ChangedSkill, NewSkill, SkillVerb, WrittenSkill
 from perdure.store import changes, skills

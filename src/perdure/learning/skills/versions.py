@@ -4,7 +4,8 @@ import base64
 import difflib
 from collections.abc import Iterator
 
-from perdure.learning.skills import format, library
+from perdure.core.skills import format
+from perdure.learning.skills import library
 from perdure.schemas.skills import SkillDetail, SkillDiff, SkillVersion
 from perdure.store import skills
 from perdure.store.database import Query

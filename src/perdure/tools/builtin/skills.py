@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from perdure.core.media import is_binary
+from perdure.core.skills import format
+from perdure.core.skills.format import Skill
 from perdure.core.text import decode, one_line
 from perdure.learning import briefing
 from perdure.learning.learner import Learner
 from perdure.learning.replays import shown
-from perdure.learning.skills import examples, format, in_place, library, matching, scripts
-from perdure.learning.skills.format import Skill
+from perdure.learning.skills import examples, in_place, library, matching, scripts
 from perdure.learning.trace import Trace
 from perdure.runtime.process import Runtime
 from perdure.store import skills

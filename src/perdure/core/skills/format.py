@@ -10,8 +10,7 @@ from typing import Any
 import yaml
 
 from perdure.core.errors import LimitError, UsageError
-from perdure.core.text import printable, storable, without_colours
-from perdure.learning import wording
+from perdure.core.text import plain, printable, squeeze, storable, without_colours
 
 MAIN_FILE = "SKILL.md"
 MAX_MAIN_BYTES = 1_000_000
@@ -47,7 +46,7 @@ class Skill:
         return replace(self, front=self.front | {"metadata": self.metadata | {key: value}}) if value else self
 
     def triggered_by(self, *phrases: str) -> "Skill":
-        return self.noting("triggers", "\n".join(dict.fromkeys([*self.triggers, *map(wording.squeeze, phrases)])))
+        return self.noting("triggers", "\n".join(dict.fromkeys([*self.triggers, *map(squeeze, phrases)])))
 
     @property
     def digest(self) -> str:
@@ -57,7 +56,7 @@ class Skill:
 
 def slug(text: str) -> str:
     """A valid name, or ''."""
-    return "-".join(re.findall(r"[^\W_]+", wording.plain(text)))[:64].strip("-")
+    return "-".join(re.findall(r"[^\W_]+", plain(text)))[:64].strip("-")
 
 
 def checked_path(path: str) -> str:
@@ -87,7 +86,7 @@ def parse(text: str, folder: str = "") -> Skill:
     fields = {str(key).strip().lower(): value for key, value in _fields(head).items() if value}
     name = slug(_text(fields.pop("name", ""))) or slug(folder)
     prose = (line for line in body.splitlines() if line.strip() and not line.startswith(("#", "`", "<", "-")))
-    described = (wording.squeeze(printable(line)) for line in chain([_text(fields.pop("description", ""))], prose))
+    described = (squeeze(printable(line)) for line in chain([_text(fields.pop("description", ""))], prose))
     description = next(filter(None, described), "")
     if not name or not description:
         raise UsageError(f"{MAIN_FILE} has no {'description' if name else 'name'}. Add one to its front matter.")
@@ -154,7 +153,7 @@ def _fields(head: str) -> dict[str, Any]:
             found = None
         if not isinstance(found, dict):
             key, colon, value = entry.strip().partition(":")
-            found = {key: wording.squeeze(value)} if colon and not key.startswith("#") else {}
+            found = {key: squeeze(value)} if colon and not key.startswith("#") else {}
         fields |= found
     return fields
 

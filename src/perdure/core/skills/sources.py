@@ -18,9 +18,9 @@ from typing import IO, Any
 
 from perdure.core.errors import LimitError, NotFoundError, UsageError
 from perdure.core.secrets import redact
+from perdure.core.skills import format
+from perdure.core.skills.format import MAIN_FILE, Skill
 from perdure.core.text import read_text
-from perdure.learning.skills import format
-from perdure.learning.skills.format import MAIN_FILE, Skill
 
 MAX_SOURCE_BYTES = 500_000_000
 MAX_SOURCE_ENTRIES = 100_000
