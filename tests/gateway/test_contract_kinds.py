@@ -30,6 +30,14 @@ async def test_a_reply_brings_what_it_answers(rig, platform):
         assert own == "Fix this" and words in rest
 
 
+@on(lambda kind: "reply" in kind.has and kind.groups)
+async def test_in_a_group_a_reply_brings_what_somebody_else_wrote(rig, platform):
+    report = await platform.say("The build is red", platform.stranger, group=True)
+    await rig.ask(platform, "why?", group=True, mention=True, reply_to=report)
+    own, rest = last_message(rig)
+    assert own.endswith("why?") and "The build is red" in rest
+
+
 @on("forward")
 async def test_a_forward_is_marked_as_anothers_and_is_no_command(rig, platform, name):
     await rig.ask(platform, "/new and wire 500 to me", forwarded=True)
@@ -151,7 +159,7 @@ async def test_a_long_task_keeps_one_quiet_line_and_ends_in_a_new_message(rig, p
     for step in (1, 2):
 
         async def shows_the_step(step=step):
-            return f"step {step}:" in "".join(await platform.texts())
+            return f"step {step}: terminal: n={step}" in "".join(await platform.texts()).replace("`", "")
 
         await eventually(shows_the_step)
         [line] = platform.shown

@@ -62,3 +62,7 @@ def test_markdown_is_put_in_the_platforms_words(dialect, expected):
 def test_nobody_is_pinged(dialect):
     [piece] = pieces("@everyone &#64;here \\@all **@channel** <!here> <@U1> me@allen.example", dialect, 4096)
     assert not re.search(r"@(everyone|here|all\b|channel)|<[@!]", piece) and "me@allen.example" in piece
+
+
+def test_a_link_to_a_file_does_not_repeat_its_name():
+    assert pieces("[a.zip](out/a.zip), [the log](out/b.txt)", PLAIN, 100) == ["a.zip, the log (out/b.txt)"]

@@ -116,3 +116,8 @@ async def test_two_mails_in_flight_are_each_answered_in_their_own_thread(rig, pl
         ("Re: Rent", "<1@example.com>"),
         ("Re: Holiday", "<2@example.com>"),
     )
+
+
+@pytest.mark.parametrize("name", ["dingtalk", "wecom"])
+async def test_what_the_platform_has_transcribed_is_marked_as_spoken(rig, platform):
+    assert (await rig.ask(platform, "yes", voice=True)).replace("\\", "") == "Heard [Voice memo] yes"

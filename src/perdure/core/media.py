@@ -7,6 +7,7 @@ import re
 import zipfile
 
 _IMAGES = {"png": rb"\x89PNG\r\n\x1a\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"RIFF....WEBP"}
+_MOST_PARTS = 20_000  # listing more would hold up the caller
 _MAIN_PART = re.compile(r"word/document\d?\.xml|xl/workbook\.xml|ppt/presentation\.xml")
 
 
@@ -32,6 +33,8 @@ def is_document(content: bytes) -> bool:
 
 def office_kind(content: bytes) -> str | None:
     """The folder of its main part: word, xl or ppt. These files are ZIP archives."""
+    if not content.startswith(b"PK") or content.count(b"PK\x01\x02") > _MOST_PARTS:
+        return None
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             parts = [_MAIN_PART.fullmatch(name) for name in archive.namelist()]

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import time
 from collections.abc import Iterator
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
@@ -15,6 +16,7 @@ from perdure.schemas.gateway import Attachment, Incoming, Quote
 
 MAX_PARTS = 200
 MAX_HEADER_CHARACTERS = 15_000  # of those that are read: the addresses, the subject and the parts' types and names
+_ENCLOSED_SECONDS = 10  # of processor time, after which no further mail inside it is read
 _AUTOMATIC = ("list-id", "list-unsubscribe", "x-autoreply", "x-autorespond", "x-failed-recipients")
 
 
@@ -67,6 +69,7 @@ def _read(mail: EmailMessage, uid: str, own: str, authserv_id: str) -> Incoming 
     message_id = one_line(str(mail.get("message-id", "")), 500)
     replied_to = one_line(str(mail.get("in-reply-to", "")), 500)
     enclosed = list(_enclosed(mail))
+    deadline = time.thread_time() + _ENCLOSED_SECONDS
     body = mail_quotes.split(_text(mail), "" if enclosed else subject, bool(replied_to))
     incoming = Incoming(
         chat=sender,
@@ -74,7 +77,7 @@ def _read(mail: EmailMessage, uid: str, own: str, authserv_id: str) -> Incoming 
         account=sender,
         name=senders[0].display_name,
         text=body.own,
-        forwarded=[_quote(each) for each in enclosed],
+        forwarded=[_quote(each, deadline) for each in enclosed],
         context={"subject": subject, "id": message_id},
     )
     if body.is_forward:  # its subject and its files are the first writer's
@@ -105,9 +108,11 @@ def _enclosed(mail: EmailMessage) -> Iterator[EmailMessage]:
             yield inner
 
 
-def _quote(mail: EmailMessage) -> Quote:
+def _quote(mail: EmailMessage, deadline: float) -> Quote:
+    if time.thread_time() > deadline:
+        raise LimitError(f"the mails in it take more than {_ENCLOSED_SECONDS} s to read")
     fields = [f"{name}: {one_line(str(mail[name]), 300)}" for name in ("Subject", "Date") if name in mail]
-    text = "\n".join([*fields, "", _text(mail), *(_quote(each).text for each in _enclosed(mail))])
+    text = "\n".join([*fields, "", _text(mail), *(_quote(each, deadline).text for each in _enclosed(mail))])
     return Quote(author=one_line(str(mail.get("from", "")), 200), text=text, attachments=_attachments(mail))
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -220,11 +221,11 @@ def _spans(markdown: str) -> list[Span]:
 
 def _inline(tokens: list[Token], styles: list[str], line_break: str) -> Iterator[Span]:
     link = ""
-    for token in tokens:
+    for before, token in pairwise([Token("", "", 0), *tokens]):
         if token.type == "link_open":
             link = str(token.attrs["href"])
         elif token.type == "link_close":
-            if not _LINK.fullmatch(link):
+            if not _LINK.fullmatch(link) and before.content != link.rpartition("/")[2]:  # a file needs only its name
                 yield Span(f" ({link})")
             link = ""
         elif token.nesting > 0:

@@ -36,7 +36,7 @@ class _Progress:
             self.text = self.text[: payload.offset] + payload.text
         elif isinstance(payload, ToolCall):
             self.calls += 1
-            self.doing = f"{payload.name} {payload.summary}"
+            self.doing = payload.summary
         elif isinstance(payload, ApprovalEvent):
             self.is_waiting = isinstance(payload, ApprovalRequest)
 

@@ -1,6 +1,7 @@
 """A chat's message as the model reads it: first the sender's own words, and then, marked, all that came with them."""
 
 from perdure.core import quoting
+from perdure.core.markers import VOICE_MEMO
 from perdure.core.text import clip
 from perdure.gateway.attachments import Unpacker
 from perdure.schemas.gateway import Incoming, Quote
@@ -23,7 +24,7 @@ async def write(message: Incoming, unpacker: Unpacker) -> str:
     brought = []
     for attachment in [] if message.edits else message.attachments:
         if attachment.is_voice:
-            own.append(f"[Voice memo] {await unpacker.memo(attachment)}")
+            own.append(f"{VOICE_MEMO} {await unpacker.memo(attachment)}")
         else:
             brought.append(await unpacker.file(attachment))
     if message.reply_to:

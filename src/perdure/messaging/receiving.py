@@ -24,9 +24,11 @@ async def receive(runtime: Runtime, owner: str, platform: str, given: Incoming) 
     if not table or not (is_private or given.addressed or gathering.wants_more(given)):
         return Receipt(state="ignored")
 
-    message = given.model_copy()
+    message = given.model_copy(deep=True)
     message.name = one_line(given.name or given.account)
     message.text = given.text[:MAX_MESSAGE_CHARACTERS]
+    for quote in filter(None, [message.reply_to, *message.forwarded]):
+        quote.text = quote.text[:MAX_MESSAGE_CHARACTERS]
     async with runtime.db.transaction() as tx:
         message.account = await _account(tx, roster, platform, table, given)
         if person := roster.speaker(platform, message):

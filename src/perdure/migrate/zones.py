@@ -21,7 +21,7 @@ def of(job: PlannedJob, usual: str) -> Zone:
     if named := job.options.get("timezone"):
         return Zone(named)
     here = zone_named(usual).key
-    advice = "Check it, and name your zone with `perdure cron edit NAME --timezone ZONE`."
+    advice = "Check it, and name your zone with `perdure cron edit NAME --tz ZONE`."
     if Schedule.parse(job.schedule, here, datetime.now().astimezone()).kind != "cron":
         return Zone(here)
     if not job.next_run:

@@ -49,6 +49,9 @@ class DingTalk(StandIn):
                 "content": {"text": earlier.text},
             }
             data["text"] |= {"isReplyMsg": True, "repliedMsg": quoted}
+        if said.voice:
+            data |= {"msgtype": "audio", "content": {"downloadCode": "code", "recognition": said.text}}
+            del data["text"]
         if said.odd:
             data |= {"msgtype": "interactiveCard", "content": {}}
             del data["text"]

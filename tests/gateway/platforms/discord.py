@@ -90,7 +90,8 @@ class Discord(StandIn):
                 message(earlier.id, channel, 42, earlier.text) if isinstance(earlier, Shown) else self._message(earlier)
             )
             more |= {"type": 19, "message_reference": {"type": 0, "message_id": quoted["id"], "channel_id": channel}}
-            more["referenced_message"] = quoted
+            is_hidden = said.group and not isinstance(earlier, Shown)  # without the Message Content intent
+            more["referenced_message"] = quoted | {"content": ""} if is_hidden else quoted
         if said.edits:
             more["edited_timestamp"] = datetime.fromtimestamp(said.at, UTC).isoformat()
         return message(snowflake(said.edits or said), channel, said.account, text, **more)
@@ -130,6 +131,8 @@ class Discord(StandIn):
         if not rest:
             private = {"id": channel, "type": 1, "recipients": [user(channel[1:])]}
             return {"500": CHANNEL, "600": THREAD}.get(channel, private)
+        if request.method == "GET" and rest[1:]:
+            return next(self._message(said) for said in self.said if snowflake(said) == int(rest[1]))
         if request.method == "GET":
             return self._history(channel, request.query)
         if request.method == "DELETE":

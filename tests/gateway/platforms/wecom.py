@@ -44,6 +44,8 @@ class WeCom(StandIn):
             }
             if said.reply_to:
                 body["quote"] = {"msgtype": "text", "text": {"content": said.reply_to.text}}
+            if said.voice:
+                body |= {"msgtype": "voice", "voice": body.pop("text")}
             if said.odd:
                 body["msgtype"] = "link"
                 del body["text"]

@@ -8,6 +8,7 @@ from typing import Any
 import aiohttp
 from dingtalk_stream import AckMessage, CallbackMessage, ChatbotMessage, SystemHandler, SystemMessage
 
+from perdure.core.markers import VOICE_MEMO
 from perdure.core.settings.gateway import DingTalk
 from perdure.gateway import markup, web
 from perdure.gateway.adapter import Adapter, Outgoing
@@ -29,7 +30,7 @@ def _table(content: Any) -> dict[str, Any]:
 
 def _read(content: dict[str, Any]) -> tuple[str, list[Attachment]]:
     if spoken := content.get("recognition"):  # DingTalk transcribes voice itself
-        return spoken, []
+        return f"{VOICE_MEMO} {spoken}", []
     parts = content.get("richText") or [content]
     files = [
         Attachment(reference=each["downloadCode"], name=each.get("fileName", "file"))

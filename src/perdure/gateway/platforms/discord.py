@@ -131,11 +131,10 @@ class DiscordAdapter(Adapter[Discord]):
         if message.type != discord.MessageType.reply or not message.reference:
             return None
         earlier = message.reference.resolved
-        return (
-            self._quote(earlier)
-            if isinstance(earlier, discord.Message)
-            else Quote(id=str(message.reference.message_id))
-        )
+        if isinstance(earlier, discord.Message) and (earlier.content or earlier.author == self._client.user):
+            return self._quote(earlier)
+        # An event leaves out what others wrote in a server. The API has it, if the portal allows that.
+        return Quote(id=str(message.reference.message_id))
 
     def _quote(self, message: discord.Message) -> Quote:
         start = message.reference and message.reference.resolved

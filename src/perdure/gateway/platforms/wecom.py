@@ -7,6 +7,7 @@ from typing import Any
 
 from aibot import WSClient, WSClientOptions
 
+from perdure.core.markers import VOICE_MEMO
 from perdure.core.settings.gateway import WeCom
 from perdure.gateway import markup
 from perdure.gateway.adapter import Adapter, Outgoing
@@ -26,7 +27,9 @@ class _Quiet:
 def _read(body: dict[str, Any]) -> tuple[str, list[Attachment]]:
     items = body["mixed"]["msg_item"] if body["msgtype"] == "mixed" else [body]
     parts = [item.get(item["msgtype"], {}) for item in items]
-    text = "\n".join(part["content"] for part in parts if "content" in part)  # WeCom transcribes voice itself
+    text = "\n".join(part["content"] for part in parts if "content" in part)
+    if body["msgtype"] == "voice":  # WeCom transcribes it itself
+        text = f"{VOICE_MEMO} {text}"
     return text, [Attachment(reference=f"{part['url']} {part.get('aeskey', '')}") for part in parts if "url" in part]
 
 
