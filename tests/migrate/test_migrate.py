@@ -169,6 +169,7 @@ def test_files_saved_on_windows_read_the_same(hermes_home, encoding):
     [
         (hermes, "config.yaml", "model:\n\tapi_key: secret-value\n", "line 2"),
         (hermes, "config.yaml", "a: 1\nb:\xa02\nc: 3", "Line 2 holds a no-break"),
+        (hermes, "config.yaml", "model:\n  provider:\xa0lab", "Line 2 holds a no-break"),
         (hermes, "config.yaml", "a: &a [*a]", "levels"),
         (hermes, "config.yaml", "- a list", "Expected a table"),
         (hermes, "state.db", "not a database" * 100, "not a database"),

@@ -22,6 +22,7 @@ MAX_FILE_BYTES = 20_000_000
 _LONGEST_YAML = 500_000
 _LONGEST_JSON5 = 100_000
 _MOST_VALUES = 200_000
+_KEY_AND_WIDE_SPACE = re.compile(r"^ {0,100}[\w-]{1,100}:[\u00a0\u202f\u3000]", re.M)
 _MOST_SCRIPTS = 1000
 _NOT_SCRIPTS = {".env", ".git", ".venv", "venv", "node_modules", "__pycache__"}
 _FACT_CHARACTERS = 2000  # recall passes over what does not fit its budget
@@ -43,6 +44,8 @@ def document(path: Path) -> Any:
     hint = typo_advice(text)
     if path.suffix == ".yaml" and len(text) > _LONGEST_YAML:
         raise LimitError(f"{path} has more than {_LONGEST_YAML:,} characters.")
+    if path.suffix == ".yaml" and _KEY_AND_WIDE_SPACE.search(text):
+        raise UsageError(f"{path} has a key that YAML would take for text.{hint}")
     try:
         value = _parse(text, path.suffix)
     except yaml.MarkedYAMLError as error:
