@@ -2,7 +2,6 @@
 
 import pytest
 
-from perdure import SyncClient
 from tests.gateway.rig import Rig
 from tests.support.model import say, sh
 
@@ -13,11 +12,10 @@ GUEST = "2002"
 async def rig(agent, monkeypatch):
     made = Rig(agent, monkeypatch)
     yield made
+    await made.stop()
+    for sandbox in made.rows("sandboxes"):  # a guest's too
+        await made.client.acting_for(sandbox["owner"]).sandboxes.remove(sandbox["id"], force=True)
     await made.close()
-    for guest in {row["owner"] for row in made.rows("sandboxes")} - {agent.owner}:
-        with SyncClient(agent.home.path, owner=guest) as client:
-            for sandbox in client.sandboxes.list():
-                client.sandboxes.remove(sandbox.id, force=True)
 
 
 @pytest.mark.parametrize(("kind", "account"), [("ssh", None), ("modal", None), ("docker", GUEST)])

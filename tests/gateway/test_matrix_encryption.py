@@ -1,8 +1,10 @@
 """Encrypted rooms, on a real Synapse."""
 
+import asyncio
 import base64
 import shutil
 
+import nio
 import pytest
 
 from tests.gateway.media import PNG
@@ -32,6 +34,23 @@ async def test_text_and_files_go_both_ways_across_a_restart_and_the_server_reads
     assert platform.files == [b"private\n"]
     stored = str(await platform.events(rig.rows("gateway_chats")[0]["chat"]))
     assert "secret" not in stored and "notes" not in stored
+
+
+async def test_a_message_waits_for_a_key_that_comes_after_it(rig, platform, monkeypatch):
+    held = []
+    to_device = nio.Api.to_device
+
+    def withhold(token, kind, content, transaction):
+        held.append((kind, content))
+        return to_device(token, kind, {"messages": {}}, transaction)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(nio.Api, "to_device", withhold)
+        await platform.say("late key")
+    await asyncio.sleep(0.5)
+    [(kind, content)] = held
+    await platform.call(platform.user, "PUT", f"client/v3/sendToDevice/{kind}/late", json=content)
+    assert await rig.texts(platform, 1) == ["Heard late key"]
 
 
 async def test_the_agents_device_is_signed_by_its_account(rig, platform):

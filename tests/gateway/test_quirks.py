@@ -94,6 +94,17 @@ async def test_a_file_over_discords_limit_is_refused_with_that_limit(rig, platfo
     assert "10,485,760" in told_the_model and "10,485,760" in told_the_user
 
 
+@on("slack")
+async def test_threads_can_share_the_session_and_still_bring_what_they_answer(rig, platform):
+    rig.agent.configure(gateway={"thread_sessions": False})
+    root = await platform.say("The report")
+    await rig.texts(platform, 1)
+    for text in ("Fix this", "and soon"):
+        await rig.ask(platform, text, thread=root)
+    assert len({row["session_id"] for row in rig.rows("turns")}) == 1
+    assert ["The report" in request.user for request in rig.model.requests[1:]] == [True, False]
+
+
 @on("dingtalk")
 async def test_a_dingtalk_token_that_ends_early_is_renewed(rig, platform):
     await rig.ask(platform, "one")

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis_jsonschema import from_schema
 
+from perdure.core.errors import UsageError
 from perdure.service.app import build_app
 from perdure.service.openapi import document
 from perdure.service.parameters import OWNER_HEADER
@@ -158,3 +159,11 @@ def test_a_refused_request_frees_its_key_and_an_accepted_one_keeps_its_answer(ht
 
 def test_head_is_answered_like_get(http):
     assert http.head("/v1/health").status_code == 200
+
+
+def test_a_time_in_no_possible_zone_is_a_mistake_of_the_callers(agent):
+    time = "2026-01-01T00:00:00-22:49"
+    message = {"session": "s", "role": "user", "content": "a", "time": time}
+    for path, body in [("/v1/sessions/import", {"messages": [message]}), ("/v1/memory", {"text": "a", "time": time})]:
+        with pytest.raises(UsageError, match="that far from UTC"):
+            agent.client.request("POST", path, body)

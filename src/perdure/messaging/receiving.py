@@ -107,7 +107,7 @@ async def open_message(runtime: Runtime, owner: str, message_id: int) -> OpenedM
         message=await _with_reply_recalled(runtime.db, owner, person, waiting),
         person=person,
         session=session.id,
-        is_first=not session.turn_count,
+        is_first=not session.turn_count or await inbox.is_first_in_chat(runtime.db, owner, waiting),
         asked=await outbox.asked_in(runtime.db, owner, person, waiting),
     )
 

@@ -1,9 +1,9 @@
 """What all schemas are made of."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
 T = TypeVar("T")
 
@@ -33,6 +33,14 @@ def _is_none(value: object) -> bool:
     return value is None
 
 
+def _with_a_real_offset(time: datetime) -> datetime:
+    if abs(time.utcoffset() or timedelta()) >= timedelta(hours=16):  # Postgres refuses these
+        raise ValueError("no time zone is that far from UTC")
+    return time
+
+
+# A time that a caller gives.
+GivenTime = Annotated[datetime, AfterValidator(_with_a_real_offset)]
 # Left out of the JSON where it is None.
 Omissible = Annotated[T | None, Field(exclude_if=_is_none)]
 # Written with its offset, also where that is +00:00.

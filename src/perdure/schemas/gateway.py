@@ -129,7 +129,7 @@ class OpenedMessage(Schema):
     message: Incoming
     person: str | None = Field(description="Null if the account is no longer let in.")
     session: str | None = None
-    is_first: bool = Field(False, description="Whether the session has had no message yet.")
+    is_first: bool = Field(False, description="Whether its session has had no message from its chat yet.")
     asked: list[AskedInChat] = []
 
 

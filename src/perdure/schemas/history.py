@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from perdure.schemas.base import RequestBody, Schema
+from perdure.schemas.base import GivenTime, RequestBody, Schema
 from perdure.schemas.messages import Role, StoredCall
 
 MAX_CONTENT_CHARACTERS = 10_000_000
@@ -21,7 +21,7 @@ class PastMessage(BaseModel):
     role: Role
     content: str = Field(max_length=MAX_CONTENT_CHARACTERS)
     name: str | None = Field(None, max_length=400)
-    time: datetime | None = Field(None, description="ISO 8601. Without an offset it is UTC.")
+    time: GivenTime | None = Field(None, description="ISO 8601. Without an offset it is UTC.")
     id: str | None = Field(None, max_length=400)
     tool_calls: list[StoredCall] = Field([], max_length=500)
     tool_call_id: str | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from perdure.schemas.base import Omissible, RequestBody, Schema, StrictRequestBody
+from perdure.schemas.base import GivenTime, Omissible, RequestBody, Schema, StrictRequestBody
 from perdure.schemas.changes import Change
 
 FactKind = Literal["user", "fact", "note"]
@@ -57,7 +57,7 @@ class NewFact(StrictRequestBody):
     topic: str = Field("", max_length=100, description="A view of the user supersedes the last one on its topic.")
     source: str = Field("", max_length=1000, description="Given by importers. One source adds a text only once.")
     confidence: float | None = Field(None, ge=0, le=1)
-    time: datetime | None = None
+    time: GivenTime | None = None
 
 
 class FactText(RequestBody):

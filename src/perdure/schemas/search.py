@@ -5,15 +5,15 @@ from datetime import datetime
 from pydantic import Field
 
 from perdure.core.text import one_line
-from perdure.schemas.base import OffsetTime, RequestBody, Schema
+from perdure.schemas.base import GivenTime, OffsetTime, RequestBody, Schema
 from perdure.schemas.messages import Role
 
 
 class Search(RequestBody):
     queries: list[str] = Field(max_length=1000)
     limit: int = Field(10, ge=1, le=1000)
-    after: datetime | None = None
-    before: datetime | None = None
+    after: GivenTime | None = None
+    before: GivenTime | None = None
     role: Role | None = None
     directory: str | None = None
     session: str | None = None

@@ -1,5 +1,6 @@
 """The gateway's inbox."""
 
+from perdure.core.errors import UsageError
 from perdure.messaging import receiving
 from perdure.schemas.base import Nothing
 from perdure.schemas.gateway import Cursor, Document, Incoming, MessageOutcome, OpenedMessage, Receipt
@@ -8,6 +9,7 @@ from perdure.service.routing import new_router
 from perdure.store import gateway_people, inbox
 from perdure.tools.isolation.parsing import parse
 from perdure.tools.parsers import documents
+from perdure.tools.tool import ToolError
 
 router = new_router("gateway_inbox")
 
@@ -33,7 +35,10 @@ async def close_message(caller: Caller, message: int, body: MessageOutcome) -> N
 @router.post("/gateway/documents")
 async def read_document(caller: Caller, body: Document) -> str:
     """The start of the text of a PDF, Word, Excel or PowerPoint file."""
-    return await parse(caller.runtime, body.name, documents.beginning, body.data)
+    try:
+        return await parse(caller.runtime, body.name, documents.beginning, body.data)
+    except ToolError as error:
+        raise UsageError(str(error)) from error
 
 
 @router.get("/gateway/chats/{platform}")

@@ -80,6 +80,11 @@ async def changes_nothing(db: Query, owner: str, platform: str, edit: Incoming) 
     return bool(digest == _digest(edit))
 
 
+async def is_first_in_chat(db: Query, owner: str, waiting: InboxRecord) -> bool:
+    sql = f"SELECT 1 FROM gateway_inbox i WHERE {_IN_CHAT} AND id < %(id)s LIMIT 1"
+    return not await db.any(sql, {"owner": owner, "platform": waiting.platform, "chat": waiting.chat, "id": waiting.id})
+
+
 async def quote(db: Query, owner: str, platform: str, chat: str, person: str, message_id: str) -> Quote | None:
     """A person's earlier message, as its turn has it."""
     return await db.find(

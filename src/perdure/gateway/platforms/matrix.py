@@ -20,6 +20,10 @@ from perdure.gateway.platforms import matrix_events, matrix_keys
 from perdure.gateway.platforms.matrix_events import Event
 from perdure.schemas.gateway import Attachment, Incoming, Quote
 
+# A message's key travels apart from it, and may come later.
+_KEY_TRIES = 5
+_KEY_WAIT_MS = 2000
+
 
 def _content(formatted: str, quiet: bool = False) -> dict[str, Any]:
     lines = re.sub(r"(<pre>.*?</pre>)|\n", lambda found: found[1] or "<br>", formatted, flags=re.S)
@@ -61,22 +65,38 @@ class MatrixAdapter(Adapter[Matrix]):
             since = await self.inbox.cursor()
             wait = 0
             while True:
-                batch = _checked(await client.sync(timeout=wait, since=since, full_state=not wait))
-                await matrix_keys.exchange(client)
-                for room in batch.rooms.invite:
-                    await self._consider(room)
-                # What was said before the very first start is not answered.
-                if since:
-                    for room, joined in batch.rooms.join.items():
-                        for event in [*await self._gap(room, joined.timeline, since), *joined.timeline.events]:
-                            await self._event(room, self._decrypted(room, event))
-                since = batch.next_batch
+                since, events = await self._sync(since, wait)
+                for _ in range(_KEY_TRIES):
+                    if not any(self._lacks_key(room, event) for room, event in events):
+                        break
+                    since, later = await self._sync(since, _KEY_WAIT_MS)
+                    events += later
+                for room, event in events:
+                    await self._event(room, self._decrypted(room, event))
                 await self.inbox.save_cursor(since)
                 if not wait:
                     self.inbox.connected()
                 wait = 25_000
         finally:
             await client.close()
+
+    async def _sync(self, since: str | None, wait: int) -> tuple[str, list[tuple[str, Any]]]:
+        """The next cursor, and the new events with their rooms. There are none from before the very first start."""
+        batch = _checked(await self._client.sync(timeout=wait, since=since, full_state=not wait))
+        await matrix_keys.exchange(self._client)
+        for room in batch.rooms.invite:
+            await self._consider(room)
+        events = []
+        for room, joined in batch.rooms.join.items() if since else ():
+            events += [
+                (room, each) for each in (*await self._gap(room, joined.timeline, since), *joined.timeline.events)
+            ]
+        return batch.next_batch, events
+
+    def _lacks_key(self, room: str, event: Any) -> bool:
+        if not self._client.olm or not isinstance(event, nio.MegolmEvent) or event.sender == self._client.user_id:
+            return False
+        return self._decrypted(room, event).get("type") == "m.room.encrypted"
 
     async def _consider(self, room: str) -> None:
         inviter = getattr(self._client.invited_rooms.get(room), "inviter", None)
