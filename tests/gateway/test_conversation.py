@@ -65,8 +65,10 @@ async def test_a_plain_yes_or_no_decides_the_one_approval(rig, platform, answer,
     rig.model.script(sh(f"rm -rf {folder} # \u202eevil"), echo_results)
     request = await rig.ask(platform, "tidy")
     assert "\u202e" not in request and r"\u202eevil" in request
+    for nearly in ("Yes, but only the logs", "no problem, go ahead"):
+        assert "nothing was decided" in await rig.ask(platform, nearly)
     await platform.say(answer)
-    await rig.texts(platform, 3)
+    await rig.texts(platform, 5)
     assert folder.exists() != is_gone and len(rig.rows("turns")) == 1
     assert is_gone or "keep it" in rig.model.requests[-1].results[0]
 

@@ -64,7 +64,10 @@ def test_no_line_of_a_mail_is_lost_or_doubled(lines, subject, is_reply):
             (text, "approve")
             for text in ["yes", "Yes.", "OK", "yes please", "Yes, go ahead!", "👍", "👍🏽", "Ja", "好的"]
         ),
-        *((text, "deny") for text in ["no", "No!", "no thanks", "No, use the other one", "don’t", "Nein."]),
+        *(
+            (text, "deny")
+            for text in ["no", "No!", "no thanks", "No, use the other one", "No don't delete that", "don’t", "Nein."]
+        ),
         *(
             (text, None)
             for text in ["yes?", "yesterday", "yes but only the logs", "no idea", "ok, what does it do", "not now"]
@@ -73,7 +76,7 @@ def test_no_line_of_a_mail_is_lost_or_doubled(lines, subject, is_reply):
 )
 async def test_only_a_plain_yes_approves(text, verb):
     asked = [AskedInChat(id=name, kind="approval", choices=[], session="s") for name in "ab"]
-    outcome = await decisions.in_plain_words(SimpleNamespace(home_owner=True), text, asked)
+    outcome = await decisions.in_plain_words(SimpleNamespace(home_owner=True, session="another"), text, asked)
     assert (outcome and re.search(r"/(\w+) a", outcome.reply)[1]) == verb
 
 

@@ -8,17 +8,17 @@ from perdure.core.text import chosen, visible
 from perdure.schemas.gateway import AskedInChat, MessageOutcome
 from perdure.slash.markdown import code
 
-_YES = re.compile(
-    r"(?:(?:y|yes|yeah|yep|ok|okay|sure|approved?|go ahead|do it|ja|oui|s[iíì]|sim|да|是|是的|好|好的|可以|はい|👍|✅)"
-    r"(?:[\W_]{1,3}|$)){1,2}(?:please\W{0,3})?",
-    re.I,
-)
-# A no may go on to say why, or what to do instead.
+_YES_WORD = "y|yes|yeah|yep|ok|okay|sure|approved?|go ahead|do it|ja|oui|s[iíì]|sim|да|是|是的|好|好的|可以|はい|👍|✅"
+_NO_WORD = "n|no|nope|deny|denied|don['’]?t|nein|non|não|нет|不|不要|いいえ|👎|❌"
+_YES = re.compile(rf"(?:(?:{_YES_WORD})(?:[\W_]{{1,3}}|$)){{1,2}}(?:please\W{{0,3}})?", re.I)
+# A no may go on to say why, or what to do instead. "No problem" is none.
 _NO = re.compile(
-    r"(?:n|no|nope|deny|denied|don['’]?t|nein|non|não|нет|不|不要|いいえ|👎|❌)"
-    r"(?:\W{0,3}|\W{1,2}thanks\W{0,3}|[,.!:;，。]\s*(?P<reason>.+))",
+    rf"(?:{_NO_WORD})(?:\W{{0,3}}|\W{{1,2}}thanks\W{{0,3}}"
+    r"|(?:[,.!:;，。]\s*|\s+(?=(?:don['’]?t|do not|stop|wait|keep|leave|use)\b))(?P<reason>.+))",
     re.I | re.S,
 )
+_NEARLY = re.compile(rf"(?:{_YES_WORD}|{_NO_WORD})(?![\w'’])", re.I)
+_NOT_PLAIN = "That is no plain yes or no, so nothing was decided or passed on. Say yes, or no and what to do instead."
 _DOUBT = re.compile("[?？]")
 
 
@@ -29,8 +29,13 @@ async def in_plain_words(chat: slash.Chat, text: str, asked: list[AskedInChat]) 
     no = _NO.fullmatch(text)
     meant = [each for each in asked if each.is_replied_to]
     meant = meant or [each for each in asked if each.was_shown and not each.is_overtaken]
-    if not (is_yes or no) or not chat.home_owner or all(each.kind == "question" for each in meant):
+    approvals = [each for each in meant if each.kind != "question"]
+    if not chat.home_owner or not approvals:
         return None
+    if not (is_yes or no):
+        # Left in the queue, "yes, but…" would reach the model after the decision, as a request of its own.
+        is_held_up = any(each.is_replied_to or each.session == chat.session for each in approvals)
+        return MessageOutcome(reply=_NOT_PLAIN) if is_held_up and _NEARLY.match(text) else None
     if len(meant) > 1:
         return MessageOutcome(reply=_which(meant, is_yes))
     return await _decide(chat, meant[0].id, is_yes, reason=no["reason"] or "" if no else "")

@@ -15,7 +15,7 @@ from perdure.store.outbox import EndedTurn, UnroutedTurn, UnsentApproval
 
 MOST_LISTED = 100
 _QUEUED = "Got it. I will take this up when the running task ends. `/steer TEXT` reaches it now, and `/stop` ends it."
-_QUEUED_BEHIND_A_QUESTION = "Got it. It has to wait, since the task before it needs your answer to what I asked above."
+_QUEUED_BEHIND_A_QUESTION = "That does not answer what I asked above, so it waits until that task has ended."
 _GUEST_WAITS = "I have reached my spending limit. I will answer when my owner allows more, or the limit starts anew."
 
 
