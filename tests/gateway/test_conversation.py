@@ -167,7 +167,53 @@ async def test_the_files_that_a_reply_hands_over_arrive_once(rig, platform):
     await rig.ask(platform, "go")
     await rig.settled()
     assert platform.files == [b"sent.csv\n", b"old linked.txt", b"chart.png\n"]
-    assert (await platform.texts())[1:] == ["key.txt is not attached: it holds one of your keys."]
+    assert (await platform.texts())[1:] == [
+        "outside.txt is not attached: it is outside the workspace.",
+        "gone.txt is not attached: there is no such file.",
+        "key.txt is not attached: it holds one of your keys.",
+    ]
+
+
+async def test_a_file_is_found_in_prose_whatever_its_name(rig, platform):
+    names = ["Q3 report.csv", "结果2.csv", "r (1).csv"]
+    make = "; ".join(f"printf '{name}' > '{name}'" for name in [*names, "report.csv"])
+    rig.model.script(sh(make), say("I saved Q3 report.csv. 已保存到结果2.csv。[r](r (1).csv)"))
+    await rig.ask(platform, "go")
+    await rig.settled()
+    assert platform.files == [name.encode() for name in names]
+
+
+async def test_a_file_that_is_too_large_is_named_and_the_rest_arrives(rig, platform, monkeypatch):
+    monkeypatch.setattr("perdure.gateway.attachments.MAX_FILE_BYTES", 1000)
+    rig.agent.configure(gateway={"gather_seconds": 30})
+    huge = ("huge.zip", "application/zip", bytes(1001))
+    await platform.say("two things", file=("रिपोर्ट.txt", "text/plain", b""))
+    await platform.say("", file=huge)
+    await rig.hurry(2)
+    told = sorted(await rig.texts(platform, 2))
+    assert told[0] == "Heard two things" and told[1].startswith("huge.zip is too large")
+    assert "रिपोर्ट.txt came with this message. It is empty." in rig.model.requests[0].user
+    rig.agent.configure(gateway={"gather_seconds": 0})
+    assert "too large" in await rig.ask(platform, "", file=huge)
+    assert len(rig.rows("turns")) == 1
+
+
+async def test_a_photo_answers_a_question(rig, platform):
+    rig.model.script(call("clarify", question="Which?"), echo_results)
+    await rig.ask(platform, "choose")
+    answer = await rig.ask(platform, "this one", file=("a.png", "image/png", PNG))
+    assert "this one" in answer and "saved as" in answer and "are not shown" in answer
+
+
+async def test_stop_says_once_what_it_stopped_and_what_it_dropped(rig, platform):
+    rig.model.script(lambda _: rig.release.wait(60) and say("Late"))
+    await platform.say("a long task")
+    await eventually(lambda: rig.model.requests)
+    await platform.say("and then this")
+    await platform.say("/stop")
+    await rig.texts(platform, 2)
+    await rig.settled()
+    assert sorted(await platform.texts()) == ["Dropped: and then this", "Stopped."]
 
 
 @pytest.mark.parametrize(

@@ -65,4 +65,4 @@ def test_nobody_is_pinged(dialect):
 
 
 def test_a_link_to_a_file_does_not_repeat_its_name():
-    assert pieces("[a.zip](out/a.zip), [the log](out/b.txt)", PLAIN, 100) == ["a.zip, the log (out/b.txt)"]
+    assert pieces("[a.zip](out/a.zip), [the log](out/b%20c.txt)", PLAIN, 100) == ["a.zip, the log (out/b c.txt)"]

@@ -35,6 +35,23 @@ async def test_telegrams_service_messages_and_moving_locations_are_passed_over(r
     assert await rig.texts(platform, 1) == ["Heard [A sticker: 🎉]"]
 
 
+@on("telegram")
+async def test_telegram_hands_over_a_picked_part_and_a_whole_card(rig, platform):
+    report = Said(50, "Disk 1 is fine. Disk 3 is not.", platform.user)
+    picked = {"quote": {"text": "Disk 3", "position": 16}}
+    platform.update(message=platform.message(Said(51, "why?", platform.user, reply_to=report)) | picked)
+    card = {
+        "first_name": "Desk",
+        "phone_number": "1",
+        "vcard": "BEGIN:VCARD\r\nTEL;HOME:2\r\nitem1.EMAIL:d@example.com\r\n",
+    }
+    platform.update(message=platform.message(Said(52, "", platform.user, contact=True)) | {"contact": card})
+    await rig.texts(platform, 2)
+    reply, contact = [request.user for request in rig.model.requests]
+    assert "Disk 1 is fine." in reply and "replied to:] Disk 3" in reply
+    assert "Desk, 1, 2, d@example.com" in contact
+
+
 @pytest.mark.parametrize("way", ["listed by UUID", "found by number", "seen before"])
 async def test_a_signal_owner_who_hides_the_number_is_known(rig, way):
     number = signal.Signal.user

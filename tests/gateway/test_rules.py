@@ -85,8 +85,12 @@ def test_a_reply_names_files_by_link_or_by_a_name_that_people_open():
         "![a](out/a%20b.png) [b](sandbox:/tmp/b.py) [c](https://example.com/c.pdf) https://example.com/d.pdf\n"
         "MEDIA:/tmp/e.png, `my f.csv` and main.py.\n\n```\ng.pdf\n```"
     )
-    found = [(each.path, each.is_link) for each in named_files.mentions(reply)]
-    assert found == [("out/a b.png", True), ("/tmp/b.py", True), ("/tmp/e.png", False), ("my f.csv", False)]
+    found = named_files.mentions(reply)
+    assert [each.readings for each in found if each.is_link] == [("out/a b.png",), ("/tmp/b.py",)]
+    assert [each.readings for each in found if not each.is_link] == [
+        ("MEDIA:/tmp/e.png", "/tmp/e.png"),
+        ("my f.csv", "f.csv"),
+    ]
 
 
 def test_places_in_a_text_are_counted_as_platforms_count_them():

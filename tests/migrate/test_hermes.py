@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from perdure.core.home import Home
 from perdure.migrate import hermes, zones
 from perdure.migrate.import_plan import PlannedJob
+from perdure.migrate.importer import Importer
 from tests.migrate.homes import SKILL, left_behind, write
 from tests.support.model import sh
 
@@ -168,3 +170,25 @@ def test_scripts_hooks_and_skills_work_after_the_move_as_the_preview_said(agent,
     assert "news.py" in news["prompt"] and "91% full" in json.dumps(agent.json("cron", "run", "disk"))
     blocked, allowed = agent.use(sh("echo prod"), sh("echo test"))
     assert "Not in production." in blocked and allowed.strip() == "test"
+
+
+def test_a_limit_that_is_lost_and_a_time_that_has_passed_are_said(tmp_path):
+    past = {
+        "id": "a",
+        "prompt": "Go.",
+        "enabled_toolsets": ["web"],
+        "schedule": {"kind": "once", "run_at": "2020-01-01T10:00Z"},
+    }
+    seconds = {
+        "id": "b",
+        "prompt": "Go.",
+        "deliver": "telegram:7",
+        "schedule": {"kind": "cron", "expr": "0 9 * * * 30"},
+    }
+    config = {"terminal": {"backend": "docker"}, "agent": {"system_prompt": "Be brief."}}
+    found = read(tmp_path, config, **{"cron/jobs.json": [past, seconds], "SOUL.md": "Be kind."})
+    report = Importer(found, Home(tmp_path / "new"), None, dry_run=True).run()
+    assert left_behind(report.skipped).count("can do more than before") == 2
+    assert "as soon as you resume it" in left_behind(report.skipped)
+    assert report.items[-1].name == "b, 0 9 * * *, to telegram:7 (paused)"
+    assert found.persona == "Be kind.\n\nBe brief."

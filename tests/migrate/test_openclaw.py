@@ -124,3 +124,12 @@ def test_a_damaged_archive_is_listed_and_the_rest_comes(tmp_path):
     found = openclaw.read(write(tmp_path, {"openclaw.json": {}}))
     assert [each["id"] for each in found.history()] == ["m2"]
     assert found.unreadable and "event 1 of session s: It is damaged" in left_behind(found.skipped)
+
+
+def test_a_lost_limit_is_said_and_a_blank_field_is_no_memory(tmp_path):
+    profile = "- **Name:** Sam\n- **Pronouns:** _(optional)_\n- **Notes:**\n"
+    found = openclaw.read(
+        write(tmp_path, {"openclaw.json": {"tools": {"deny": ["exec"]}}, "workspace/USER.md": profile})
+    )
+    assert [fact["text"] for fact in found.facts] == ["**Name:** Sam"]
+    assert "can do more than before" in left_behind(found.skipped)

@@ -11,6 +11,7 @@ from perdure.backends.files import Files
 from perdure.core.errors import PerdureError, UnavailableError
 from perdure.core.media import is_binary
 from perdure.core.settings.gateway import PlatformSettings
+from perdure.core.text import one_line
 from perdure.messaging.roster import is_guest
 from perdure.runtime.process import Runtime
 from perdure.store import outbox, sessions
@@ -83,14 +84,14 @@ async def _files(enclosing: _Enclosing) -> None:
     found = await named_files.find(files, named, enclosing.reply.age)
     found = [file for file in found if file.name not in enclosing.reply.files_sent]
     for file in found[:MOST_FILES]:
-        problem = enclosing.platform.file_problem(file.size)
+        problem = file.problem or enclosing.platform.file_problem(file.size)
         content = b"" if problem else await files.read(file.path) or b""
         if not is_binary(content) and await asyncio.to_thread(
             runtime.secrets.occur_in, content.decode(errors="ignore")
         ):
             problem = "it holds one of your keys"
         if problem:
-            await enclosing.post(file.path, text=f"{file.name} is not attached: {problem}.")
+            await enclosing.post(file.path, text=f"{one_line(file.name, 200)} is not attached: {problem}.")
         else:
             await enclosing.post(file.path, file=content, file_name=file.name)
     if rest := found[MOST_FILES:]:

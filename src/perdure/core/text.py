@@ -90,6 +90,12 @@ def fact_mark(text: str) -> str:
     return hashlib.sha256(re.sub(r"[.,;:!]+(?= |$)", "", squeeze(text.casefold())).encode()).hexdigest()
 
 
+def file_name(given: str) -> str:
+    """A name from outside, as one harmless word. The vowel signs of Hindi or Thai are marks, and no letters."""
+    kept = [each if each in ".-" or unicodedata.category(each)[0] in "LNM" else "_" for each in given[-200:]]
+    return re.sub("_+", "_", "".join(kept))[-60:].lstrip(".") or "file"
+
+
 def chosen(typed: str, choices: list[str]) -> str:
     """The answer to a question: the choice whose name or number was typed, or else the text itself."""
     if typed in choices:

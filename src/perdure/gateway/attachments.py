@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,12 +11,13 @@ from perdure.core import quoting
 from perdure.core.errors import LimitError, PerdureError, UnavailableError, UsageError
 from perdure.core.media import as_image, is_binary, is_document
 from perdure.core.settings import Settings
-from perdure.core.text import decode
+from perdure.core.text import decode, file_name
 from perdure.gateway import voice
 from perdure.gateway.adapter import Adapter, media_type_of
 from perdure.gateway.faults import RefusedError
 from perdure.schemas.gateway import MAX_ATTACHMENTS, MAX_FILE_BYTES, Attachment, Incoming
 from perdure.schemas.submission import MAX_IMAGE_BYTES
+from perdure.slash.markdown import plain
 
 log = logging.getLogger(__name__)
 _QUOTED_BYTES = 30_000
@@ -34,6 +34,8 @@ class Unpacker:
     settings: Settings
     adapter: Adapter[Any]
     folder: str
+    shows_images: bool = True  # an answer to a question cannot carry any
+    problems: list[str] = field(default_factory=list)  # for the sender
     images: list[dict[str, str]] = field(default_factory=list)
     heard_a_memo: bool = False
     _count: int = 0
@@ -46,24 +48,25 @@ class Unpacker:
     async def memo(self, attachment: Attachment) -> str:
         """What the sender said."""
         self.heard_a_memo = True
-        return await self._transcribe(_safe_name(attachment), await download(self.adapter, attachment))
+        return await self._transcribe(file_name(attachment.name), await download(self.adapter, attachment))
 
-    async def file(self, attachment: Attachment, required: bool = True) -> str:
-        """What the model is told of it. If one that is `required` cannot be fetched, the message is refused."""
+    async def file(self, attachment: Attachment) -> str:
+        """What the model is told of it."""
         self._count += 1
-        name = _safe_name(attachment)
+        name = file_name(attachment.name)
         came = f"The file {name} came with this message."
         try:
             content = await download(self.adapter, attachment)
-        except PerdureError:
-            if required:
-                raise
-            return f"[{came} It could not be fetched.]"
+        except PerdureError as error:
+            self.problems.append(str(error))
+            return f"[{came} It could not be fetched, and the user has been told.]"
         remarks = [came]
         text = ""
-        if len(content) <= MAX_IMAGE_BYTES and (image := as_image(content)):
+        if self.shows_images and len(content) <= MAX_IMAGE_BYTES and (image := as_image(content)):
             self.images.append(image)
             remarks.append(f"It is shown to you as image {len(self.images)}.")
+        elif not content:
+            remarks.append("It is empty.")
         else:
             try:
                 text = await self._text(attachment, name, content)
@@ -71,6 +74,8 @@ class Unpacker:
                 raise
             except PerdureError as error:
                 remarks.append(f"It could not be read. {self._reason(error)}".strip())
+        if content and not text and len(remarks) == 1:
+            remarks.append(f"Its {len(content):,} bytes are not shown.")
         remarks.append(await self._save(name, content))
         line = f"[{' '.join(filter(None, remarks))}]"
         return f"{line}\n{quoting.quoted(f'the file {name}', '', text)}" if text.strip() else line
@@ -109,24 +114,22 @@ class Unpacker:
         return str(error) if self.chat.home_owner else ""
 
 
-def _safe_name(attachment: Attachment) -> str:
-    return re.sub(r"[^\w.-]+", "_", attachment.name)[-60:] or "file"
-
-
 async def download(adapter: Adapter[Any], attachment: Attachment) -> bytes:
+    name = plain(attachment.name)
+    too_large = LimitError(
+        f"{name} is too large, so it was left out. A file may have {MAX_FILE_BYTES // 1_000_000} MB."
+    )
     for pause in (*_RETRY_PAUSES, 0):
         try:
             content = await asyncio.wait_for(adapter.download(attachment), _DOWNLOAD_SECONDS)
+        except LimitError:
+            raise too_large from None
         except Exception as error:
-            fault = adapter.fault(error)
-            if isinstance(fault, RefusedError | UsageError):
+            if isinstance(adapter.fault(error), RefusedError | UsageError):
                 break
             await asyncio.sleep(pause)
         else:
-            if len(content) <= MAX_FILE_BYTES:
-                return content
-            break
-    raise PerdureError(
-        f"{attachment.name} could not be fetched, so the message was not read. "
-        f"A file may have {MAX_FILE_BYTES // 1_000_000} MB. Send it again."
-    )
+            if len(content) > MAX_FILE_BYTES:
+                raise too_large
+            return content
+    raise PerdureError(f"{name} could not be fetched, so it was left out. Send it again.")

@@ -46,7 +46,10 @@ async def run(client: Client, chat: slash.Chat, platform: str, opened: OpenedMes
         return await decisions.answer_by_command(chat, argument, opened.asked)
     if name in ("approve", "deny"):
         return await decisions.decide_by_command(chat, name == "approve", argument, opened.asked)
+    stopped = await chat.unfinished() if name == "stop" else []
     reply = await slash.dispatch(chat, line)
+    if stopped:  # its end says so, wherever it began
+        return MessageOutcome(turn=stopped[0])
     text = reply.text if reply else ""
     if name == "help":
         text += _OWN_HELP

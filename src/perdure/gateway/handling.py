@@ -72,14 +72,19 @@ async def _act(
         message = message.model_copy(update={"reply_to": None})
     elif not question:
         message = await _with_what_came_before(adapter, message, opened.is_first)
-    unpacker = Unpacker(client, chat, settings, adapter, f"received/{number}")
+    unpacker = Unpacker(client, chat, settings, adapter, f"received/{number}", shows_images=not question)
     text = await turn_text.write(message, unpacker)
-    if question and not unpacker.images:
-        return await decisions.answer(chat, question.id, text, opened.asked)
+    problems = "\n\n".join(unpacker.problems)
+    has_only_files = not message.model_copy(update={"attachments": []}).is_readable
+    if has_only_files and len(unpacker.problems) >= len(message.attachments):
+        return MessageOutcome(reply=problems)
+    if question:
+        answered = await decisions.answer(chat, question.id, text, opened.asked)
+        return MessageOutcome(approval=answered.approval, reply=problems or answered.reply)
     if unpacker.heard_a_memo and settings.gateway.voice.reply:
         chat.profile["extra"]["by_voice"] = True
     await chat.send(text, images=unpacker.images)
-    return MessageOutcome()
+    return MessageOutcome(reply=problems)
 
 
 async def _with_what_came_before(adapter: Adapter[Any], message: Incoming, is_first: bool) -> Incoming:

@@ -15,6 +15,7 @@ _RULE = re.compile(r"-{3,30} ?[^\W\d][\w' ]{5,50} ?-{3,30}|_{20,}")  # such as -
 _FROM = re.compile(r"[> *]{0,6}(?:from|von|de|da|van|发件人) ?[:：]\*? ?(.{1,200})", re.I)
 _FIELD = re.compile(r"[> *]{0,6}[\w ]{1,20}[:：].*")
 _ATTRIBUTION = re.compile(r"On .{1,400}wrote:")
+_MOST_OWN_LINES = 100_000  # in which the beginning of a quotation is looked for
 _SIGNATURE = "-- "
 
 
@@ -30,7 +31,9 @@ def split(text: str, subject: str, is_reply: bool) -> Body:
     """Where a forward has no line to mark its beginning, none of it is taken for the sender's."""
     lines = text.splitlines()
     is_forward = bool(_FORWARD_SUBJECT.match(subject))
-    start = next((at for at in range(len(lines)) if _begins_quotation(lines, at, is_reply or is_forward)), None)
+    start = next(
+        (at for at in range(len(lines))[:_MOST_OWN_LINES] if _begins_quotation(lines, at, is_reply or is_forward)), None
+    )
     if start is None:
         return Body("", text, is_forward=True) if is_forward else Body(_own(lines, is_reply))
     own = lines[:start]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -225,8 +226,10 @@ def _inline(tokens: list[Token], styles: list[str], line_break: str) -> Iterator
         if token.type == "link_open":
             link = str(token.attrs["href"])
         elif token.type == "link_close":
-            if not _LINK.fullmatch(link) and before.content != link.rpartition("/")[2]:  # a file needs only its name
-                yield Span(f" ({link})")
+            if (
+                not _LINK.fullmatch(link) and before.content != unquote(link).rpartition("/")[2]
+            ):  # a file needs only its name
+                yield Span(f" ({link if '://' in link else unquote(link)})")
             link = ""
         elif token.nesting > 0:
             styles.append(token.tag)

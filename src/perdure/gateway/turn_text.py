@@ -46,7 +46,7 @@ async def write(message: Incoming, unpacker: Unpacker) -> str:
 
 
 async def _quotation(what: str, quote: Quote, unpacker: Unpacker) -> list[str]:
-    files = [await unpacker.file(each, required=False) for each in quote.attachments]
+    files = [await unpacker.file(each) for each in quote.attachments]
     text = quote.text.strip() or ("[Only what follows.]" if files else _NOT_FETCHED)
     return [quoting.quoted(what, _author(quote), text), *files]
 

@@ -9,7 +9,7 @@ from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.gateway import Incoming, MessageOutcome, OpenedMessage, Receipt
 from perdure.schemas.submission import MAX_MESSAGE_CHARACTERS
-from perdure.store import gateway_people, inbox, outbox, sessions
+from perdure.store import gateway_people, inbox, outbox, sessions, turns
 from perdure.store.database import Query, Transaction
 from perdure.store.inbox import InboxRecord
 
@@ -134,6 +134,9 @@ async def close_message(runtime: Runtime, owner: str, message_id: int, outcome: 
             await outbox.post(tx, owner, waiting.platform, waiting.chat, key, text=outcome.reply, answers=message_id)
         if person and outcome.approval and (turn_id := await outbox.turn_at_top(tx, person, outcome.approval)):
             await outbox.expect(tx, owner, waiting.platform, waiting.chat, turn_id)
+        if person and outcome.turn:
+            await turns.progress(tx, outcome.turn, person)
+            await outbox.expect(tx, owner, waiting.platform, waiting.chat, outcome.turn)
         await inbox.mark_handled(tx, message_id)
 
 

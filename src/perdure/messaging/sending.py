@@ -4,7 +4,7 @@ import re
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
 from perdure.core.markers import SILENT, SILENT_JOB
-from perdure.core.text import clip, code_block, visible
+from perdure.core.text import clip, code_block, one_line, visible
 from perdure.messaging.roster import Roster
 from perdure.runtime.process import Runtime
 from perdure.schemas.approvals import Approval
@@ -100,7 +100,7 @@ def _outcome(turn: EndedTurn) -> str:
             return f"(Late: this was due at {job.due}.)\n{reply}"
         return reply
     if turn.status == "cancelled":
-        return "Stopped."
+        return f"Dropped: {one_line(turn.unread)}" if turn.unread and turn.kind == "chat" else "Stopped."
     if job:
         return f"The job {job.name} failed: {turn.error}"
     return f"That failed: {turn.error}"

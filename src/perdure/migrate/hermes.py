@@ -34,7 +34,7 @@ from perdure.schemas.skills import SkillVerb
 HOMES = ("~/.hermes",)
 _MARKS = ("config.yaml", "state.db", "memories", "SOUL.md", "skills", "cron")
 _SETTINGS = "model fallback_model fallback_providers custom_providers mcp_servers timezone command_allowlist"
-_SETTINGS += " providers skills hooks hooks_auto_accept"
+_SETTINGS += " providers skills hooks hooks_auto_accept agent"
 _MODEL_SETTINGS = "default model provider base_url api_key key_env api_mode context_length max_tokens"
 # What "always" adds to command_allowlist is the name of a rule. These are the beginnings of those in Hermes 0.19.
 _RULE = re.compile(
@@ -82,6 +82,8 @@ def read(path: Path) -> ImportPlan:
     _skills(found, config, environment)
     hermes_hooks.read(found, config)
     _settings(found, config, environment)
+    with found.reading("config.yaml: agent"):
+        _instructions_and_limits(found, config)
     _platforms(found, environment)
     hermes_jobs.read(found, str(config.get("timezone") or environment.get("HERMES_TIMEZONE", "")), environment)
     if (path / "state.db").exists():
@@ -90,7 +92,7 @@ def read(path: Path) -> ImportPlan:
         if (path / name).is_file() or any((path / name).glob("*")):
             found.skip(path / name, reason)
     handled = " ".join([*_MARKS, *_LEFT, ".env state.db-* scripts shell-hooks-allowlist.json *.lock"])
-    found.skip_other_files(path, handled, "Perdure has no use for these.")
+    found.skip_other_files(path, handled, "These were not read.")
     return found
 
 
@@ -142,6 +144,19 @@ def _settings(found: ImportPlan, config: Table, environment: dict[str, str]) -> 
         else:
             found.allowed.append(entry)
     found.skip_rest("config.yaml", config, f"{_SETTINGS} _config_version")
+
+
+def _instructions_and_limits(found: ImportPlan, config: Table) -> None:
+    agent = table(config, "agent")
+    if prompt := agent.get("system_prompt"):
+        found.persona = f"{found.persona.strip()}\n\n{prompt}".strip()
+    if agent.get("disabled_toolsets"):
+        found.skip_limit("config.yaml: agent.disabled_toolsets", "Switch tools off in tools.disabled.")
+    if (backend := table(config, "terminal").get("backend") or "local") != "local":
+        found.skip_limit(
+            f"config.yaml: terminal.backend = {backend}", "Add it under [backends], and name it in agent.backend."
+        )
+    found.skip_rest("config.yaml, agent", agent, "system_prompt disabled_toolsets")
 
 
 def _providers(config: Table) -> dict[str, Table]:
@@ -197,6 +212,9 @@ def _platforms(found: ImportPlan, environment: dict[str, str]) -> None:
                 settings = {setting: environment.get(name) for setting, name in names.items()}
                 add_platform(found, platform, re.split("[,;]", environment.get(allowlist, "")), **settings)
         used |= own
+    for name in sorted(name for name in environment if name.endswith("_HOME_CHANNEL")):
+        used.add(name)
+        found.skip(name, "Jobs that delivered there still do. Anything else goes to your latest private chat.")
     found.skip_rest(".env", environment, " ".join([*used, *found.keys]))
 
 

@@ -11,7 +11,7 @@ from perdure.migrate.import_plan import WORKSPACE, ImportPlan, PlannedJob, Table
 from perdure.schemas.jobs import JobOptions
 
 _SCRIPTS = "hermes-scripts"
-_NOT_MOVED = ("context_from", "enabled_toolsets", "model", "provider", "base_url")
+_NOT_MOVED = ("context_from", "model", "provider", "base_url")
 _GATE = b"wakeAgent"  # with which a script tells Hermes that there is nothing to report
 
 
@@ -65,6 +65,8 @@ def _job(found: ImportPlan, job: Table, zone: str, environment: dict[str, str]) 
             is_off=job.get("enabled") is False,
         )
     )
+    if job.get("enabled_toolsets"):
+        found.skip_limit(f"job {name}: enabled_toolsets", "Set it with `perdure cron edit NAME --tool`.")
     lost = {key: job.get(key) or None for key in _NOT_MOVED}
     found.skip_rest(f"job {name}", lost | {"further places to deliver to": others or None}, "")
 
@@ -101,7 +103,10 @@ def _prompt(found: ImportPlan, job: Table, skills: list[str], script: str) -> st
 def _when(schedule: Table) -> str:
     if schedule["kind"] == "interval":
         return f"every {schedule['minutes']}m"
-    return str(schedule["expr" if schedule["kind"] == "cron" else "run_at"])
+    if schedule["kind"] != "cron":
+        return str(schedule["run_at"])
+    fields = str(schedule["expr"]).split()
+    return " ".join(fields[:5] if len(fields) == 6 and fields[5].isdigit() else fields)  # the last counts seconds
 
 
 def _destinations(job: Table, environment: dict[str, str]) -> list[str]:

@@ -76,6 +76,9 @@ class ImportPlan:
         if rest := sorted(str(key) for key, value in table.items() if key not in handled.split() and value is not None):
             self.skip(f"{where}: {', '.join(rest)}", "Perdure has no counterpart, or sets it in another way.")
 
+    def skip_limit(self, what: str, advice: str) -> None:
+        self.skip(what, f"This limit is not kept, so the agent can do more than before. {advice}")
+
     def skip_other_files(self, folder: Path, handled: str, reason: str) -> None:
         names = sorted(each.name for each in folder.glob("*") if not any(map(each.match, handled.split())))
         if names:

@@ -256,8 +256,9 @@ class Importer:
                 if self.client and not self.dry_run:
                     added = self.client.jobs.add(job.schedule, prompt, key=job.key, counts_from=job.next_run, **options)
                     is_new = added.id not in {each.id for each in before}
+                target = f", to {options['deliver']}" if options.get("deliver", "") not in ("", "local") else ""
                 state = "paused, and it was off" if job.is_off else "paused"
-                self._count("jobs", is_new, f"{job.name}, {job.schedule} ({state})")
+                self._count("jobs", is_new, f"{job.name}, {job.schedule}{target} ({state})")
 
     def _settled(self, job: PlannedJob, usual_zone: str) -> tuple[str, JobOptions]:
         """A job's prompt and options for this home. What the service would refuse is refused here, in a dry run too."""
@@ -275,7 +276,10 @@ class Importer:
             self.found.skip(f"where job {job.name} delivers", f"Perdure has no platform for {deliver}.")
             options["deliver"] = ""
         JobSpec(schedule=job.schedule, prompt=placed(job.prompt), **options)
-        Schedule.parse(job.schedule, zone.name, datetime.now(UTC))
+        now = datetime.now(UTC)
+        schedule = Schedule.parse(job.schedule, zone.name, now)
+        if schedule.kind == "once" and schedule.start < now:
+            self.found.skip(f"the time of job {job.name}", "It has passed, so the job runs as soon as you resume it.")
         return placed(job.prompt), options
 
     def _history(self) -> None:

@@ -27,6 +27,7 @@ _WRITTEN_FOR_OPENCLAW = (
     "These instructions were written for OpenClaw. Its SOUL.md, USER.md, MEMORY.md and memory/ are now your persona "
     "and your memory, so use the memory tool and do not look for those files."
 )
+_BLANK_FIELD = re.compile(r"\A(?:[^\n*]{1,100}: )?\*\*[^\n*]{1,100}:\*\*(?: [_*]\(optional\)[_*])?\Z")  # of a template
 _IN_THE_HOME = "*claw*.json* moltbot.json* .env agents credentials cron sessions skills state workspace *.sqlite*"
 
 
@@ -51,9 +52,7 @@ def read(path: Path) -> ImportPlan:
         with found.reading(name):
             read_part()
     found.skip_rest("openclaw.json", config.values, "agents models channels mcp env secrets skills meta wizard $schema")
-    found.skip_other_files(
-        path, f"{_IN_THE_HOME} exec-approvals.json auth-profiles.json", "Perdure has no use for these."
-    )
+    found.skip_other_files(path, f"{_IN_THE_HOME} exec-approvals.json auth-profiles.json", "These were not read.")
     found.history = partial(openclaw_history.messages, found)
     return found
 
@@ -69,6 +68,10 @@ def _workspace(found: ImportPlan, config: Config) -> None:
     config.values["agents"] = agents | {"defaults": defaults}
     found.skip_rest("agents.defaults", defaults, "workspace model userTimezone heartbeat")
     found.skip_rest(f"agent {main}", table(entries, main), "id default workspace model")
+    if table(defaults, "sandbox").get("mode", "off") != "off":
+        found.skip_limit("agents.defaults.sandbox", "Add one under [backends], and name it in agent.backend.")
+    if table(config.values, "tools").keys() & {"allow", "deny", "profile"}:
+        found.skip_limit("the tools that openclaw.json allows or denies", "Switch tools off in tools.disabled.")
     if zone := defaults.get("userTimezone"):
         found.settings["jobs", "timezone"] = str(zone)
     if not (workspace := config.path(defaults.get("workspace") or "workspace")).is_dir():
@@ -104,7 +107,7 @@ def _workspace(found: ImportPlan, config: Config) -> None:
 def _memory_file(found: ImportPlan, file: Path, kind: FactKind) -> None:
     """The entries of a daily note carry its day."""
     with found.reading(file):
-        entries = list(files.markdown_entries(text_of(file)))
+        entries = [each for each in files.markdown_entries(text_of(file)) if not _BLANK_FIELD.search(each)]
         if day := re.match(r"\d{4}-\d\d-\d\d", file.name):
             dated = [f"{day[0]}: {entry}" for entry in entries]
             files.add_facts(found, file, dated, kind, f"{day[0]}T12:00:00Z")

@@ -137,6 +137,7 @@ class MessageOutcome(RequestBody):
     reply: str = ""
     session: str | None = Field(None, description="If it is given, even as null, the person's chats move to it.")
     approval: str | None = Field(None, description="One that was decided here. Its turn's result comes here too.")
+    turn: str | None = Field(None, description="One whose end is to be told here.")
 
 
 class Cursor(RequestBody):

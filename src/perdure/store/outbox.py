@@ -49,6 +49,7 @@ class EndedTurn(Schema):
     error: str | None
     merged_into: str | None
     kind: str
+    unread: str | None  # the start of its message, if it never began
     extra: Extra
 
 
@@ -154,6 +155,7 @@ async def ended_turns(tx: Transaction, owner: str) -> list[EndedTurn]:
     return await tx.records(
         EndedTurn,
         """SELECT o.id, o.platform, o.chat, t.status, t.reply, t.error, t.merged_into, t.kind,
+                  CASE WHEN t.steps = 0 AND t.context = '{}' THEN left(t.text, 1000) END AS unread,
                   t.profile -> 'extra' AS extra
            FROM gateway_outbox o JOIN turns t ON t.id = o.turn_id
            WHERE o.owner = %s AND o.state = 'expected' AND t.finished_at IS NOT NULL

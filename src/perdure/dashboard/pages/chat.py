@@ -1,6 +1,5 @@
 """Chat. The page is drawn from the rows. A stream says when they change, and carries the text being written."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Literal
@@ -17,7 +16,7 @@ from perdure.client.options import MessageOptions
 from perdure.client.preview import Preview
 from perdure.core.errors import LimitError, PerdureError, UsageError
 from perdure.core.media import as_image
-from perdure.core.text import printable
+from perdure.core.text import file_name, printable
 from perdure.dashboard import approvals
 from perdure.dashboard.markdown import to_html
 from perdure.dashboard.rendering import page
@@ -108,7 +107,7 @@ async def _take_files(conversation: slash.Chat, message: Message) -> tuple[list[
         if len(file.data) <= MAX_IMAGE_BYTES and (image := as_image(file.data)):
             images.append(image)
             continue
-        name = re.sub(r"[^\w.-]+", "_", file.name)[-60:].lstrip(".") or "file"
+        name = file_name(file.name)
         path = f"uploads/{message.key[:8]}/{name}"
         if path in paths:
             raise UsageError(f"Two of the files would be saved as {name}. Rename one.")

@@ -14,7 +14,7 @@ from telegram import error as errors
 from telegram.ext import filters
 from telegram.request import HTTPXRequest
 
-from perdure.core.errors import SettingsError
+from perdure.core.errors import LimitError, SettingsError
 from perdure.core.settings.gateway import Telegram
 from perdure.gateway import markup
 from perdure.gateway.adapter import Adapter, File, Outgoing
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _FORMAT: dict[str, Any] = {"parse_mode": "HTML", "disable_web_page_preview": True}
 _UPDATES = ["message", "edited_message", "callback_query"]
 _BATCH = 100
+_VCARD_DETAIL = re.compile(r"^(?:\w+\.)?(?:TEL|EMAIL)[^:\n]*:([^\r\n]+)", re.M | re.I)
 _UNREADABLE = {"poll": "a poll", "dice": "a dice", "game": "a game", "story": "a story", "sticker": "a sticker"}
 
 
@@ -103,7 +104,8 @@ class TelegramAdapter(Adapter[Telegram]):
             incoming.locations = [Location(latitude=place.latitude, longitude=place.longitude, name=name)]
         if card := message.contact:
             name = f"{card.first_name} {card.last_name or ''}".strip()
-            incoming.contacts = [Contact(name=name, details=[card.phone_number])]
+            listed = _VCARD_DETAIL.findall(card.vcard or "")
+            incoming.contacts = [Contact(name=name, details=list(dict.fromkeys([card.phone_number, *listed])))]
         if not incoming.is_readable:
             kinds = (words for kind, words in _UNREADABLE.items() if getattr(message, kind))
             incoming.unsupported = next(kinds, "that kind of message")
@@ -120,8 +122,8 @@ class TelegramAdapter(Adapter[Telegram]):
             quote = Quote(author=_origin(message.external_reply.origin))
         else:
             return None
-        if message.quote:  # the part that the sender has picked
-            quote.text = message.quote.text
+        if message.quote:
+            quote.text += f"\n\n[The part that is replied to:] {message.quote.text}"
         return quote
 
     async def _press(self, query: telegram.CallbackQuery) -> None:
@@ -174,7 +176,13 @@ class TelegramAdapter(Adapter[Telegram]):
             await self.send_file(message, file)
 
     async def download(self, attachment: Attachment) -> bytes:
-        return bytes(await (await self._bot.get_file(attachment.reference)).download_as_bytearray())
+        try:
+            file = await self._bot.get_file(attachment.reference)
+        except errors.BadRequest as error:
+            if "too big" in error.message:
+                raise LimitError(error.message) from None
+            raise
+        return bytes(await file.download_as_bytearray())
 
     def fault(self, error: Exception) -> Exception:
         if isinstance(error, errors.RetryAfter):
