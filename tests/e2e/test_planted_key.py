@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from tests.learning.world import is_review, remember
+from tests.support.leaks import sandbox_files
 from tests.support.model import ScriptedModel, call, calls, echo_results, refuse, say, sh
 from tests.support.stack import Agent, Stack, until
 
@@ -188,7 +189,7 @@ def search(agent):
         "sessions export": agent.cli("sessions", "export", *sessions).stdout,
         "trajectories": contents([agent.workspace / "trajectories"]),
         # A command's own output holds what it read in the sandbox, where the test put the keys.
-        "sandbox": contents(path for path in (agent.home.path / "sandboxes").rglob("*") if path.name != "output"),
+        "sandbox": sandbox_files(agent),
         "sandbox variables": contents([agent.workspace / "variables"]),
     }
 

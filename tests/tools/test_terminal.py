@@ -1,5 +1,6 @@
 import re
 
+from tests.support.leaks import sandbox_files
 from tests.support.model import call, echo_results, sh
 
 
@@ -151,8 +152,7 @@ def test_a_secret_that_is_named_exactly_is_passed_and_kept_out_of_everything_els
     said = agent.cli("run", "go", env={"GH_TOKEN": value, "OTHER_TOKEN": f"other-{value}"}).stdout
     assert said.strip() == f"{len(value)} [redacted] withheld"
     assert value not in str(agent.sql("SELECT * FROM turns WHERE owner = %s", agent.owner))
-    kept = (path for path in agent.home.path.glob("sandboxes/**/*") if path.is_file() and path.name != "output")
-    assert not any(value.encode() in path.read_bytes() for path in kept)
+    assert value not in sandbox_files(agent)
 
 
 def test_a_program_gets_a_terminal_and_can_be_typed_into(agent):
