@@ -26,6 +26,7 @@ def called_for(agent, session, with_waiting=False):
 def test_an_idle_or_waiting_session_calls_for_nothing_until_the_audit(agent, model):
     model.script(sh("until [ -e go ]; do sleep 0.1; done"), sh("rm -rf build"), say("done"))
     turn = agent.submit()
+    until(lambda: model.requests)  # a turn calls for nothing before it is admitted
     assert called_for(agent, turn.session) == ["conversation"]
 
     (agent.workspace / "go").touch()
