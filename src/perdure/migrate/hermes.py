@@ -131,7 +131,7 @@ def _settings(found: ImportPlan, config: Table, environment: dict[str, str]) -> 
                 )
     for name, provider in providers.items():
         if not used & {name, slug(str(provider.get("name", "")))}:
-            found.skip(f"provider {name}", "Neither the model nor a fallback uses it. `perdure setup` can choose it.")
+            found.skip_provider(name)
     with found.reading("config.yaml: mcp_servers"):
         for name, server in table(config, "mcp_servers").items():
             with found.reading(f"MCP server {name}"):

@@ -79,6 +79,9 @@ class ImportPlan:
     def skip_limit(self, what: str, advice: str) -> None:
         self.skip(what, f"This limit is not kept, so the agent can do more than before. {advice}")
 
+    def skip_provider(self, name: str) -> None:
+        self.skip(f"provider {name}", "Neither the model nor a fallback uses it. `perdure setup` can choose it.")
+
     def skip_other_files(self, folder: Path, handled: str, reason: str) -> None:
         names = sorted(each.name for each in folder.glob("*") if not any(map(each.match, handled.split())))
         if names:

@@ -275,12 +275,13 @@ class Importer:
         if (deliver := options.get("deliver", "")) and deliver.partition(":")[0] not in ("local", *PLATFORMS):
             self.found.skip(f"where job {job.name} delivers", f"Perdure has no platform for {deliver}.")
             options["deliver"] = ""
-        JobSpec(schedule=job.schedule, prompt=placed(job.prompt), **options)
+        prompt = placed(job.prompt)
+        JobSpec(schedule=job.schedule, prompt=prompt, **options)
         now = datetime.now(UTC)
         schedule = Schedule.parse(job.schedule, zone.name, now)
         if schedule.kind == "once" and schedule.start < now:
             self.found.skip(f"the time of job {job.name}", "It has passed, so the job runs as soon as you resume it.")
-        return placed(job.prompt), options
+        return prompt, options
 
     def _history(self) -> None:
         before = {session.id for session in self.client.sessions.list(limit=100_000)} if self.client else set()

@@ -141,7 +141,7 @@ def _models(found: ImportPlan, config: Config) -> None:
             used.add(provider)
             add_model(found, not place, _model(found, config, provider, name, table(providers, provider)))
     for provider in sorted(providers.keys() - used):
-        found.skip(f"provider {provider}", "Neither the model nor a fallback uses it. `perdure setup` can choose it.")
+        found.skip_provider(provider)
 
 
 def _model(found: ImportPlan, config: Config, provider: str, name: str, about: Table) -> SourceModel:

@@ -89,6 +89,10 @@ class Incoming(BaseModel):
         quotes = filter(None, [*self.forwarded, self.reply_to])
         return [*self.attachments, *(each for quote in quotes for each in quote.attachments)]
 
+    def as_edit(self, version: object) -> Self:
+        """For a platform on which an edit keeps its message's id. `version` tells it from the other edits."""
+        return self.model_copy(update={"edits": self.id, "id": f"{self.id} edit {version}"})
+
     def as_quote(self, author: str) -> Quote:
         parts = [self.text, *map(str, self.locations), *map(str, self.contacts)]
         if self.unsupported:

@@ -92,8 +92,7 @@ class DiscordAdapter(Adapter[Discord]):
 
     async def _edited(self, message: discord.Message) -> None:
         if message.edited_at and message.content and (incoming := self._incoming(message)):
-            incoming.edits = incoming.id
-            incoming.id = f"{incoming.id} edit {message.edited_at.timestamp()}"
+            incoming = incoming.as_edit(message.edited_at.timestamp())
             await self.inbox.receive(incoming)
 
     def _incoming(self, message: discord.Message) -> Incoming | None:

@@ -25,6 +25,10 @@ _KEY_TRIES = 5
 _KEY_WAIT_MS = 2000
 
 
+def _room(chat: str) -> str:
+    return chat.partition("/$")[0]
+
+
 def _content(formatted: str, quiet: bool = False) -> dict[str, Any]:
     lines = re.sub(r"(<pre>.*?</pre>)|\n", lambda found: found[1] or "<br>", formatted, flags=re.S)
     plain = re.sub("<[^>]*>", "", re.sub(r'<a href="([^"]*)">(.*?)</a>', r"\2 (\1)", formatted))
@@ -162,11 +166,11 @@ class MatrixAdapter(Adapter[Matrix]):
         return quoted
 
     async def look_up(self, message: Incoming, message_id: str) -> Quote | None:
-        room = message.chat.partition("/$")[0]
+        room = _room(message.chat)
         return self._quote(room, await self._fetch(room, message_id), await self._members(room))
 
     async def thread(self, message: Incoming) -> list[Quote]:
-        room = message.chat.partition("/$")[0]
+        room = _room(message.chat)
         latest = []
         async for event in self._client.room_get_event_relations(
             room, message.thread_id, nio.api.RelationshipType.thread
@@ -207,10 +211,10 @@ class MatrixAdapter(Adapter[Matrix]):
         await self._post(message, content | {"m.new_content": content, "m.relates_to": relation})
 
     async def delete(self, message: Outgoing, message_id: str) -> None:
-        _checked(await self._client.room_redact(message.chat.partition("/$")[0], message_id, tx_id=message.key))
+        _checked(await self._client.room_redact(_room(message.chat), message_id, tx_id=message.key))
 
     async def typing(self, message: Outgoing) -> None:
-        await self._client.room_typing(message.chat.partition("/$")[0], timeout=6000)
+        await self._client.room_typing(_room(message.chat), timeout=6000)
 
     async def send_file(self, message: Outgoing, file: File) -> None:
         await self._post(
@@ -225,7 +229,7 @@ class MatrixAdapter(Adapter[Matrix]):
 
     async def _uploaded(self, message: Outgoing, file: File) -> dict[str, Any]:
         size = len(file.content)
-        is_encrypted = self._is_encrypted(message.chat.partition("/$")[0])
+        is_encrypted = self._is_encrypted(_room(message.chat))
         name = None if is_encrypted else file.name
         stored, keys = await self._client.upload(
             io.BytesIO(file.content), file.media_type, name, is_encrypted, filesize=size

@@ -95,8 +95,7 @@ class SlackAdapter(Adapter[Slack]):
         if message is not event:
             if "edited" not in message:  # Slack has added a preview, or counted a reply
                 return
-            incoming.edits = incoming.id
-            incoming.id = f"{incoming.id} edit {message['edited']['ts']}"
+            incoming = incoming.as_edit(message["edited"]["ts"])
         await self.inbox.receive(incoming)
 
     async def _name(self, user: str) -> str:

@@ -81,8 +81,7 @@ class TelegramAdapter(Adapter[Telegram]):
         if update.edited_message:
             if not (message.text or message.caption) or message.forward_origin:
                 return  # a live location has moved
-            incoming.edits = incoming.id
-            incoming.id = f"{incoming.id} edit {update.update_id}"
+            incoming = incoming.as_edit(update.update_id)
         elif message.forward_origin:
             incoming = incoming.as_forwarded(_origin(message.forward_origin))
         await self.inbox.receive(incoming)
