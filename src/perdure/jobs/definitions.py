@@ -17,7 +17,7 @@ from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.jobs import JobSpec, NewJob
 from perdure.scripts import files, starting
-from perdure.store import jobs, sessions
+from perdure.store import jobs, sessions, signals
 from perdure.store.database import Transaction
 from perdure.store.jobs import JobLimits, JobRecord
 
@@ -66,8 +66,19 @@ async def edit(
         columns |= {"limits": limits}
 
     await jobs.change(tx, job.id, columns)
+    if spec.name != job.name:
+        await _move_followers(tx, job.owner, job.name, spec.name)
     await jobs.resync(tx, [job.id])
     return await jobs.named(tx, job.owner, job.id)
+
+
+async def _move_followers(tx: Transaction, owner: str, old: str, new: str) -> None:
+    """Jobs and scripts that wait for a renamed job's end follow it, unless another job has the old name too."""
+    if all(job.name != old for job in await jobs.of_owner(tx, owner)):
+        await jobs.rename_event(tx, owner, JOB_EVENT + old, JOB_EVENT + new)
+        await signals.rename_waits(tx, owner, JOB_EVENT + old, JOB_EVENT + new)
+    if any(job.name == new and job.event == JOB_EVENT + new for job in await jobs.of_owner(tx, owner)):
+        raise UsageError(f"With the name {new!r}, a job would start on its own end. Choose another.")
 
 
 def _columns(job: JobSpec | JobRecord) -> Columns:

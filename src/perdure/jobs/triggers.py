@@ -32,9 +32,10 @@ async def emit(runtime: Runtime, tx: Transaction, owner: str, signal: NewSignal)
 async def job_has_ended(
     runtime: Runtime, tx: Transaction, turn: TurnRecord, job: JobOrigin, outcome: TurnProgress
 ) -> None:
-    name = JOB_EVENT + job.name
+    job_name = await jobs.name_of(tx, job.id) or job.name  # it may have been renamed during the run
+    name = JOB_EVENT + job_name
     if await signals.is_heard(tx, turn.owner, name):
-        value = {"job": job.name, "status": outcome.status, "reply": outcome.reply, "error": outcome.error}
+        value = {"job": job_name, "status": outcome.status, "reply": outcome.reply, "error": outcome.error}
         await emit(runtime, tx, turn.owner, NewSignal(name=name, value=value, key=f"ended:{turn.id}"))
 
 

@@ -99,6 +99,12 @@ async def named(db: Query, owner: str, name: str) -> JobRecord:
     return found[0]
 
 
+async def name_of(db: Query, job_id: str) -> str | None:
+    """None if the job was removed."""
+    name: str | None = await db.value("SELECT name FROM jobs WHERE id = %s", [job_id])
+    return name
+
+
 async def of_owner(db: Query, owner: str) -> list[JobRecord]:
     return await db.records(
         JobRecord,
@@ -177,6 +183,15 @@ async def listening(tx: Transaction, owner: str, event: str) -> list[JobRecord]:
     """The jobs that an event starts. They stay locked."""
     sql = "SELECT * FROM jobs WHERE owner = %s AND event = %s AND NOT paused ORDER BY id FOR NO KEY UPDATE"
     return await tx.records(JobRecord, sql, [owner, event])
+
+
+async def rename_event(tx: Transaction, owner: str, old: str, new: str) -> None:
+    """A job that has had its last run has no event, and stays so."""
+    await tx.execute(
+        """UPDATE jobs SET schedule = 'on ' || %(new)s, event = CASE WHEN event IS NOT NULL THEN %(new)s END
+           WHERE owner = %(owner)s AND schedule = 'on ' || %(old)s""",
+        {"owner": owner, "old": old, "new": new},
+    )
 
 
 async def started_in_last_hour(db: Query, job_id: str) -> int:

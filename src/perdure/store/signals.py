@@ -47,6 +47,20 @@ async def subscribe(tx: Transaction, workflow: str, name: str) -> None:
     await tx.insert("signal_subscriptions", {"workflow": workflow, "name": name}, on_conflict="DO NOTHING")
 
 
+async def rename_waits(tx: Transaction, owner: str, old: str, new: str) -> None:
+    """Have the scripts that wait for one event wait for another. One whose event has come already takes that."""
+    await lock(tx, owner)
+    await tx.execute(
+        """WITH renamed AS (
+               UPDATE script_calls c SET subject = %(new)s FROM scripts s
+               WHERE c.state = 'running' AND c.function = 'wait_for' AND c.subject = %(old)s AND NOT c.nudged
+                   AND s.id = c.script AND s.owner = %(owner)s RETURNING s.workflow)
+           INSERT INTO signal_subscriptions (workflow, name) SELECT workflow, %(new)s FROM renamed
+           ON CONFLICT DO NOTHING""",
+        {"owner": owner, "old": old, "new": new},
+    )
+
+
 async def is_heard(db: Query, owner: str, name: str) -> bool:
     """Whether a job, or a workflow that has not ended, listens for it."""
     return await db.any(
