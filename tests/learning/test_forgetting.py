@@ -1,12 +1,15 @@
 """A forgotten fact is gone in every wording, and stays gone."""
 
+import json
 import threading
 
 import httpx2
 import pytest
 
+from perdure.schemas.gateway import MessageOutcome
 from perdure.service.parameters import OWNER_HEADER
-from tests.learning.world import is_review, remember
+from tests.client.test_gateway import message_from
+from tests.learning.world import is_form, is_review, remember
 from tests.support.embeddings import ScriptedEmbeddings
 from tests.support.model import call, say
 from tests.support.stack import until
@@ -111,31 +114,53 @@ def test_the_user_can_say_it_or_add_it_again(world):
 
 
 def test_a_review_that_is_under_way_saves_nothing_and_is_erased_when_it_ends(world):
+    has_tools = threading.Event()
     release = threading.Event()
 
     def respond(request):
         if not is_review(request):
-            return say("done") if request.step else remember("Favours damson jam")
+            return say("done")
+        if is_form(request):
+            return say(json.dumps({"facts": [{"text": "Favours damson jam", "quote": SAID}], "tools": True}))
+        has_tools.set()
         release.wait(60)
         return say("done") if request.step else remember("Is partial to damson preserves", quote=SAID)
 
+    world.agent.configure(learning={"review": "auto", "review_after": 0})
     world.model.respond = respond
     turn = world.agent.run(SAID)
-    until(lambda: any(map(is_review, world.model.requests)))
+    world.agent.stack.reconcile()
+    until(has_tools.is_set)
     forget(world, "Favours damson jam")
     release.set()
-    world.get(f"/v1/turns/{turn.turn}/review", wait=120)
+    assert world.get(f"/v1/turns/{turn.turn}/review", wait=120)["status"] == "completed"
     assert world.facts(past=True) == []
     world.agent.sql("UPDATE turns SET finished_at = now() - interval '1 minute' WHERE owner = %s", world.agent.owner)
     world.agent.stack.reconcile()
     until(lambda: not tables_with(world, "partial to"))
 
 
+def test_a_notice_that_waits_for_its_chat_goes_whichever_of_its_facts_is_forgotten(world):
+    gateway = world.agent.client.gateway
+    world.agent.configure(gateway={"telegram": {"owner": ["1"]}})
+    gateway.receive("telegram", message_from("1"))
+    [waiting] = gateway.work().inbox
+    first = world.turn("Hello", session=gateway.open_message(waiting.id).session)
+    gateway.close_message(waiting.id, MessageOutcome(turn=first.turn))
+    world.turn(SAID, session=first.session, review=[remember("Lives in Porto"), remember("Favours damson jam")])
+    assert "gateway_outbox" in tables_with(world, "favours damson")
+    forget(world, "Favours damson jam")
+    assert tables_with(world, "favours damson") == []
+
+
 def test_the_answer_kept_for_an_idempotency_key_goes_too(world):
-    headers = {OWNER_HEADER: world.agent.owner, "idempotency-key": "first"}
+    headers = {OWNER_HEADER: world.agent.owner}
     with httpx2.Client(transport=httpx2.HTTPTransport(uds=str(world.agent.home.control_socket))) as service:
-        service.post("http://perdure/v1/memory", json={"text": "Grows “damsons”"}, headers=headers)
+        fact = {"text": "Grows “damsons”"}
+        service.post("http://perdure/v1/memory", json=fact, headers=headers | {"idempotency-key": "add"})
+        [change] = world.agent.client.learned.list()
+        service.post(f"http://perdure/v1/learned/{change.id}/undo", headers=headers | {"idempotency-key": "undo"})
     kept = "SELECT 1 FROM keyed_requests WHERE owner = %s"
-    assert world.agent.sql(kept, world.agent.owner)
+    assert len(world.agent.sql(kept, world.agent.owner)) == 2
     forget(world, "Grows “damsons”")
     assert not world.agent.sql(kept, world.agent.owner)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from perdure.core.text import one_line
+from perdure.schemas.changes import ChangeState
 from perdure.store import changes, events, outbox
 from perdure.store.changes import ChangeRecord
 from perdure.store.database import Transaction
@@ -16,7 +17,7 @@ async def to_chat(tx: Transaction, turn: TurnRecord, session_id: str) -> bool:
     """Returns whether the session is on a chat platform. Others may read there, so it hears only of its own turn."""
     address = await outbox.last_chat(tx, turn.owner, session_id)
     if address and (made := await changes.take_untold(tx, turn.owner, turn.id)):
-        await outbox.post(tx, turn.owner, *address, f"learned:{made[0].id}", text=line(made))
+        await outbox.post(tx, turn.owner, *address, _key(made), text=line(made))
     return bool(address)
 
 
@@ -26,6 +27,16 @@ async def in_turn(tx: Transaction, turn: TurnRecord) -> None:
         return
     if made := await changes.take_untold(tx, turn.owner):
         await events.emit(tx, turn.id, "notice", {"text": line(made), "changes": [change.id for change in made]})
+
+
+def _key(made: Sequence[ChangeRecord]) -> str:
+    """It lists the changes that the message names, by which `facts.erase` finds a copy of a forgotten fact."""
+    named = _in_state(made, "applied")[:_MOST_NAMED] + _in_state(made, "pending")[:_MOST_NAMED]
+    return "learned:" + ",".join(str(change.id) for change in named)
+
+
+def _in_state(made: Sequence[ChangeRecord], state: ChangeState) -> list[ChangeRecord]:
+    return [change for change in made if change.state == state]
 
 
 def line(made: Sequence[ChangeRecord]) -> str:
@@ -40,8 +51,8 @@ def line(made: Sequence[ChangeRecord]) -> str:
 
 
 def _learned(made: Sequence[ChangeRecord]) -> str:
-    applied = [change for change in made if change.state == "applied"]
-    held = [change for change in made if change.state == "pending"]
+    applied = _in_state(made, "applied")
+    held = _in_state(made, "pending")
     parts = []
     if applied:
         parts.append(f"Learned: {_named(applied)}.")

@@ -176,7 +176,8 @@ async def erase(tx: Transaction, fact: FactRecord) -> None:
         """DELETE FROM sessions s WHERE owner = %(owner)s AND kind = 'review'
            AND EXISTS (SELECT FROM turns t WHERE t.session_id = s.id AND t.finished_at IS NOT NULL
                AND (strpos(t.text || coalesce(t.reply, ''), %(text)s) > 0
-                   OR strpos(t.profile::text, %(quoted)s) > 0))""",
+                   OR strpos(t.profile::text, %(quoted)s) > 0))
+           AND NOT EXISTS (SELECT FROM turns t WHERE t.session_id = s.id AND t.finished_at IS NULL)""",
         given,
     )
     calls = await tx.values(
@@ -209,13 +210,14 @@ async def erase(tx: Transaction, fact: FactRecord) -> None:
     )
     await tx.execute(
         """DELETE FROM keyed_requests WHERE owner = %(owner)s
-               AND position(convert_to('"text":"' || %(quoted)s || '"', 'UTF8') IN answer) > 0""",
+               AND position(convert_to(':"' || %(quoted)s || '"', 'UTF8') IN answer) > 0""",
         given,
     )
     await tx.execute(
         """WITH made AS (SELECT id FROM changes WHERE owner = %(owner)s AND edits @> %(edit)s::jsonb),
            unsent AS (UPDATE gateway_outbox SET text = '', state = 'sent'
-                      WHERE owner = %(owner)s AND key IN (SELECT 'learned:' || id FROM made))
+                      WHERE owner = %(owner)s AND starts_with(key, 'learned:')
+                          AND string_to_array(split_part(key, ':', 2), ',') && ARRAY(SELECT id::text FROM made))
            UPDATE events e SET data = jsonb_build_object('text', %(gone)s::text)
            WHERE owner = %(owner)s AND kind = 'notice'
                AND EXISTS (SELECT FROM made WHERE e.data -> 'changes' @> to_jsonb(made.id))""",
