@@ -3,10 +3,12 @@ import json
 import re
 from contextlib import suppress
 
+import pytest
 from temporalio.service import RPCError
 
+from perdure.core.errors import ConflictError
 from tests.learning.world import PUT, create, remember
-from tests.support.model import refuse, say, sh
+from tests.support.model import call, refuse, say, sh
 from tests.support.stack import until
 
 
@@ -55,6 +57,18 @@ def test_duplicates_are_merged_and_the_run_can_be_undone(world):
     assert world.get("/v1/skills/a")["body"] == longer
     world.post(f"/v1/curator/runs/{report['id']}/undo")
     assert states(world) == {"a": ("active", 1), "b": ("active", 1)}
+
+
+def test_a_merge_that_waits_does_not_bring_back_what_the_user_has_rolled_back(world):
+    peek = "./tally peek --item nuts"
+    patches = [call("skill_manage", action="patch", name=name, content=f"Command: {peek}") for name in "ab"]
+    world.turn("Go", sh(PUT), sh(peek), create("a"), create("b"), *patches)
+    world.agent.configure(learning={"approve": "all"})
+    [merge] = curate(world)["changes"]
+    world.post("/v1/skills/b/rollback")
+    with pytest.raises(ConflictError):
+        world.post(f"/v1/learned/{merge['id']}/approve")
+    assert states(world) == {"a": ("active", 2), "b": ("active", 1)}
 
 
 def test_the_curators_model_decides_doubtful_pairs(world):

@@ -217,7 +217,7 @@ def test_a_setting_makes_everything_wait(world):
     assert world.skills() == {}
 
 
-def test_a_version_that_does_worse_is_rolled_back(world):
+def test_a_version_that_does_worse_is_rolled_back_unless_the_user_went_back_to_it(world):
     world.agent.configure(learning={"review": "off", "trial_uses": 3})
     world.turn("Add 5 bolts to the stock", sh(PUT), create())
     assert world.skills()["tally"]["trial"]
@@ -235,7 +235,19 @@ def test_a_version_that_does_worse_is_rolled_back(world):
     assert world.skills()["tally"]["version"] == 2
     world.turn("You put them in the wrong depot", session=corrected.session, form={"failed": [1]})
     assert world.skills()["tally"]["version"] == 1
-    assert "Version 2 succeeded 0 of 3" in world.get("/v1/learned")[0]["reason"]
+    client = world.agent.client
+    trial = client.learned.list()[0]
+    assert "Version 2 succeeded 0 of 3" in trial.reason
+
+    def version_after_a_failure():
+        client.skills.report_outcome(checked.turn, False)
+        return client.skills.get("tally").version
+
+    rollback = client.skills.change("tally", "rollback", version=2).change
+    assert version_after_a_failure() == 2
+    for change in (rollback, trial):
+        client.learned.decide(change.id, "undo")
+    assert version_after_a_failure() == 2
 
 
 def test_words_about_to_be_compacted_are_reviewed_first(world):

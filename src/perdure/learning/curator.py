@@ -16,7 +16,7 @@ from perdure.runtime.process import Runtime
 from perdure.schemas.changes import PlannedChange
 from perdure.store import changes as log
 from perdure.store import comparisons, curator, facts, jobs, skills
-from perdure.store.changes import ChangeRecord
+from perdure.store.changes import ChangeRecord, Edit
 from perdure.store.curator import RunRecord
 from perdure.store.database import Query, Transaction
 from perdure.store.skill_records import SkillRecord
@@ -109,8 +109,14 @@ async def merge(
             await jobs.rename_skill(tx, by.owner, row.name, into.name)
     names = ", ".join(row.name for row in rows)
     version = await library.write_version(tx, by, into, format.checked(merged), f"Merged into it: {names}.")
-    edits = [edit(row, state="merged", successor=into.id) for row in rows]
+    edits = [_absorbed(row, into) for row in rows]
     return await changes.make(tx, by, "skill merged", names, reason, *edits, edit(into, version=version))
+
+
+def _absorbed(row: SkillRecord, into: SkillRecord) -> Edit:
+    """A merge that waits holds this version's text, so it must not take effect once another is in use."""
+    change = edit(row, state="merged", successor=into.id)
+    return Edit.of(change, before=change.before | {"version": row.version})
 
 
 async def undo(tx: Transaction, owner: str, run_id: str) -> None:

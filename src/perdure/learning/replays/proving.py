@@ -87,10 +87,8 @@ async def _is_on_trial(db: Query, compared: Comparison) -> bool:
     row = compared.row
     if row.version != compared.version or row.state not in library.USABLE or not compared.change:
         return False
-    for change in await log.about(db, row.owner, "skills", row.id):
-        is_users = change.author == "user" and change.state == "applied"
-        if is_users and change.edits[0].after.get("version") == row.version:
-            return False
+    if await library.was_restored_by_user(db, row):
+        return False
     return not compared.change.held and not await library.is_pinned_by_user(db, row)
 
 

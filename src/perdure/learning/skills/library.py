@@ -150,6 +150,24 @@ async def is_pinned_by_user(db: Query, row: SkillRecord) -> bool:
     return not pins or pins[-1].author != "curator"
 
 
+async def was_restored_by_user(db: Query, row: SkillRecord) -> bool:
+    """Whether the user went back to the version in use, or refused a rollback from it. No trial overrules that."""
+    for change in await log.about(db, row.owner, "skills", row.id):
+        own = next(each for each in change.edits if each.id == row.id)
+        if "version" not in own.after:
+            continue
+        is_rollback = change.action == "skill rolled back"
+        if is_rollback and change.author == "user" and change.state == "applied":
+            chosen = own.after
+        elif change.state == "undone" or (is_rollback and change.state == "rejected"):
+            chosen = own.before
+        else:
+            continue
+        if chosen["version"] == row.version and chosen.get("state") != "inactive":
+            return True
+    return False
+
+
 def require_stored(row: SkillRecord) -> None:
     if row.place == BUNDLED:
         raise ConflictError(f"{row.name} ships with Perdure. `perdure skills edit {row.name}` makes your own copy.")

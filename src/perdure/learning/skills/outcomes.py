@@ -80,7 +80,7 @@ async def _judge(tx: Transaction, turn: TurnRecord, use: UseRecord, ok: bool, by
     if not (turn.profile.learn and row.previous and row.author in AGENTS) or await library.is_pinned_by_user(tx, row):
         return
     last = await library.version_of(tx, row, row.previous)
-    if does_worse(row, last, turn.settings.learning.trial_uses):
+    if does_worse(row, last, turn.settings.learning.trial_uses) and not await library.was_restored_by_user(tx, row):
         reason = " ".join(
             f"Version {each.version} succeeded {each.successes} of {each.judged} times." for each in (row, last)
         )
