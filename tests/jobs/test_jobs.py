@@ -12,8 +12,7 @@ from temporalio.service import RPCError
 from perdure import SyncClient
 from perdure.core.errors import NotFoundError, UsageError
 from perdure.infra import stack
-from perdure.store import jobs as store
-from perdure.store.database import Database
+from tests.learning.world import skill_text
 from tests.support.model import Raw, call, echo_results, refuse, say, sh
 from tests.support.stack import until
 
@@ -253,17 +252,15 @@ def test_a_job_has_no_more_rights_than_the_chat_that_made_it(agent, model):
     assert "not allowed" in run_now(agent, json.loads(made)).reply
 
 
-def test_jobs_follow_a_skill_that_is_merged(agent):
-    add(agent, skills=["a", "c"])
-    add(agent, skills=["a", "b"])
+def test_jobs_follow_a_skill_that_is_merged_and_go_back_when_that_is_undone(agent):
+    client = agent.client
+    for name in "ab":
+        client.skills.write(skill_text(name, f"About {name}"))
+    edited, _, _, removed = (add(agent, skills=[*names])["id"] for names in ("ac", "ab", "b", "a"))
+    merge = client.skills.merge("a", "b")
+    assert [job.skills for job in client.jobs.list()] == [["b", "c"], ["b"], ["b"], ["b"]]
 
-    async def merge():
-        db = Database(stack.database_url(agent.home))
-        await db.open()
-        await store.rename_skill(db, agent.owner, "a", "b")
-        used = await store.skills_in_use(db, agent.owner)
-        await db.close()
-        return used
-
-    assert asyncio.run(merge()) == {"b", "c"}
-    assert [job["skills"] for job in agent.client.get("/v1/jobs")] == [["b", "c"], ["b"]]
+    client.jobs.edit(edited, skills=["d", "b"])
+    client.jobs.remove(removed)
+    client.learned.decide(merge.id, "undo")
+    assert [job.skills for job in client.jobs.list()] == [["d", "a"], ["a", "b"], ["b"]]

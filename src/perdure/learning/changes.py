@@ -5,7 +5,7 @@ from typing import Any
 
 from perdure.core.errors import ConflictError
 from perdure.schemas.changes import ChangeState, ChangeVerb
-from perdure.store import changes
+from perdure.store import changes, jobs, skills
 from perdure.store.changes import ChangeRecord, Columns, Edit, Table
 from perdure.store.database import Transaction
 from perdure.store.facts import FactRecord
@@ -69,8 +69,18 @@ async def decide(tx: Transaction, owner: str, change_id: int, verb: ChangeVerb) 
                     f"{change.subject} has changed again since change {change_id}. Undo the later change first."
                 )
             await changes.write(tx, each, each.after if verb == "approve" else each.before)
+    if verb == "undo":
+        await _restore_jobs(tx, change)
     await changes.mark(tx, change_id, state)
     return change.model_copy(update={"state": state})
+
+
+async def _restore_jobs(tx: Transaction, change: ChangeRecord) -> None:
+    """The jobs that followed a merge go back to their own skills."""
+    for each in reversed(change.edits):
+        for job_id, before in each.jobs.items():
+            old, new = await skills.names_of(tx, [each.id, each.after["successor"]])
+            await jobs.restore_skill(tx, job_id, before, old, new)
 
 
 def _stands(present: Columns, expected: Columns) -> bool:

@@ -105,18 +105,19 @@ async def merge(
             files=other.files | merged.files,
             front=merged.front | {"metadata": other.metadata | merged.metadata},
         ).triggered_by(other.description, *other.triggers)
-        if not by.held:
-            await jobs.rename_skill(tx, by.owner, row.name, into.name)
     names = ", ".join(row.name for row in rows)
     version = await library.write_version(tx, by, into, format.checked(merged), f"Merged into it: {names}.")
-    edits = [_absorbed(row, into) for row in rows]
+    edits = [await _absorb(tx, by, row, into) for row in rows]
     return await changes.make(tx, by, "skill merged", names, reason, *edits, edit(into, version=version))
 
 
-def _absorbed(row: SkillRecord, into: SkillRecord) -> Edit:
+async def _absorb(tx: Transaction, by: Author, row: SkillRecord, into: SkillRecord) -> Edit:
     """A merge that waits holds this version's text, so it must not take effect once another is in use."""
     change = edit(row, state="merged", successor=into.id)
-    return Edit.of(change, before=change.before | {"version": row.version})
+    moved = {}
+    if not by.held:
+        moved = await jobs.rename_skill(tx, by.owner, row.name, into.name)
+    return Edit.of(change, before=change.before | {"version": row.version}, jobs=moved)
 
 
 async def undo(tx: Transaction, owner: str, run_id: str) -> None:

@@ -23,6 +23,7 @@ class Edit(Schema):
     id: int
     before: Columns
     after: Columns
+    jobs: dict[str, list[str]] = {}  # of a merged skill: the jobs that named it, each with the skills that it had
 
 
 class ChangeRecord(Schema):
@@ -50,7 +51,8 @@ async def lock(tx: Transaction, owner: str) -> None:
 
 
 async def add(tx: Transaction, edits: list[Edit], **columns: Any) -> ChangeRecord:
-    return await tx.add(ChangeRecord, "changes", columns | {"edits": jsonb([edit.model_dump() for edit in edits])})
+    stored = jsonb([edit.model_dump(exclude_defaults=True) for edit in edits])
+    return await tx.add(ChangeRecord, "changes", columns | {"edits": stored})
 
 
 async def get(db: Query, owner: str, change_id: int) -> ChangeRecord:

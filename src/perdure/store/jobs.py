@@ -240,10 +240,24 @@ async def skills_in_use(db: Query, owner: str) -> set[str]:
     return set(await db.values(sql, [owner]))
 
 
-async def rename_skill(tx: Query, owner: str, old: str, new: str) -> None:
-    await tx.execute(
-        """UPDATE jobs SET skills = CASE WHEN %(new)s = ANY(skills) THEN array_remove(skills, %(old)s)
-                                         ELSE array_replace(skills, %(old)s, %(new)s) END
-           WHERE owner = %(owner)s AND %(old)s = ANY(skills) AND %(old)s <> %(new)s""",
+async def rename_skill(tx: Transaction, owner: str, old: str, new: str) -> dict[str, list[str]]:
+    """Returns the skills that each changed job had before, by the job's id."""
+    rows = await tx.all(
+        """WITH before AS (SELECT id, skills FROM jobs WHERE owner = %(owner)s AND %(old)s = ANY(skills)
+                           AND %(old)s <> %(new)s FOR NO KEY UPDATE)
+           UPDATE jobs j SET skills = CASE WHEN %(new)s = ANY(j.skills) THEN array_remove(j.skills, %(old)s)
+                                           ELSE array_replace(j.skills, %(old)s, %(new)s) END
+           FROM before WHERE j.id = before.id RETURNING before.id, before.skills""",
         {"owner": owner, "old": old, "new": new},
     )
+    return {row["id"]: row["skills"] for row in rows}
+
+
+async def restore_skill(tx: Transaction, job_id: str, before: list[str], old: str, new: str) -> None:
+    """Undo `rename_skill` for one job, and keep what else has changed in its skills since."""
+    job = await lock(tx, job_id)
+    if not job or new not in job.skills or old in job.skills:
+        return
+    at = job.skills.index(new)
+    restored = [name for name in before if name in (old, new)]
+    await change(tx, job_id, {"skills": [*job.skills[:at], *restored, *job.skills[at + 1 :]]})
