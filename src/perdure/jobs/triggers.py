@@ -58,8 +58,8 @@ class FileWatcher:
                 continue
             signal = NewSignal(name=FILE_EVENT + file.path, value={"path": file.path, "exists": bool(look.stamp)})
             async with db.transaction() as tx:
-                is_news = await watched_files.restamp(tx, file, look.stamp)
-                if is_news and await signals.is_heard(tx, file.owner, signal.name):
+                is_first_to_see = await watched_files.restamp(tx, file, look.stamp)
+                if is_first_to_see and await signals.is_heard(tx, file.owner, signal.name):
                     await emit(self._runtime, tx, file.owner, signal)
 
     def _has_settled(self, file: tuple[str, str], look: files.Look) -> bool:

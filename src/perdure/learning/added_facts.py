@@ -4,8 +4,7 @@ from perdure.core import settings as config
 from perdure.core.errors import SettingsError
 from perdure.core.settings import TurnSettings
 from perdure.learning import fact_pairs, judge_model
-from perdure.learning.changes import Author
-from perdure.learning.learner import HOLD_ALL
+from perdure.learning.changes import Author, hold_reason
 from perdure.runtime.process import Runtime
 from perdure.store import changes, comparisons, facts
 from perdure.store.database import Transaction
@@ -42,7 +41,7 @@ async def _compare_batch(runtime: Runtime, owner: str) -> int:
         await comparisons.put_off(runtime.db, ids)
         return 0
 
-    by = Author(owner, "curator", held=HOLD_ALL if model.settings.learning.approve == "all" else "")
+    by = Author(owner, "curator", held=hold_reason(model.settings.learning))
     async with runtime.db.transaction() as tx:
         await changes.lock(tx, owner)
         related = [each for each in await comparisons.of_facts(tx, owner) if {each.older_id, each.newer_id} & {*ids}]

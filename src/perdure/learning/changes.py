@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.core.errors import ConflictError
+from perdure.core.settings.learning import LearningSettings
 from perdure.schemas.changes import ChangeState, ChangeVerb
 from perdure.store import changes, jobs, skills
 from perdure.store.changes import ChangeRecord, Columns, Edit, Table
@@ -11,6 +12,7 @@ from perdure.store.database import Transaction
 from perdure.store.facts import FactRecord
 from perdure.store.skill_records import AGENTS, SkillHead
 
+_HOLD_ALL = 'learning.approve is "all".'
 _ASKED_FOR = ("user", "import")
 # The state that a verb needs, and the state that it leaves.
 _TRANSITIONS: dict[ChangeVerb, tuple[ChangeState, ChangeState]] = {
@@ -31,6 +33,11 @@ class Author:
     @property
     def origin(self) -> str:
         return "agent" if self.name in AGENTS else self.name
+
+
+def hold_reason(settings: LearningSettings) -> str:
+    """Why the settings make every change of a model's wait for approval, or ''."""
+    return _HOLD_ALL if settings.approve == "all" else ""
 
 
 def edit(row: FactRecord | SkillHead, **after: Any) -> Edit:

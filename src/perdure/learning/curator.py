@@ -9,7 +9,6 @@ from perdure.core.skills import format
 from perdure.learning import changes, curation, fact_pairs, judge_model, skill_pairs
 from perdure.learning.changes import Author, edit
 from perdure.learning.curation import FactMove, JudgedFactMove, LibrarySnapshot, Move, SkillMerge
-from perdure.learning.learner import HOLD_ALL
 from perdure.learning.replays.proving import AWAITS_REPLAY
 from perdure.learning.skills import library
 from perdure.runtime.process import Runtime
@@ -61,7 +60,7 @@ async def run(tx: Transaction, run_id: str, duplicates: Sequence[Sequence[SkillR
         await curator.finish(tx, run_id, plan)
         return len(moves)
 
-    by = Author(record.owner, "curator", run=run_id, held=HOLD_ALL if settings.approve == "all" else "")
+    by = Author(record.owner, "curator", run=run_id, held=changes.hold_reason(settings))
     for move in moves:
         if isinstance(move, SkillMerge) and settings.replay_budget:
             await _carry_out(tx, replace(by, held=AWAITS_REPLAY), move)

@@ -22,7 +22,6 @@ from perdure.store.facts import FactRecord
 from perdure.store.skill_records import SkillRecord
 from perdure.store.turn_records import TurnRecord
 
-HOLD_ALL = 'learning.approve is "all".'
 _FROM_OUTSIDE = "It has text from the web or another outside source."
 _PARAPHRASE = 1.2  # times the threshold for related texts
 T = TypeVar("T")
@@ -154,7 +153,7 @@ async def subject_of(db: Query, turn: TurnRecord) -> TurnRecord:
 
 async def open_for(runtime: Runtime, tx: Transaction, turn: TurnRecord) -> Learner:
     subject = await subject_of(tx, turn)
-    held = HOLD_ALL if turn.settings.learning.approve == "all" else ""
+    held = changes.hold_reason(turn.settings.learning)
     by = Author(turn.owner, "review" if turn.kind == "review" else "agent", turn.id, held=held)
     found = await trace.read(tx, subject)
     session = await sessions.get(tx, subject.session_id)

@@ -55,7 +55,7 @@ async def take_in_edits(caller: Caller) -> None:
 IdempotencyKey = Annotated[str | None, Header(alias=KEY_HEADER)]
 RowId = Annotated[int, Field(ge=1, lt=2**63)]
 Offset = Annotated[int, Field(ge=0)]
-Place = Annotated[int, Field(ge=0, lt=2**31)]  # in a list, or among turns or steps
+Position = Annotated[int, Field(ge=0, lt=2**31)]  # in a list, or among turns or steps
 Limit = Annotated[int, Field(ge=1, le=1000)]
 LongList = Annotated[int, Field(ge=1, le=100_000)]
 Wait = Annotated[float, Field(ge=0, le=300, description="Seconds.")]

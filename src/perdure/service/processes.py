@@ -2,7 +2,7 @@
 
 from perdure.schemas.processes import Process, SubAgents
 from perdure.schemas.turns import TurnStatus
-from perdure.service.parameters import Caller, Limit, LongList, Place, Wait
+from perdure.service.parameters import Caller, Limit, LongList, Position, Wait
 from perdure.service.routing import new_router
 from perdure.sessions import control
 from perdure.store import processes, turns
@@ -33,7 +33,7 @@ async def of_turn(caller: Caller, turn: str) -> Process:
 
 @router.get("/turns/{turn}/agents")
 async def sub_agents(
-    caller: Caller, turn: str, status: TurnStatus | None = None, offset: Place = 0, limit: Limit = 100
+    caller: Caller, turn: str, status: TurnStatus | None = None, offset: Position = 0, limit: Limit = 100
 ) -> SubAgents:
     """One page of the sub-agents that a turn has started itself."""
     await turns.progress(caller.db, turn, caller.owner)

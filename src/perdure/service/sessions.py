@@ -9,7 +9,7 @@ from perdure.schemas.sessions import (
     SessionTurn,
     Setup,
 )
-from perdure.service.parameters import Caller, IdempotencyKey, LongList, Place, Wait
+from perdure.service.parameters import Caller, IdempotencyKey, LongList, Position, Wait
 from perdure.service.routing import new_router
 from perdure.sessions import editing, following, reading
 from perdure.store import sessions
@@ -18,7 +18,9 @@ router = new_router("sessions")
 
 
 @router.get("/sessions")
-async def recent(caller: Caller, limit: LongList = 1000, every_kind: bool = False, offset: Place = 0) -> list[Session]:
+async def recent(
+    caller: Caller, limit: LongList = 1000, every_kind: bool = False, offset: Position = 0
+) -> list[Session]:
     """Sessions, the latest first. Those of sub-agents, reviews and jobs come only with `every_kind`."""
     return await sessions.recent(caller.db, caller.owner, limit, every_kind, offset)
 
@@ -31,7 +33,7 @@ async def show(caller: Caller, session: str, transcript: bool = True) -> Session
 
 @router.get("/sessions/{session}/turns")
 async def later_turns(
-    caller: Caller, session: str, after: Place = 0, limit: LongList = 1000, wait: Wait = 0
+    caller: Caller, session: str, after: Position = 0, limit: LongList = 1000, wait: Wait = 0
 ) -> list[SessionTurn]:
     """The turns with a number above `after`, waiting up to `wait` seconds for there to be one."""
     return await following.later_turns(caller.runtime, caller.owner, session, after, limit, wait)

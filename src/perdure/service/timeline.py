@@ -7,7 +7,7 @@ from pydantic import Field
 from perdure.agent import live_text, past_requests
 from perdure.schemas.submission import Image
 from perdure.schemas.timeline import Draft, Overview, SentRequest, Timeline, ToolCallDetail, TurnTimeline
-from perdure.service.parameters import Caller, Place, RowId
+from perdure.service.parameters import Caller, Position, RowId
 from perdure.service.routing import new_router
 from perdure.sessions import following, timeline
 from perdure.sessions.timeline import LATEST, Detail
@@ -21,14 +21,14 @@ _CALL_CHARACTERS = 1_000_000
 
 @router.get("/sessions/{session}/timeline")
 async def of_session(
-    caller: Caller, session: str, before: Place = LATEST, turns: Few = 10, steps: Few = 30
+    caller: Caller, session: str, before: Position = LATEST, turns: Few = 10, steps: Few = 30
 ) -> Timeline:
     """The latest turns with a number below `before`, each with its latest steps."""
     return caller.exported(await timeline.of_session(caller.db, caller.owner, session, before, turns, Detail(steps)))
 
 
 @router.get("/turns/{turn}/timeline")
-async def of_turn(caller: Caller, turn: str, before: Place = LATEST, steps: Few = 30) -> TurnTimeline:
+async def of_turn(caller: Caller, turn: str, before: Position = LATEST, steps: Few = 30) -> TurnTimeline:
     """The latest steps with a number below `before`."""
     found = await following.answering(caller.db, caller.owner, turn)
     return caller.exported(await timeline.of_turn(caller.db, found.id, Detail(steps, before)))
@@ -59,6 +59,6 @@ async def request(caller: Caller, call: RowId) -> SentRequest:
 
 
 @router.get("/messages/{message}/images/{position}")
-async def image(caller: Caller, message: RowId, position: Place) -> Image:
+async def image(caller: Caller, message: RowId, position: Position) -> Image:
     """One of a message's images, counted from 0."""
     return Image.model_validate(await rows.image(caller.db, caller.owner, message, position))

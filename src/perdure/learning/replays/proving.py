@@ -1,13 +1,11 @@
 """The curator's use of replays: within its budget, a model's version is kept only if it does no worse."""
 
 from collections.abc import AsyncIterator
-from dataclasses import replace
 
 from perdure.core.errors import ConflictError
 from perdure.core.workflow_names import SKILL_TEST
 from perdure.learning import changes
 from perdure.learning.changes import Author
-from perdure.learning.learner import HOLD_ALL
 from perdure.learning.replays import figures, selection, testing
 from perdure.learning.replays.testing import Comparison
 from perdure.learning.skills import library
@@ -135,8 +133,8 @@ async def _settle_merge(tx: Transaction, run: RunRecord, change: ChangeRecord, r
 
 
 async def _promote(tx: Transaction, run: RunRecord, change: ChangeRecord, why: str) -> None:
-    if run.settings.learning.approve == "all":
-        await log.explain(tx, change, why, HOLD_ALL)
+    if held := changes.hold_reason(run.settings.learning):
+        await log.explain(tx, change, why, held)
         return
     try:
         async with tx.savepoint():
@@ -149,14 +147,12 @@ async def _promote(tx: Transaction, run: RunRecord, change: ChangeRecord, why: s
 
 async def _settle_version(tx: Transaction, run: RunRecord, compared: Comparison, report: SkillTest) -> None:
     row = compared.row
-    by = Author(run.owner, "curator", run=run.id)
+    by = Author(run.owner, "curator", run=run.id, held=changes.hold_reason(run.settings.learning))
     reason = figures.in_words(report)
     if report.verdict != "worse":
         kept = {"action": "skill kept", "subject": row.name, "reason": reason, "state": "applied", "held": ""}
         await log.add(tx, [], owner=run.owner, author=by.name, run_id=run.id, told=True, **kept)  # it is no news
         return
-    if run.settings.learning.approve == "all":
-        by = replace(by, held=HOLD_ALL)
     if compared.baseline:
         await library.roll_back(tx, by, row, compared.baseline, reason)
     else:

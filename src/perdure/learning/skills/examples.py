@@ -31,7 +31,9 @@ def with_example(body: str, example: Example) -> str:
     if example in known:
         return body
     same = [each for each in known if wording.words(each.request) == wording.words(example.request)]
-    dropped = same or known[: len(known) >= MOST_KEPT]
+    dropped = same
+    if not same and len(known) >= MOST_KEPT:
+        dropped = known[:1]
     kept = _BLOCK.sub(lambda block: "" if split(block[0])[1][0] in dropped else block[0], body)
     return f"{kept.rstrip()}\n\n{example}".lstrip()
 
