@@ -10,6 +10,7 @@ import pytest
 from temporalio.service import RPCError
 
 from perdure import SyncClient
+from perdure.cli.main import build_app
 from perdure.core.errors import NotFoundError, UsageError
 from perdure.infra import stack
 from tests.learning.world import skill_text
@@ -50,14 +51,20 @@ def described(agent, job):
         return None
 
 
+def cron_next(capsys, *arguments):
+    build_app()(["cron", "next", *map(str, arguments), "--json"], result_action="return_value")
+    return json.loads(capsys.readouterr().out)
+
+
 def was_off_since(agent, job, due):
     agent.sql("UPDATE jobs SET next_at = %s WHERE id = %s", due, job["id"])
 
 
-def test_temporal_fires_an_interval_at_the_times_that_cron_next_gives(agent):
+def test_temporal_fires_an_interval_at_the_times_that_cron_next_gives(agent, capsys):
     job = agent.json("cron", "add", "every 2s", "check", "--tz", "Asia/Tokyo", "--overlap", "allow")
     start = (datetime.fromisoformat(job["next_at"]) - timedelta(seconds=2)).isoformat()
-    promised = agent.json("cron", "next", "every 2s", "--tz", "Asia/Tokyo", "--after", start, "--count", 200)
+    promised = cron_next(capsys, "every 2s", "--tz", "Asia/Tokyo", "--after", start, "--count", 200)
+    until(lambda: described(agent, job))
     until(lambda: len(runs(agent, job, "completed")) >= 2 and described(agent, job).info.num_actions >= 2)
     fired = {action.scheduled_at for action in described(agent, job).info.recent_actions}
     ran = {datetime.fromisoformat(run["due_at"]) for run in runs(agent, job)}
@@ -68,10 +75,10 @@ def test_temporal_fires_an_interval_at_the_times_that_cron_next_gives(agent):
     ("line", "zone"),
     [("30 2 25-31 3,10 0", "Europe/Berlin"), ("30 2 * 3 0#2", "America/New_York"), ("30 1 * 11 0#1", "America/Denver")],
 )
-def test_temporal_plans_the_times_that_cron_next_gives_over_clock_changes(agent, line, zone):
+def test_temporal_plans_the_times_that_cron_next_gives_over_clock_changes(agent, capsys, line, zone):
     job = add(agent, line, timezone=zone)
     planned = until(lambda: described(agent, job)).info.next_action_times
-    promised = agent.json("cron", "next", line, "--tz", zone, "--count", len(planned))
+    promised = cron_next(capsys, line, "--tz", zone, "--count", len(planned))
     assert len(planned) >= 5 and planned == [datetime.fromisoformat(time) for time in promised]
 
 

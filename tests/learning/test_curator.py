@@ -1,10 +1,7 @@
-import asyncio
 import json
 import re
-from contextlib import suppress
 
 import pytest
-from temporalio.service import RPCError
 
 from perdure.core.errors import ConflictError
 from tests.learning.world import PUT, create, remember
@@ -117,6 +114,9 @@ def test_the_curator_takes_back_its_own_pin_once_the_skill_fails_but_not_the_use
         return [(change["action"], change["subject"]) for change in curate(world)["changes"]]
 
     assert use(True, 17) == [("skill pinned", "a")]
+    peek = "./tally peek --item nuts"
+    world.turn("Look", sh(peek), call("skill_manage", action="patch", name="a", content=f"Command: {peek}"))
+    assert states(world)["a"] == ("active", 2)  # its own pin holds back no repair
     assert use(False, 1) == [("skill unpinned", "a")]
     assert world.skills()["mine"]["pinned"]
 
@@ -159,6 +159,8 @@ def test_a_job_shields_its_skill_from_the_curator_and_follows_a_merge(world):
     world.turn("Go", sh(PUT), create("a"), create("b"))
     job = world.post("/v1/jobs", prompt="count", schedule="0 9 1 1 *", skills=["a"])
     assert curate(world)["changes"] == []
+    unsynced = "SELECT 1 FROM jobs WHERE id = %s AND sync_at <= now()"
+    until(lambda: not world.agent.sql(unsynced, job["id"]))  # or the reconciler may be the row's last writer
     world.post("/v1/skills/merge", skill="a", into="b")
     assert world.get(f"/v1/jobs/{job['id']}")["skills"] == ["b"]
     writers = "SELECT xmin::text FROM jobs WHERE owner = %s UNION SELECT xmin::text FROM skills WHERE owner = %s"
@@ -168,12 +170,5 @@ def test_a_job_shields_its_skill_from_the_curator_and_follows_a_merge(world):
 def test_the_schedule_curates_for_an_idle_owner(world):
     world.turn("Go", sh(PUT), create("a"), create("b"))
     world.agent.sql("UPDATE turns SET finished_at = now() - interval '1 hour' WHERE owner = %s", world.agent.owner)
-
-    async def fire():
-        handle = await world.agent.stack.schedule("curation")
-        with suppress(RPCError):  # until the worker has made it
-            await handle.trigger()
-            return (await handle.describe()).schedule.spec.intervals[0].every.total_seconds()
-
-    assert until(lambda: asyncio.run(fire())) == 6 * 3600
+    assert world.agent.stack.trigger("curation").spec.intervals[0].every.total_seconds() == 6 * 3600
     until(lambda: states(world)["b"] == ("merged", 1))

@@ -108,7 +108,7 @@ def test_the_user_can_say_it_or_add_it_again(world):
     forget(world, "Favours damson jam")
     assert world.result("Remember after all that I like damson jam.", remember("Likes damson jam")) == "Saved."
     forget(world, "Likes damson jam")
-    world.agent.cli("memory", "add", "Favours damson jam")
+    world.agent.client.memory.add("Favours damson jam")
     assert world.result("Go on", remember("Favours damson jam"), session=session) == "Known already."
     assert world.facts() == ["Favours damson jam"]
 

@@ -98,7 +98,7 @@ def test_a_forgotten_fact_leaves_no_vector(world, endpoint):
     own = "SELECT 1 FROM vectors v JOIN vector_indexes i ON i.id = v.index_id WHERE i.owner = %s AND v.kind = 'fact'"
     world.agent.cli("memory", "add", "The car is red")
     assert world.agent.sql(own, world.agent.owner)
-    world.agent.cli("memory", "forget", world.get("/v1/memory")[0]["id"])
+    world.agent.client.memory.forget(world.get("/v1/memory")[0]["id"])
     assert not world.agent.sql(own, world.agent.owner)
 
 
