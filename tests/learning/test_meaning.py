@@ -107,6 +107,7 @@ def test_a_search_by_meaning_covers_the_newest_messages_that_pass_its_filters(ag
         agent, *({"session": "s", "role": role, "content": "the car"} for role in ("assistant", "user", "user", "user"))
     )
     assert len(found(agent, "auto")) == 4
+    assert len(found(agent, "auto", after="2001-01-01T00:00:00Z", before="2201-01-01T00:00:00Z")) == 4
     rows = agent.sql(
         """SELECT index_id, message_id, signs::text FROM vectors v JOIN vector_indexes i ON i.id = v.index_id
            WHERE i.owner = %s ORDER BY message_id""",

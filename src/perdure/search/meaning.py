@@ -5,6 +5,7 @@ from functools import partial
 
 from perdure.runtime.process import Runtime
 from perdure.search import embeddings, language, vector_indexing
+from perdure.search.shortlists import Shortlists
 from perdure.search.vector_indexing import OpenIndex
 from perdure.search.vectors import cosine_with_packed, signs
 from perdure.store import vectors
@@ -28,7 +29,12 @@ async def of_skills(runtime: Runtime, owner: str, texts: Sequence[str], places: 
 
 
 async def of_messages(runtime: Runtime, owner: str, text: str, filters: Filters) -> Nearness:
-    find = partial(vectors.messages_near, runtime.db, owner=owner, filters=filters)
+    async def find(probe: Probe) -> list[Candidate]:
+        shortlist = None
+        if not filters.are_narrow:
+            shortlist = await runtime.shared(Shortlists).near(owner, probe)
+        return await vectors.messages_near(runtime.db, probe, owner, filters, shortlist)
+
     return await _nearness(runtime, owner, [text], "message", find)
 
 

@@ -157,5 +157,7 @@ def _excerpt(text: str, query: str) -> str:
     words = sorted(fold(query).lower().split()[:50], key=len, reverse=True)
     at = next((found for word in words if (found := max(folded.find(word), folded.find(stem(word)))) >= 0), 0)
     start = max(0, at - 200)
-    excerpt = f"{text[start : start + _HIT_CHARACTERS]}…"
-    return f"…{excerpt}" if start else excerpt
+    end = start + _HIT_CHARACTERS
+    before = "…" if start else ""
+    after = "…" if end < len(text) else ""
+    return f"{before}{text[start:end]}{after}"

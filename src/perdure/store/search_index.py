@@ -20,6 +20,11 @@ class Filters:
     session: str | None = None
     except_turn: str | None = None
 
+    @property
+    def are_narrow(self) -> bool:
+        """Whether what they leave out could crowd out the rest. A turn's own messages are too few for that."""
+        return self != Filters(except_turn=self.except_turn)
+
     def sql(self) -> str:
         clauses = {
             "after": "d.created_at >= %(after)s",

@@ -11,7 +11,7 @@ from perdure.store.search_index import EVERY, Filters, frequencies
 Kind = Literal["fact", "skill", "message"]
 KINDS: tuple[Kind, ...] = ("fact", "skill", "message")
 SCANNED_MESSAGES = 200_000  # the newest
-_CANDIDATES = 100
+CANDIDATES = 100
 _UNUSED_DAYS = 7
 _IS_UNSETTLED = "(NOT i.settled AND i.created_at < now() - interval '1 minute')"
 _WAITING = "v.index_id = %(index)s AND v.kind = %(kind)s AND v.signs IS NULL"
@@ -56,6 +56,14 @@ class Probe:
 class Candidate:
     subject: int  # the id of the fact, skill or message
     vector: bytes
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """The nearest of the messages up to the id `through`."""
+
+    messages: list[int]
+    through: int
 
 
 async def indexes_of(db: Query, owner: str) -> list[Index]:
@@ -160,7 +168,7 @@ async def facts_near(db: Query, probe: Probe, directory: str | None) -> list[Can
         f"""SELECT f.id AS subject, v.vector FROM vectors v JOIN facts f ON f.id = v.fact_id
             WHERE {_MADE} AND v.kind = 'fact' AND f.state = 'active'
                 AND (%(directory)s::text IS NULL OR {VISIBLE_IN_DIRECTORY})
-            ORDER BY {_DISTANCE} LIMIT {_CANDIDATES}""",
+            ORDER BY {_DISTANCE} LIMIT {CANDIDATES}""",
         vars(probe) | {"directory": directory},
     )
 
@@ -170,20 +178,51 @@ async def skills_near(db: Query, probe: Probe, places: Sequence[str]) -> list[Ca
         Candidate,
         f"""SELECT s.id AS subject, v.vector FROM vectors v JOIN skills s ON s.id = v.skill_id AND s.version = v.version
             WHERE {_MADE} AND v.kind = 'skill' AND s.state IN ('active', 'stale') AND s.place = ANY(%(places)s::text[])
-            ORDER BY {_DISTANCE} LIMIT {_CANDIDATES}""",
+            ORDER BY {_DISTANCE} LIMIT {CANDIDATES}""",
         vars(probe) | {"places": [*places]},
     )
 
 
-async def messages_near(db: Query, probe: Probe, owner: str, filters: Filters) -> list[Candidate]:
+async def messages_near(
+    db: Query, probe: Probe, owner: str, filters: Filters, shortlist: Shortlist | None = None
+) -> list[Candidate]:
+    """With a `shortlist`, only the messages that came after it are scanned."""
+    shortlist = shortlist or Shortlist([], await _last_unscanned(db, probe, owner, filters))
     return await db.records(
         Candidate,
-        f"""SELECT message_id AS subject, vector FROM vectors WHERE index_id = %(index)s AND message_id = ANY(ARRAY(
+        f"""SELECT message_id AS subject, vector FROM vectors v
+            WHERE {_MADE} AND message_id = ANY(%(messages)b::bigint[] || ARRAY(
                 SELECT v.message_id FROM vectors v
-                WHERE {_MADE} AND v.kind = 'message' AND v.message_id > %(after)s AND {_passes(filters)}
-                ORDER BY {_DISTANCE} LIMIT {_CANDIDATES}))""",
-        vars(probe) | vars(filters) | {"owner": owner, "after": await _last_unscanned(db, probe, owner, filters)},
+                WHERE {_MADE} AND v.kind = 'message' AND v.message_id > %(through)s AND {_passes(filters)}
+                ORDER BY {_DISTANCE} LIMIT {CANDIDATES}))
+            ORDER BY {_DISTANCE} LIMIT {CANDIDATES}""",
+        vars(probe) | vars(filters) | vars(shortlist) | {"owner": owner},
     )
+
+
+async def last_before_a_gap(db: Query, index_id: int, owner: str) -> int:
+    """The id up to which every message of the owner has its vector, or 0."""
+    through = await db.value(
+        """SELECT least(
+               (SELECT min(message_id) - 1 FROM search_backlog WHERE owner = %(owner)s),
+               (SELECT min(message_id) - 1 FROM vectors WHERE index_id = %(id)s AND kind = 'message' AND signs IS NULL),
+               (SELECT max(message_id) FROM vectors WHERE index_id = %(id)s AND kind = 'message' AND signs IS NOT NULL))
+           FROM vector_indexes WHERE id = %(id)s AND settled""",
+        {"id": index_id, "owner": owner},
+    )
+    return int(through or 0)
+
+
+async def signs_up_to(db: Query, probe: Probe, through: int, most: int) -> list[tuple[int, str]]:
+    """Of the newest messages up to that id, each with its id, the newest first."""
+    rows = await db.all(
+        f"""SELECT v.message_id, v.signs::text FROM vectors v
+            WHERE {_MADE} AND v.kind = 'message' AND v.message_id <= %(through)s
+                AND length(v.signs) = length(%(signs)s::varbit)
+            ORDER BY v.message_id DESC LIMIT %(most)s""",
+        vars(probe) | {"through": through, "most": most},
+    )
+    return [(row["message_id"], row["signs"]) for row in rows]
 
 
 async def _last_unscanned(db: Query, probe: Probe, owner: str, filters: Filters) -> int:
@@ -199,6 +238,6 @@ async def _last_unscanned(db: Query, probe: Probe, owner: str, filters: Filters)
 
 
 def _passes(filters: Filters) -> str:
-    if filters == Filters(except_turn=filters.except_turn):  # a turn's own messages are too few to crowd others out
+    if not filters.are_narrow:
         return "true"
     return f"EXISTS (SELECT FROM search_documents d WHERE d.message_id = v.message_id AND {filters.sql()})"

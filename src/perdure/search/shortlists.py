@@ -1,0 +1,70 @@
+"""The sign bits of a long history, kept in the worker's memory for a while after a search.
+
+Counting the bits that differ is several times quicker here than in Postgres. The copy only names candidates, whose
+rows are then read, so a message that was removed is never found, and a newer one is scanned where it is.
+"""
+
+import asyncio
+import heapq
+from array import array
+from dataclasses import dataclass, field
+
+from perdure.runtime.process import Runtime
+from perdure.store import search_index, vectors
+from perdure.store.search_index import EVERY
+from perdure.store.vectors import Probe, Shortlist
+
+LONG_HISTORY = 10_000  # messages. Postgres scans fewer in a few milliseconds
+_KEPT_SECONDS = 900
+_MOST_COPIES = 4  # of up to 20 MB each
+_PAGE = 2000
+
+_Key = tuple[int, bool | None, int]
+
+
+@dataclass
+class _Copy:
+    through: int
+    messages: "array[int]" = field(default_factory=lambda: array("q"))
+    signs: list[int] = field(default_factory=list)
+
+    def shortlist(self, signs: str) -> Shortlist:
+        distances = list(map(int.bit_count, map(int(signs, 2).__xor__, self.signs)))
+        nearest = heapq.nsmallest(vectors.CANDIDATES, range(len(distances)), key=distances.__getitem__)
+        return Shortlist([self.messages[position] for position in nearest], self.through)
+
+
+class Shortlists:
+    def __init__(self, runtime: Runtime) -> None:
+        self._db = runtime.db
+        self._copies: dict[_Key, asyncio.Task[_Copy]] = {}
+
+    async def near(self, owner: str, probe: Probe) -> Shortlist | None:
+        """None while there is no copy. The first search of a long history has one made, and does not wait for it."""
+        key = (probe.index, probe.is_english, len(probe.signs))
+        if copying := self._copies.get(key):
+            if copying.done() and not copying.exception():
+                return copying.result().shortlist(probe.signs)
+            return None
+        size = (await search_index.frequencies(self._db, owner, [EVERY])).get(EVERY, 0)
+        through = await vectors.last_before_a_gap(self._db, probe.index, owner) if size >= LONG_HISTORY else 0
+        if through and key not in self._copies and len(self._copies) < _MOST_COPIES:
+            self._copies[key] = asyncio.create_task(self._copy(probe, through))
+            asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._copies.pop, key)
+        return None
+
+    async def _copy(self, probe: Probe, through: int) -> _Copy:
+        copy = _Copy(through)
+        while len(copy.signs) < vectors.SCANNED_MESSAGES:
+            page = await vectors.signs_up_to(self._db, probe, through, _PAGE)
+            if not page:
+                break
+            copy.messages.extend(message for message, _ in page)
+            copy.signs.extend(int(signs, 2) for _, signs in page)
+            through = copy.messages[-1] - 1
+        return copy
+
+    async def aclose(self) -> None:
+        for copying in self._copies.values():
+            copying.cancel()
+        await asyncio.gather(*self._copies.values(), return_exceptions=True)
