@@ -2,12 +2,15 @@
 
 import os
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
+from perdure.cli import new_home
+from tests.support.embeddings import real_model
 from tests.support.model import ScriptedModel
 from tests.support.stack import Agent, Stack, forget_callers_settings
 
@@ -27,6 +30,16 @@ def scratch_agent(host: str = "scratch") -> Iterator[Agent]:
             agent.client.close()
             stack.remove()
             model.close()
+
+
+def take_a_new_homes_defaults(agent: Agent) -> None:
+    """For a model with a price: budgets, confinement, reviews, bundled skills and recall by meaning."""
+    model = agent.settings["model"] | {"price": {"input": 3.0, "output": 15.0}}
+    agent.settings = {"model": model, "embeddings": real_model()}
+    agent.configure()
+    new_home.write_defaults(agent.home)
+    agent.settings = tomllib.loads(agent.home.config.read_text())
+    assert agent.settings["budget"] and agent.settings["backends"]["local"]["confine"]
 
 
 def processes(agent: Agent) -> list[psutil.Process]:

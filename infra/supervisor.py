@@ -178,8 +178,7 @@ class Supervisor:
                 self._point_workers_at(temporal.address)
             return temporal.command()
 
-        environment = {"TEMPORAL_VERSION_CHECK_DISABLED": "true", "HOME": str(temporal.database.parent)}
-        self._services["temporal"] = Service("temporal", command, environment, facts)
+        self._services["temporal"] = Service("temporal", command, temporal.environment, facts)
         self._point_workers_at(temporal.address)
 
     def _point_workers_at(self, address: str) -> None:

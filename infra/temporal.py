@@ -1,6 +1,7 @@
 """The embedded Temporal server and its UI, on loopback."""
 
 import json
+import os
 import random
 import socket
 import sqlite3
@@ -84,6 +85,15 @@ class Temporal:
     @property
     def database(self) -> Path:
         return self.home.folder("stack/temporal") / "temporal.db"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {
+            "HOME": str(self.database.parent),
+            "TEMPORAL_VERSION_CHECK_DISABLED": "true",
+            # SQLite takes one write at a time, so further threads mostly spin, on cores that the worker needs.
+            "GOMAXPROCS": str(max(1, (os.cpu_count() or 1) // 2)),
+        }
 
     def command(self) -> list[str]:
         if not self._database_is_usable():  # its log goes too, or it would be replayed into the new one

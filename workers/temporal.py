@@ -18,7 +18,8 @@ from temporalio.api.workflowservice.v1 import (
 )
 from temporalio.client import Client, TLSConfig
 from temporalio.common import WorkflowIDConflictPolicy
-from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import CompositePayloadConverter, DataConverter
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, TelemetryConfig
 from temporalio.runtime import Runtime as Core
 from temporalio.service import RPCError
@@ -37,6 +38,15 @@ RPC_TIMEOUT = timedelta(seconds=10)
 _CHECK_SECONDS = 2
 _CONNECT_SECONDS = 6
 _IDS_IN_A_QUERY = 200
+
+
+class _PayloadConverter(CompositePayloadConverter):
+    """The same JSON as the default's, in less time. Each workflow makes a converter, and all share their parsers."""
+
+    _shared = PydanticPayloadConverter()
+
+    def __init__(self) -> None:
+        super().__init__(*self._shared.converters.values())
 
 
 @dataclass(frozen=True)
@@ -119,7 +129,7 @@ async def reach(home: Home, settings: TemporalSettings, core: Core | None = None
     api_key = secrets.get("PERDURE_TEMPORAL_API_KEY")
     namespace = secrets.get("PERDURE_TEMPORAL_NAMESPACE") or settings.namespace
     tls = _tls(home, settings, has_api_key=bool(api_key))
-    converter = pydantic_data_converter  # the same JSON as the default's, read and written in less time
+    converter = DataConverter(payload_converter_class=_PayloadConverter)
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             client = await Client.connect(

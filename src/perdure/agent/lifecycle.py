@@ -191,7 +191,5 @@ async def _close_open_work(tx: Transaction, turn_id: str) -> None:
 async def _on_finish(
     each: TurnHooks, runtime: Runtime, tx: Transaction, turn: TurnRecord, outcome: TurnProgress
 ) -> list[Child]:
-    if type(each).on_finish is TurnHooks.on_finish:  # it needs no savepoint
-        return []
     async with tx.savepoint():
         return await each.on_finish(runtime, tx, turn, outcome)

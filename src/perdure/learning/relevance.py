@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from cachetools import TTLCache
+
 from perdure.learning import wording
 from perdure.store import lexemes
 from perdure.store.database import Query
@@ -26,6 +28,10 @@ class Request:
     common: frozenset[str]
 
 
+# One message is looked up among the facts, and then among the skills.
+_requests: TTLCache[str, Request] = TTLCache(100, ttl=10)
+
+
 async def index(db: Query, *texts: str) -> list[list[str]]:
     """The lexemes of each text. Bare numbers are values, which say nothing about the subject."""
     return await lexemes.of(db, [_without_numbers(text) for text in texts])
@@ -36,8 +42,12 @@ def _without_numbers(text: str) -> str:
 
 
 async def request(db: Query, text: str) -> Request:
+    text = text[:_LONGEST_TEXT]
+    if known := _requests.get(text):
+        return known
     own, common = map(frozenset, await index(db, text, COMMON))
-    return Request(own, own - common, common)
+    _requests[text] = Request(own, own - common, common)
+    return _requests[text]
 
 
 def bears_on(asked: Request, phrase: Sequence[str]) -> bool:

@@ -90,12 +90,11 @@ class Meter:
 
     async def _for_turn(self, ref: TurnRef, turn: TurnRecord, call: Call) -> Reply:
         estimate = call.estimate()
-        is_capped = bool(turn.settings.budget.is_set or _token_limit(turn))
-        if is_capped:
+        if turn.settings.budget.is_set or _token_limit(turn):
             noted = await self._admit(ref, turn, call, estimate)
         else:
             noted = await _note(self._db, ref, call, estimate)
-        return await self._make(call, noted, estimate, urgent=turn.kind == "chat", announce=is_capped)
+        return await self._make(call, noted, estimate, urgent=turn.kind == "chat")
 
     async def aside(
         self, owner: str, purpose: str, settings: TurnSettings, request: Request, turn_id: str | None = None
@@ -114,7 +113,7 @@ class Meter:
                 )
         estimate = call.estimate()
         noted = await usage.begin_aside(self._db, owner, turn_id, purpose, call.model.label, estimate)
-        return await self._make(call, noted, estimate, urgent=False, announce=False)
+        return await self._make(call, noted, estimate, urgent=False)
 
     def _redacted(self, request: Request) -> Request:
         """A turn's request is made from rows, which hold no keys. Any other may quote what a user has just typed."""
@@ -138,18 +137,18 @@ class Meter:
                     raise verdict
                 await endings.take(_LOOK_AGAIN_SECONDS)
 
-    async def _make(self, call: Call, noted: int, estimate: Usage, urgent: bool, announce: bool) -> Reply:
+    async def _make(self, call: Call, noted: int, estimate: Usage, urgent: bool) -> Reply:
         attempt = Attempt(call.on_piece)
         try:
             reply = await self._models.ask(call.model, call.request, attempt, urgent)
         except BaseException:
             used = _abandoned(call.model, attempt, estimate) if attempt.in_flight else None
-            await asyncio.shield(self._settle(noted, attempt, used, reported=False, announce=announce))
+            await asyncio.shield(self._settle(noted, attempt, used, reported=False))
             raise
-        await asyncio.shield(self._settle(noted, attempt, reply.usage, reported=True, announce=announce))
+        await asyncio.shield(self._settle(noted, attempt, reply.usage, reported=True))
         return reply
 
-    async def _settle(self, noted: int, attempt: Attempt, used: Usage | None, reported: bool, announce: bool) -> None:
+    async def _settle(self, noted: int, attempt: Attempt, used: Usage | None, reported: bool) -> None:
         """If Postgres stays away, the estimate stands."""
         for _ in range(_SETTLE_TRIES):
             try:
@@ -157,8 +156,6 @@ class Meter:
                     await usage.settle(self._db, noted, used, reported, attempt.request_digest)
                 else:
                     await usage.discard(self._db, noted)
-                if announce:
-                    await self._db.notify(usage.TOPIC)
             except UnavailableError:
                 await asyncio.sleep(0.5)
             else:
@@ -178,8 +175,8 @@ async def _try_to_admit(
         standings.append(await budgets.tokens_standing(tx, turn.root_id, limit))
         if standings[-1].is_reached:
             return PerdureError(f"Stopped at the budget of {limit:,} tokens. Send another message to go on.")
-    for cap in [] if pricing.is_free(call.model) else caps.of_turn(turn, now):
-        standing = await budgets.standing(tx, cap)
+    in_dollars = [] if pricing.is_free(call.model) else caps.of_turn(turn, now)
+    for cap, standing in zip(in_dollars, await budgets.standings(tx, in_dollars), strict=True):
         if standing.is_reached and turn.kind == "replay":  # nobody is asked for more
             return PerdureError(REPLAY_AT_CAP.format("test" if cap.name == "turn" else cap.name))
         if standing.is_reached:

@@ -1,13 +1,12 @@
 """What has been spent under a cap, and what was allowed beyond it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from perdure.core.ids import GUEST_MARK
 from perdure.store.database import Query, Transaction
-
-_OF_ACCOUNT = "u.turn_id IN (SELECT id FROM turns WHERE root_id = %(account)s OR account = %(account)s)"
 
 
 @dataclass(frozen=True)
@@ -19,10 +18,12 @@ class Cap:
     since: datetime | None = None  # for the others
     until: datetime | None = None
 
-    @property
-    def calls(self) -> str:
-        """The condition on rows of `usage`, named u, that count against it."""
-        return _OF_ACCOUNT if self.account else "u.created_at >= %(since)s"
+    def calls(self, suffix: str = "") -> str:
+        """The condition on rows of `usage`, named u, that count against it. Its parameters' names end in `suffix`."""
+        if not self.account:
+            return f"u.created_at >= %(since{suffix})s"
+        account = f"%(account{suffix})s"
+        return f"u.turn_id IN (SELECT id FROM turns WHERE root_id = {account} OR account = {account})"
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,30 @@ async def lock(tx: Transaction) -> datetime:
 
 
 async def standing(db: Query, cap: Cap) -> Standing:
+    return (await standings(db, [cap]))[0]
+
+
+async def standings(db: Query, caps: Sequence[Cap]) -> list[Standing]:
     """A call in flight is held to cost its reservation, and no less than the dearest call so far."""
-    return await db.record(
-        Standing,
-        f"""WITH calls AS (SELECT * FROM usage u WHERE {cap.calls}),
-                 dearest AS (SELECT max(cost) AS cost FROM calls WHERE state = 'reported')
-            SELECT (SELECT coalesce(sum(cost), 0) FROM calls WHERE state <> 'open') AS spent,
-                   (SELECT coalesce(sum(coalesce(greatest(reserved, dearest.cost), 'infinity')), 0)
-                    FROM calls, dearest WHERE state = 'open') AS held,
-                   %(amount)s + (SELECT coalesce(sum(amount), 0) FROM budget_grants WHERE scope = %(scope)s)
-                       AS limit""",
-        vars(cap),
-    )
+    if not caps:
+        return []
+    parts = []
+    parameters: dict[str, object] = {}
+    for number, cap in enumerate(caps):
+        parameters |= {f"{name}{number}": value for name, value in vars(cap).items()}
+        parts.append(
+            f"""SELECT {number} AS number, spent,
+                    (SELECT coalesce(sum(coalesce(greatest(reserved, dearest), 'infinity')), 0)
+                     FROM unnest(reservations) reserved) AS held,
+                    %(amount{number})s + (SELECT coalesce(sum(amount), 0) FROM budget_grants
+                                          WHERE scope = %(scope{number})s) AS allowed
+                FROM (SELECT coalesce(sum(cost) FILTER (WHERE state <> 'open'), 0) AS spent,
+                             max(cost) FILTER (WHERE state = 'reported') AS dearest,
+                             array_agg(reserved) FILTER (WHERE state = 'open') AS reservations
+                      FROM usage u WHERE {cap.calls(str(number))}) calls"""
+        )
+    sql = f"SELECT spent, held, allowed AS limit FROM ({' UNION ALL '.join(parts)}) caps ORDER BY number"
+    return await db.records(Standing, sql, parameters)
 
 
 async def tokens_standing(db: Query, root_id: str, limit: int) -> Standing:
@@ -93,7 +106,7 @@ async def items(db: Query, cap: Cap) -> list[Item]:
         Item,
         f"""SELECT CASE WHEN strpos(u.owner, %(guest)s) > 0 THEN 'guest' ELSE u.purpose END AS purpose, u.model,
                    count(*) AS calls, sum(u.cost) AS cost
-            FROM usage u WHERE {cap.calls} AND u.state <> 'open' AND u.cost > 0 GROUP BY 1, 2 ORDER BY 4 DESC""",
+            FROM usage u WHERE {cap.calls()} AND u.state <> 'open' AND u.cost > 0 GROUP BY 1, 2 ORDER BY 4 DESC""",
         vars(cap) | {"guest": GUEST_MARK},
     )
 

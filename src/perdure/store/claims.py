@@ -6,7 +6,7 @@ from contextlib import suppress
 import psycopg
 
 from perdure.core.errors import UnavailableError
-from perdure.store.database import Query
+from perdure.store.database import CONNECTING, Query
 
 # A worker that is frozen or cut off for this long loses its claims.
 SILENT_SECONDS = 60
@@ -58,7 +58,7 @@ class Claims:
     async def _connected(self) -> psycopg.AsyncConnection[tuple[bool]]:
         async with self._connecting:
             if not self._link or self._link.closed:
-                self._link = await psycopg.AsyncConnection.connect(self._url, autocommit=True, connect_timeout=5)
+                self._link = await psycopg.AsyncConnection.connect(self._url, **CONNECTING)
                 await self._link.execute(f"SET idle_session_timeout = '{SILENT_SECONDS}s'")
                 await self._link.execute(f"SELECT pg_advisory_lock_shared({_WORKERS}, 0)")
                 for name in list(self._held):

@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -26,6 +26,18 @@ Row = dict[str, Any]
 Parameters = Sequence[Any] | Mapping[str, Any]
 Connection = psycopg.AsyncConnection[Row]
 CHANNEL = "perdure"
+# Without these, each end of a parted network would wait for the other for hours. A Unix socket ignores them.
+_SILENT_SECONDS = 60
+CONNECTING: dict[str, Any] = {
+    "autocommit": True,
+    "connect_timeout": 5,
+    "keepalives_idle": _SILENT_SECONDS // 2,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": _SILENT_SECONDS * 1000,
+}
+WATCH_THE_CLIENT = f"""SET tcp_keepalives_idle = {_SILENT_SECONDS // 2}; SET tcp_keepalives_interval = 10;
+    SET tcp_keepalives_count = 3; SET tcp_user_timeout = '{_SILENT_SECONDS}s'"""
 # Reasons for a failed connection that no wait will mend.
 _REFUSED = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba|certificate|not support SSL|invalid \w+ value"
@@ -34,6 +46,11 @@ _REFUSED = re.compile(
 
 def jsonb(value: Any) -> Jsonb:
     return Jsonb(storable_json(value))
+
+
+def notifying(topic: str) -> str:
+    """An expression that does what `Query.notify` does with no data, within another statement."""
+    return SQL("pg_notify({}, {})").format(CHANNEL, f"{topic}\n").as_string()
 
 
 def _storable(value: Any) -> Any:
@@ -134,13 +151,25 @@ def _update(table: str, columns: tuple[str, ...]) -> str:
 class Transaction(Query):
     def __init__(self, connection: Connection, redact: Callable[[str], str]) -> None:
         self._connection = connection
+        self._unset_savepoints: list[AsyncExitStack] = []
         self.redact = redact
 
-    def connection(self) -> AbstractAsyncContextManager[Connection]:
-        return nullcontext(self._connection)
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        while self._unset_savepoints:
+            await self._unset_savepoints.pop(0).enter_async_context(self._connection.transaction())
+        yield self._connection
 
-    def savepoint(self) -> AbstractAsyncContextManager[object]:
-        return self._connection.transaction()
+    @asynccontextmanager
+    async def savepoint(self) -> AsyncIterator[None]:
+        """It is set at the block's first statement, so a block that runs none costs nothing."""
+        async with AsyncExitStack() as savepoint:
+            self._unset_savepoints.append(savepoint)
+            try:
+                yield
+            finally:
+                if savepoint in self._unset_savepoints:
+                    self._unset_savepoints.remove(savepoint)
 
 
 class Database(Query):
@@ -156,7 +185,7 @@ class Database(Query):
             max_idle=60,
             # The pool's back-off doubles without bound; giving up early makes the next request try at once.
             reconnect_timeout=2,
-            kwargs={"autocommit": True, "row_factory": dict_row, "connect_timeout": 5, "client_encoding": "utf8"},
+            kwargs=CONNECTING | {"row_factory": dict_row, "client_encoding": "utf8"},
             configure=_configure,
         )
 
@@ -188,7 +217,7 @@ class Database(Query):
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with self._pool.connection() as connection:
+            async with self._pool.connection() as connection, _dropped_if_outdated(connection):
                 yield connection
         except psycopg.errors.DiskFull as error:
             raise DiskFullError.at("the database") from error
@@ -206,6 +235,19 @@ class Database(Query):
                 raise psycopg.OperationalError("the connection was lost before the commit")
 
 
+@asynccontextmanager
+async def _dropped_if_outdated(connection: Connection) -> AsyncIterator[None]:
+    """A newer worker's migration may add a column, and Postgres then refuses each prepared `SELECT *` of that table."""
+    try:
+        yield
+    except psycopg.errors.FeatureNotSupported as error:
+        if error.diag.source_function != "RevalidateCachedQuery":
+            raise
+        await connection.close()
+        raise UnavailableError("The database has just been upgraded.") from error
+
+
 async def _configure(connection: Connection) -> None:
     # A frozen worker must not keep a turn's row locked against its successor.
     await connection.execute("SET idle_in_transaction_session_timeout = '20s'; SET jit = off; SET timezone = 'UTC'")
+    await connection.execute(WATCH_THE_CLIENT)

@@ -10,7 +10,7 @@ from typing import Any
 
 import psycopg
 
-from perdure.store.database import CHANNEL, Database
+from perdure.store.database import CHANNEL, CONNECTING, WATCH_THE_CLIENT, Database
 
 log = logging.getLogger(__name__)
 _BACKLOG = 10_000
@@ -70,7 +70,8 @@ class Listener:
                 await asyncio.sleep(0.3)
 
     async def _listen(self) -> None:
-        async with await psycopg.AsyncConnection.connect(self._db.url, autocommit=True, connect_timeout=5) as link:
+        async with await psycopg.AsyncConnection.connect(self._db.url, **CONNECTING) as link:
+            await link.execute(WATCH_THE_CLIENT)
             await link.execute(f"LISTEN {CHANNEL}")
             await self._db.discard_broken()
             for subscriptions in self._topics.values():

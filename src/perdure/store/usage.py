@@ -6,10 +6,10 @@ from perdure.core.ids import GUEST_MARK
 from perdure.core.usage import Usage
 from perdure.schemas.turns import TurnRef
 from perdure.schemas.usage import Figures, Grouping, UsageSum
-from perdure.store.database import Query
+from perdure.store.database import Query, notifying
 from perdure.store.past_requests import RequestParts
 
-TOPIC = "usage"  # a call that held a reservation has ended
+TOPIC = "usage"  # a call has ended, and holds its reservation no longer
 _TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens")
 # Over rows named u.
 SUMS = ", ".join(
@@ -60,16 +60,17 @@ async def begin_aside(db: Query, owner: str, turn_id: str | None, purpose: str, 
 
 async def settle(db: Query, call: int, used: Usage, reported: bool, request_digest: str) -> None:
     await db.execute(
-        """UPDATE usage SET prompt_tokens = %(prompt_tokens)s, completion_tokens = %(completion_tokens)s,
+        f"""UPDATE usage SET prompt_tokens = %(prompt_tokens)s, completion_tokens = %(completion_tokens)s,
                cached_tokens = %(cached_tokens)s, cache_write_tokens = %(cache_write_tokens)s, cost = %(cost)s,
-               state = %(state)s, request_digest = %(digest)s, finished_at = now() WHERE id = %(call)s""",
+               state = %(state)s, request_digest = %(digest)s, finished_at = now() WHERE id = %(call)s
+            RETURNING {notifying(TOPIC)}""",
         asdict(used) | {"state": "reported" if reported else "estimated", "digest": request_digest, "call": call},
     )
 
 
 async def discard(db: Query, call: int) -> None:
     """For a call that the server refused, or never got."""
-    await db.execute("DELETE FROM usage WHERE id = %s", [call])
+    await db.execute(f"DELETE FROM usage WHERE id = %s RETURNING {notifying(TOPIC)}", [call])
 
 
 async def abandon(db: Query, turn_id: str) -> None:

@@ -1,5 +1,7 @@
 """Puts memory and skills in front of the model, without its asking."""
 
+from cachetools import LRUCache
+
 from perdure.agent.hooks.base import TurnHooks
 from perdure.core.errors import NotFoundError
 from perdure.learning import briefing, learner, memory, wording
@@ -18,6 +20,7 @@ from perdure.tools.tool import Result
 _MOST_FACTS = 8
 _WINDOW_A_FACT = 16_000  # a larger context than eight times this takes more
 _MOST_SKILLS = 3
+_REMEMBERED_TURNS = 256
 _DONE = "That worked. If it is all that was asked, call no more tools and answer in one sentence."
 _NUDGE = "If this session has shown a lasting preference or a procedure worth keeping, save it once you have answered."
 
@@ -92,9 +95,17 @@ async def _profile(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -
 
 
 async def _followed(runtime: Runtime, turn: TurnRecord, session: SessionRecord) -> list[str]:
+    """The prompt and the message's note both need the library up to date, and one look serves them."""
     places = places_of(runtime, turn, session)
-    await in_place.follow(runtime.db, turn.owner, places)
+    has_looked = runtime.shared(_turns_that_looked)
+    if turn.id not in has_looked:
+        await in_place.follow(runtime.db, turn.owner, places)
+        has_looked[turn.id] = True
     return places
+
+
+def _turns_that_looked(_: Runtime) -> LRUCache[str, bool]:
+    return LRUCache(_REMEMBERED_TURNS)
 
 
 async def _facts(runtime: Runtime, turn: TurnRecord, session: SessionRecord, text: str) -> str:
