@@ -1,6 +1,6 @@
-"""Mixed work under faults: python -m benchmarks.chaos [FAULTS] [SEED] [STACKS]
+"""Mixed work under faults: python -m benchmarks.chaos [ROUNDS] [SEED] [STACKS]
 
-Several stacks share the faults, each with the next seed. Restarts cost processor time, and three stacks fill two cores.
+A round is 250 faults on a new stack, with the next seed. Restarts cost processor time, and two stacks fill two cores.
 """
 
 import shutil
@@ -16,14 +16,14 @@ from tests.chaos import checker
 from tests.chaos.harness import Chaos
 
 
-def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], Counter[str], list[str]]:
+def one_round(seed: int) -> tuple[Counter[str], Counter[str], Counter[str], list[str]]:
     with scratch_agent() as agent, closing((chaos := Chaos(agent, seed)).work) as work:
 
         def report() -> None:
             print(f"seed {seed}: {chaos.hits.total()} faults, {len(work.accepted)} messages", file=sys.stderr)
 
         try:
-            violations = chaos.run(faults, report)
+            violations = chaos.run(chaos.faults.weights, report)
         except Exception as error:  # the other stacks' results are still wanted
             traceback.print_exc()
             violations = [f"ended early with {error!r:.300}"]
@@ -32,6 +32,7 @@ def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], Co
             violations = [f"seed {seed}: {each}" for each in (*violations, f"its logs are in {kept}")]
         copies = sum(count - 1 for count in checker.shown(work).values())
         print(f"seed {seed}: at most {chaos.backlog} turns were unfinished when a fault came")
+        print("\n".join(violations) or f"seed {seed}: no violation", flush=True)
         figures = {
             "answers that reached the chat a second time": copies,
             "different model calls": len(work.calls),
@@ -40,9 +41,9 @@ def on_one_stack(faults: int, seed: int) -> tuple[Counter[str], Counter[str], Co
         return chaos.hits, Counter(work.accepted.values()), Counter(figures), violations
 
 
-def main(faults: int = 1000, seed: int = 1, stacks: int = 3) -> int:
+def main(rounds: int = 12, seed: int = 1, stacks: int = 2) -> int:
     with ProcessPoolExecutor(stacks) as pool:
-        runs = pool.map(on_one_stack, [-(-faults // stacks)] * stacks, range(seed, seed + stacks))
+        runs = pool.map(one_round, range(seed, seed + rounds))
         hits, accepted, figures, found = zip(*runs, strict=True)
     for label, counts in (("faults that met work in flight", hits), ("messages", accepted)):
         print(f"{sum(counts, Counter()).total()} {label}: {dict(sum(counts, Counter()))}")

@@ -43,23 +43,24 @@ def import_image(root, name, *changes):
 
 
 class SshServer:
-    def __init__(self, folder):
+    def __init__(self, folder, address="127.0.0.1"):
+        self.address = address
         self.folder, self.port, self.home = folder, free_port(), folder / "home"
         self.key, self.known_hosts = folder / "key", folder / "known_hosts"
         self.home.mkdir()
         for name, kind in (("key", "ed25519"), ("host", "ed25519"), ("host-ecdsa", "ecdsa")):
             run(program("ssh-keygen"), "-q", "-t", kind, "-N", "", "-f", folder / name)
         # Only the key that a client would not ask for first is on record.
-        self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {(folder / 'host-ecdsa.pub').read_text()}")
+        self.known_hosts.write_text(f"[{address}]:{self.port} {(folder / 'host-ecdsa.pub').read_text()}")
         (self.home / ".bashrc").write_text("echo Welcome, from a chatty login script; echo Authorised use only >&2\n")
         (folder / "banner").write_text("A banner before the login\n")
         (folder / "sshd_config").write_text(
-            f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nHostKey {folder}/host-ecdsa\nPidFile none\n"
+            f"ListenAddress {address}:{self.port}\nHostKey {folder}/host\nHostKey {folder}/host-ecdsa\nPidFile none\n"
             f"AuthorizedKeysFile {self.key}.pub\nStrictModes no\nPasswordAuthentication no\nSetEnv HOME={self.home}\n"
             f"UsePAM {'yes' if os.geteuid() == 0 else 'no'}\nKbdInteractiveAuthentication no\nBanner {folder}/banner\n"
         )
         self.settings = {
-            "kind": "ssh", "host": "127.0.0.1", "port": self.port, "user": getpass.getuser(), "key_file": str(self.key),
+            "kind": "ssh", "host": address, "port": self.port, "user": getpass.getuser(), "key_file": str(self.key),
             "known_hosts": str(self.known_hosts), "ssh_config": str(folder / "none"),
         }  # fmt: skip
         self.start()
@@ -70,7 +71,7 @@ class SshServer:
         self._process = psutil.Popen(
             [program("sshd"), "-D", "-f", self.folder / "sshd_config", "-E", self.folder / "log"]
         )
-        until(lambda: is_listening(self.port))
+        until(lambda: is_listening(self.port, self.address))
 
     def stop(self):
         """Ends the server and every connection to it."""

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 import psutil
 
-from tests.chaos.work import BAD_TOOLS, THROUGH_THE_GATEWAY
+from tests.chaos.work import AT_MOST_ONCE, BUDGET, IMPORTED, THROUGH_THE_GATEWAY
 from tests.support.model import transcript_fault
 
 _STORE_SECONDS = 3  # from a reply until it is stored
@@ -16,7 +16,7 @@ _STORE_SECONDS = 3  # from a reply until it is stored
 def violations(work):
     turns = work.agent.sql("SELECT id, session_id, kind, source, key, text, status, reply FROM turns")
     found = (_answers(work, turns), _starts(work), _calls(work), _deliveries(work), _transcripts(work))
-    return [*chain(*found), *_running(work, turns)]
+    return [*chain(*found), *_budgets(work, turns), *_index(work), *_running(work, turns)]
 
 
 def repeats(work):
@@ -37,6 +37,8 @@ def _answers(work, turns):
             asked[found[1]].append(turn)
     reviewed = {turn["key"] for turn in turns if turn["kind"] == "review"}
     for mark, kind in work.accepted.items():
+        if kind == "import":
+            continue
         answers = [turn["reply"] or "" for turn in asked[mark]]
         if kind == "background" and len(answers) == 1 and "Started in" in answers[0]:
             answers = reports[asked[mark][0]["session_id"]]  # unless it was quick, its output comes in a report
@@ -49,7 +51,7 @@ def _answers(work, turns):
 def _starts(work):
     starts = work.started()
     for mark, kind in work.accepted.items():
-        is_tool = kind in BAD_TOOLS  # a kill may come just before one starts, and it is not tried again
+        is_tool = kind in AT_MOST_ONCE
         for name in [mark] if is_tool else work.commands_of(mark):
             if starts[name] > 1 + work.taken_back[name] or not (starts[name] or is_tool):
                 yield f"{name} started {starts[name]} times"
@@ -78,6 +80,43 @@ def _transcripts(work):
         message = {"role": row["role"], "tool_calls": calls, "tool_call_id": f"{asker}.{row['tool_call_id']}"}
         sessions[row["session_id"]].append(message)
     return [f"{session}: {fault}" for session, messages in sessions.items() if (fault := transcript_fault(messages))]
+
+
+def _budgets(work, turns):
+    """A turn may pass what it was allowed by its last call, and no further."""
+    for turn in turns:
+        if not turn["text"].startswith("budget m"):
+            continue
+        [money] = work.agent.sql(
+            """SELECT sum(u.cost) - max(u.cost) AS spent, (SELECT amount FROM budget_grants WHERE scope = %s) granted
+               FROM usage u JOIN turns t ON t.id = u.turn_id WHERE %s IN (t.root_id, t.account)""",
+            f"turn:{turn['id']}",
+            turn["id"],
+        )
+        if (money["spent"] or 0) >= BUDGET + (money["granted"] or 0):
+            yield f"{turn['text']} spent {money['spent']} before its last call, with {money['granted']} granted"
+
+
+def _index(work):
+    """Each message is indexed and counted once, and has its vector."""
+    sql = work.agent.sql
+    while (left := work.agent.client.search.index(messages=True)).by_words or left.by_meaning:
+        pass
+    copies = Counter(
+        row["content"].split()[1] for row in sql("SELECT content FROM messages WHERE content ^@ 'import m'")
+    )
+    imports = (mark for mark, kind in work.accepted.items() if kind == "import")
+    yield from (f"{copies[mark]} messages of {mark} were imported" for mark in imports if copies[mark] != IMPORTED)
+    [index] = sql(
+        """SELECT (SELECT count(*) FROM messages WHERE role = 'user' AND content ~ '^\\w+ m\\d+'
+                   AND id NOT IN (SELECT message_id FROM search_documents)) AS "messages are not indexed",
+                  (SELECT count(*) FROM search_documents) - (SELECT coalesce(sum(documents), 0) FROM search_terms
+                   WHERE term = '*') AS "messages are miscounted",
+                  (SELECT count(*) FROM search_documents d, vector_indexes i WHERE role = 'user' AND i.owner = d.owner
+                   AND NOT EXISTS (SELECT FROM vectors v WHERE v.message_id = d.message_id AND v.index_id = i.id
+                                   AND signs IS NOT NULL)) AS "messages have no vector" """
+    )
+    yield from (f"{count} {what}" for what, count in index.items() if count)
 
 
 def _running(work, turns):

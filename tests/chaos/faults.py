@@ -11,10 +11,12 @@ import psutil
 
 from perdure.core.home import Home
 from perdure.infra.postgres import Postgres
+from perdure.tools.browser.files import BrowserFiles
 from perdure.workflows.calling import HEARTBEAT_TIMEOUT, TASK_TIMEOUT
 from tests.chaos.work import BAD_TOOLS
 from tests.support.model import Raw, delta, refuse
 from tests.support.releases import later_release
+from tests.support.shop import has_chromium
 from tests.support.stack import soon, until
 
 WORKERS = ("worker", "second")
@@ -29,22 +31,36 @@ class Faults:
     def __init__(self, work, seed):
         self._work, self._stack, self._draw = work, work.agent.stack, random.Random(seed)
         self._upgrades = 0
-        self.by_name = {
-            "kill a worker": self.kill_worker,
-            "freeze a worker": self.freeze_worker,
-            "kill Temporal": lambda: self.kill("temporal"),
+        rare = {
             "erase Temporal": self.erase_temporal,
-            "kill Postgres": lambda: self.kill("postgres"),
-            "kill the gateway": self.kill_gateway,
             "kill everything": lambda: self.kill(*WORKERS, "temporal", "postgres", "gateway"),
-            "cut connections": self.cut_connections,
-            "fail the provider": self.fail_provider,
-            **{f"a tool that {kind}": partial(self.run_bad_tool, kind) for kind in BAD_TOOLS},
             "a burst": self.burst,
             "take Temporal's port": self.take_port,
             "restore": self.restore,
             "upgrade": self.upgrade,
         }
+        usual = {
+            "kill a worker": lambda: self.end_worker(signal.SIGKILL),
+            "drain a worker": lambda: self.end_worker(signal.SIGTERM),
+            "freeze a worker": self.freeze_worker,
+            "kill Temporal": lambda: self.kill("temporal"),
+            "kill Postgres": lambda: self.kill("postgres"),
+            "kill the gateway": self.kill_gateway,
+            **{f"a tool that {kind}": partial(self.run_bad_tool, kind) for kind in BAD_TOOLS},
+        }
+        if has_chromium():
+            usual["kill the browser"] = self.kill_browser
+        frequent = {
+            "freeze Temporal": partial(self.freeze, "temporal"),
+            "freeze Postgres": partial(self.freeze, "postgres"),
+            "cut all connections": self.cut_connections,
+            "cut one connection": partial(self.cut, "true ORDER BY random() LIMIT 1"),
+            "cut the notifications": partial(self.cut, "query ^@ 'LISTEN'"),
+            "fail the provider": self.fail_provider,
+        }
+        self.by_name = rare | usual | frequent
+        # In a long run, a fault comes the more often the less time its recovery takes.
+        self.weights = dict.fromkeys(rare, 1) | dict.fromkeys(usual, 2) | dict.fromkeys(frequent, 37)
 
     def kill(self, *names):
         met = soon(self._turn_is_running)
@@ -52,11 +68,31 @@ class Faults:
             self._stack.kill(*names)
         return met
 
-    def kill_worker(self):
+    def end_worker(self, number):
         if worker := soon(self._busy_worker):
             with self._costing_calls():
-                worker.kill()
+                worker.send_signal(number)
+                until(lambda: not worker.is_running())
         return bool(worker)
+
+    def freeze(self, name):
+        met = soon(self._turn_is_running)
+        server = psutil.Process(self._stack.services[name]["pid"])
+        processes = [server, *server.children()]
+        _signal(processes, signal.SIGSTOP)
+        time.sleep(self._draw.uniform(0.1, 0.6))
+        _signal(processes, signal.SIGCONT)
+        return met
+
+    def kill_browser(self):
+        """While the site has an order, and has yet to answer."""
+        shop = self._work.shop
+        shop.may_answer.clear()
+        mark = self._work.submit("browser")
+        if met := soon(lambda: self._work.started()[mark], 30):
+            BrowserFiles.of(self._stack.home, self._work.agent.owner).kill_chromium()
+        shop.may_answer.set()
+        return met
 
     def freeze_worker(self):
         """Temporal hands its work to the other worker, and then it wakes and carries on with the same."""
@@ -86,12 +122,13 @@ class Faults:
             self._work.telegram.cut()
             self._work.telegram.mend()
 
-        met = soon(self._turn_is_running)
         self._work.on_platform(cut())
-        self._stack.sql(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = user AND pid <> pg_backend_pid()"
-        )
-        return met
+        return self.cut("true")
+
+    def cut(self, which):
+        met = soon(self._turn_is_running)
+        others = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+        return self._stack.sql(f"SELECT pg_terminate_backend(pid) FROM ({others} AND {which}) chosen") and met
 
     def fail_provider(self):
         self._work.failures.append(self._draw.choice(_FAILURES))
@@ -169,3 +206,9 @@ class Faults:
                 if services[name]["pid"] and (worker := psutil.Process(services[name]["pid"])).children():
                     return worker
         return None
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)

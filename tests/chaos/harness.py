@@ -18,7 +18,8 @@ class Chaos:
 
     def __init__(self, agent, seed):
         self.work, self._agent, self._draw = Work(agent, seed), agent, random.Random(seed)
-        self.faults = Faults(self.work, seed).by_name
+        self.work.equip()
+        self.faults = Faults(self.work, seed)
         self.hits = Counter()
         self.backlog = 0  # the most turns that were unfinished when a fault came
         agent.stack.up()
@@ -26,23 +27,34 @@ class Chaos:
         agent.cli("gateway", "start")
         until(lambda: {"second", "gateway"} <= agent.stack.services.keys())
 
-    def run(self, count, report=lambda: None):
-        """Go on until `count` faults have met work, as many of each kind. Returns the violations once all is quiet."""
-        while self.hits.total() < count:
-            unfinished = self._unfinished()
-            self.backlog = max(self.backlog, unfinished)
-            for _ in range(max(1, _IN_FLIGHT - unfinished)):
+    def run(self, shares, report=lambda: None):
+        """Go on until each kind of fault has met work as often as `shares` says. Returns the violations."""
+        while due := list((Counter(shares) - self.hits).elements()):
+            self.work.grant_money()
+            backlog = unfinished(self.work)
+            self.backlog = max(self.backlog, backlog)
+            if backlog < _IN_FLIGHT:
                 self.work.submit()
-            time.sleep(self._draw.uniform(0.1, 1))
-            behind = min(self.hits[name] for name in self.faults)
-            name = self._draw.choice([name for name in self.faults if self.hits[name] == behind])
-            self.hits[name] += bool(self.faults[name]())
+            time.sleep(self._draw.uniform(0.05, 0.3))
+            name = self._draw.choice(due)
+            self.hits[name] += bool(self.faults.by_name[name]())
             self._agent.stack.up()
             report()
-        while (left := self._unfinished()) and soon(lambda: self._unfinished() < left, _SETTLE_SECONDS, pause=1):
-            pass
-        soon(lambda: time.sleep(1) or not (self._unfinished() or checker.violations(self.work)), _SETTLE_SECONDS)
-        return checker.violations(self.work)
+        return settle(self.work)
 
-    def _unfinished(self):
-        return len(self._agent.sql("SELECT id FROM turns WHERE finished_at IS NULL AND kind <> 'review'"))
+
+def unfinished(work):
+    return len(work.agent.sql("SELECT id FROM turns WHERE finished_at IS NULL AND kind <> 'review'"))
+
+
+def settle(work):
+    """The violations, once all is quiet."""
+
+    def count():
+        work.grant_money()
+        return unfinished(work)
+
+    while (left := count()) and soon(lambda: count() < left, _SETTLE_SECONDS, pause=0.5):
+        pass
+    soon(lambda: not (count() or checker.violations(work)), _SETTLE_SECONDS, pause=1)
+    return checker.violations(work)

@@ -29,6 +29,6 @@ def from_conda_forge(package, version=""):
     return str(prefix / "bin" / package)
 
 
-def is_listening(port):
+def is_listening(port, address="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((address, port)) == 0

@@ -33,7 +33,7 @@ PAGES = {
 }
 
 
-def _has_chromium():
+def has_chromium():
     if not importlib.util.find_spec("playwright"):
         return False
     if shutil.which("chromium") or shutil.which("chromium-browser"):
@@ -44,7 +44,7 @@ def _has_chromium():
         return bool(shutil.which(playwright.chromium.executable_path))
 
 
-needs_chromium = pytest.mark.skipif(not _has_chromium(), reason="needs the extra `browser` and Chromium")
+needs_chromium = pytest.mark.skipif(not has_chromium(), reason="needs the extra `browser` and Chromium")
 
 
 def ref(snapshot, element):
