@@ -58,9 +58,11 @@ services:
       context: .
       dockerfile: infra/Dockerfile
       args:
+        BASE: ${PERDURE_BASE_IMAGE:-python:3.12-slim}
         EXTRAS: ${PERDURE_EXTRAS:-}
     entrypoint: [sh, -c, "trap exit TERM; while :; do sleep 86400 & wait; done"]
     network_mode: none
+    healthcheck: { disable: true }  # the image's is a worker's
 
   worker:
     <<: *perdure
@@ -71,7 +73,6 @@ services:
       replicas: ${PERDURE_WORKERS:-2}
     environment: &stack
       PERDURE_HOST: compose
-      PERDURE_ALIVE_FILE: /tmp/perdure-alive
       PERDURE_DATABASE_URL: postgresql://perdure@postgres/perdure
       PGPASSWORD: ${POSTGRES_PASSWORD}
       PERDURE_TEMPORAL_ADDRESS: temporal:7233
@@ -82,11 +83,6 @@ services:
       postgres: { condition: service_healthy }
       temporal: { condition: service_healthy }
       processes: { condition: service_started }
-    healthcheck:
-      # Each worker touches this file, in its own container, while it can reach both Postgres and Temporal.
-      test: [CMD-SHELL, 'test -n "$$(find /tmp/perdure-alive -mmin -1)"']
-      interval: 5s
-      start_period: 60s
 
   # Started with --profile gateway. It reaches a worker through the control socket in the shared home.
   gateway:
@@ -95,6 +91,7 @@ services:
     command: [gateway]
     pid: service:processes
     environment: *stack
+    healthcheck: { disable: true }
     volumes:
       - home:/home/perdure
     depends_on:

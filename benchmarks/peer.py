@@ -2,7 +2,8 @@
 
 HERMES_VENV is a virtual environment with `pip install hermes-agent==0.19.0`. Hermes gets its best case: look-ups off,
 one certificate to parse, and a limit of 30 sub-agents. It can reach nothing but loopback.
-With --search, only search is compared.
+Perdure has the defaults of a new home, and is confined only where a row says so. With --search, only search is
+compared.
 """
 
 import json
@@ -18,7 +19,8 @@ from statistics import median
 import psutil
 
 from benchmarks import billing, search_latency
-from benchmarks.rig import load, megabytes, percentile, processes, scratch_agent
+from benchmarks.rig import load, megabytes, percentile, processes, scratch_agent, take_a_new_homes_defaults
+from perdure.core.settings.embeddings import EmbeddingSettings
 from tests.support.model import Raw, Request, call, echo_results, say, sh
 from tests.support.stack import Agent, until
 
@@ -86,13 +88,14 @@ def measure(agent: Agent, *runs: Callable[[str], str]) -> dict[str, list[float]]
     def respond(request: Request) -> Raw:
         if not request.tools:
             return say("a title")
-        if request.user.startswith("child"):
+        text = request.user.splitlines()[-1]  # notes may stand before it
+        if text.startswith("child"):
             time.sleep(0.5)
             return say("child's answer")
         marks.append((time.perf_counter(), request.size))
-        if request.user.startswith("steps") and request.step < 21:
+        if text.startswith("steps") and request.step < 21:
             return sh(f"echo {request.step}")
-        if request.user.startswith("agents") and not request.step:
+        if text.startswith("agents") and not request.step:
             return call("delegate_task", tasks=[{"goal": f"child {n}"} for n in range(30)])
         return say(f"finished {''.join(request.results).count('s answer')}")
 
@@ -101,17 +104,25 @@ def measure(agent: Agent, *runs: Callable[[str], str]) -> dict[str, list[float]]
             marks.clear()
             started = time.perf_counter()
             assert expected in (output := run(text)), output
-            return figure(1000 * (time.perf_counter() - started))
+            found = figure(1000 * (time.perf_counter() - started))
+            until(lambda: not agent.sql("SELECT FROM turns WHERE finished_at IS NULL"))  # a review is in nobody's time
+            return found
 
         rounds = [[once(run) for run in runs] for _ in range(times)]
         return [median(each) for each in zip(*rounds, strict=True)]
 
+    def step(_: float) -> float:
+        return 1000 * (marks[21][0] - marks[1][0]) / 20
+
     agent.model.respond = respond
     compare("warm up", "finished", 1, float)
+    confined = compare("steps", "finished", 3, step)
+    agent.configure(backends={"local": {"confine": False}})
     return {
         "run, no tool call (ms)": compare("hello", "finished", 5, float),
         "first request (bytes)": compare("hello", "finished", 1, lambda _: marks[0][1]),
-        "one step (ms)": compare("steps", "finished", 11, lambda _: 1000 * (marks[21][0] - marks[1][0]) / 20),
+        "one step (ms)": compare("steps", "finished", 7, step),
+        "one step, confined (ms)": confined,
         "30 sub-agents (ms)": compare("agents", "finished 30", 3, lambda _: 1000 * (marks[1][0] - marks[0][0])),
     }
 
@@ -139,9 +150,7 @@ def billed_input(agent: Agent, perdure: Callable[[str], str], hermes: Callable[[
     theirs = billing.with_a_perfect_cache(requests[:21])
     requests.clear()
     before = agent.settings
-    agent.configure(
-        model={"provider": "openrouter", "name": "anthropic/claude-sonnet-5.6"}, learning={"review": "auto"}
-    )
+    agent.configure(model={"provider": "openrouter", "name": "anthropic/claude-sonnet-5.6"})
     assert "finished" in perdure("count")
     until(lambda: len(requests) > 21 and not agent.sql("SELECT FROM turns WHERE finished_at IS NULL"))
     agent.settings = before
@@ -160,7 +169,9 @@ def alone(agent: Agent) -> None:
     started = time.perf_counter()
     agent.cli("run", "hello")
     print(f"run with the stack down: {time.perf_counter() - started:.1f} s")
-    time.sleep(5)
+    print(f"just after a turn: {megabytes(agent):.0f} MB")
+    idle_seconds = agent.settings["embeddings"].get("idle_seconds", EmbeddingSettings().idle_seconds)
+    time.sleep(idle_seconds + 5)  # the embedder's process then ends
     every: list[psutil.Process] = processes(agent)
     before = sum(sum(process.cpu_times()[:2]) for process in every)
     time.sleep(10)
@@ -177,6 +188,7 @@ def alone(agent: Agent) -> None:
 
 
 def search(agent: Agent, ask_hermes: Callable[[str], str]) -> dict[str, list[float]]:
+    agent.configure(embeddings={"enabled": False})
     search_latency.fill(agent, 0, 100_000)
     given = json.dumps({"messages": list(search_latency.messages(0, 100_000)), "queries": search_latency.QUERIES})
     every_word, any_word = (percentile(times, 0.95) for times in json.loads(ask_hermes(given)))
@@ -192,6 +204,7 @@ def search(agent: Agent, ask_hermes: Callable[[str], str]) -> dict[str, list[flo
 
 def main(venv: Path, only_search: bool) -> None:
     with scratch_agent() as agent:
+        take_a_new_homes_defaults(agent)
         options = {"env": hermes_environment(agent), "cwd": agent.workspace, "text": True}
         runs = (
             lambda text: agent.cli("run", text).stdout,
