@@ -93,6 +93,23 @@ def test_questions_and_approvals_wait_without_expiring(agent):
     assert ended(agent, workflow).status == "completed" and not (agent.workspace / "old").exists()
 
 
+def test_a_question_outlasts_a_python_script_that_dies_beside_it(agent):
+    script = """import asyncio
+async def die():
+    try:
+        await tool("execute_code", code=inputs)
+    except RuntimeError:
+        await notify("died")
+await asyncio.gather(ask("Well?"), die())"""
+    code = "import os, perdure_tools as t\nt.terminal(f'kill -9 {os.getpid()}; sleep 300')"
+    workflow = start(agent, script, code)
+    until(lambda: "died" in agent.client.workflows.get(workflow).notices)
+    assert "The script ended during terminal" in str(agent.client.workflows.get(workflow).notices)
+    [question] = agent.client.approvals()
+    agent.client.answer(question["id"], "Yes")
+    assert ended(agent, workflow).result == ["Yes", None]
+
+
 def test_a_script_has_only_the_tools_that_it_was_given(agent):
     for script in ("await tool('terminal', command='touch ran')", "await agent('x')"):
         assert "RuntimeError" in ended(agent, start(agent, script, tools=["files"])).error

@@ -146,6 +146,13 @@ async def withdraw(tx: Transaction, turn_id: str) -> None:
         await _settle(tx, approval_id, "expired", "")
 
 
+async def withdraw_of_calls(tx: Transaction, call_ids: list[str]) -> None:
+    """For calls that wait no longer, in a turn that goes on. Call with the turn locked."""
+    sql = "UPDATE approvals SET seen = true WHERE call_id = ANY(%s) AND state = 'pending' RETURNING id"
+    for approval_id in await tx.values(sql, [call_ids]):
+        await _settle(tx, approval_id, "expired", "")
+
+
 async def pending(db: Query, owner: str) -> list[Approval]:
     sql = f"SELECT {COLUMNS} FROM approvals a WHERE owner = %s AND state = 'pending' ORDER BY created_at"
     return await db.records(Approval, sql, [owner])

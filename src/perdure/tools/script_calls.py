@@ -72,7 +72,7 @@ async def close(ctx: ToolContext) -> dict[str, Any]:
                 ended = await shell.halt(await ctx.runner(), command)
                 await commands.finish(db, command.id, ended.state, ended.exit_code, ended.is_large)
         async with turns.hold(db, ctx.ref) as (tx, _):
-            await approvals.withdraw(tx, ctx.turn.id)
+            await approvals.withdraw_of_calls(tx, list(left))
             for call in left.values():
                 await calls.finish(tx, call, ok=False, output="[The script ended before this call finished.]")
         ctx.notices += [

@@ -5,9 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from perdure.core.errors import ConflictError
 from perdure.core.text import clip, one_line, printable
-from perdure.store import approvals
+from perdure.store import approvals, turns
 from perdure.tools.context import ToolContext
 from perdure.tools.mcp.forms import FormField, Value
 from perdure.tools.tool import Suspended
@@ -94,15 +93,11 @@ class Interview:
                     return await self._ctx.ask(question, choices)
                 await asyncio.sleep(_POLL_SECONDS)
         except asyncio.CancelledError:
-            await asyncio.shield(self._withdraw(question, choices))
+            await asyncio.shield(self._withdraw())
             raise
 
-    async def _withdraw(self, question: str, choices: list[str]) -> None:
+    async def _withdraw(self) -> None:
         """The server has stopped waiting, so the turn must not go on showing its question."""
-        ctx = self._ctx
-        for waiting in await approvals.pending(ctx.runtime.db, ctx.turn.owner):
-            if waiting.call == ctx.call.id:
-                with suppress(ConflictError):
-                    async with ctx.runtime.db.transaction() as tx:
-                        await approvals.decide(tx, ctx.turn.owner, waiting.id, "expired", "")
-                await ctx.ask(question, choices)  # marks the outcome as seen
+        async with self._ctx.runtime.db.transaction() as tx:
+            await turns.lock(tx, self._ctx.turn.id)
+            await approvals.withdraw_of_calls(tx, [self._ctx.call.id])
