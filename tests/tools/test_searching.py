@@ -56,6 +56,24 @@ def test_globs_select_the_same_files_by_content_and_by_name(agent, tmp_path, pro
     assert "There is no file or folder" in none
 
 
+@pytest.mark.parametrize("programs", ["usual", "busybox"])
+def test_no_file_that_needs_approval_to_be_read_is_searched_inside(agent, tmp_path, programs):
+    public = [".aws/config", ".env.example", ".ssh/id_rsa.pub", "credentials"]
+    secret = [".env.local", ".netrc", "a/id_ed25519", ".ssh/deploy", ".aws/credentials", f"browser/{'a1' * 8}/cookies"]
+    lay_out(agent.workspace, public + secret)
+    options = {"environment": only_busybox(tmp_path / "bin")} if programs == "busybox" else {}
+    everywhere, from_inside, by_path = agent.use(
+        call("search_files", pattern="needle"),
+        call("search_files", pattern="needle", path=".aws", include_ignored=True),
+        call("search_files", pattern="needle", path=".netrc"),
+        profile={"risky": "deny"},
+        **options,
+    )
+    assert paths(everywhere) == public
+    assert paths(from_inside) == [f"{agent.workspace}/.aws/config"]
+    assert "Denied" in by_path
+
+
 def test_braces_are_expanded_within_a_limit():
     assert len(globs.alternatives("{,a}" * 100)) == 101
     with pytest.raises(ToolError, match="256 alternatives"):

@@ -1,10 +1,12 @@
 """Searches a sandbox's files with find, awk and grep. Git, where there is one, says which files to leave out."""
 
 import posixpath
+import shlex
 from dataclasses import dataclass
 
 from perdure.tools import globs, paging, programs
 from perdure.tools.context import ToolContext
+from perdure.tools.risk.paths import PUBLIC_PATH, SECRET_PATH
 from perdure.tools.tool import ToolError
 
 _LONGEST_LINE = 400
@@ -22,7 +24,9 @@ function is_ignored(path,    parts, count, at, above) {
     for (at = 1; at < count; at++) { above = above parts[at] "/"; if (above in ignored) return 1 }
     return path in ignored
 }
+function is_secret(path) { return path ~ secret && path !~ public }
 BEGIN {
+    root = ENVIRON["search_root"]; secret = ENVIRON["search_secret"]; public = ENVIRON["search_public"]
     name = ENVIRON["search_name"]; only = ENVIRON["search_only"]; except = ENVIRON["search_except"]
     everything = ENVIRON["search_all"] != ""; reads = ENVIRON["search_reads"] != ""
 }
@@ -30,7 +34,7 @@ BEGIN {
 !/^\.\/./ { ignored[repository $0] = 1; next }
 !everything && /\/(node_modules|\.venv)$/ { left["packages"] = 1; next }
 $0 !~ name || $0 !~ only || (except != "" && $0 ~ except) { next }
-reads && /\/\.env(\.[^\/]*)?$|\/\.ssh\// && !/\/\.env\.(example|sample|template)$/ { left["secret"] = 1; next }
+reads && is_secret(root substr($0, 2)) { left["secret"] = 1; next }
 is_ignored($0) { left["ignored"] = 1; next }
 { print }
 END { for (reason in left) print "left out: " reason | "cat >&2" }
@@ -38,6 +42,7 @@ END { for (reason in left) print "left out: " reason | "cat >&2" }
 # Arguments: the root, the filter, its five settings, and the most lines. A newline in a name travels as \001.
 _CANDIDATES = r"""
 root=$1 filter=$2 most=$8
+export search_root="${root%/}"
 export search_name="$3" search_only="$4" search_except="$5" search_all="$6" search_reads="$7"
 [ -e "$root" ] || { echo "There is no file or folder $root." >&2; exit 1; }
 as_lines() { LC_ALL=C tr '\n\000' '\001\n'; }
@@ -67,7 +72,8 @@ fi
 _BY_NAME = _CANDIDATES + r"""candidates | head -n "$most" | LC_ALL=C tr '\001' '\n'"""
 # Perl syntax where grep has it, since models write \d. BusyBox and macOS do not.
 _BY_CONTENT = (
-    _CANDIDATES
+    f"export search_secret={shlex.quote(SECRET_PATH)} search_public={shlex.quote(PUBLIC_PATH)}"
+    + _CANDIDATES
     + r"""flavour=-E; ! echo | grep -P '' >/dev/null 2>&1 || flavour=-P
 grep $flavour -e "$9" </dev/null; [ $? -le 1 ] || exit 2
 candidates | LC_ALL=C tr '\001\n' '\n\000' | xargs -0 grep -nIs $flavour -e "$9" /dev/null |

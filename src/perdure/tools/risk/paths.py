@@ -9,16 +9,19 @@ UNKNOWN = "\0"
 DOWNLOADED = f"{UNKNOWN}downloaded"
 LONGEST_PATH = 4096
 
-_SECRET_PATH = re.compile(
-    r"(^|/)(\.env(\.(?!example|sample|template)[\w.-]+)?|\.netrc|\.pgpass|\.pypirc|\.git-credentials|g?shadow-?"
-    r"|id_(rsa|dsa|ecdsa|ed25519)|\.ssh/?(?!.*\.pub$|config$|known_hosts).*|\.aws/credentials|\.gnupg(/.*)?"
-    r"|\.kube/config|\.docker/config\.json|run/(keys|model)\.json|proc/[^/]+/environ|browser/[0-9a-f]{16}(/.*)?)$"
+# Searches hand these two to awk, so they keep to POSIX: no lookahead, no \w and no counted repetition.
+SECRET_PATH = (
+    r"(^|/)(\.env(\.[^/]+)?|\.netrc|\.pgpass|\.pypirc|\.git-credentials|g?shadow-?|id_(rsa|dsa|ecdsa|ed25519)"
+    r"|\.ssh.*|\.aws/credentials|\.gnupg(/.*)?|\.kube/config|\.docker/config\.json|run/(keys|model)\.json"
+    rf"|proc/[^/]+/environ|browser/{'[0-9a-f]' * 16}(/.*)?)$"
 )
+PUBLIC_PATH = r"(^|/)(\.env\.(example|sample|template)[^/]*|\.ssh.*\.pub)$"
 _SCRATCH = re.compile(r"/(dev/(null|stdout|stderr|tty|fd/\d+)|(private/|var/)?tmp(/.*)?|var/folders/.*)", re.S)
 
 
 def is_secret_path(path: str) -> bool:
-    return bool(_SECRET_PATH.search(path[-400:]))
+    end = path[-400:]
+    return bool(re.search(SECRET_PATH, end)) and not re.search(PUBLIC_PATH, end)
 
 
 def allowlisted(subject: str, patterns: list[str]) -> bool:
