@@ -7,17 +7,43 @@ from pydantic import BaseModel, Field
 from perdure.store import sessions, turns
 from perdure.store.database import jsonb
 from perdure.tools.context import ToolContext
-from perdure.tools.tool import tool
+from perdure.tools.tool import ToolError, tool
+
+Status = Literal["pending", "in_progress", "completed", "cancelled"]
 
 
 class Item(BaseModel):
     id: str | int = Field("", description="By default its number.")
     content: str = Field("", max_length=2000, description="The task.")
-    status: Literal["pending", "in_progress", "completed", "cancelled"] = Field("pending", description="Its state.")
+    status: Status | None = Field(None, description="Its state.")
 
 
 def render_todo(items: list[dict[str, str]]) -> str:
     return "\n".join(f"{item['id']}. [{item['status']}] {item['content']}" for item in items)
+
+
+def updated_todo(kept: list[dict[str, str]], changes: list[Item]) -> list[dict[str, str]]:
+    """A change finds its item by its id, or else by its content. What it leaves out stays as it was."""
+    items = {item["id"]: item for item in kept}
+    id_by_content = {item["content"]: item["id"] for item in kept}
+    given_ids = [str(change.id) for change in changes if change.id != ""]
+    if len(set(given_ids)) < len(given_ids):
+        raise ToolError("Two items have the same id. Nothing was changed.")
+
+    for change in changes:
+        key = str(change.id) or id_by_content.get(change.content) or _free_id(len(items) + 1, {*items, *given_ids})
+        before = items.get(key, {"content": "", "status": "pending"})
+        content = change.content or before["content"]
+        if not content:
+            raise ToolError(f"Item {key} needs content, or merge and the id of an item. Nothing was changed.")
+        items[key] = {"id": key, "content": content, "status": change.status or before["status"]}
+    return list(items.values())
+
+
+def _free_id(number: int, taken: set[str]) -> str:
+    while str(number) in taken:
+        number += 1
+    return str(number)
 
 
 @tool("planning", "resume", core=True)
@@ -29,18 +55,11 @@ async def todo(
     """Keep a task list for work of many steps. Without todos, show it."""
     if todos is None:
         return render_todo(ctx.session.todo) or "The list is empty."
-    items = {item["id"]: item for item in ctx.session.todo} if merge else {}
-    for item in todos:
-        same = next((key for key, known in items.items() if merge and known["content"] == item.content), None)
-        key = str(item.id or same or len(items) + 1)
-        items[key] = {
-            "id": key,
-            "content": item.content or items.get(key, {}).get("content", ""),
-            "status": item.status,
-        }
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, _):
-        await sessions.change(tx, ctx.session.id, todo=jsonb(list(items.values())))
-    return render_todo(list(items.values())) or "The list is empty."
+        session = await sessions.get(tx, ctx.session.id)  # a workflow's calls run side by side
+        items = updated_todo(session.todo if merge else [], todos)
+        await sessions.change(tx, session.id, todo=jsonb(items))
+    return render_todo(items) or "The list is empty."
 
 
 @tool("planning", "resume", core=True, available=lambda turn: turn.profile.attended)
