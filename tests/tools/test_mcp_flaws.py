@@ -1,7 +1,7 @@
 import sys
 from pathlib import Path
 
-from tests.support.model import call
+from tests.support.model import call, echo_results
 
 FLAWED = {"command": sys.executable, "args": [str(Path(__file__).with_name("flawed_server.py"))]}
 
@@ -43,3 +43,14 @@ def test_an_unmarked_tool_asks_on_an_added_server_and_not_on_one_that_was_there(
     *unasked, asked = agent.use(*(call(f"mcp_{name}") for name in names), profile={"risky": "deny"})
     assert unasked == ["ran"] * 3
     assert "Denied: this uses a tool that the MCP server added does not mark as safe" in asked
+
+
+def test_the_toolset_mcp_gives_a_sub_agent_the_tools_of_every_server(agent, model):
+    def first_step(request):
+        if "You are a sub-agent" in request.system:
+            return call("call_tool", name="mcp_odd_reply")
+        return call("delegate_task", tasks=[{"goal": "reply", "tools": ["mcp"]}])
+
+    agent.configure(mcp={"odd": FLAWED})
+    model.script(first_step, echo_results)
+    assert agent.run().reply == "## Task 1\nran"

@@ -47,7 +47,8 @@ async def submission_for(runtime: Runtime, parent: TurnRecord, task: Task) -> Su
     tools = task.tools
     if tools is not None:
         known = (await registry.every(runtime, parent.settings)).values()
-        tools = [t.name for t in known if {t.name, t.toolset} & {*tools} and registry.permitted(t, parent)]
+        named = [tool for tool in known if registry.names_of(tool) & {*tools}]
+        tools = [tool.name for tool in named if registry.permitted(tool, parent)]
     if task.answer_schema:
         try:
             jsonschema.Draft202012Validator.check_schema(task.answer_schema)
