@@ -1,11 +1,13 @@
 """Workflows on a real stack."""
 
 import json
+import math
 import threading
 
 import pytest
 
 from perdure.core.errors import ConflictError, NotFoundError, UsageError
+from perdure.scripts import files
 from tests.support.model import call, echo_results, refuse, say, sh
 from tests.support.stack import until
 from tests.support.workflows import ended, result_of, start, waiting_at
@@ -137,6 +139,19 @@ def test_events_are_kept_in_order_count_once_and_reach_every_subscriber(agent):
     assert ended(agent, late).result == 3
     signal("pause", workflow=early)
     assert ended(agent, early).result == [1, 2, 3]
+
+
+def test_a_file_is_watched_on_the_sessions_host_which_reports_only_a_later_change(agent):
+    workflow = start(agent, "await wait_for('go')\nawait wait_for('file:notes', timeout=600)")
+    waiting_at(agent, workflow, 1)
+    agent.sql("UPDATE sessions SET host = 'far' WHERE id = %s", workflow)
+    agent.client.workflows.signal("go")
+    waiting_at(agent, workflow, 2)
+    agent.sql("UPDATE sessions SET host = %s WHERE id = %s", agent.home.host(), workflow)
+    [watched] = agent.sql("DELETE FROM watched_files WHERE owner = %s RETURNING host, stamp", agent.owner)
+    assert watched["host"] == "far"
+    assert not files.has_changed(watched["stamp"], files.Look("older", changed_at=1))
+    assert files.has_changed(watched["stamp"], files.Look("newer", changed_at=math.inf))
 
 
 def test_a_retry_reuses_what_did_not_change_even_what_ended_after_the_failure(agent):

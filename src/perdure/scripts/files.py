@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +16,7 @@ from perdure.store.database import Query
 MAX_WATCHED = 1000
 MAX_ENTRIES = 20_000  # of a folder
 _LONGEST_NAME = 400
+_UNSEEN_SINCE = "unseen since "  # and a time: the stamp of a file that its own host has yet to look at
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ def look_at(path: str) -> Look:
     return Look(hashlib.sha256(ascii(marks).encode()).hexdigest(), max(state.st_ctime for state in states.values()))
 
 
+def has_changed(stamp: str, look: Look) -> bool:
+    if stamp.startswith(_UNSEEN_SINCE):
+        return look.changed_at > float(stamp.removeprefix(_UNSEEN_SINCE))
+    return look.stamp != stamp
+
+
 def absolute(event: str, directory: str) -> str:
     """An event's name, with a file's path counted from `directory`."""
     if not event.startswith(FILE_EVENT):
@@ -46,8 +54,8 @@ def absolute(event: str, directory: str) -> str:
     return FILE_EVENT + os.path.normpath(os.path.join(directory, path))
 
 
-async def watch(db: Query, owner: str, host: str, event: str) -> None:
-    """From now on, if the event is a file's."""
+async def watch(db: Query, owner: str, host: str, event: str, *, is_this_host: bool = True) -> None:
+    """From now on, if the event is a file's. Only the workers on `host` look at it."""
     if not event.startswith(FILE_EVENT):
         return
     if len(event) > _LONGEST_NAME:
@@ -55,4 +63,7 @@ async def watch(db: Query, owner: str, host: str, event: str) -> None:
     if await watched_files.count(db, owner) >= MAX_WATCHED:
         raise LimitError(f"{MAX_WATCHED:,} files and folders are watched already.")
     path = event.removeprefix(FILE_EVENT)
-    await watched_files.add(db, owner, path, host, (await asyncio.to_thread(look_at, path)).stamp)
+    stamp = f"{_UNSEEN_SINCE}{time.time()}"
+    if is_this_host:
+        stamp = (await asyncio.to_thread(look_at, path)).stamp
+    await watched_files.add(db, owner, path, host, stamp)

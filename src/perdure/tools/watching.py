@@ -1,4 +1,4 @@
-"""Which files a turn may have watched. Watching happens on the worker's own machine, outside any sandbox."""
+"""Which files a turn may have watched. Watching happens on the session's host, outside any sandbox."""
 
 from perdure.core.markers import FILE_EVENT
 from perdure.scripts import files

@@ -21,7 +21,7 @@ MAX_NOTIFICATIONS_AN_HOUR = 500
 _BEGUN_AT_ONCE = 1_000_000
 
 
-async def attend(tx: Transaction, turn: TurnRecord, host: str) -> None:
+async def attend(tx: Transaction, turn: TurnRecord, worker_host: str) -> None:
     """Begin those that are queued, and settle those that are over. Call with the turn held."""
     await signals.lock(tx, turn.owner)
     await script_calls.settle_sleeps(tx, turn.id)
@@ -33,7 +33,7 @@ async def attend(tx: Transaction, turn: TurnRecord, host: str) -> None:
         await notify(tx, turn)
     if "wait_for" in queued:
         for call in await script_calls.queued(tx, turn.id, "wait_for", _BEGUN_AT_ONCE):
-            await _begin_wait(tx, turn, call, host)
+            await _begin_wait(tx, turn, call, worker_host)
     if "ask" in queued:
         for call in await script_calls.queued(tx, turn.id, "ask", QUESTIONS_AT_ONCE):
             asked = await add_tool_call(tx, turn, call, "ask", {})
@@ -47,12 +47,12 @@ async def attend(tx: Transaction, turn: TurnRecord, host: str) -> None:
             await script_calls.settle(tx, turn.id, call.number, _timeout(f"No event {call.subject!r} came in time."))
 
 
-async def _begin_wait(tx: Transaction, turn: TurnRecord, call: OpenCall, host: str) -> None:
+async def _begin_wait(tx: Transaction, turn: TurnRecord, call: OpenCall, worker_host: str) -> None:
     session = await sessions.get(tx, turn.session_id)
     name = files.absolute(WaitFor.model_validate_json(call.arguments).name, session.directory)
     try:
         watching.require_right(turn, session, name)
-        await files.watch(tx, turn.owner, host, name)
+        await files.watch(tx, turn.owner, session.host, name, is_this_host=session.host == worker_host)
     except (LimitError, ToolError) as error:
         await script_calls.settle(tx, turn.id, call.number, results.failure(str(error)))
         return

@@ -20,7 +20,8 @@ Action = Literal["create", "list", "update", "pause", "resume", "run", "remove",
 _SCHEDULES = 'A cron line, "every 30m", "in 2h", an ISO time, or "on EVENT", "on file:PATH", "on job:NAME".'
 
 
-@tool("jobs", "resume", available=lambda turn: turn.kind != "job")
+# `sandbox` runs it on the session's host, where a job's directory is checked and its file is watched.
+@tool("jobs", "resume", sandbox=True, available=lambda turn: turn.kind != "job")
 async def cronjob(
     ctx: ToolContext,
     action: Annotated[Action, "create needs prompt and schedule; all others but list need job_id."],
