@@ -74,6 +74,12 @@ def test_a_child_can_have_its_own_model_and_schema(agent, model):
     assert '["small"]' in agent.run().reply
 
 
+def test_a_schema_that_refers_to_nothing_starts_no_child(agent, model):
+    [refused] = agent.use(delegate("x", answer_schema={"$ref": "#/$defs/gone"}))
+    assert refused.startswith("Error: answer_schema refers to #/$defs/gone")
+    assert len(model.requests) == 2
+
+
 def test_the_token_budget_is_shared(agent, model):
     agent.configure(delegation={"max_concurrent": 1, "token_budget": 200})
     family(model, [delegate("a", "b", "c"), echo_results], [say("done")])

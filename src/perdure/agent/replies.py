@@ -7,12 +7,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jsonschema
-from referencing import Registry
-
 from perdure.agent import goals
 from perdure.core import ids
 from perdure.core.errors import UnavailableError
+from perdure.llm import answer_schemas
 from perdure.llm.prompt import context_note
 from perdure.llm.repair import ends_in_written_call
 from perdure.llm.stored_replies import Origin, extra_of
@@ -184,22 +182,13 @@ async def _ending(tx: Transaction, turn: TurnRecord, progress: TurnProgress, ste
     if not turn.profile.answer_schema:
         return _Ending(reply=_marked(reply))
     answer = re.sub(r"^```\w*\s|```$", "", reply.text.strip()).strip()
-    problem = _schema_problem(answer, turn.profile.answer_schema)
+    problem = answer_schemas.mismatch(answer, turn.profile.answer_schema)
     if not problem:
         return _Ending(reply=answer)
     faults = faults.model_copy(update={"answers": faults.answers + 1})
     if faults.answers >= _SCHEMA_TRIES:
         return _Ending(error=problem)
     return await _send_back(tx, turn, step, faults, f"{problem} Answer again, with only the JSON.")
-
-
-def _schema_problem(answer: str, schema: dict[str, Any]) -> str:
-    try:
-        # The empty registry keeps a `$ref` from being fetched.
-        jsonschema.validate(json.loads(answer), schema, registry=Registry())
-    except (ValueError, RecursionError, jsonschema.ValidationError) as error:
-        return f"The answer does not meet its schema: {getattr(error, 'message', str(error))[:500]}"
-    return ""
 
 
 async def _send_back(tx: Transaction, turn: TurnRecord, step: int, faults: Repetition, note: str) -> _Ending:

@@ -1,9 +1,8 @@
 """Makes a sub-agent out of a task, for `delegate_task` and for scripts alike."""
 
-import jsonschema
-
 from perdure.core.ids import new_session_id, token
 from perdure.core.settings import TurnSettings
+from perdure.llm import answer_schemas
 from perdure.runtime import intake
 from perdure.runtime.process import Runtime
 from perdure.schemas.submission import Extra, Submission
@@ -50,10 +49,7 @@ async def submission_for(runtime: Runtime, parent: TurnRecord, task: Task) -> Su
         named = [tool for tool in known if registry.names_of(tool) & {*tools}]
         tools = [tool.name for tool in named if registry.permitted(tool, parent)]
     if task.answer_schema:
-        try:
-            jsonschema.Draft202012Validator.check_schema(task.answer_schema)
-        except jsonschema.SchemaError as error:
-            raise ToolError(f"answer_schema is not a JSON schema: {error.message}") from error
+        answer_schemas.require_valid(task.answer_schema)
     if task.worktree and not registry.permitted(registry.built_in()["git_commit"], parent):
         raise ToolError("A worktree needs the git tools, which are not allowed here.")
     if task.worktree and task.own_sandbox:
