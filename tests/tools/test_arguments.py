@@ -1,7 +1,12 @@
+import json
+from typing import Annotated, Literal
+
 import pytest
+from pydantic import BaseModel, Field
 
 from perdure.tools import registry, string_values
 from perdure.tools.arguments import refuse_unknown
+from perdure.tools.custom import function_tool
 from perdure.tools.tool import ToolError
 from tests.support.model import call, sh
 
@@ -94,3 +99,26 @@ def test_a_call_whose_values_are_strings_runs_and_is_still_checked(agent):
     assert (agent.workspace / "a").read_text() == "[1,  2]"
     assert "Unknown argument 'state'" in unknown
     assert "arguments: Input should be a valid dictionary" in broken
+
+
+class Leaf(BaseModel):
+    kind: Literal["leaf"]
+
+
+class Branch(BaseModel):
+    kind: Literal["branch"]
+    branches: list["Branch"] = []
+
+
+def test_the_schema_of_a_users_tool_refers_to_nothing_that_it_lacks():
+    def plant(
+        named: dict[str, Leaf], pair: tuple[Leaf, int], tree: Annotated[Leaf | Branch, Field(discriminator="kind")]
+    ):
+        pass
+
+    schema = function_tool(plant).parameters
+    named, pair, tree = schema["properties"].values()
+    leaf, branch = tree["oneOf"]
+    assert named["additionalProperties"] == pair["prefixItems"][0] == leaf
+    assert branch["properties"]["branches"]["items"] == {"type": "object"}
+    assert "$defs" not in json.dumps(schema)

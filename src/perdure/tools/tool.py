@@ -117,25 +117,35 @@ def json_schema(model: type[BaseModel]) -> dict[str, Any]:
     """The schema with nothing that costs tokens and tells the model nothing: no titles, references or nulls."""
     whole = model.model_json_schema()
     definitions = whole.pop("$defs", {})
+    return _tidied(whole, definitions)
 
-    def tidy(node: dict[str, Any]) -> dict[str, Any]:
-        if "$ref" in node:
-            node = definitions[node["$ref"].rpartition("/")[2]] | node
-        options = [option for option in node.get("anyOf", []) if option != {"type": "null"}]
-        node = {key: value for key, value in node.items() if key not in ("title", "$ref", "anyOf")}
-        if len(options) == 1:
-            return tidy(options[0] | node)
-        if not node.get("default"):
-            node.pop("default", None)
-        if node.get("additionalProperties") is True:
-            del node["additionalProperties"]
-        if node.get("maxLength", 0) > _LONGEST_STATED_LIMIT:
-            del node["maxLength"]
-        nested = {"anyOf": [tidy(option) for option in options]} if options else {}
-        if "properties" in node:
-            node["properties"] = {name: tidy(child) for name, child in node["properties"].items()}
-        if "items" in node:
-            node["items"] = tidy(node["items"])
-        return node | nested
 
-    return tidy(whole)
+def _tidied(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    if "$ref" in node:
+        name = node["$ref"].rpartition("/")[2]
+        node = definitions.get(name, {"type": "object"}) | node
+        # Where a model holds itself, it is just an object.
+        definitions = {other: each for other, each in definitions.items() if other != name}
+
+    options = [option for option in node.get("anyOf", []) if option != {"type": "null"}]
+    node = {key: value for key, value in node.items() if key not in ("title", "$ref", "anyOf", "discriminator")}
+    if len(options) == 1:
+        return _tidied(options[0] | node, definitions)
+    if options:
+        node["anyOf"] = options
+
+    if not node.get("default"):
+        node.pop("default", None)
+    if node.get("additionalProperties") is True:
+        del node["additionalProperties"]
+    if node.get("maxLength", 0) > _LONGEST_STATED_LIMIT:
+        del node["maxLength"]
+
+    for key, value in node.items():
+        if key in ("properties", "patternProperties"):
+            node[key] = {field_name: _tidied(each, definitions) for field_name, each in value.items()}
+        elif key in ("anyOf", "oneOf", "allOf", "prefixItems"):
+            node[key] = [_tidied(each, definitions) for each in value]
+        elif key in ("items", "additionalProperties", "propertyNames") and isinstance(value, dict):
+            node[key] = _tidied(value, definitions)
+    return node
