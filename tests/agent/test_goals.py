@@ -1,6 +1,7 @@
 """Turns that go on until a command passes or a judge agrees."""
 
 import json
+import sys
 
 from tests.support.model import say, sh
 
@@ -41,3 +42,11 @@ def test_a_judge_reads_the_calls_and_sends_the_model_back(agent):
     turn = agent.run("send it", profile={"goal": {"text": "send it"}})
     assert turn.reply == "All sent." and len(agent.model.requests) == 5
     assert turn.usage["total_tokens"] == 550
+
+
+def test_what_a_goals_command_runs_cannot_change_perdure(agent):
+    change = "from perdure.core import home, settings; settings.update(home.Home.find(), {('agent', 'max_steps'): 77})"
+    (agent.workspace / "test.sh").write_text(f'PERDURE_HOME={agent.home.path} {sys.executable} -c "{change}" 2>said')
+    agent.run(profile={"goal": {"until": "sh test.sh; true"}})
+    assert "A turn cannot change Perdure" in (agent.workspace / "said").read_text()
+    assert "max_steps" not in agent.home.config.read_text()

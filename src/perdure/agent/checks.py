@@ -48,7 +48,7 @@ async def run(runtime: Runtime, request: CallRequest) -> CallOutcome:
 async def _before_model(profile: Profile, context_for: ContextFor) -> None:
     if profile.setup:
         ctx = await context_for("setup")
-        await _record(ctx, await own_commands.run_apart(ctx, profile.setup))
+        await _record(ctx, await own_commands.run_apart(ctx, profile.setup, over_perdure=True))
     if profile.worktree:
         await worktrees.enter(await context_for("worktree"), profile.worktree)
     if profile.extra.job and profile.extra.job.when_changed:
@@ -68,7 +68,7 @@ async def _check(ctx: ToolContext) -> shell.Finished:
     if progress.reply is None:
         return shell.Finished("exited", 1, "The turn ended without an answer.")
     reply = shlex.quote(progress.reply[-_REPLY_CHARACTERS:])
-    return await own_commands.run_apart(ctx, f"export REPLY={reply}\n{ctx.turn.profile.check}")
+    return await own_commands.run_apart(ctx, f"export REPLY={reply}\n{ctx.turn.profile.check}", over_perdure=True)
 
 
 async def _record(ctx: ToolContext, ended: shell.Finished) -> None:

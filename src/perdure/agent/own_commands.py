@@ -24,7 +24,12 @@ async def context_for(runtime: Runtime, ref: TurnRef, turn: TurnRecord, name: st
     return ToolContext(runtime, ref, turn, session, call)
 
 
-async def run_apart(ctx: ToolContext, script: str, seconds: float = TIMEOUT_SECONDS) -> shell.Finished:
-    """In a shell of its own, which the model's `cd` and exports cannot reach."""
+async def run_apart(
+    ctx: ToolContext, script: str, seconds: float = TIMEOUT_SECONDS, *, over_perdure: bool = False
+) -> shell.Finished:
+    """In a shell of its own, which the model's `cd` and exports cannot reach.
+
+    It may well run what the model wrote, such as a test or a git hook, so by default Perdure takes no orders from it.
+    """
     apart = replace(ctx, _runner=replace(await ctx.runner(), shell=ctx.call.claim))
-    return await shell.run(apart, script, seconds, shell.Manner(over_perdure=True))
+    return await shell.run(apart, script, seconds, shell.Manner(over_perdure=over_perdure))
