@@ -26,3 +26,22 @@ def test_each_sub_agent_hands_back_a_branch_and_the_workspace_stays_as_it_is(age
 def test_a_worktree_outside_a_repository_says_so_and_asks_no_model(agent):
     assert "needs a git repository" in ended(agent, start(agent, "await agent('a', worktree=True)")).error
     assert not agent.model.requests
+
+
+def test_a_sandbox_that_fails_as_the_work_is_handed_back_fails_the_turn(agent):
+    def claims():
+        [sandbox] = agent.sql("SELECT id FROM sandboxes WHERE owner = %s", agent.owner)
+        return agent.home.path / "sandboxes" / sandbox["id"] / "commands"
+
+    def break_the_sandbox(_):
+        claims().rename(claims().with_name("earlier"))
+        claims().touch()
+        return say("Done.")
+
+    repository(agent.workspace)
+    agent.model.script(call("write_file", path="new", content="a"), break_the_sandbox)
+    turn = agent.run(profile={"worktree": "fix"})
+    claims().unlink()
+    assert turn.status == "failed" and "could not be committed to fix" in turn.error
+    assert (agent.workspace / ".perdure/worktrees/fix/new").exists()
+    assert not agent.sql("SELECT 1 FROM rewards WHERE turn_id = %s", turn.turn)

@@ -41,7 +41,12 @@ async def run(runtime: Runtime, request: CallRequest) -> CallOutcome:
     except SandboxError as error:
         if isinstance(error, SandboxUnavailableError) and request.away < _MOST_AWAY:
             return CallOutcome("away")
-        await _record(await context_for(request.call), shell.Finished("lost", None, str(error)))
+        ctx = await context_for(request.call)
+        lost = shell.Finished("lost", None, str(error))
+        if not is_check or turn.profile.check:
+            await _record(ctx, lost)
+        if is_check and turn.profile.worktree:
+            await worktrees.record_failure(ctx, turn.profile.worktree, lost)
     return CallOutcome("done")
 
 

@@ -49,13 +49,20 @@ async def hand_back(ctx: ToolContext, branch: str) -> None:
         return
     script = _LOCATE.format(branch=shlex.quote(branch)) + _CLOSE.format(subject=shlex.quote(ctx.session.title))
     ended = await own_commands.run_apart(ctx, script)
-    note = f"[{ended.output.strip().splitlines()[-1]}]" if ended.exit_code == 0 else ""
+    if ended.exit_code != 0:
+        await record_failure(ctx, branch, ended)
+        return
+
+    note = f"[{ended.output.strip().splitlines()[-1]}]"
     async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, progress):
-        if progress.reply is None:
-            return
-        if not note:
-            cause = clip(ended.result().text, 2000)
-            error = f"Its work could not be committed to {branch}, and stays in .perdure/worktrees. {cause}"
-            await turns.change(tx, ctx.turn.id, reply=None, error=error)
-        elif not ctx.turn.profile.answer_schema and not progress.reply.endswith(note):
+        if progress.reply is not None and not ctx.turn.profile.answer_schema and not progress.reply.endswith(note):
             await turns.change(tx, ctx.turn.id, reply=f"{progress.reply}\n\n{note}")
+
+
+async def record_failure(ctx: ToolContext, branch: str, ended: shell.Finished) -> None:
+    """The turn fails, since whoever reads its answer would look for the work on the branch."""
+    cause = clip(ended.result().text, 2000)
+    error = f"Its work could not be committed to {branch}, and stays in .perdure/worktrees. {cause}"
+    async with turns.hold(ctx.runtime.db, ctx.ref) as (tx, progress):
+        if progress.reply is not None:
+            await turns.change(tx, ctx.turn.id, reply=None, error=error)
