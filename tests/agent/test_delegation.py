@@ -151,6 +151,7 @@ def test_background_agents_survive_compaction_and_report_back_once(agent, model)
 
     family(model, parent, lambda request: release.wait(100) and say(f"did {request.user}"))
     session = agent.run("start").session
+    agent.configure(model={"temperature": 0.5})
     for letter in "abc":
         agent.run(letter * 25_000, session=session)
     digest = next(r for r in reversed(model.requests) if "You are a sub-agent" not in r.system).messages[1]["content"]
@@ -158,6 +159,7 @@ def test_background_agents_survive_compaction_and_report_back_once(agent, model)
     release.set()
     report = until(lambda: [t for t in agent.client.session(session)["turns"][4:] if t["reply"]])
     assert len(report) == 1 and report[0]["reply"].count("did count") == 3
+    assert model.requests[-1].get("temperature") == 0.5  # the report has the session's latest settings
     started = [request.user for request in model.requests if "You are a sub-agent" in request.system]
     assert sorted(started) == ["count apples", "count pears", "count plums"]
 

@@ -3,13 +3,12 @@
 from cachetools import LRUCache
 
 from perdure import sandboxes
-from perdure.agent import lifecycle
+from perdure.agent import lifecycle, reports
 from perdure.backends import rounds
 from perdure.backends.runner import AT_ONCE, Progress, Runner
 from perdure.backends.sandbox import SandboxError
 from perdure.core.text import one_line
 from perdure.runtime.process import Runtime
-from perdure.schemas.submission import Submission
 from perdure.store import commands, sessions, turns
 from perdure.store.commands import CommandRecord
 from perdure.store.sessions import SessionRecord
@@ -95,12 +94,9 @@ async def _tell(runtime: Runtime, turn: TurnRecord, session: SessionRecord, comm
         turn = await runtime.turn(turn.root_id)
         session = await sessions.get(runtime.db, turn.session_id)
 
-    profile = turn.profile.for_report()
-    report = Submission(text=_report(command), source="background", profile=profile, environment=turn.environment)
-    latest = await runtime.turn(await turns.latest_id(runtime.db, session.id))
     async with runtime.db.transaction() as tx:
         if await commands.mark_told(tx, command.id) and session.kind in ("chat", "job"):
-            await turns.add(tx, session, report, latest.settings, paid_by=turn)
+            await reports.queue(tx, turn, _report(command))
     return True
 
 

@@ -1,10 +1,10 @@
 """The rows behind a fan-out, and the report of sub-agents that ran in the background."""
 
+from perdure.agent import reports
 from perdure.core.text import one_line
 from perdure.core.workflow_names import TURN
 from perdure.runtime.process import Runtime
-from perdure.schemas.submission import Submission
-from perdure.store import fanouts, sessions, turns
+from perdure.store import fanouts
 from perdure.store.database import Transaction
 from perdure.store.fanouts import FanoutRecord, Member
 from perdure.tools.builtin import delegation
@@ -37,6 +37,4 @@ async def _report(runtime: Runtime, tx: Transaction, fanout: FanoutRecord) -> No
     assert fanout.turn_id
     parent = await runtime.turn(fanout.turn_id)
     text = f"[The sub-agents {fanout.id} have finished.]\n\n{delegation.page_of_answers(fanout.id, members, 0)}"
-    profile = parent.profile.for_report()
-    report = Submission(text=text, source="background", profile=profile, environment=parent.environment)
-    await turns.add(tx, await sessions.get(tx, fanout.session_id), report, parent.settings, paid_by=parent)
+    await reports.queue(tx, parent, text)

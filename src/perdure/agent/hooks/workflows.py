@@ -1,11 +1,11 @@
 """Wakes a script when its sub-agent ends, and tells a conversation how its workflow has ended."""
 
+from perdure.agent import reports
 from perdure.agent.hooks.base import TurnHooks
 from perdure.runtime.process import Runtime
-from perdure.schemas.submission import Submission
 from perdure.scripts import results
 from perdure.scripts.functions import FUNCTIONS
-from perdure.store import reconciling, script_calls, scripts, sessions, turns
+from perdure.store import reconciling, script_calls, scripts, turns
 from perdure.store.database import Transaction
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnProgress, TurnRecord
@@ -38,8 +38,6 @@ async def _report(tx: Transaction, turn: TurnRecord, outcome: TurnProgress) -> N
     script = await scripts.get(tx, turn.id)
     if not script.started_by or outcome.status == "cancelled":
         return
-    starter = await turns.get(tx, script.started_by)
-    latest = await turns.get(tx, await turns.latest_id(tx, starter.session_id))
     ending = "has finished. Its result follows"
     if outcome.status == "failed":
         ending = "has failed, with the error below. Its `retry` takes a mended script, and repeats no finished call"
@@ -47,6 +45,4 @@ async def _report(tx: Transaction, turn: TurnRecord, outcome: TurnProgress) -> N
         f"[The workflow {turn.session_id} {ending}. This note is from Perdure, and not the user's words.]\n"
         f"{outcome.error or outcome.reply}"
     )
-    profile = starter.profile.for_report()
-    report = Submission(text=text, source="background", profile=profile, environment=starter.environment)
-    await turns.add(tx, await sessions.get(tx, starter.session_id), report, latest.settings, paid_by=starter)
+    await reports.queue(tx, await turns.get(tx, script.started_by), text)
