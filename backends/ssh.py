@@ -22,7 +22,7 @@ from perdure.backends.sandbox import (
     SandboxTimeoutError,
     SandboxUnavailableError,
 )
-from perdure.backends.ssh_route import CONNECT_SECONDS, Hop, connect, last_transport, route
+from perdure.backends.ssh_route import CONNECT_SECONDS, Hop, cause_of, connect, last_transport, route
 
 logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it logs a traceback for each failure that it also raises
 
@@ -111,7 +111,8 @@ class SshSandbox(Sandbox):
             except (paramiko.SSHException, OSError, EOFError) as error:
                 if not isinstance(error, paramiko.ChannelException):
                     transport.close()
-                raise SandboxUnavailableError(f"The SSH connection to {self._hops[-1].label} broke.") from error
+                problem = f"The SSH connection to {self._hops[-1].label} broke: {cause_of(error)}."
+                raise SandboxUnavailableError(problem) from error
 
 
 def _exchange(channel: paramiko.Channel, stdin: bytes, timeout: float) -> Completed | None:

@@ -236,9 +236,14 @@ def _log_in(client: paramiko.SSHClient, hop: Hop, through: paramiko.Transport | 
                 f"{hop.label} accepted no key for {hop.user}. Check user and key_file in [backends.{spec.backend}]. "
                 "A key with a passphrase needs ssh-agent or PERDURE_SSH_PASSPHRASE."
             ) from error
-        raise SandboxUnavailableError(
-            f"Cannot reach {hop.label} over SSH: {error or 'the connection closed'}."
-        ) from error
+        raise SandboxUnavailableError(f"Cannot reach {hop.label} over SSH: {cause_of(error)}.") from error
+
+
+def cause_of(error: Exception) -> str:
+    """A connection that ends raises an error with no text."""
+    if isinstance(error, paramiko.ChannelException):
+        return f"the server refused a channel ({error.text})"
+    return str(error).rstrip(".") or "the connection closed"
 
 
 def _link(hop: Hop, through: paramiko.Transport | None) -> Any:

@@ -3,12 +3,13 @@ import os
 import subprocess
 from types import SimpleNamespace
 
+import paramiko
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from perdure.backends import ssh_route
-from perdure.backends.sandbox import SandboxSpec
+from perdure.backends.sandbox import SandboxSpec, SandboxUnavailableError
 from perdure.backends.ssh import SshSandbox
 from perdure.core.home import Home
 from perdure.core.settings.backends import SshBackend
@@ -107,6 +108,20 @@ def test_a_broken_ssh_config_is_named(tmp_path, text):
     (tmp_path / "config").write_text(text)
     with pytest.raises(ssh_route.SandboxError, match=r"Cannot use .*config"):
         ssh_route.route(SshBackend(kind="ssh", host="far", ssh_config="config"), Home(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(EOFError(), "the connection closed"), (paramiko.ChannelException(1, "Prohibited"), "refused a channel")],
+)
+def test_a_connection_that_fails_names_its_cause(tmp_path, loop, monkeypatch, error, cause):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(ssh_route, "_link", fail)
+    remote = sandbox(kind="ssh", host="far", ssh_config=str(tmp_path / "none"), known_hosts=str(tmp_path / "none"))
+    with pytest.raises(SandboxUnavailableError, match=f"Cannot reach far over SSH: .*{cause}"):
+        loop.run(remote.run(["true"]))
 
 
 def test_any_argument_and_input_arrive_as_they_are(sshd, loop):
