@@ -101,6 +101,17 @@ def test_a_summary_is_retried_like_any_call_and_sees_all_that_the_user_said(agen
     assert set(re.findall(r"RULE-\d", json.dumps(model.requests[-1]))) == {f"RULE-{n}" for n in range(6)}
 
 
+def test_a_summary_names_a_background_command_once(agent, model):
+    model.script(sh("sleep 600", background=True), say("started"))
+    session = agent.run().session
+    model.script(say("the summary"))
+    agent.client.request("POST", f"/v1/sessions/{session}/compress")
+    [row] = agent.sql("SELECT digest FROM sessions WHERE id = %s", session)
+    [command] = agent.sql("SELECT id FROM commands WHERE owner = %s", agent.owner)
+    agent.use(call("process", action="kill", session_id=command["id"]), session=session)
+    assert "Do not start them again" in row["digest"] and row["digest"].count("sleep 600") == 1
+
+
 def test_without_a_summary_nothing_leaves_the_context(agent, model):
     session = with_instructions(agent, model)
     model.respond = lambda request: refuse(400, "not today") if summarising(request) else say("fine")

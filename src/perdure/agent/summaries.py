@@ -9,7 +9,7 @@ from perdure.agent import context_window, hooks
 from perdure.core.errors import PerdureError, SettingsError
 from perdure.core.settings import TurnSettings
 from perdure.core.settings.model import ModelChoice
-from perdure.core.text import clip, one_line
+from perdure.core.text import clip
 from perdure.llm import compaction
 from perdure.llm.errors import ContextOverflowError, EmptyReplyError, ModelError, ModelUnavailableError
 from perdure.llm.types import Reply, Request
@@ -19,7 +19,7 @@ from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import with_model
 from perdure.schemas.messages import StoredMessage
 from perdure.schemas.turns import TurnRef
-from perdure.store import commands, compactions, events, messages, sessions, turns
+from perdure.store import compactions, events, messages, sessions, turns
 from perdure.store.sessions import SessionRecord
 from perdure.store.turn_records import TurnRecord
 from perdure.tools.builtin.planning import render_todo
@@ -157,9 +157,5 @@ async def _digest(
         parts.append(f"The request that you are working on:\n{clip(turn.text, window // 2)}")
     if session.todo:
         parts.append(f"Your task list:\n{render_todo(session.todo)}")
-    running = [command for command in await commands.in_background(runtime.db, session.id) if not command.finished]
-    if running:
-        lines = "\n".join(f"{command.id}: {one_line(command.command)}" for command in running[-50:])
-        parts.append(f"Background commands that you started. Do not start them again:\n{lines}")
     parts += await hooks.gather(lambda each: each.open_work(runtime, session))
     return "\n\n".join(parts)

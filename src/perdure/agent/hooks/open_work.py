@@ -6,12 +6,16 @@ from perdure.runtime.process import Runtime
 from perdure.store import commands, fanouts
 from perdure.store.sessions import SessionRecord
 
+_MOST_COMMANDS = 50
+
 
 class BackgroundCommands(TurnHooks):
     async def open_work(self, runtime: Runtime, session: SessionRecord) -> str:
         untold = [command for command in await commands.in_background(runtime.db, session.id) if not command.told]
-        lines = [f"Background command {each.id}, {each.state}: {one_line(each.command, 200)}" for each in untold]
-        return "\n".join(lines)
+        if not untold:
+            return ""
+        lines = [f"- {each.id}, {each.state}: {one_line(each.command, 200)}" for each in untold[-_MOST_COMMANDS:]]
+        return "\n".join(["Background commands that you started. Do not start them again:", *lines])
 
 
 class OpenSubAgents(TurnHooks):
