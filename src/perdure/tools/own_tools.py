@@ -11,7 +11,7 @@ from perdure.tools import custom, registry
 from perdure.tools.context import ToolContext
 from perdure.tools.isolation import users_code
 from perdure.tools.isolation.pool import Limits, Pool, StoppedError
-from perdure.tools.isolation.users_code import Declared, Found, Place, Source
+from perdure.tools.isolation.users_code import CallAddress, Declared, Found, Source
 from perdure.tools.tool import Result, Tool
 
 _AT_ONCE = 24
@@ -105,10 +105,10 @@ class OwnTools:
     async def _run_with_context(
         self, source: Source, declared: Declared, ctx: ToolContext, _: dict[str, Any]
     ) -> str | Result:
-        place = Place(ctx.runtime.home.path, ctx.runtime.db.url, ctx.ref, ctx.call.id)
+        address = CallAddress(ctx.runtime.home.path, ctx.runtime.db.url, ctx.ref, ctx.call.id)
         async with self._pool.child() as child:
-            await child.call(_limits(ctx, declared, _LOAD_SECONDS), users_code.warm_up, source, place)
-            result, notices = await child.call(_limits(ctx, declared), users_code.call_with_context, source, place)
+            await child.call(_limits(ctx, declared, _LOAD_SECONDS), users_code.warm_up, source, address)
+            result, notices = await child.call(_limits(ctx, declared), users_code.call_with_context, source, address)
         ctx.notices += notices
         return cast(str | Result, result)
 

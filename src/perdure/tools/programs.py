@@ -13,7 +13,7 @@ FIND_PYTHON = """python=$(command -v python3 || command -v python) || {
 
 
 def guest(name: str) -> str:
-    """The source of a program in tools/guest."""
+    """The source of a program in tools/builtin/guest."""
     return files("perdure.tools.builtin.guest").joinpath(f"_{name}.py").read_text(encoding="utf-8")
 
 

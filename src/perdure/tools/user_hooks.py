@@ -34,7 +34,7 @@ _SANDBOX = "hooks"
 
 
 @dataclass(frozen=True)
-class Said:
+class HookResult:
     ok: bool
     text: str
 
@@ -52,25 +52,27 @@ def wanted(turn: TurnRecord, session: SessionRecord, event: HookEvent, tool: str
     }
 
 
-async def around_call(ctx: ToolContext, event: HookEvent, outcome: dict[str, Any]) -> list[Said]:
+async def around_call(ctx: ToolContext, event: HookEvent, outcome: dict[str, Any]) -> list[HookResult]:
     """In their order. Before a call, the first that fails is the last."""
-    said = []
+    results = []
     facts = {"tool": ctx.call.name, "arguments": ctx.call.arguments, **outcome}
     for number, hook in wanted(ctx.turn, ctx.session, event, ctx.call.name).items():
-        said.append(await _run(ctx.runtime, ctx.turn, ctx.session, hook, f"{ctx.call.claim}.{number}", facts))
-        if event == "before_tool" and not said[-1].ok:
+        results.append(await _run(ctx.runtime, ctx.turn, ctx.session, hook, f"{ctx.call.claim}.{number}", facts))
+        if event == "before_tool" and not results[-1].ok:
             break
-    return said
+    return results
 
 
-async def at_end(runtime: Runtime, turn: TurnRecord, session: SessionRecord, outcome: dict[str, Any]) -> list[Said]:
+async def at_end(
+    runtime: Runtime, turn: TurnRecord, session: SessionRecord, outcome: dict[str, Any]
+) -> list[HookResult]:
     hooks = wanted(turn, session, "turn_end")
     return [await _run(runtime, turn, session, hook, f"{turn.id}.end.{n}", outcome) for n, hook in hooks.items()]
 
 
 async def _run(
     runtime: Runtime, turn: TurnRecord, session: SessionRecord, hook: Hook, name: str, facts: dict[str, Any]
-) -> Said:
+) -> HookResult:
     """`name` is unique to the hook and its occasion. A second run with it gets the first one's outcome."""
     place = {"session": session.id, "turn": turn.id, "owner": turn.owner, "backend": turn.backend}
     given = {"event": hook.event, **place, "directory": session.directory, **facts}
@@ -94,15 +96,16 @@ async def _run(
 
     output = clip(runtime.secrets.redact(plain(progress.output.decode(errors="replace")).strip()), MAX_NOTE_CHARACTERS)
     if progress.state != "exited":
-        return Said(False, f"It was stopped, having run for {hook.timeout:g} s or printed too much. {output}".strip())
+        stopped = f"It was stopped, having run for {hook.timeout:g} s or printed too much."
+        return HookResult(False, f"{stopped} {output}".strip())
     if is_hermes:
         reason = hermes_hooks.reason_to_block(output)
-        return Said(
+        return HookResult(
             not reason, reason or (f"It ended with exit code {progress.exit_code}." if progress.exit_code else "")
         )
     if progress.exit_code and not output:
-        return Said(False, f"It ended with exit code {progress.exit_code}.")
-    return Said(not progress.exit_code, output)
+        return HookResult(False, f"It ended with exit code {progress.exit_code}.")
+    return HookResult(not progress.exit_code, output)
 
 
 async def tidy(runtime: Runtime) -> None:

@@ -126,7 +126,6 @@ def _mark_for_cache(messages: list[Wire], marked: list[Wire]) -> None:
 
 
 @lru_cache(maxsize=64)
-@lru_cache(maxsize=64)
 def openai_client(endpoint: Endpoint) -> openai.AsyncOpenAI:
     http = endpoint.http
     return openai.AsyncOpenAI(

@@ -14,7 +14,7 @@ from perdure.tools.parsers.outlines import MOST_LINES
 from perdure.tools.tool import ToolError, tool
 
 Symbol = Annotated[str, Field(pattern=r"^[\w$.:]*[\w$]$", max_length=200), "A function, class, type or constant."]
-Place = Annotated[str, "The folder or file to search."]
+SearchPath = Annotated[str, "The folder or file to search."]
 
 _READ_AT_ONCE = 500
 _FOR_MORE = "Narrow path or file_glob for the rest."
@@ -54,7 +54,7 @@ async def _mentions(
 async def find_definition(
     ctx: ToolContext,
     symbol: Symbol,
-    path: Place = ".",
+    path: SearchPath = ".",
     file_glob: FileGlob = "*",
     include_ignored: IncludeIgnored = False,
 ) -> str:
@@ -66,7 +66,7 @@ async def find_definition(
 async def find_references(
     ctx: ToolContext,
     symbol: Symbol,
-    path: Place = ".",
+    path: SearchPath = ".",
     file_glob: FileGlob = "*",
     include_ignored: IncludeIgnored = False,
 ) -> str:

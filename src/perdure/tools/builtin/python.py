@@ -112,4 +112,5 @@ async def python_repl(
     folder = f"{(await ctx.runner()).place.state}/interpreters/{ctx.session.id}"
     await _stage(ctx, code, "repl", folder, ctx.call.claim)
     cell = f"{folder}/{ctx.call.claim}"
-    return await _run(ctx, code, timeout, f"{folder}/_repl.py", folder, cell, *["reset"] * reset)
+    options = ["reset"] if reset else []
+    return await _run(ctx, code, timeout, f"{folder}/_repl.py", folder, cell, *options)

@@ -50,7 +50,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Place:
+class CallAddress:
     """Enough to make a call's context again."""
 
     home: Path
@@ -85,25 +85,25 @@ def call_function(source: Source, name: str, arguments: dict[str, Any]) -> Any:
     return awaited() if tool.is_async else _plain(tool.call(arguments))
 
 
-async def warm_up(source: Source, place: Place) -> None:
+async def warm_up(source: Source, address: CallAddress) -> None:
     """So that imports do not count toward the tool's time."""
     _tools_in(source)
-    await _runtime(place.home, place.database)
+    await _runtime(address.home, address.database)
 
 
-async def call_with_context(source: Source, place: Place) -> tuple[str | Result, list[str]]:
+async def call_with_context(source: Source, address: CallAddress) -> tuple[str | Result, list[str]]:
     """The result of a tool that takes a ToolContext, and its notices."""
     from perdure.store import calls, sessions
     from perdure.tools import registry
     from perdure.tools.context import ToolContext
 
-    runtime = await _runtime(place.home, place.database)
-    turn = await runtime.turn(place.ref.turn)
-    call = await calls.get(runtime.db, place.call)
+    runtime = await _runtime(address.home, address.database)
+    turn = await runtime.turn(address.ref.turn)
+    call = await calls.get(runtime.db, address.call)
     tool = _tools_in(source)[call.name]
     if not registry.permitted(tool, turn):
         raise ToolError(f"The tool {call.name} is not allowed in this turn.")
-    ctx = ToolContext(runtime, place.ref, turn, await sessions.get(runtime.db, turn.session_id), call)
+    ctx = ToolContext(runtime, address.ref, turn, await sessions.get(runtime.db, turn.session_id), call)
     return _plain(await tool.run(ctx, call.arguments)), ctx.notices
 
 

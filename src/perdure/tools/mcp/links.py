@@ -84,7 +84,7 @@ class Link:
         try:
             yield self._client
         finally:
-            self._busy = self._busy - 1
+            self._busy -= 1
             self._used = time.monotonic()
 
     @asynccontextmanager

@@ -40,8 +40,10 @@ def _definitions(node: ast.AST, depth: int = 0) -> Iterator[str]:
         if isinstance(child, ast.ClassDef):
             head = f"class {child.name}({', '.join(map(ast.unparse, child.bases))})".removesuffix("()")
         elif isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
-            head = f"{'async ' * isinstance(child, ast.AsyncFunctionDef)}def {child.name}({ast.unparse(child.args)})"
-            head += f" -> {ast.unparse(child.returns)}" if child.returns else ""
+            keyword = "async def" if isinstance(child, ast.AsyncFunctionDef) else "def"
+            head = f"{keyword} {child.name}({ast.unparse(child.args)})"
+            if child.returns:
+                head += f" -> {ast.unparse(child.returns)}"
         else:
             yield from _definitions(child, depth)
             continue
