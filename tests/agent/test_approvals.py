@@ -55,13 +55,13 @@ def test_the_allowlist_skips_the_wait(agent, doomed):
     assert not doomed.exists()
 
 
-@pytest.mark.parametrize("path", ["../outside/f", "link/f", "dangling"])
-def test_a_write_outside_the_workspace_needs_approval_however_it_gets_there(agent, tmp_path, path):
+def test_a_write_outside_the_workspace_needs_approval_however_it_gets_there(agent, tmp_path):
     (tmp_path / "outside").mkdir()
     (agent.workspace / "link").symlink_to(tmp_path / "outside")
     (agent.workspace / "dangling").symlink_to("../outside/f")
-    (result,) = agent.use(call("write_file", path=path, content="x"), profile={"risky": "deny"})
-    assert "outside the workspace" in result
+    writes = [call("write_file", path=path, content="x") for path in ("../outside/f", "link/f", "dangling")]
+    results = agent.use(*writes, profile={"risky": "deny"})
+    assert ["outside the workspace" in result for result in results] == [True] * 3
     assert not (tmp_path / "outside/f").exists()
 
 

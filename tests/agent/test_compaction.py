@@ -84,11 +84,9 @@ def with_instructions(agent, model):
     return session
 
 
-@pytest.mark.parametrize(
-    "fault", [refuse(429), refuse(503), Raw(["[DONE]"]), say("")], ids=["429", "503", "cut", "empty"]
-)
-def test_a_summary_is_retried_like_any_call_and_sees_all_that_the_user_said(agent, model, fault):
-    session, faults = with_instructions(agent, model), [fault]
+def test_a_summary_is_retried_like_any_call_and_sees_all_that_the_user_said(agent, model):
+    session = with_instructions(agent, model)
+    faults = [say(""), Raw(["[DONE]"]), refuse(503), refuse(429)]
 
     def respond(request):
         if not summarising(request):

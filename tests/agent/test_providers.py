@@ -46,12 +46,13 @@ def test_retry_after_sets_the_wait(agent, model):
     assert len(model.requests) == 1
 
 
-@pytest.mark.parametrize("status", [400, 401])
-def test_a_permanent_error_fails_at_once_with_its_cause(agent, model, status):
-    model.script(refuse(status, "no such account"))
+def test_a_permanent_error_fails_at_once_with_its_cause(agent, model):
+    model.in_order(refuse(400, "no such model"), refuse(401, "no such account"))
+    turn = agent.run()
+    assert turn.status == "failed" and "no such model" in turn.error
     result = agent.json("run", "hi", code=1)
     assert result["status"] == "failed" and "no such account" in result["error"]
-    assert len(model.requests) == 1
+    assert len(model.requests) == 2
 
 
 def test_a_fallback_takes_over_after_the_outage_and_gets_no_foreign_reasoning(agent, model):

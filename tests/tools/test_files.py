@@ -4,13 +4,16 @@ from hypothesis import strategies as st
 
 from perdure.tools.editing import patching
 from perdure.tools.tool import ToolError
-from tests.support.model import call, sh
+from tests.support.model import call, calls, sh
 
 
-@pytest.mark.parametrize("name", ["a b/c.txt", "-rf", "$(touch x)'\"*", "line\nbreak", "北京.md"])
-def test_any_name_can_be_written_and_read(agent, name):
-    assert agent.use(call("write_file", path=name, content="é\n"), call("read_file", path=name))[1] == "é"
-    assert (agent.workspace / name).read_text() == "é\n"
+def test_any_name_can_be_written_and_read(agent):
+    names = ["a b/c.txt", "-rf", "$(touch x)'\"*", "line\nbreak", "北京.md"]
+    writes = calls(*(("write_file", {"path": name, "content": "é\n"}) for name in names))
+    reads = calls(*(("read_file", {"path": name}) for name in names))
+    agent.use(writes, reads)
+    assert agent.model.requests[-1].results == ["é"] * len(names)
+    assert [(agent.workspace / name).read_text() for name in names] == ["é\n"] * len(names)
 
 
 def test_paths_follow_the_shells_directory(agent):
