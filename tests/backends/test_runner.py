@@ -107,6 +107,9 @@ async def test_commands_on_one_machine_are_followed_by_one_poll(runner, monkeypa
     for name, output in outputs.items():
         await runner.start(name, f"printf '{output.decode()}'; sleep 600", {})
     await finish(runner, "ended", "echo bye; exit 2")
+    for name, output in outputs.items():
+        while astuple(await runner.poll(name)) != ("running", None, len(output), output):
+            await asyncio.sleep(0.05)
     polls = []
     run = runner.sandbox.run
     monkeypatch.setattr(runner.sandbox, "run", lambda *given: polls.append(given) or run(*given))

@@ -19,7 +19,8 @@ from tests.support.stack import until
 
 SCRIPT = str(Path(__file__).with_name("asking_server.py"))
 NEW = {"command": sys.executable, "args": [SCRIPT]}
-OLD = {"command": sys.executable, "args": [SCRIPT, "old"], "timeout": 2}
+OLD = {"command": sys.executable, "args": [SCRIPT, "old"]}
+HURRIED = OLD | {"timeout": 2}
 
 
 def answer(agent, text):
@@ -36,7 +37,7 @@ def running_activities(agent, turn):
     return asyncio.run(count())
 
 
-@pytest.mark.parametrize("server", [NEW, OLD], ids=["in rounds", "mid-call"])
+@pytest.mark.parametrize("server", [NEW, HURRIED], ids=["in rounds", "mid-call"])
 def test_a_form_is_put_to_the_user_field_by_field_and_the_tool_runs_once(agent, model, server):
     agent.configure(mcp={"inn": server})
     log = agent.workspace / "log"
@@ -46,7 +47,7 @@ def test_a_form_is_put_to_the_user_field_by_field_and_the_tool_runs_once(agent, 
     if server is NEW:
         until(lambda: running_activities(agent, turn) == 0)
     else:
-        assert not agent.client.wait(turn.turn, timeout=OLD["timeout"] + 0.5).ended
+        assert not agent.client.wait(turn.turn, timeout=HURRIED["timeout"] + 0.5).ended
     assert answer(agent, "a few")["subject"] == "The MCP server inn asks: Which table?\nGuests (a whole number)"
     assert answer(agent, "4")["subject"].endswith("Write it in digits, like 1200.")
     assert answer(agent, "Terrace")["choices"] == ["terrace", "bar"]
