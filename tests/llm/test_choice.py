@@ -40,6 +40,11 @@ def test_a_key_alone_gives_a_current_model_with_a_price_and_its_own_window(chose
     assert model.context_window == entry.context_window and costs_money(model) and not model.is_small
 
 
+def test_no_default_is_a_model_that_its_maker_has_retired_or_advises_against_for_agents():
+    assert "kimi-k2.5" not in PROVIDERS["moonshot"].models
+    assert [name for name in PROVIDERS["nous"].models if "hermes" in name.lower()] == []
+
+
 def test_the_makers_own_libraries_know_no_end_date_for_the_defaults():
     from pydantic_ai.providers.anthropic import AnthropicProvider
     from pydantic_ai.providers.openai import OpenAIProvider
