@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from perdure.tools import risk
 from perdure.tools.risk.effects import Surroundings
+from perdure.tools.risk.paths import is_outside
 
+WORKSPACE = "/home/me/project"
 ORDINARY = [
     "ls -la ~/.ssh", "rm old.txt", "echo 'rm -rf /' > notes.txt", "make 2>&1 | tee build.log", "pytest > /dev/null",
     "git commit -m 'sudo is not needed'", "git push origin main", "cat .env.example", "cp /etc/hosts .",
@@ -39,8 +41,12 @@ RISKY = [
 ]  # fmt: skip
 
 
-def reason_for(command):
-    return risk.read_command(command, Surroundings("/home/me/project", "/home/me")).reason("/home/me/project")
+def reason_for(command, directory=WORKSPACE):
+    """Going by the text alone."""
+    effects = risk.read_command(command, Surroundings(directory, "/home/me"))
+    reasons = [each.reason for each in effects.risks if not each.only_if_there]
+    reasons += [each.reason for each in effects.changes if is_outside(each.path, WORKSPACE)]
+    return next(iter(reasons), None)
 
 
 @pytest.mark.parametrize("command", ORDINARY)
@@ -53,8 +59,8 @@ def test_risky_commands_do(command):
     assert reason_for(command)
 
 
-def test_an_isolated_sandbox_may_be_written_anywhere():
-    assert risk.of_command("echo x > /etc/motd", None) is None
+def test_a_write_is_no_risk_of_itself_so_an_isolated_sandbox_may_be_written_anywhere():
+    assert risk.read_command("echo x > /etc/motd", Surroundings("/")).risks == []
 
 
 @pytest.mark.parametrize("command", ["rm -r build/a; sudo ls", "rm -r build/../..", "rm -r build/$(sudo ls)"])
@@ -65,7 +71,7 @@ def test_a_wildcard_covers_no_second_command_and_no_way_up(command):
 
 @given(st.text("ab '\"\\$()`;|&<>\n#-/"))
 def test_no_text_after_a_risky_command_hides_it(rest):
-    assert risk.of_command(f"sudo ls; {rest}", "/w")
+    assert reason_for(f"sudo ls; {rest}")
 
 
 @pytest.mark.parametrize(
@@ -78,8 +84,8 @@ def test_no_text_after_a_risky_command_hides_it(rest):
     ],
 )
 def test_a_command_is_judged_where_it_starts(command, directory, reason):
-    assert reason in risk.of_command(command, "/work", directory)
-    assert risk.of_command(command, "/work", "/work/sub") is None
+    assert reason in reason_for(command, directory)
+    assert reason_for(command, f"{WORKSPACE}/sub") is None
 
 
 WRAPPINGS = ["true && {}", "( {} )", "{{ {}; }}", "if true; then {}; fi", "for i in 1 2; do {}; done", "echo $( {} )"]

@@ -30,11 +30,6 @@ def read_command(command: str, around: Surroundings) -> Effects:
     return reader.effects
 
 
-def of_command(command: str, workspace: str | None, directory: str = "") -> str | None:
-    """Why a command needs approval, going by its text alone, or None."""
-    return read_command(command, Surroundings(directory or workspace or "/")).reason(workspace)
-
-
 @dataclass
 class _Reader:
     around: Surroundings

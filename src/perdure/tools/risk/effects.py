@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from perdure.tools.risk.paths import UNKNOWN, is_outside
+from perdure.tools.risk.paths import UNKNOWN
 
 # What a risk reaches: files that a checkpoint may hold, data that none holds, the machine, another machine, a file of
 # keys, or Perdure itself.
@@ -59,10 +59,3 @@ class Effects:
         self.changes += other.changes
         self.may_write |= other.may_write
         self.uses_paths |= other.uses_paths
-
-    def reason(self, workspace: str | None) -> str | None:
-        """Going by the text alone. `workspace` is None where writing anywhere is harmless."""
-        reasons = [risk.reason for risk in self.risks if not risk.only_if_there]
-        if workspace:
-            reasons += [change.reason for change in self.changes if is_outside(change.path, workspace)]
-        return next(iter(reasons), None)

@@ -28,11 +28,6 @@ def read_python(code: str, around: Surroundings) -> Effects:
     return effects
 
 
-def of_python(code: str, workspace: str | None) -> str | None:
-    """Why Python code needs approval, going by its text alone, or None."""
-    return read_python(code, Surroundings(workspace or "/")).reason(workspace)
-
-
 def written_by_python(code: str) -> list[str]:
     """The files that it says it changes: open("name", "w") and Path("name").write_text(...)."""
     paths = []
