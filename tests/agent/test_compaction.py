@@ -84,11 +84,9 @@ def with_instructions(agent, model):
     return session
 
 
-@pytest.mark.parametrize(
-    "fault", [refuse(429), refuse(503), Raw(["[DONE]"]), say("")], ids=["429", "503", "cut", "empty"]
-)
-def test_a_summary_is_retried_like_any_call_and_sees_all_that_the_user_said(agent, model, fault):
-    session, faults = with_instructions(agent, model), [fault]
+def test_a_summary_is_retried_like_any_call_and_sees_all_that_the_user_said(agent, model):
+    session = with_instructions(agent, model)
+    faults = [say(""), Raw(["[DONE]"]), refuse(503), refuse(429)]
 
     def respond(request):
         if not summarising(request):
@@ -99,6 +97,17 @@ def test_a_summary_is_retried_like_any_call_and_sees_all_that_the_user_said(agen
     assert agent.run("a" * 12_000, session=session).reply == "fine"
     assert not faults and "A summary" in model.requests[-1].messages[1]["content"]
     assert set(re.findall(r"RULE-\d", json.dumps(model.requests[-1]))) == {f"RULE-{n}" for n in range(6)}
+
+
+def test_a_summary_names_a_background_command_once(agent, model):
+    model.script(sh("sleep 600", background=True), say("started"))
+    session = agent.run().session
+    model.script(say("the summary"))
+    agent.client.request("POST", f"/v1/sessions/{session}/compress")
+    [row] = agent.sql("SELECT digest FROM sessions WHERE id = %s", session)
+    [command] = agent.sql("SELECT id FROM commands WHERE owner = %s", agent.owner)
+    agent.use(call("process", action="kill", session_id=command["id"]), session=session)
+    assert "Do not start them again" in row["digest"] and row["digest"].count("sleep 600") == 1
 
 
 def test_without_a_summary_nothing_leaves_the_context(agent, model):

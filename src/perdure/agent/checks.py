@@ -41,14 +41,19 @@ async def run(runtime: Runtime, request: CallRequest) -> CallOutcome:
     except SandboxError as error:
         if isinstance(error, SandboxUnavailableError) and request.away < _MOST_AWAY:
             return CallOutcome("away")
-        await _record(await context_for(request.call), shell.Finished("lost", None, str(error)))
+        ctx = await context_for(request.call)
+        lost = shell.Finished("lost", None, str(error))
+        if not is_check or turn.profile.check:
+            await _record(ctx, lost)
+        if is_check and turn.profile.worktree:
+            await worktrees.record_failure(ctx, turn.profile.worktree, lost)
     return CallOutcome("done")
 
 
 async def _before_model(profile: Profile, context_for: ContextFor) -> None:
     if profile.setup:
         ctx = await context_for("setup")
-        await _record(ctx, await own_commands.run_apart(ctx, profile.setup))
+        await _record(ctx, await own_commands.run_apart(ctx, profile.setup, over_perdure=True))
     if profile.worktree:
         await worktrees.enter(await context_for("worktree"), profile.worktree)
     if profile.extra.job and profile.extra.job.when_changed:
@@ -68,7 +73,7 @@ async def _check(ctx: ToolContext) -> shell.Finished:
     if progress.reply is None:
         return shell.Finished("exited", 1, "The turn ended without an answer.")
     reply = shlex.quote(progress.reply[-_REPLY_CHARACTERS:])
-    return await own_commands.run_apart(ctx, f"export REPLY={reply}\n{ctx.turn.profile.check}")
+    return await own_commands.run_apart(ctx, f"export REPLY={reply}\n{ctx.turn.profile.check}", over_perdure=True)
 
 
 async def _record(ctx: ToolContext, ended: shell.Finished) -> None:
