@@ -2,8 +2,10 @@
 
 import asyncio
 
+from perdure.cli import new_home
 from perdure.cli.output import Flag, Json
 from perdure.client import Client
+from perdure.core.home import Home
 
 
 def acp(*, yes: Flag = False, json: Json = False) -> None:
@@ -22,4 +24,5 @@ def acp(*, yes: Flag = False, json: Json = False) -> None:
         async with Client() as client:
             await run_agent(EditorAgent(client, "allow" if yes else "ask"))  # type: ignore[arg-type]
 
+    new_home.write_defaults(Home.find())
     asyncio.run(speak())

@@ -40,7 +40,14 @@ def restore(file: Path, *, force: Flag = False, json: Json = False) -> None:
         Restore into a home that is in use. What it holds is set aside, not removed.
     """
     home = Home.find()
-    manifest, aside = archive.restore(home, file.expanduser(), force)
+    was_marked = home.new_marker.exists()
+    home.new_marker.unlink(missing_ok=True)  # or an empty home would count as in use
+    try:
+        manifest, aside = archive.restore(home, file.expanduser(), force)
+    except BaseException:
+        if was_marked:
+            home.new_marker.touch()
+        raise
     if json:
         print_json({"home": str(home.path), "backup": manifest, "set_aside": aside and str(aside)})
         return

@@ -10,6 +10,7 @@ from typing import Literal
 from cyclopts import App
 from pydantic import ValidationError
 
+from perdure.cli import new_home
 from perdure.cli.model import prepare_model
 from perdure.cli.output import Flag, Json, console, print_list, print_result, tell
 from perdure.client import SyncClient
@@ -70,6 +71,7 @@ def run(
         )
     except ValidationError as error:
         raise UsageError(describe(error)) from None
+    new_home.write_defaults(Home.find(), batch.model)
     with SyncClient() as client:
         started = batches.start(client, batch)
         tell(f"{started.id} goes on if this command ends. Stop it with `perdure batch stop {started.id}`.")

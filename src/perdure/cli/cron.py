@@ -9,6 +9,7 @@ from typing import Annotated, Literal, cast
 
 from cyclopts import App, Parameter
 
+from perdure.cli import new_home
 from perdure.cli.output import (
     Flag,
     Json,
@@ -113,6 +114,7 @@ def add(
     if options.workflow:
         given.setdefault("name", options.workflow.stem)
     given.update({"timezone": zone, "paused": paused})
+    new_home.write_defaults(Home.find(), options.model)
     with SyncClient() as client:
         client.hand_over_keys()
         _report(client.jobs.add(schedule, prompt, environment=shareable_environment(), **given), json)

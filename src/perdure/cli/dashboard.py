@@ -3,6 +3,7 @@
 import os
 import time
 
+from perdure.cli import new_home
 from perdure.cli.links import open_in_browser
 from perdure.cli.output import Flag, Json, print_json, print_result, say, tell
 from perdure.client import SyncClient
@@ -42,6 +43,7 @@ def dashboard(*, remote: Flag = False, temporal: Flag = False, stop: Flag = Fals
     wanted = settings.load(home).dashboard
     if remote and not wanted.url:
         raise SettingsError("Set dashboard.url to the address of your proxy first. docs/dashboard.md has the steps.")
+    new_home.write_defaults(home)
     with SyncClient() as client:
         client.hand_over_keys()
         client.stack.health()

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from perdure.cli import new_home
 from perdure.cli.output import (
     Flag,
     Json,
@@ -49,6 +50,7 @@ def foreground(*, json: Json = False) -> None:
 
     home = Home.find()
     _check(home)
+    new_home.write_defaults(home)
     process.run(home)
     if json:
         print_json({"running": False})
@@ -59,6 +61,7 @@ def start(*, json: Json = False) -> None:
     """Have the stack keep the gateway running, from now on."""
     home = Home.find()
     _check(home)
+    new_home.write_defaults(home)
     with SyncClient() as client:
         client.gateway.backlog()  # starts the stack
     if not home.is_supervised():

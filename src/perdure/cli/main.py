@@ -8,6 +8,7 @@ import sys
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
 from perdure import __version__
+from perdure.cli import new_home
 from perdure.core.errors import DiskFullError, PerdureError, UsageError, is_disk_full
 from perdure.core.text import printable
 
@@ -82,6 +83,7 @@ def main() -> None:
         arguments = [*arguments[1:], "--json"]
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["chat", *arguments]
+    new_home.mark(arguments)
     try:
         code = build_app()(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()

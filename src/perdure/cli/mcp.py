@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 from pydantic import ValidationError
 
-from perdure.cli import mcp_json, mcp_login
+from perdure.cli import mcp_json, mcp_login, new_home
 from perdure.cli.output import (
     Flag,
     Json,
@@ -350,4 +350,5 @@ def serve(*, read_only: Flag = False) -> None:
 
     from perdure.cli.mcp_server import serve_stdio
 
+    new_home.write_defaults(Home.find())
     asyncio.run(serve_stdio(read_only))

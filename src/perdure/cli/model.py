@@ -105,7 +105,6 @@ def switch(home: Home, choice: str | None, provider_meant: bool = False, **given
     """Save a choice of model, with those of the `given` keys of [model] that have a value."""
     from perdure.core import settings
 
-    is_new = new_home.is_new(home)
     before = settings.load(home).model
     after = before
     if choice:
@@ -122,8 +121,7 @@ def switch(home: Home, choice: str | None, provider_meant: bool = False, **given
     dropped = [f"model.{key}" for key in ("api", "ca_file", "price") if present[key] and not wanted[key]]
     if dropped:
         tell(f"Removed what was set for the earlier model: {', '.join(dropped)}.")
-    if is_new:
-        new_home.write_defaults(home)
+    new_home.write_defaults(home)
 
 
 def prepare_model(home: Home, choice: str | None) -> str | None:

@@ -1,34 +1,48 @@
 """The defaults that a new home gets in its config.toml. An older home keeps behaving as it did."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from perdure.cli.output import tell
-from perdure.core.errors import SettingsError
+from perdure.core.errors import PerdureError, SettingsError
 from perdure.core.home import Home
 from perdure.core.usage import dollars
 
 if TYPE_CHECKING:
-    from perdure.core.settings.model import ModelSettings
+    from perdure.core.settings import TurnSettings
 
 _BUDGET = {"turn": 5.0, "day": 20.0, "month": 200.0}
+_CHANGE_NOTHING = {"-h", "--help", "--version", "--dry-run"}
 
 
-def is_new(home: Home) -> bool:
-    """Whether it has neither settings nor a stack yet."""
-    return not home.config.exists() and not (home.path / "stack").exists()
+def mark(arguments: list[str]) -> None:
+    """Call before any command, which may give the home settings or a stack without giving it the defaults."""
+    if arguments[0] == "completion" or _CHANGE_NOTHING.intersection(arguments):
+        return
+    home = Home.find()
+    with suppress(PerdureError, OSError):  # a command that needs the home reports it
+        if home.is_new:
+            home.folder(".")
+            home.new_marker.touch()
 
 
 def write_defaults(home: Home, choice: str | None = None) -> None:
+    """Call before a turn can start. Only a new home gets them, and only for what the user has not set."""
+    if not home.is_new:
+        return
     from perdure.core import settings
     from perdure.core.secrets import Secrets
     from perdure.core.settings import choosing
 
     try:
-        model = choosing.with_choice(settings.load(home), choice or "", Secrets(home), "").model
+        chosen = choosing.with_choice(settings.load(home), choice or "", Secrets(home), "")
     except SettingsError:
         return  # the command itself reports it
-    _write_budget(home, model)
-    _write_confinement(home)
+    _write_budget(home, chosen)
+    local = chosen.backend("local")
+    if local.kind == "local" and "confine" not in local.model_fields_set:
+        _write_confinement(home)
+    home.new_marker.unlink(missing_ok=True)
 
 
 def _write_confinement(home: Home) -> None:
@@ -44,11 +58,15 @@ def _write_confinement(home: Home) -> None:
     tell(f"Commands are confined to their workspace, and cannot see your keys. See [backends.local] in {home.config}.")
 
 
-def _write_budget(home: Home, model: "ModelSettings") -> None:
+def _write_budget(home: Home, chosen: "TurnSettings") -> None:
     """Only a model with a price gets one, since one without would be refused."""
     from perdure.core import pricing, settings
 
-    if pricing.costs_money(model):
-        settings.update(home, {("budget", name): amount for name, amount in _BUDGET.items()})
-        caps = ", ".join(f"{dollars(amount)} a {name}" for name, amount in _BUDGET.items())
+    if not pricing.costs_money(chosen.model):
+        return
+    amounts = _BUDGET | chosen.budget.model_dump(exclude_none=True)
+    missing = {("budget", name): amounts[name] for name in _BUDGET if name not in chosen.budget.model_fields_set}
+    if missing:
+        settings.update(home, missing)
+        caps = ", ".join(f"{dollars(amount)} a {name}" for name, amount in amounts.items())
         tell(f"Perdure will ask before it spends more than {caps}. Change that under [budget] in {home.config}.")

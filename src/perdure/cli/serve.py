@@ -9,6 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from perdure.cli import new_home
 from perdure.cli.output import Json, print_json, tell
 from perdure.client import Client
 from perdure.core import settings
@@ -43,6 +44,7 @@ def serve(
         port = server.port
     token = _token(home)
     listener = _listen(host, port, token)
+    new_home.write_defaults(home)
     asyncio.run(_run(listener, _url(host, listener), token, server, json))
 
 

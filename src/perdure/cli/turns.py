@@ -103,8 +103,7 @@ def run(
                 return 130
 
     model = prepare_model(Home.find(), model)
-    if new_home.is_new(Home.find()):
-        new_home.write_defaults(Home.find(), model)
+    new_home.write_defaults(Home.find(), model)
     try:
         return asyncio.run(submit_and_watch(model))
     except NoModelError:

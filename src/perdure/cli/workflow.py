@@ -57,8 +57,7 @@ def start(
         raise UsageError("Give a script's file, or --skill.")
     script = _script(file)
     value = _parsed(inputs, "--input")
-    if new_home.is_new(Home.find()):
-        new_home.write_defaults(Home.find(), model)
+    new_home.write_defaults(Home.find(), model)
     with SyncClient() as client:
         started = client.workflows.start(
             script,

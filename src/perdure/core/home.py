@@ -99,6 +99,16 @@ class Home:
         return self.run / "stopped"
 
     @property
+    def new_marker(self) -> Path:
+        """Keeps a home new once it has settings or a stack, until it has got its default settings."""
+        return self.path / "needs-defaults"
+
+    @property
+    def is_new(self) -> bool:
+        """One from 0.1.0 is not, and nor is one that began with a hand-written config.toml."""
+        return self.new_marker.exists() or not (self.config.exists() or (self.path / "stack").exists())
+
+    @property
     def sockets(self) -> Path:
         """A private folder whose path is short enough for a Unix socket."""
         if len(os.fsencode(self.run)) <= _LONGEST_SOCKET_FOLDER:

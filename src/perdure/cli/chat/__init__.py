@@ -52,8 +52,7 @@ def chat(
         except NoModelError:
             offer_models(home)
     model = prepare_model(home, model)
-    if new_home.is_new(home):
-        new_home.write_defaults(home, model)
+    new_home.write_defaults(home, model)
     options = MessageOptions(source="cli", directory=os.getcwd())
     if yes:
         options["profile"] = {"risky": "allow"}
