@@ -14,7 +14,7 @@ from perdure.cli.output import Json, interactive, print_json, print_result, say,
 from perdure.core import settings
 from perdure.core.errors import NotFoundError, SettingsError, UsageError
 from perdure.core.home import Home, write_private
-from perdure.core.secrets import REDACTED, Secrets, redact, save_key
+from perdure.core.secrets import REDACTED, Secrets, redact, redact_within, save_key
 from perdure.core.settings.section import suggest
 from perdure.core.text import read_text
 
@@ -26,8 +26,6 @@ _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 @app.command
 def get(key: str = "", *, json: Json = False) -> None:
     """Show a setting such as model.name, a table, or all of them, defaults included. Keys are never shown."""
-    import tomlkit
-
     home = Home.find()
     if _VARIABLE.fullmatch(key):
         if not Secrets(home).get(key):
@@ -35,11 +33,11 @@ def get(key: str = "", *, json: Json = False) -> None:
         print_result(REDACTED, REDACTED, json)
         return
     loaded = settings.load(home)
-    value = _find(loaded.model_dump(mode="json"), key)
+    value = redact_within(_find(loaded.model_dump(mode="json"), key), redact)
     if json:
         print_json(value)
     elif isinstance(value, dict):
-        say(redact(tomlkit.dumps(_find(settings.snapshot(loaded), key))).rstrip())
+        say(_as_toml(loaded, key))
     elif isinstance(value, str):
         say(value)
     else:
@@ -111,6 +109,17 @@ def path(*, json: Json = False) -> None:
     """Show where config.toml is."""
     file = str(Home.find().config)
     print_result(file, file, json)
+
+
+def _as_toml(loaded: settings.Settings, key: str) -> str:
+    """A table under its full name, as config.toml would have it. TOML has no way to write a value that is unset."""
+    import tomlkit
+
+    table = _find(loaded.model_dump(mode="json", exclude_none=True), key)
+    if key:
+        for name in reversed(_path(key)):
+            table = {name: table}
+    return redact(tomlkit.dumps(table)).strip()
 
 
 def _read_secret(name: str) -> str:
