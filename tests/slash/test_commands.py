@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 
 from perdure import Client
 from perdure.core.errors import ConflictError, NotFoundError, SettingsError, UsageError
+from perdure.core.ids import DEFAULT_OWNER
 from perdure.core.text import one_line
 from perdure.slash import Chat, commands, dispatch, parse
 from perdure.slash.markdown import plain
@@ -165,3 +166,16 @@ async def test_a_goal_holds_for_its_own_turn_alone(chat, model):
     assert "the index" in model.requests[2].user
     model.script(say("Hello."))
     assert (await talk(chat, "hi")).reply == "Hello." and len(model.requests) == 5
+
+
+async def test_the_skills_of_the_users_home_and_of_the_sessions_folder_are_commands(agent, tmp_path, monkeypatch):
+    for folder, name in ((tmp_path / "user", "from-home"), (agent.workspace, "from-project")):
+        (skill := folder / ".agents/skills" / name).mkdir(parents=True)
+        (skill / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Waters ferns.\n---\nUse rain water.\n")
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    async with Client(agent.home.path, owner=DEFAULT_OWNER) as client:  # no other owner has the home's skills
+        assert "/from-home" in await talk(Chat(client), "/skills")
+    async with Client(agent.home.path, owner=agent.owner) as client:
+        session = await client.sessions.open(directory=str(agent.workspace))
+        listed = await talk(Chat(client, session.id), "/skills")
+    assert "/from-project" in listed and "/from-home" not in listed

@@ -62,6 +62,12 @@ class Chat:
         self.session = opened.id
         return opened
 
+    async def directory(self) -> str | None:
+        """Where the next turn works. A session keeps its own directory, wherever it is picked up."""
+        if not self.session:
+            return self.options.get("directory")
+        return (await self.client.sessions.get(self.session, transcript=False)).directory
+
     async def unfinished(self) -> list[str]:
         """The session's running turn, then those that wait."""
         if not self.session:

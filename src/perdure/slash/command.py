@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from perdure.core.errors import NotFoundError, UsageError
 from perdure.core.settings.section import nearest
@@ -78,7 +79,7 @@ async def skills_of(chat: Chat) -> dict[str, str]:
     """The descriptions of the skills that can be called by name."""
     if not chat.private:
         return {}
-    skills = await chat.client.skills.list(directory=chat.options.get("directory"), with_bundled=True)
+    skills = await chat.client.skills.list(directory=await chat.directory(), home=str(Path.home()), with_bundled=True)
     return {skill.name: skill.description for skill in skills if skill.state != "archived"}
 
 
