@@ -102,7 +102,8 @@ def test_narrow_colourless_and_unsteerable(agent, model, open_chat):
 def test_in_a_pipe_each_line_is_a_message(agent, model):
     model.script(lambda request: say(f"heard {request.user.split()[0]}\x1b[2J"))
     assert agent.cli(input="one\n\ntwo\r\n").stdout == "heard one\nheard two\n"
-    undone, failed, answered = agent.json("-c", input="/undo\n/steer\nthree", code=2)
+    undone, failed, too_long, answered = agent.json("-c", input=f"/undo\n/steer\n{'x' * 4_000_010}\nthree", code=2)
+    assert too_long["error"]["code"] == "limit"
     assert "two" in undone["text"] and "Usage" in failed["error"]["message"] and answered["turn"].endswith("-t3")
 
 
