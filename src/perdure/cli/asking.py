@@ -30,6 +30,7 @@ async def ask(client: Client, approval: ApprovalRequest, one_at_a_time: asyncio.
             if decides(approval, typed.strip()):
                 break
             if not typed:  # the input has ended
+                tell(f"\nWaiting for {_commands_for(approval)}.")
                 return
         with suppress(ConflictError):
             await decide(client, approval, typed.strip())

@@ -11,6 +11,7 @@ from perdure.cli.output import (
     say,
     tell,
 )
+from perdure.cli.prompting import confirm
 from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 
@@ -64,7 +65,7 @@ def trust(name: str, *, fingerprint: str = "", json: Json = False) -> None:
             tell("Compare it with what `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints on that machine.")
             if json or not interactive():
                 raise UsageError(f"If it matches, run this again with --fingerprint {key.fingerprint}")
-            if input("Trust it? [y/N] ").strip().lower() not in ("y", "yes"):
+            if not confirm("Trust it?"):
                 raise UsageError("Nothing was trusted.")
             client.backends.trust(name, key.fingerprint or "")
             key = client.backends.trust(name)  # it may have been a jump host

@@ -4,6 +4,7 @@ import sys
 from functools import partial
 
 from perdure.cli.output import Flag, Json, interactive, print_json, print_result, say, tell
+from perdure.cli.prompting import confirm
 from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 from perdure.core.text import one_line
@@ -63,9 +64,9 @@ def rewind(
         if interactive() and not (yes or dry_run):
             planned = act(force=force, dry_run=True)
             tell(_report(planned, undo, is_planned=True))
-            if not _agrees("Go ahead?"):
+            if not confirm("Go ahead?"):
                 return 1
-            force = force or (bool(planned.kept) and _agrees(f"Also overwrite {named(planned.kept)}?"))
+            force = force or (bool(planned.kept) and confirm(f"Also overwrite {named(planned.kept)}?"))
         done = act(force=force, dry_run=dry_run)
     print_result(done, _report(done, undo, dry_run), json)
     if not (undo or dry_run):
@@ -81,8 +82,3 @@ def _report(rewound: Rewind, undo: bool, is_planned: bool) -> str:
     else:
         heading = f"This would go back to before {turn}." if is_planned else f"Back to before {turn}."
     return "\n".join([heading, *rewound.described()])
-
-
-def _agrees(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -11,6 +11,7 @@ from cyclopts import App, Parameter
 
 from perdure.cli.editing import open_editor
 from perdure.cli.output import Json, interactive, print_json, print_result, say, tell
+from perdure.cli.prompting import ask_secret
 from perdure.core import settings
 from perdure.core.errors import NotFoundError, SettingsError, UsageError
 from perdure.core.home import Home, write_private
@@ -123,10 +124,8 @@ def _as_toml(loaded: settings.Settings, key: str) -> str:
 
 
 def _read_secret(name: str) -> str:
-    from getpass import getpass
-
     if interactive():
-        return getpass(f"{name} (not shown): ")
+        return ask_secret(f"{name} (not shown)")
     return sys.stdin.readline(100_000)
 
 

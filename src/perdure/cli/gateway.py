@@ -1,14 +1,12 @@
 """gateway: running the chat platforms, setting them up, and seeing how they are."""
 
-import getpass
 import re
-import sys
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from perdure.cli import new_home
+from perdure.cli import new_home, prompting
 from perdure.cli.output import (
     Flag,
     Json,
@@ -176,7 +174,7 @@ def setup(
     home = Home.find()
     asking = interactive()
     if asking and not platform:
-        platform = _ask(f"Platform ({', '.join(PLATFORMS)})")
+        platform = prompting.ask(f"Platform ({', '.join(PLATFORMS)})")
     platform = (platform or "").lower()
     if platform not in PLATFORMS:
         raise UsageError(f"Name a platform; {suggest(platform, list(PLATFORMS))}")
@@ -186,15 +184,15 @@ def setup(
     changes = {"enabled": True} | _assignments(values or [], table)
     for name in kind.needs:
         if asking and not (changes.get(name) or getattr(table, name)):
-            changes[name] = _ask(f"{name} {kind.model_fields[name].description or ''}".strip())
+            changes[name] = prompting.ask(f"{name} {kind.model_fields[name].description or ''}".strip())
     keys = {}
     for name in kind.keys:
         if not ask and (saved := secrets.get(name)):
             keys[name] = saved
         elif asking:
-            keys[name] = getpass.getpass(f"{name}: ")
+            keys[name] = prompting.ask_secret(name)
     if asking and not (owner or table.owner):
-        owner = _ask("Your own account's id (or nothing, to pair it later)")
+        owner = prompting.ask("Your own account's id (or nothing, to pair it later)")
     if owner:
         changes["owner"] = list(dict.fromkeys([*table.owner, owner]))
     settings = config.update(home, {("gateway", platform, name): value for name, value in changes.items()}).gateway
@@ -222,11 +220,6 @@ def _assignments(given: list[str], table: PlatformSettings) -> dict[str, Any]:
         else:
             changes[name] = value
     return changes
-
-
-def _ask(prompt: str) -> str:
-    print(f"{prompt}: ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip()
 
 
 def _problems(home: Home, settings: GatewaySettings) -> dict[str, str]:

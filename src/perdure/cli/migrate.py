@@ -6,6 +6,7 @@ from pathlib import Path
 from cyclopts import App
 
 from perdure.cli.output import Flag, Json, interactive, print_result, tell
+from perdure.cli.prompting import confirm
 from perdure.client import SyncClient
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
@@ -49,11 +50,11 @@ def _add_command(name: str, product: str, homes: tuple[str, ...], read: Callable
         if interactive() and not (dry_run or yes):
             found = read(source)
             tell(render(_run(found, home, with_keys, overwrite, dry_run=True)))
-            if not _agrees("Bring these over?"):
+            if not confirm("Bring these over?"):
                 tell("Nothing was changed.")
                 return 1
             if (found.keys or found.model_key) and not with_keys:
-                with_keys = _agrees(f"Copy the keys into {home.dotenv} too?")
+                with_keys = confirm(f"Copy the keys into {home.dotenv} too?")
         found = read(source)
         report = _run(found, home, with_keys, overwrite, dry_run)
         print_result(report, render(report), json)
@@ -72,14 +73,6 @@ def _run(found: ImportPlan, home: Home, with_keys: bool, overwrite: bool, dry_ru
         return Importer(found, home, None, with_keys, overwrite, dry_run).run()
     with SyncClient() as client:
         return Importer(found, home, client, with_keys, overwrite, dry_run).run()
-
-
-def _agrees(question: str) -> bool:
-    tell(f"{question} [y/N]")
-    try:
-        return input().strip().lower() in ("y", "yes")
-    except EOFError:
-        return False
 
 
 def _source_folder(path: Path | None, homes: tuple[str, ...], product: str) -> Path:

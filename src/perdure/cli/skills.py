@@ -20,6 +20,7 @@ from perdure.cli.output import (
     say,
     tell,
 )
+from perdure.cli.prompting import confirm
 from perdure.cli.skill_hubs import app as hub
 from perdure.client import SyncClient
 from perdure.client.resources.skills import Folders
@@ -182,7 +183,7 @@ def install(
         if interactive() and not (yes or dry_run or json):
             preview = client.skills.install(source, only=names, replace=replace, dry_run=True).preview
             _preview(preview)
-            if preview and not _agrees_to_install():
+            if preview and not confirm("A skill's text and scripts steer the agent. Install?"):
                 tell("Nothing was installed.")
                 return
             digests = [skill.digest for skill in preview]
@@ -198,10 +199,6 @@ def install(
         say(f"Skipped {skipped.path}: {skipped.reason}")
     verb = "Would install" if dry_run else "Installed"
     say(f"{verb}: {', '.join(report.installed) or 'nothing'}.")
-
-
-def _agrees_to_install() -> bool:
-    return input("A skill's text and scripts steer the agent. Install? [y/N] ").lower() in ("y", "yes")
 
 
 def _preview(skills: list[SkillPreview]) -> None:
