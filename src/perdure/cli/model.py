@@ -1,18 +1,16 @@
 """model: listing the providers and switching between them."""
 
 import os
-import tomllib
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from perdure.cli import new_home
 from perdure.cli.output import Json, print_json, print_table, say, tell
+from perdure.cli.raw_settings import raw_setting
 from perdure.core.errors import NoModelError, SettingsError, UsageError
 from perdure.core.home import Home
 from perdure.core.providers import CUSTOM_KEY, PROVIDERS, Api
 from perdure.core.secrets import Secrets, save_key
-from perdure.core.text import read_text
 
 if TYPE_CHECKING:
     from perdure.core.settings.model import ModelChoice
@@ -126,10 +124,7 @@ def switch(home: Home, choice: str | None, provider_meant: bool = False, **given
 
 def prepare_model(home: Home, choice: str | None) -> str | None:
     """Fetch the local model here, where its progress can be seen. Returns `choice` with any path made absolute."""
-    configured: dict[str, str] = {}
-    with suppress(UsageError, ValueError, TypeError, RecursionError):  # the service explains what is wrong with it
-        configured = dict(tomllib.loads(read_text(home.config)).get("model", {}))
-    local = configured.get("provider") == "local"
+    local = raw_setting(home, "model", "provider") == "local"
     provider, _, name = (choice or "").partition("/")
     if provider != "local" and (choice or not local):
         return choice
@@ -138,7 +133,7 @@ def prepare_model(home: Home, choice: str | None) -> str | None:
     if name and os.path.isfile(os.path.expanduser(name)):
         name = os.path.abspath(os.path.expanduser(name))
         choice = f"local/{name}"
-    llama.prepare(home, name or (local and str(configured.get("name", ""))) or PROVIDERS["local"].model)
+    llama.prepare(home, name or (local and raw_setting(home, "model", "name")) or PROVIDERS["local"].model)
     return choice
 
 

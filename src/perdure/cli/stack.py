@@ -79,8 +79,7 @@ def ui(subject: str = "", *, json: Json = False) -> None:
     """Open the Temporal UI, at a turn or a session if one is named."""
     home = Home.find()
     stack.up(home)
-    temporal = settings.load(home).temporal
-    link = ui_link(home, subject, temporal.ui, temporal.namespace)
+    link = ui_link(home, subject)
     if not link:
         raise UsageError("Temporal is external. Set temporal.ui in config.toml to the address of its UI.")
     if json:
@@ -88,5 +87,5 @@ def ui(subject: str = "", *, json: Json = False) -> None:
         return
     open_in_browser(link)
     say(link)
-    if not temporal.ui:
+    if not settings.load(home).temporal.ui:
         tell("`perdure dashboard --temporal` opens it with titles and costs in the list, and with the messages' text.")
