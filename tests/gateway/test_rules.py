@@ -1,6 +1,7 @@
 """Rules of a chat that need no stack."""
 
 import re
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from perdure.agent import named_files
 from perdure.core import quoting
+from perdure.core.errors import NotFoundError
 from perdure.core.media import opus_seconds
 from perdure.gateway import decisions, mail_quotes, markup, turn_text
 from perdure.schemas.gateway import AskedInChat, Contact, Incoming, Quote
@@ -105,3 +107,28 @@ def test_a_long_reply_is_spoken_up_to_a_sentence():
 def test_a_voice_notes_length_is_read():
     assert opus_seconds(opus(3)) == pytest.approx(3, abs=0.05)
     assert opus_seconds(b"OggS and then Vorbis") is None
+
+
+@pytest.mark.parametrize(
+    ("argument", "denial"),
+    [
+        ("keep it", ("shown234", "keep it")),
+        ("whatever you do, keep it", ("shown234", "whatever you do, keep it")),
+        ("another2 keep it", ("another2", "keep it")),
+        ("another3 keep it", None),
+    ],
+)
+async def test_deny_takes_a_reason_with_or_without_an_id_and_a_mistyped_id_denies_nothing(argument, denial):
+    denials = []
+
+    async def deny(approval, reason):
+        if approval not in ("shown234", "another2"):
+            raise NotFoundError("No approval.")
+        denials.append((approval, reason))
+        return SimpleNamespace(id=approval, kind="approval", subject="rm", state="denied")
+
+    chat = SimpleNamespace(home_owner=True, client=SimpleNamespace(approvals=SimpleNamespace(deny=deny)))
+    asked = [AskedInChat(id="shown234", kind="approval", choices=[], session="s")]
+    with suppress(NotFoundError):
+        await decisions.decide_by_command(chat, False, argument, asked)
+    assert denials == ([denial] if denial else [])

@@ -3,7 +3,7 @@
 import re
 
 from perdure import slash
-from perdure.core.errors import UsageError
+from perdure.core.errors import NotFoundError, UsageError
 from perdure.core.text import chosen, visible
 from perdure.schemas.gateway import AskedInChat, MessageOutcome
 from perdure.slash.markdown import code
@@ -20,6 +20,7 @@ _NO = re.compile(
 _NEARLY = re.compile(rf"(?:{_YES_WORD}|{_NO_WORD})(?![\w'’])", re.I)
 _NOT_PLAIN = "That is no plain yes or no, so nothing was decided or passed on. Say yes, or no and what to do instead."
 _DOUBT = re.compile("[?？]")
+_LIKE_AN_ID = re.compile(r"[A-Za-z0-9]{7,9}")  # it has eight, unless it was mistyped
 
 
 async def in_plain_words(chat: slash.Chat, text: str, asked: list[AskedInChat]) -> MessageOutcome | None:
@@ -69,15 +70,21 @@ async def decide_by_command(chat: slash.Chat, approve: bool, argument: str, aske
         raise UsageError("Only the owner decides that, in a private chat.")
     always = approve and "always" in argument.lower().split()
     approval, reason = _id_and_rest(re.sub(r"(?i)\balways\b", "", argument) if always else argument)
-    if not approval:  # only what was shown in this chat can be decided without naming it
-        waiting = [each for each in asked if each.kind != "question"]
-        waiting = [each for each in waiting if each.is_replied_to] or waiting
-        if not waiting:
-            raise UsageError("No approval is waiting here.")
-        if len(waiting) > 1:
-            return MessageOutcome(reply=_which(waiting, approve))
-        approval = waiting[0].id
-    return await _decide(chat, approval, approve, reason, always)
+    if approval and (approve or _LIKE_AN_ID.fullmatch(approval)):
+        try:
+            return await _decide(chat, approval, approve, reason, always)
+        except NotFoundError:
+            if approve or not approval.isalpha():  # a plain word is the start of the reason
+                raise
+
+    # Only what was shown in this chat can be decided without naming it.
+    waiting = [each for each in asked if each.kind != "question"]
+    waiting = [each for each in waiting if each.is_replied_to] or waiting
+    if not waiting:
+        raise UsageError("No approval is waiting here.")
+    if len(waiting) > 1:
+        return MessageOutcome(reply=_which(waiting, approve))
+    return await _decide(chat, waiting[0].id, approve, argument, always)
 
 
 async def _decide(chat: slash.Chat, approval: str, approve: bool, reason: str, always: bool = False) -> MessageOutcome:
