@@ -197,6 +197,11 @@ async def test_a_file_that_is_too_large_is_named_and_the_rest_arrives(rig, platf
     assert "too large" in await rig.ask(platform, "", file=huge)
     assert len(rig.rows("turns")) == 1
 
+    quoted = await platform.say("", file=huge)
+    await platform.say("", file=("note.txt", "text/plain", b"a small one"), reply_to=quoted)
+    await rig.texts(platform, 6)
+    assert "a small one" in rig.model.requests[-1].user
+
 
 async def test_a_photo_answers_a_question(rig, platform):
     rig.model.script(call("clarify", question="Which?"), echo_results)

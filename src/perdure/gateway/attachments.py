@@ -36,6 +36,7 @@ class Unpacker:
     folder: str
     shows_images: bool = True  # an answer to a question cannot carry any
     problems: list[str] = field(default_factory=list)  # for the sender
+    unfetched: list[Attachment] = field(default_factory=list)
     images: list[dict[str, str]] = field(default_factory=list)
     heard_a_memo: bool = False
     _count: int = 0
@@ -59,6 +60,7 @@ class Unpacker:
             content = await download(self.adapter, attachment)
         except PerdureError as error:
             self.problems.append(str(error))
+            self.unfetched.append(attachment)
             return f"[{came} It could not be fetched, and the user has been told.]"
         remarks = [came]
         text = ""

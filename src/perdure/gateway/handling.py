@@ -76,7 +76,7 @@ async def _act(
     text = await turn_text.write(message, unpacker)
     problems = "\n\n".join(unpacker.problems)
     has_only_files = not message.model_copy(update={"attachments": []}).is_readable
-    if has_only_files and len(unpacker.problems) >= len(message.attachments):
+    if has_only_files and all(each in unpacker.unfetched for each in message.attachments):
         return MessageOutcome(reply=problems)
     if question:
         answered = await decisions.answer(chat, question.id, text, opened.asked)
