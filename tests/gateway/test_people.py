@@ -174,3 +174,14 @@ async def test_a_failing_platform_leaves_the_others_alone(rig, platform):
     assert await rig.ask(platform, "fine") == "Heard fine"
     broken.mend()
     assert await rig.ask(broken, "back") == "Heard back"
+
+
+async def test_who_may_invite_the_agent_follows_pairing_and_the_settings_as_they_change(rig, platform):
+    connection = rig.gateway.connections["telegram"]
+    code = re.search(r"approve (\w+)", await rig.ask(platform, "hello", "3003"))[1]
+    rig.agent.configure(gateway={"telegram": {"pairing": False, "allow": [GUEST], "groups": ["open"]}})
+    await eventually(lambda: not connection.settings.pairing)
+    assert await connection.may_invite(GUEST, "room") and await connection.may_invite("3003", "open")
+    assert not await connection.may_invite("3003", "room")
+    await rig.client.pairing.approve(code)
+    assert await connection.may_invite("3003", "room")

@@ -66,6 +66,9 @@ async def test_a_signal_owner_who_hides_the_number_is_known(rig, way):
     assert "private" in await rig.ask(platform, "me too", platform.stranger)
     assert {row["owner"] for row in rig.rows("turns")} == {rig.agent.owner}
 
+    rig.agent.configure(gateway={"signal": {"allow": [platform.stranger]}})
+    assert await rig.ask(platform, "let in since", platform.stranger) == "Heard let in since"
+
 
 @on("signal")
 async def test_signals_long_text_is_the_users_own(rig, platform):

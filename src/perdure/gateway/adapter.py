@@ -73,6 +73,12 @@ class Inbox(Protocol):
     async def failed(self, tracker: str, reason: str) -> None:
         """A message that the platform had taken did not arrive."""
 
+    async def accounts(self) -> list[str]:
+        """Those that are let in now, by the settings or by pairing. An adapter's own settings may be out of date."""
+
+    async def may_invite(self, account: str, group: str) -> bool:
+        """Whether a message from this account could get an answer in that room, if only a pairing code."""
+
     async def chats(self) -> list[str]:
         """Those in which the agent has been spoken to, the latest first."""
 

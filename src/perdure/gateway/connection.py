@@ -113,6 +113,15 @@ class Connection:
         with suppress(ValueError):  # another program sent it
             await self._client.gateway.fail_late(UUID(tracker), reason)
 
+    async def accounts(self) -> list[str]:
+        known = await self._client.pairing.list()
+        return [each.account for each in known if each.platform == self.name and each.state != "waiting"]
+
+    async def may_invite(self, account: str, group: str) -> bool:
+        if self.settings.pairing or group in self.settings.groups:
+            return True
+        return self.settings.canonical(account) in await self.accounts()
+
     async def chats(self) -> list[str]:
         return await self._client.gateway.chats(self.name)
 

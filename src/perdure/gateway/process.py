@@ -103,8 +103,10 @@ class Gateway:
                 self._couriers = {address: each for address, each in self._couriers.items() if address[0] != name}
                 del self.connections[name]
         for name, table in tables.items():
-            fresh = Connection(self._client, name, table, keys[name], self._wake.set)
-            self._start((name, "connection"), self.connections.setdefault(name, fresh).keep)
+            if name not in self.connections:
+                self.connections[name] = Connection(self._client, name, table, keys[name], self._wake.set)
+            self.connections[name].settings = table  # at most who is let in has changed
+            self._start((name, "connection"), self.connections[name].keep)
 
     async def _listen_for_wake_ups(self) -> None:
         async with aclosing(self._client.gateway.wake_ups()) as wake_ups:

@@ -104,7 +104,7 @@ class MatrixAdapter(Adapter[Matrix]):
 
     async def _consider(self, room: str) -> None:
         inviter = getattr(self._client.invited_rooms.get(room), "inviter", None)
-        if self.settings.pairing or inviter in (*self.settings.owner, *self.settings.allow):
+        if await self.inbox.may_invite(inviter or "", room):
             await self._client.join(room)
 
     async def _gap(self, room: str, timeline: Any, since: str | None) -> list[Any]:

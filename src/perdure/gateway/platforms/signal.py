@@ -42,6 +42,7 @@ class SignalAdapter(Adapter[Signal]):
     async def listen(self) -> None:
         self._base = self.settings.base_url.rstrip("/")
         self._number = self.settings.canonical(self.settings.number)
+        self._introduced: set[str] = set()
         async with (
             aiohttp.ClientSession() as http,
             http.ws_connect(f"{self._base}/v1/receive/{self._number}", heartbeat=30) as socket,
@@ -53,9 +54,9 @@ class SignalAdapter(Adapter[Signal]):
 
     async def _introduce(self) -> None:
         """Have signal-cli look up the numbers that are let in, so that it knows their UUIDs when they write."""
-        listed = [self.settings.canonical(each) for each in (*self.settings.owner, *self.settings.allow)]
-        if numbers := [("numbers", each) for each in listed if each.startswith("+")]:
-            await self._listing(f"search/{self._number}", numbers)
+        numbers = {each for each in await self.inbox.accounts() if each.startswith("+")} - self._introduced
+        if numbers and await self._listing(f"search/{self._number}", [("numbers", each) for each in sorted(numbers)]):
+            self._introduced |= numbers
 
     async def _listing(self, path: str, query: Any = None) -> list[dict[str, Any]]:
         try:
@@ -77,7 +78,10 @@ class SignalAdapter(Adapter[Signal]):
         if not (data := edit.get("dataMessage") or envelope.get("dataMessage")):
             return
         uuid = envelope.get("sourceUuid")
-        number = envelope.get("sourceNumber") or (await self._person(envelope["sourceUuid"])).get("number")
+        number = envelope.get("sourceNumber")
+        if not number:
+            await self._introduce()  # it may have been let in since the connection was made
+            number = (await self._person(envelope["sourceUuid"])).get("number")
         account, *aliases = filter(None, [number, uuid])
         group = (data.get("groupInfo") or {}).get("groupId")
         group = group and f"group.{base64.b64encode(group.encode()).decode()}"
