@@ -71,6 +71,22 @@ async def test_a_signal_owner_who_hides_the_number_is_known(rig, way):
 
 
 @on("signal")
+async def test_signals_contacts_are_fetched_once_for_all_the_names_in_a_message(rig, platform):
+    await rig.ask(platform, "ask", names=True, reply_to=Said(50, "earlier", platform.user))
+    assert "@user2" in rig.model.requests[0].user and 'from="user1"' in rig.model.requests[0].user
+    assert platform.contact_listings == 1
+
+
+@on("mattermost")
+async def test_the_authors_of_a_mattermost_thread_are_fetched_together(rig, platform):
+    root = await platform.say("Which database?", "7001", group=True)
+    await platform.say("Postgres", "7002", group=True, thread=root)
+    await rig.ask(platform, "sum up", group=True, mention=True, thread=root)
+    assert 'from="user7002"' in rig.model.requests[0].user
+    assert not {"7001", "7002"} & set(platform.users_fetched)
+
+
+@on("signal")
 async def test_signals_long_text_is_the_users_own(rig, platform):
     whole = "a" * 5000
     await rig.ask(platform, whole[:2000], file=("", "text/x-signal-plain", whole.encode()))

@@ -13,6 +13,7 @@ class Mattermost(StandIn):
     async def open(self):
         await super().open()
         self.keys, self.table = {"MATTERMOST_TOKEN": "mattermost-token"}, {"base_url": self.url}
+        self.users_fetched = []  # each with a call of its own
 
     async def greet(self, request, link):
         assert request.path == "/api/v4/websocket" and request.headers["authorization"] == "Bearer mattermost-token"
@@ -46,7 +47,10 @@ class Mattermost(StandIn):
     async def answer(self, request, body):
         assert request.headers["authorization"] == "Bearer mattermost-token"
         kind, *rest = request.path.removeprefix("/api/v4/").split("/")
+        if (kind, rest) == ("users", ["ids"]):
+            return [{"id": each, "username": f"user{each}"} for each in body]
         if kind == "users":
+            self.users_fetched.append(rest[0])
             known = {"me": {"id": "bot", "username": "perdure"}, "writer": {"username": WRITER}}
             return known.get(rest[0], {"id": rest[0], "username": f"user{rest[0]}"})
         if kind == "channels" and rest[1:] == ["posts"]:

@@ -18,6 +18,7 @@ class Signal(StandIn):
     up_to_0_100 = False
     error = None  # while it is set, every send fails with these words
     failures = 0
+    contact_listings = 0
     has = frozenset({"reply", "contact", "edit", "odd", "names", "voice"})
 
     async def open(self):
@@ -66,6 +67,7 @@ class Signal(StandIn):
             return [{"number": number, "registered": True} for number in request.query.getall("numbers")]
         if request.path == f"/v1/contacts/{self.own}":
             assert request.query["all_recipients"] == "true"
+            self.contact_listings += 1
             return [
                 {
                     "number": number * (number in self.looked_up),

@@ -5,6 +5,7 @@ It uses plain HTTP, since mattermostautodriver does not work with the httpx that
 
 import json
 import re
+from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
 from typing import Any
@@ -113,7 +114,17 @@ class MattermostAdapter(Adapter[Mattermost]):
     async def thread(self, message: Incoming) -> list[Quote]:
         posts = _in_order(await self._call("GET", f"/posts/{message.thread_id}/thread"))
         earlier = takewhile(lambda post: post["id"] != (message.edits or message.id), posts)
-        return [await self._quote(post) for post in earlier if not post.get("type")]
+        written = [post for post in earlier if not post.get("type")]
+        await self._fetch_authors(written)
+        return [await self._quote(post) for post in written]
+
+    async def _fetch_authors(self, posts: list[Post]) -> None:
+        """In one call, since a long thread can have hundreds."""
+        unknown = {post["user_id"] for post in posts if f"/users/{post['user_id']}" not in self._known}
+        if unknown:
+            with suppress(RefusedError):
+                for user in await self._call("POST", "/users/ids", json=sorted(unknown)):
+                    self._known[f"/users/{user['id']}"] = user
 
     async def _post(self, message: Outgoing, **content: Any) -> str:
         channel, _, thread = message.chat.partition("/")

@@ -43,6 +43,7 @@ class SignalAdapter(Adapter[Signal]):
         self._base = self.settings.base_url.rstrip("/")
         self._number = self.settings.canonical(self.settings.number)
         self._introduced: set[str] = set()
+        self._people: dict[str, list[dict[str, Any]]] = {}  # the listings that were fetched for the present message
         async with (
             aiohttp.ClientSession() as http,
             http.ws_connect(f"{self._base}/v1/receive/{self._number}", heartbeat=30) as socket,
@@ -68,7 +69,9 @@ class SignalAdapter(Adapter[Signal]):
     async def _person(self, uuid: str) -> dict[str, Any]:
         """What signal-cli knows of somebody: a number, even one that is hidden now, and a name."""
         for path, query in (("contacts", {"all_recipients": "true"}), ("identities", None)):
-            for person in await self._listing(f"{path}/{self._number}", query):
+            if path not in self._people:
+                self._people[path] = await self._listing(f"{path}/{self._number}", query)
+            for person in self._people[path]:
                 if person.get("uuid") == uuid:
                     return person
         return {}
@@ -77,6 +80,7 @@ class SignalAdapter(Adapter[Signal]):
         edit = envelope.get("editMessage") or {}
         if not (data := edit.get("dataMessage") or envelope.get("dataMessage")):
             return
+        self._people.clear()
         uuid = envelope.get("sourceUuid")
         number = envelope.get("sourceNumber")
         if not number:
