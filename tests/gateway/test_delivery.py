@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+from types import SimpleNamespace
+from uuid import uuid4
 
 import aiohttp
 import aiosmtplib
@@ -157,6 +159,39 @@ async def test_a_draft_of_unknown_fate_is_not_repeated(rig, platform, monkeypatc
     rounds = platform.typing
     await eventually(lambda: platform.typing > rounds + 5)
     assert len(platform.shown) == 1
+
+
+@on("telegram")
+async def test_a_draft_that_cannot_be_edited_gives_way_to_the_reply(rig, platform, monkeypatch):
+    async def refuse(*_):
+        raise RefusedError("This message cannot be edited.")
+
+    monkeypatch.setattr(progress, "DRAFT_SECONDS", 0.02)
+    monkeypatch.setattr(platforms.load("telegram"), "edit", refuse)
+    words = [delta(content="more "), lambda: rig.release.wait(0.1)] * 300
+    rig.model.script(Raw([*words, delta(content="end"), delta("stop"), "[DONE]"]))
+    await rig.ask(platform, "go")
+    rig.release.set()
+    await rig.settled()
+    assert await platform.texts() == [f"{'more ' * 300}end"]
+
+
+async def test_a_call_that_failed_counts_for_the_pace():
+    async def send(_):
+        raise NotSentError("Not now.")
+
+    async def advance(*_):
+        return SimpleNamespace(state="expected", draft=None)
+
+    adapter = platforms.load("telegram")(PLATFORMS["telegram"](), {}, None)
+    adapter.send = send
+    adapter.pace = 600
+    client = SimpleNamespace(gateway=SimpleNamespace(advance=advance))
+    courier = delivery.Courier(client, SimpleNamespace(adapter=adapter))
+    entry = SimpleNamespace(id=uuid4(), chat="1", context={}, quiet=False)
+    with pytest.raises(NotSentError):
+        await courier.draft(entry, "one", quiet=False)
+    assert not await courier.draft(entry, "two", quiet=False)
 
 
 @on("signal")

@@ -130,7 +130,10 @@ class Courier:
                 return draft
             except RefusedError as error:
                 log.info("%s: the draft cannot be edited, so the reply is sent anew: %s", entry.platform, error)
-        return await self._insist(entry, lambda adapter: adapter.send(message))
+        sent = await self._insist(entry, lambda adapter: adapter.send(message))
+        if draft:
+            await self._remove_draft(entry, draft)
+        return sent
 
     async def _send_file(self, entry: OutboxEntry, name: str) -> None:
         file = File(name, await self._client.gateway.file(entry.id))
@@ -190,7 +193,7 @@ class Courier:
     async def _call(self, adapter: Adapter[Any], action: Callable[[Adapter[Any]], Awaitable[T]]) -> T:
         await asyncio.sleep(self._not_before - time.monotonic())
         try:
-            result = await asyncio.wait_for(action(adapter), _CALL_SECONDS)
+            return await asyncio.wait_for(action(adapter), _CALL_SECONDS)
         except Exception as error:
             if never_connected(error):
                 raise NotSentError(f"The platform cannot be reached. {type(error).__name__}: {error}") from None
@@ -198,8 +201,8 @@ class Courier:
             if isinstance(fault, RateLimitedError):
                 self._not_before = time.monotonic() + min(fault.seconds, 3600)
             raise fault from None
-        self._not_before = time.monotonic() + adapter.pace
-        return result
+        finally:  # a platform counts the calls that fail too
+            self._not_before = max(self._not_before, time.monotonic() + adapter.pace)
 
     @staticmethod
     def _pieces(text: str, adapter: Adapter[Any]) -> list[str]:
