@@ -97,6 +97,22 @@ def test_a_job_without_a_zone_keeps_its_hour(next_run, tells_offset, expected, i
     assert (zone.name, bool(zone.warning)) == (expected, is_warned)
 
 
+@pytest.mark.parametrize(
+    ("variable", "setting", "expected"),
+    [
+        ("Asia/Tokyo", "", "Asia/Tokyo"),
+        ("Asia/Tokyo", "Europe/Berlin", "Asia/Tokyo"),
+        ("", " europe/berlin ", "Europe/Berlin"),
+        ("", "Middle Earth", ""),
+    ],
+)
+def test_the_zone_is_the_one_that_hermes_would_use(tmp_path, variable, setting, expected):
+    job = {"id": "a", "prompt": "Go.", "schedule": {"kind": "cron", "expr": "0 9 * * *"}}
+    found = read(tmp_path, {"timezone": setting}, **{".env": f"HERMES_TIMEZONE={variable}", "cron/jobs.json": [job]})
+    assert found.settings.get(("jobs", "timezone"), "") == found.jobs[0].options["timezone"] == expected
+    assert ("not an IANA time zone" in left_behind(found.skipped)) == (not expected)
+
+
 GUARD = """import json, sys
 call = json.load(sys.stdin)
 print("checking", file=sys.stderr)

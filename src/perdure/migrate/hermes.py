@@ -27,7 +27,7 @@ from perdure.migrate.files import (
     variables,
 )
 from perdure.migrate.import_plan import ImportPlan, Table
-from perdure.migrate.settings import SourceModel, add_mcp_server, add_model, add_platform
+from perdure.migrate.settings import SourceModel, add_mcp_server, add_model, add_platform, add_time_zone
 from perdure.schemas.memory import FactKind
 from perdure.schemas.skills import SkillVerb
 
@@ -85,7 +85,8 @@ def read(path: Path) -> ImportPlan:
     with found.reading("config.yaml: agent"):
         _instructions_and_limits(found, config)
     _platforms(found, environment)
-    hermes_jobs.read(found, str(config.get("timezone") or environment.get("HERMES_TIMEZONE", "")), environment)
+    zone = add_time_zone(found, environment.get("HERMES_TIMEZONE") or config.get("timezone"))
+    hermes_jobs.read(found, zone, environment)
     if (path / "state.db").exists():
         found.history = partial(_history, found)
     for name, reason in _LEFT.items():
@@ -136,8 +137,6 @@ def _settings(found: ImportPlan, config: Table, environment: dict[str, str]) -> 
         for name, server in table(config, "mcp_servers").items():
             with found.reading(f"MCP server {name}"):
                 add_mcp_server(found, str(name), table(server), environment)
-    if zone := config.get("timezone"):
-        found.settings["jobs", "timezone"] = str(zone)
     for entry in map(str, listed(config.get("command_allowlist"))):
         if _RULE.match(entry):
             found.skip(f"allowed command “{entry}”", "It names a rule of Hermes, and no command. Perdure will ask.")

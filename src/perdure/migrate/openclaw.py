@@ -11,7 +11,15 @@ from perdure.migrate.files import document, listed, table, text_of
 from perdure.migrate.import_plan import ImportPlan, Table
 from perdure.migrate.openclaw_config import Config
 from perdure.migrate.openclaw_state import State
-from perdure.migrate.settings import SourceModel, add_mcp_server, add_model, add_platform, provider_named, variable_name
+from perdure.migrate.settings import (
+    SourceModel,
+    add_mcp_server,
+    add_model,
+    add_platform,
+    add_time_zone,
+    provider_named,
+    variable_name,
+)
 from perdure.schemas.memory import FactKind
 
 HOMES = ("~/.openclaw", "~/.clawdbot", "~/.moltbot")
@@ -72,8 +80,7 @@ def _workspace(found: ImportPlan, config: Config) -> None:
         found.skip_limit("agents.defaults.sandbox", "Add one under [backends], and name it in agent.backend.")
     if table(config.values, "tools").keys() & {"allow", "deny", "profile"}:
         found.skip_limit("the tools that openclaw.json allows or denies", "Switch tools off in tools.disabled.")
-    if zone := defaults.get("userTimezone"):
-        found.settings["jobs", "timezone"] = str(zone)
+    add_time_zone(found, defaults.get("userTimezone"))
     if not (workspace := config.path(defaults.get("workspace") or "workspace")).is_dir():
         found.skip(workspace, "The workspace does not exist, so no persona or memory was found.")
     for name in ("SOUL.md", "IDENTITY.md"):

@@ -1,10 +1,12 @@
-"""Models, MCP servers and chat platforms, as tables of config.toml."""
+"""Models, MCP servers, the time zone and chat platforms, as tables of config.toml."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.core.errors import UsageError
 from perdure.core.providers import PROVIDERS, Api
+from perdure.core.schedules import zone_named
 from perdure.core.secrets import redact
 from perdure.core.settings.gateway import PLATFORMS
 from perdure.core.settings.mcp import REFERENCE, McpServer, holds_secret
@@ -155,6 +157,20 @@ def add_mcp_server(found: ImportPlan, name: str, given: Table, variables: dict[s
     handled = "command cwd enabled timeout connect_timeout url args env headers tools transport type auth"
     found.skip_rest(f"MCP server {name}", given, handled)
     found.skip_rest(f"MCP server {name}, tools", table(given, "tools"), "include exclude")
+
+
+def add_time_zone(found: ImportPlan, given: object) -> str:
+    """Returns the zone's IANA name. One that is unknown is left behind, since no job could be added with it."""
+    name = str(given or "").strip()
+    if not name:
+        return ""
+    try:
+        zone = zone_named(name).key
+    except UsageError as error:
+        found.skip("the time zone", str(error))
+        return ""
+    found.settings["jobs", "timezone"] = zone
+    return zone
 
 
 def add_platform(found: ImportPlan, platform: str, allow: list[Any], **settings: Any) -> None:
