@@ -6,7 +6,8 @@ import re
 import pytest
 
 from perdure.gateway import platforms
-from perdure.gateway.adapter import Outgoing, RateLimitedError
+from perdure.gateway.adapter import Outgoing
+from perdure.gateway.faults import RateLimitedError
 from tests.gateway.media import PNG
 from tests.gateway.platforms.base import Said, eventually
 from tests.gateway.rig import on

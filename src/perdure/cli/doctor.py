@@ -174,12 +174,12 @@ def _servers(home: Home) -> str:
 def _mirror(home: Home) -> str:
     if not settings.load(home).learning.mirror:
         return "off"
-    news = _mirror_notices(home)
+    notices = _mirror_notices(home)
     problems = mirror_state.MirrorState.load(home).problems
     problems += [f"memory/{path.name} could not be read, and was set aside." for path in mirror_state.set_aside(home)]
     if problems:
-        raise PerdureError(" ".join(dict.fromkeys(problems + news)))
-    return " ".join([f"memory and skills are in {home.path} as Markdown.", *news])
+        raise PerdureError(" ".join(dict.fromkeys(problems + notices)))
+    return " ".join([f"memory and skills are in {home.path} as Markdown.", *notices])
 
 
 def _mirror_notices(home: Home) -> list[str]:

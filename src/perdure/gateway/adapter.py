@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from perdure.core.media import opus_seconds
 from perdure.core.settings.gateway import PlatformSettings
-from perdure.gateway.faults import RateLimitedError as RateLimitedError  # for adapters that import it from here
 from perdure.gateway.faults import RefusedError
 from perdure.gateway.markup import PLAIN, Dialect, utf16_units
 from perdure.schemas.gateway import Attachment, Incoming, Quote

@@ -1,1 +1,1 @@
-"""Moving in. A reader turns another agent's home into `Belongings`, and `arrival` puts those in place."""
+"""Migration. A reader turns another agent's home into an `ImportPlan`, which the `Importer` carries out."""

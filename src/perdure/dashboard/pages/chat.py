@@ -130,7 +130,7 @@ async def events(client: Owner, session: str) -> AsyncIterator[ServerSentEvent]:
             resume_after = running and (await client.timeline.overview(running.turn)).resume_after
             yield _CHANGED
             if running:
-                async for event in _news_of(client, running.turn, resume_after or 0):
+                async for event in _events_of(client, running.turn, resume_after or 0):
                     yield event
             else:
                 await client.sessions.turns(session, after=known, limit=1, wait=_POLL_SECONDS)
@@ -140,7 +140,7 @@ async def _running(client: Client, session: str) -> Process | None:
     return next((each for each in await client.processes.list(session=session) if each.kind == "turn"), None)
 
 
-async def _news_of(client: Client, turn: str, after: int) -> AsyncIterator[ServerSentEvent]:
+async def _events_of(client: Client, turn: str, after: int) -> AsyncIterator[ServerSentEvent]:
     preview = Preview(_DRAFT_CHARACTERS)
     if await _catch_up(client, turn, preview):
         yield _draft(preview)

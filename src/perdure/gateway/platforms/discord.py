@@ -26,7 +26,7 @@ _WRITTEN = (discord.MessageType.default, discord.MessageType.reply)
 _ARGUMENT = {"type": 3, "name": "text", "description": "What follows the command."}
 _LEVEL_WAVEFORM = base64.b64encode(bytes([128] * 64)).decode()  # a voice message must have one, which is only drawn
 _HIDDEN = "[Discord hides this text from the bot, which lacks the Message Content intent.]"
-Arrival = discord.Message | discord.RawMessageUpdateEvent | discord.Interaction | None  # None: it has connected
+Event = discord.Message | discord.RawMessageUpdateEvent | discord.Interaction | None  # None: it has connected
 
 
 class _Client(discord.Client):
@@ -36,19 +36,19 @@ class _Client(discord.Client):
         # Mentions and private messages come with their text, so no privileged intent is needed.
         intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True)
         super().__init__(intents=intents, allowed_mentions=discord.AllowedMentions.none(), guild_ready_timeout=0.1)
-        self.arrivals: asyncio.Queue[Arrival] = asyncio.Queue()
+        self.events: asyncio.Queue[Event] = asyncio.Queue()
 
     async def on_connect(self) -> None:
-        self.arrivals.put_nowait(None)
+        self.events.put_nowait(None)
 
     async def on_message(self, message: discord.Message) -> None:
-        self.arrivals.put_nowait(message)
+        self.events.put_nowait(message)
 
     async def on_raw_message_edit(self, edit: discord.RawMessageUpdateEvent) -> None:
-        self.arrivals.put_nowait(edit)
+        self.events.put_nowait(edit)
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
-        self.arrivals.put_nowait(interaction)
+        self.events.put_nowait(interaction)
 
 
 class DiscordAdapter(Adapter[Discord]):
@@ -71,7 +71,7 @@ class DiscordAdapter(Adapter[Discord]):
     async def _receive(self) -> None:
         history = History(self.inbox, self.fault)
         while True:
-            event = await self._client.arrivals.get()
+            event = await self._client.events.get()
             if event is None:
                 await history.catch_up(self._read_since)
                 self.inbox.connected()

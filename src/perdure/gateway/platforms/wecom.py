@@ -42,19 +42,19 @@ class WeComAdapter(Adapter[WeCom]):
     async def listen(self) -> None:
         login = {"bot_id": self.settings.bot_id, "secret": self.keys["WECOM_SECRET"], "ws_url": self.settings.base_url}
         self._client = client = WSClient(WSClientOptions(**login, max_reconnect_attempts=0, logger=_Quiet()))
-        arrivals: asyncio.Queue[Any] = asyncio.Queue()
+        events: asyncio.Queue[Any] = asyncio.Queue()
         client.on("authenticated", self.inbox.connected)
-        client.on("message", arrivals.put_nowait)
-        client.on("error", arrivals.put_nowait)
+        client.on("message", events.put_nowait)
+        client.on("error", events.put_nowait)
         try:
             await client.connect()
-            while client.is_connected or not arrivals.empty():  # the library tells nobody of an orderly close
+            while client.is_connected or not events.empty():  # the library tells nobody of an orderly close
                 with suppress(TimeoutError):
                     async with asyncio.timeout(0.5):
-                        arrival = await arrivals.get()
-                    if isinstance(arrival, Exception):
-                        raise ConnectionError(str(arrival))
-                    await self._message(arrival["body"])
+                        event = await events.get()
+                    if isinstance(event, Exception):
+                        raise ConnectionError(str(event))
+                    await self._message(event["body"])
         finally:
             client.disconnect()
 
