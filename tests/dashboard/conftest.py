@@ -2,6 +2,7 @@ import shutil
 from dataclasses import dataclass, field
 
 import pytest
+import pytest_asyncio
 
 from perdure import Client
 from perdure.core.settings.dashboard import DashboardSettings
@@ -24,7 +25,7 @@ def link(agent, dashboard):
     return f"{dashboard}/login?code={Logins(agent.home).new_code(agent.owner)}"
 
 
-@pytest.fixture
+@pytest_asyncio.fixture(loop_scope="module")
 async def client(agent):
     agent.configure(model={"price": {"input": 1000.0, "output": 1000.0}})
     async with Client(agent.home.path, owner=agent.owner) as opened:
@@ -48,19 +49,25 @@ class Watch:
         await route.abort()
 
 
-@pytest.fixture
-async def page(link, dashboard):
-    """A browser that is logged in."""
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
     from playwright.async_api import async_playwright, expect
 
     expect.set_options(timeout=30_000)
     async with async_playwright() as playwright:
         program = shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = await playwright.chromium.launch(executable_path=program)
-        opened = await (await browser.new_context(base_url=dashboard)).new_page()
+        launched = await playwright.chromium.launch(executable_path=program)
+        yield launched
+        await launched.close()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser, link, dashboard):
+    """One that is logged in, with cookies and storage of its own."""
+    async with await browser.new_context(base_url=dashboard) as context:
+        opened = await context.new_page()
         watch = Watch()
         await watch.attach(opened)
         await opened.goto(link)
         yield opened
-        await browser.close()
     assert watch.faults == []

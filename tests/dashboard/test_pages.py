@@ -10,7 +10,7 @@ import pytest
 from tests.support.model import Raw, call, calls, delta, refuse, say, sh
 from tests.support.shop import needs_chromium
 
-pytestmark = needs_chromium
+pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]  # the loop of their one browser
 expect = pytest.importorskip("playwright.async_api").expect
 
 SHOWN = """<img class=pwned src=x onerror="throw 1"><script>throw 2</script>'"{{7*7}}"""

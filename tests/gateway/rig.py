@@ -4,12 +4,15 @@ import asyncio
 import importlib
 import threading
 
+import psycopg
 import pytest
+from psycopg.rows import dict_row
 
 from perdure import Client
 from perdure.core.secrets import save_key
 from perdure.core.settings.gateway import PLATFORMS
 from perdure.gateway.process import Gateway
+from perdure.infra import stack
 from tests.gateway.platforms.base import eventually
 from tests.support.model import say
 
@@ -41,6 +44,8 @@ class Rig:
         self.client = Client(agent.home.path, owner=agent.owner)
         self.release = threading.Event()  # for a reply that the model holds back
         self._monkeypatch, self._task = monkeypatch, None
+        # Rows are polled, and Postgres would start a process for each new connection.
+        self._database = psycopg.connect(stack.database_url(agent.home), autocommit=True, row_factory=dict_row)
         agent.configure(gateway=UNHURRIED)
         self.model.respond = lambda request: say(f"Heard {request.user.splitlines()[0]}")
 
@@ -95,7 +100,8 @@ class Rig:
         self.agent.sql("UPDATE gateway_inbox SET ready_at = now() WHERE owner = %s", self.agent.owner)
 
     def rows(self, table, where="true"):
-        return self.agent.sql(f"SELECT * FROM {table} WHERE starts_with(owner, %s) AND {where}", self.agent.owner)
+        query = f"SELECT * FROM {table} WHERE starts_with(owner, %s) AND {where}"
+        return self._database.execute(query, [self.agent.owner]).fetchall()
 
     async def settled(self):
         """Wait until every message has been handled, answered and sent."""
@@ -109,6 +115,7 @@ class Rig:
         self.release.set()
         await self.stop()
         await self.client.close()
+        self._database.close()
         for platform in self.platforms.values():
             await platform.close()
         assert not [fault for platform in self.platforms.values() for fault in platform.faults]
