@@ -23,6 +23,8 @@ def approve(approval: str | None = None, *, always: Flag = False, json: Json = F
 
     Parameters
     ----------
+    approval
+        An id from `perdure approvals`.
     always
         Also allow exactly this, in this workspace, from now on. `perdure rules` lists and removes those.
     """
@@ -31,13 +33,27 @@ def approve(approval: str | None = None, *, always: Flag = False, json: Json = F
 
 
 def deny(approval: str | None = None, *, reason: str = "", json: Json = False) -> None:
-    """Refuse a risky action. The model is told the reason. At a budget, this stops the turn."""
+    """Refuse a risky action. The model is told the reason. At a budget, this stops the turn.
+
+    Parameters
+    ----------
+    approval
+        An id from `perdure approvals`. It may be left out if only one waits.
+    reason
+        What the model is told, such as what to do instead.
+    """
     with SyncClient() as client:
         _report(client.approvals.deny(approval or _only(client), reason), json)
 
 
 def answer(question: str, text: str, *, json: Json = False) -> None:
-    """Answer a question that the agent asked."""
+    """Answer a question that the agent asked.
+
+    Parameters
+    ----------
+    question
+        An id from `perdure approvals`.
+    """
     with SyncClient() as client:
         _report(client.approvals.answer(question, text), json)
 

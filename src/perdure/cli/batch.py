@@ -46,12 +46,26 @@ def run(
 
     Parameters
     ----------
+    out
+        The JSON Lines file to write the trajectories to.
     yes
         Run risky commands. Otherwise they are denied.
+    concurrency
+        How many items run at a time.
     check
         A command that gives the reward, for lines that have none. The answer is in $REPLY.
     toolsets
         Sample each item's tools, as in terminal,files=0.8,web=0.3
+    seed
+        Seeds the sampling of --toolsets.
+    model
+        PROVIDER, PROVIDER/NAME or NAME, in place of the configured model.
+    backend
+        Where commands run: local, or a name from config.toml.
+    max_steps
+        The most model calls in one turn.
+    format
+        The form of each line.
     fresh
         Start anew, although the same batch has run.
     """
@@ -124,6 +138,16 @@ def trajectories(
 
     Parameters
     ----------
+    sources
+        Ids of sessions or batches.
+    out
+        The JSON Lines file to write.
+    format
+        The form of each line.
+    outcome
+        Only those that ended in this way.
+    min_reward
+        Only those with at least this reward.
     max_tokens
         Cut each down to this many tokens, dropping steps from the middle.
     tokenizer
@@ -194,12 +218,26 @@ def atropos(
 
     Parameters
     ----------
+    prompts
+        JSON Lines of {prompt, setup?, check?}.
     url
         The address of Atropos's run-api.
     tokenizer
         That of the model in training: a folder, or a name on the Hugging Face hub.
     groups
         How many to roll out; by default one a prompt.
+    group_size
+        Rollouts of each prompt.
+    max_tokens
+        The most tokens in one rollout.
+    check
+        A command that gives the reward, for lines that have none.
+    model
+        PROVIDER, PROVIDER/NAME or NAME, in place of the configured model.
+    backend
+        Where commands run: local, or a name from config.toml.
+    yes
+        Run risky commands. Otherwise they are denied.
     """
     from perdure.research.atropos import Environment, RolloutOptions
 

@@ -49,7 +49,13 @@ def get(key: str = "", *, json: Json = False) -> None:
 def set_value(
     key: str, value: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None, *, json: Json = False
 ) -> None:
-    """Change a setting. A NAME_IN_CAPITALS goes to .env; leave its value out to be asked, or to pipe it in."""
+    """Change a setting. A NAME_IN_CAPITALS goes to .env; leave its value out to be asked, or to pipe it in.
+
+    Parameters
+    ----------
+    value
+        Plain text, or a TOML value such as 5, true or ["a", "b"].
+    """
     home = Home.find()
     if _VARIABLE.fullmatch(key):
         secret = value or _read_secret(key)

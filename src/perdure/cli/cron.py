@@ -49,6 +49,8 @@ class Options:
         Run this command first, and wake the model only if its output has changed.
     see_last
         Show the model the job's last result.
+    name
+        What to call the job. Commands take it in place of the id.
     timezone
         An IANA zone, such as Europe/Berlin.
     deliver
@@ -63,6 +65,10 @@ class Options:
         A skill to put in front of the model. May be repeated.
     tools
         Allow only this tool or toolset. May be repeated.
+    backend
+        Where commands run: local, or a name from config.toml.
+    model
+        PROVIDER, PROVIDER/NAME or NAME, in place of the configured model.
     directory
         Where it works. By default, where it was added.
     budget
@@ -105,7 +111,15 @@ class Options:
 def add(
     schedule: str, prompt: str = "", *, options: Options | None = None, paused: Flag = False, json: Json = False
 ) -> None:
-    """Schedule a job. SCHEDULE is a cron line, "every 30m", "in 2h", an ISO time, or "on EVENT"."""
+    """Schedule a job. SCHEDULE is a cron line, "every 30m", "in 2h", an ISO time, or "on EVENT".
+
+    Parameters
+    ----------
+    prompt
+        What the agent is to do at each run.
+    paused
+        Add it without letting it come due.
+    """
     options = options or Options()
     zone = _zone(options.timezone)
     Schedule.parse(schedule, zone, datetime.now(UTC))
@@ -150,7 +164,15 @@ def edit(
     options: Options | None = None,
     json: Json = False,
 ) -> None:
-    """Change a job, named by its id or name."""
+    """Change a job, named by its id or name.
+
+    Parameters
+    ----------
+    schedule
+        A new schedule, in any form that `cron add` takes.
+    prompt
+        A new prompt.
+    """
     changes = JobChange()
     if options:
         changes = cast(JobChange, options.given())
@@ -165,19 +187,39 @@ def edit(
 
 @app.command
 def pause(job: str, *, json: Json = False) -> None:
-    """Stop a job from coming due."""
+    """Stop a job from coming due.
+
+    Parameters
+    ----------
+    job
+        Its id or its name.
+    """
     _change(job, {"paused": True}, json)
 
 
 @app.command
 def resume(job: str, *, json: Json = False) -> None:
-    """Let a paused job come due again."""
+    """Let a paused job come due again.
+
+    Parameters
+    ----------
+    job
+        Its id or its name.
+    """
     _change(job, {"paused": False}, json)
 
 
 @app.command
 def run(job: str, *, detach: Flag = False, json: Json = False) -> int:
-    """Run a job now, and wait for its reply."""
+    """Run a job now, and wait for its reply.
+
+    Parameters
+    ----------
+    job
+        Its id or its name.
+    detach
+        Return as soon as the run is queued.
+    """
     with SyncClient() as client:
         client.hand_over_keys()
         turn = client.jobs.run(job)
@@ -199,14 +241,28 @@ def run(job: str, *, detach: Flag = False, json: Json = False) -> int:
 
 @app.command
 def rm(job: str, *, json: Json = False) -> None:
-    """Remove a job. The sessions of its runs stay."""
+    """Remove a job. The sessions of its runs stay.
+
+    Parameters
+    ----------
+    job
+        Its id or its name.
+    """
     with SyncClient() as client:
         _report(client.jobs.remove(job), json)
 
 
 @app.command
 def history(job: str | None = None, *, limit: int = 20, json: Json = False) -> None:
-    """Show the runs and misses of one job, or of all."""
+    """Show the runs and misses of one job, or of all.
+
+    Parameters
+    ----------
+    job
+        Its id or its name.
+    limit
+        How many to list.
+    """
     with SyncClient() as client:
         runs = client.jobs.runs(job, limit=limit)
     print_list(runs, [_run_row(each) for each in runs], json, "No runs yet.")
@@ -232,6 +288,8 @@ def next_times(
         An IANA zone, such as Europe/Berlin.
     after
         An ISO time, read in that zone unless it has an offset. By default, now.
+    count
+        How many times to show.
     """
     if not 1 <= count <= _MOST_TIMES:
         raise UsageError(f"--count is between 1 and {_MOST_TIMES:,}.")

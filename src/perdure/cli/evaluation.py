@@ -54,6 +54,8 @@ def learning(
 
     Parameters
     ----------
+    seed
+        Decides which tasks are generated, or which questions are drawn.
     arms
         By default off,search,full,reference; with --sql, off,control,full.
     rounds
@@ -74,6 +76,12 @@ def learning(
         With --sql: run nothing, and report on the databases that are finished.
     plot
         With --sql: an SVG file to draw the result in.
+    max_steps
+        The most model calls in one turn.
+    model
+        PROVIDER, PROVIDER/NAME or NAME, in place of the configured model.
+    backend
+        Where commands run: local, or a name from config.toml.
     unconfined
         Allow a backend that can reach your files or the network.
     fresh
@@ -136,7 +144,19 @@ def _tell_outcome(arm: str, label: str, outcome: Outcome) -> None:
 def show_tasks(
     *, seed: int = 1, rounds: Count = 2, unseen: Count = 6, unrelated: Amount = 9, json: Json = False
 ) -> None:
-    """Print the generated tasks as JSON Lines, to start a file of your own from."""
+    """Print the generated tasks as JSON Lines, to start a file of your own from.
+
+    Parameters
+    ----------
+    seed
+        Decides which tasks are generated.
+    rounds
+        Tasks of each family to learn from.
+    unseen
+        Tasks of each family in the test.
+    unrelated
+        Tasks that need nothing learned, to detect harm.
+    """
     lines = [task.model_dump(exclude_defaults=True) for task in generate(seed, rounds, unseen, unrelated)]
     print_result(lines, "\n".join(map(dumps, lines)), json)
 
@@ -165,8 +185,18 @@ def evolve(
         Use only this family of them.
     budget
         About how many turns the search may take.
+    seed
+        Seeds the random choices of the search.
+    max_steps
+        The most model calls in one turn.
+    model
+        PROVIDER, PROVIDER/NAME or NAME, in place of the configured model.
+    backend
+        Where commands run: local, or a name from config.toml.
     unconfined
         Allow a backend that can reach your files or the network.
+    fresh
+        Start anew, although the same search has run.
     """
     from perdure.research import evolution
 

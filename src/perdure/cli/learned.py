@@ -31,6 +31,8 @@ def list_changes(*, limit: int = 20, pending: Flag = False, json: Json = False) 
 
     Parameters
     ----------
+    limit
+        How many to list.
     pending
         Only those that wait for your approval.
     """

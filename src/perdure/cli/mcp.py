@@ -63,6 +63,8 @@ def add(
 
     Parameters
     ----------
+    target
+        A URL, a command with its arguments, or JSON.
     env
         NAME=VALUE for the command.
     header
@@ -75,6 +77,12 @@ def add(
         Hide the tools that match this glob.
     approve
         Which tools need approval. By default, all but those that the server marks as read-only or not destructive.
+    timeout
+        Seconds that a tool call may take.
+    cwd
+        The folder in which the command runs.
+    replace
+        Replace a server of the same name.
     """
     home = Home.find()
     flags: Table = {

@@ -147,7 +147,13 @@ def ask(question: str, *, json: Json = False) -> None:
 
 @app.command
 def export(file: Path | None = None, *, json: Json = False) -> None:
-    """Write every fact, past ones too, with its evidence, as JSON."""
+    """Write every fact, past ones too, with its evidence, as JSON.
+
+    Parameters
+    ----------
+    file
+        A file to write, in place of standard output.
+    """
     with SyncClient() as client:
         facts = [client.memory.get(fact.id) for fact in client.memory.list(past=True)]
     if not file:

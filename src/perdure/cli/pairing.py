@@ -33,7 +33,13 @@ app.default(everyone)
 
 @app.command
 def approve(code: str, *, owner: Flag = False, json: Json = False) -> None:
-    """Let in whoever was given this code: as a guest or, with --owner, as yourself."""
+    """Let in whoever was given this code: as a guest or, with --owner, as yourself.
+
+    Parameters
+    ----------
+    owner
+        The account is your own, and gets all your tools and memory.
+    """
     with SyncClient() as client:
         admitted = client.pairing.approve(code, as_owner=owner)
     if demoted := admitted.demoted:
@@ -43,7 +49,13 @@ def approve(code: str, *, owner: Flag = False, json: Json = False) -> None:
 
 @app.command
 def revoke(platform: str, account: str, *, json: Json = False) -> None:
-    """Shut out an account that was paired, and undo its link."""
+    """Shut out an account that was paired, and undo its link.
+
+    Parameters
+    ----------
+    account
+        Its id, as `perdure pairing list` shows it.
+    """
     with SyncClient() as client:
         revoked = client.pairing.revoke(platform, account)
     outcome = "is shut out"

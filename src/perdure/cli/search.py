@@ -36,12 +36,18 @@ def search(
     ----------
     queries
         A file of queries, one a line.
+    limit
+        The most hits for each query.
     after
         An ISO date or time, such as 2026-03-01.
     before
         Likewise.
+    role
+        Only messages with this role.
     directory
         Only sessions whose workspace is this folder, or inside it.
+    session
+        Only this session.
     summarize
         Have the model answer from the hits, citing them.
     """

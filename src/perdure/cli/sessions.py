@@ -34,6 +34,8 @@ def list_sessions(*, limit: int = 1000, all: Flag = False, json: Json = False) -
 
     Parameters
     ----------
+    limit
+        How many to list.
     all
         Include those of sub-agents, reviews, jobs and batches.
     """
@@ -126,7 +128,13 @@ def export(*sessions: str, out: Path | None = None, json: Json = False) -> None:
 
 @app.command(name="rm")
 def remove(session: str, *more: str, json: Json = False) -> None:
-    """Delete sessions for good, with their messages."""
+    """Delete sessions for good, with their messages.
+
+    Parameters
+    ----------
+    more
+        Further sessions.
+    """
     sessions = [session, *more]
     with SyncClient() as client:
         for each in sessions:

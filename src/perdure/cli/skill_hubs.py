@@ -22,7 +22,13 @@ def list_hubs(*, json: Json = False) -> None:
 
 @app.command
 def add(name: str, url: str, *, json: Json = False) -> None:
-    """Add a git repository as a hub."""
+    """Add a git repository as a hub.
+
+    Parameters
+    ----------
+    url
+        A git address, or the folder of a repository.
+    """
     if os.path.isdir(url):
         url = f"file://{os.path.abspath(url)}"
     with SyncClient() as client:

@@ -279,7 +279,15 @@ def _version_row(version: SkillVersion) -> Row:
 
 @app.command
 def diff(name: str, old: int | None = None, new: int | None = None, *, json: Json = False) -> None:
-    """Compare two versions; by default, the current one with the one before it."""
+    """Compare two versions; by default, the current one with the one before it.
+
+    Parameters
+    ----------
+    old
+        The number of the earlier version.
+    new
+        The number of the later version.
+    """
     with SyncClient() as client:
         found = client.skills.diff(name, old=old, new=new, **_here())
     print_result(found, found.diff or "They are the same.", json)
@@ -317,13 +325,25 @@ def restore(name: str, *, json: Json = False) -> None:
 
 @app.command
 def rollback(name: str, to: int = 0, /, *, json: Json = False) -> None:
-    """Go back to a version; by default, the one before the current one."""
+    """Go back to a version; by default, the one before the current one.
+
+    Parameters
+    ----------
+    to
+        A version's number, from `perdure skills history`.
+    """
     _change(name, "rollback", json, version=to)
 
 
 @app.command
 def merge(name: str, into: str, *, json: Json = False) -> None:
-    """Fold one skill into another. Jobs that use it follow."""
+    """Fold one skill into another. Jobs that use it follow.
+
+    Parameters
+    ----------
+    into
+        The skill that stays.
+    """
     with SyncClient() as client:
         change = client.skills.merge(name, into)
     print_result(change, f"Merged. To take it back: {change.command}", json)

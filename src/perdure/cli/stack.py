@@ -61,7 +61,15 @@ def status(*, json: Json = False) -> None:
 
 
 def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json: Json = False) -> None:
-    """Show the end of a log: worker, postgres, temporal, supervisor, model, gateway or dashboard."""
+    """Show the end of a log: worker, postgres, temporal, supervisor, model, gateway or dashboard.
+
+    Parameters
+    ----------
+    lines
+        How many of the last lines to show.
+    follow
+        Keep printing new lines until Ctrl-C.
+    """
     home = Home.find()
     known = sorted({"worker", "postgres", "temporal", "supervisor", *(path.stem for path in home.logs.glob("*.log"))})
     if service not in known:
@@ -76,7 +84,13 @@ def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json
 
 
 def ui(subject: str = "", *, json: Json = False) -> None:
-    """Open the Temporal UI, at a turn or a session if one is named."""
+    """Open the Temporal UI, at a turn or a session if one is named.
+
+    Parameters
+    ----------
+    subject
+        The id of a turn or a session.
+    """
     home = Home.find()
     stack.up(home)
     link = ui_link(home, subject)

@@ -46,12 +46,18 @@ def start(
         Python with top-level await.
     skill
         In place of a file: the skill whose workflow.py to run.
+    name
+        What to call it. By default, the file's name.
     yes
         Run risky commands without asking.
     tools
         Allow only this tool or toolset. May be repeated. Sub-agents need `delegation`.
     budget
         Ask before it spends more than this many dollars, in place of budget.turn.
+    model
+        PROVIDER, PROVIDER/NAME or NAME, in place of the configured model.
+    backend
+        Where commands run: local, or a name from config.toml.
     """
     if bool(file) == bool(skill):
         raise UsageError("Give a script's file, or --skill.")
@@ -75,7 +81,13 @@ def start(
 
 @app.command(name="list")
 def list_workflows(*, limit: int = 50, json: Json = False) -> None:
-    """List the workflows, with those that have not ended first."""
+    """List the workflows, with those that have not ended first.
+
+    Parameters
+    ----------
+    limit
+        How many to list.
+    """
     with SyncClient() as client:
         found = client.workflows.list(limit=limit)
     rows = [
@@ -90,6 +102,8 @@ def show(workflow: str, *, calls: int = 20, script: Flag = False, json: Json = F
 
     Parameters
     ----------
+    workflow
+        Its id or its name.
     calls
         How many of the latest calls to list.
     script
@@ -114,6 +128,8 @@ def wait(workflow: str, *, timeout: float | None = None, json: Json = False) -> 
 
     Parameters
     ----------
+    workflow
+        Its id or its name.
     timeout
         After this many seconds, report it as it stands.
     """
@@ -143,6 +159,8 @@ def signal(
 
     Parameters
     ----------
+    name
+        The event's name, as the script gives it to wait_for.
     value
         JSON, or @FILE.
     workflow
@@ -159,7 +177,13 @@ def signal(
 
 @app.command
 def stop(workflow: str, *, json: Json = False) -> None:
-    """Stop it, with its commands and sub-agents."""
+    """Stop it, with its commands and sub-agents.
+
+    Parameters
+    ----------
+    workflow
+        Its id or its name.
+    """
     with SyncClient() as client:
         stopped = client.workflows.stop(workflow)
     print_result(stopped, f"{stopped.workflow} is {stopped.status}.", json)
@@ -179,10 +203,14 @@ def retry(
 
     Parameters
     ----------
+    workflow
+        Its id or its name.
     file
         An edited script.
     yes
         Run risky commands without asking.
+    budget
+        Ask before it spends more than this many dollars.
     """
     script = _script(file)
     value = _parsed(inputs, "--input")
