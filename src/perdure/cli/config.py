@@ -11,10 +11,11 @@ from cyclopts import App, Parameter
 
 from perdure.cli.editing import open_editor
 from perdure.cli.output import Json, interactive, print_json, print_result, say, tell
+from perdure.cli.prompting import ask_secret
 from perdure.core import settings
 from perdure.core.errors import NotFoundError, SettingsError, UsageError
 from perdure.core.home import Home, write_private
-from perdure.core.secrets import REDACTED, Secrets, redact, save_key
+from perdure.core.secrets import REDACTED, Secrets, redact, redact_within, save_key
 from perdure.core.settings.section import suggest
 from perdure.core.text import read_text
 
@@ -26,8 +27,6 @@ _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 @app.command
 def get(key: str = "", *, json: Json = False) -> None:
     """Show a setting such as model.name, a table, or all of them, defaults included. Keys are never shown."""
-    import tomlkit
-
     home = Home.find()
     if _VARIABLE.fullmatch(key):
         if not Secrets(home).get(key):
@@ -35,11 +34,11 @@ def get(key: str = "", *, json: Json = False) -> None:
         print_result(REDACTED, REDACTED, json)
         return
     loaded = settings.load(home)
-    value = _find(loaded.model_dump(mode="json"), key)
+    value = redact_within(_find(loaded.model_dump(mode="json"), key), redact)
     if json:
         print_json(value)
     elif isinstance(value, dict):
-        say(redact(tomlkit.dumps(_find(settings.snapshot(loaded), key))).rstrip())
+        say(_as_toml(loaded, key))
     elif isinstance(value, str):
         say(value)
     else:
@@ -50,7 +49,13 @@ def get(key: str = "", *, json: Json = False) -> None:
 def set_value(
     key: str, value: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None, *, json: Json = False
 ) -> None:
-    """Change a setting. A NAME_IN_CAPITALS goes to .env; leave its value out to be asked, or to pipe it in."""
+    """Change a setting. A NAME_IN_CAPITALS goes to .env; leave its value out to be asked, or to pipe it in.
+
+    Parameters
+    ----------
+    value
+        Plain text, or a TOML value such as 5, true or ["a", "b"].
+    """
     home = Home.find()
     if _VARIABLE.fullmatch(key):
         secret = value or _read_secret(key)
@@ -113,11 +118,20 @@ def path(*, json: Json = False) -> None:
     print_result(file, file, json)
 
 
-def _read_secret(name: str) -> str:
-    from getpass import getpass
+def _as_toml(loaded: settings.Settings, key: str) -> str:
+    """A table under its full name, as config.toml would have it. TOML has no way to write a value that is unset."""
+    import tomlkit
 
+    table = _find(loaded.model_dump(mode="json", exclude_none=True), key)
+    if key:
+        for name in reversed(_path(key)):
+            table = {name: table}
+    return redact(tomlkit.dumps(table)).strip()
+
+
+def _read_secret(name: str) -> str:
     if interactive():
-        return getpass(f"{name} (not shown): ")
+        return ask_secret(f"{name} (not shown)")
     return sys.stdin.readline(100_000)
 
 

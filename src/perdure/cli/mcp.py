@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 from pydantic import ValidationError
 
-from perdure.cli import mcp_json, mcp_login
+from perdure.cli import mcp_json, mcp_login, new_home
 from perdure.cli.output import (
     Flag,
     Json,
@@ -63,6 +63,8 @@ def add(
 
     Parameters
     ----------
+    target
+        A URL, a command with its arguments, or JSON.
     env
         NAME=VALUE for the command.
     header
@@ -75,6 +77,12 @@ def add(
         Hide the tools that match this glob.
     approve
         Which tools need approval. By default, all but those that the server marks as read-only or not destructive.
+    timeout
+        Seconds that a tool call may take.
+    cwd
+        The folder in which the command runs.
+    replace
+        Replace a server of the same name.
     """
     home = Home.find()
     flags: Table = {
@@ -350,4 +358,5 @@ def serve(*, read_only: Flag = False) -> None:
 
     from perdure.cli.mcp_server import serve_stdio
 
+    new_home.write_defaults(Home.find())
     asyncio.run(serve_stdio(read_only))

@@ -20,6 +20,7 @@ from perdure.cli.output import (
     say,
     tell,
 )
+from perdure.cli.prompting import confirm
 from perdure.cli.skill_hubs import app as hub
 from perdure.client import SyncClient
 from perdure.client.resources.skills import Folders
@@ -182,7 +183,7 @@ def install(
         if interactive() and not (yes or dry_run or json):
             preview = client.skills.install(source, only=names, replace=replace, dry_run=True).preview
             _preview(preview)
-            if preview and not _agrees_to_install():
+            if preview and not confirm("A skill's text and scripts steer the agent. Install?"):
                 tell("Nothing was installed.")
                 return
             digests = [skill.digest for skill in preview]
@@ -198,10 +199,6 @@ def install(
         say(f"Skipped {skipped.path}: {skipped.reason}")
     verb = "Would install" if dry_run else "Installed"
     say(f"{verb}: {', '.join(report.installed) or 'nothing'}.")
-
-
-def _agrees_to_install() -> bool:
-    return input("A skill's text and scripts steer the agent. Install? [y/N] ").lower() in ("y", "yes")
 
 
 def _preview(skills: list[SkillPreview]) -> None:
@@ -282,7 +279,15 @@ def _version_row(version: SkillVersion) -> Row:
 
 @app.command
 def diff(name: str, old: int | None = None, new: int | None = None, *, json: Json = False) -> None:
-    """Compare two versions; by default, the current one with the one before it."""
+    """Compare two versions; by default, the current one with the one before it.
+
+    Parameters
+    ----------
+    old
+        The number of the earlier version.
+    new
+        The number of the later version.
+    """
     with SyncClient() as client:
         found = client.skills.diff(name, old=old, new=new, **_here())
     print_result(found, found.diff or "They are the same.", json)
@@ -320,13 +325,25 @@ def restore(name: str, *, json: Json = False) -> None:
 
 @app.command
 def rollback(name: str, to: int = 0, /, *, json: Json = False) -> None:
-    """Go back to a version; by default, the one before the current one."""
+    """Go back to a version; by default, the one before the current one.
+
+    Parameters
+    ----------
+    to
+        A version's number, from `perdure skills history`.
+    """
     _change(name, "rollback", json, version=to)
 
 
 @app.command
 def merge(name: str, into: str, *, json: Json = False) -> None:
-    """Fold one skill into another. Jobs that use it follow."""
+    """Fold one skill into another. Jobs that use it follow.
+
+    Parameters
+    ----------
+    into
+        The skill that stays.
+    """
     with SyncClient() as client:
         change = client.skills.merge(name, into)
     print_result(change, f"Merged. To take it back: {change.command}", json)

@@ -61,7 +61,15 @@ def status(*, json: Json = False) -> None:
 
 
 def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json: Json = False) -> None:
-    """Show the end of a log: worker, postgres, temporal, supervisor, model, gateway or dashboard."""
+    """Show the end of a log: worker, postgres, temporal, supervisor, model, gateway or dashboard.
+
+    Parameters
+    ----------
+    lines
+        How many of the last lines to show.
+    follow
+        Keep printing new lines until Ctrl-C.
+    """
     home = Home.find()
     known = sorted({"worker", "postgres", "temporal", "supervisor", *(path.stem for path in home.logs.glob("*.log"))})
     if service not in known:
@@ -76,11 +84,16 @@ def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json
 
 
 def ui(subject: str = "", *, json: Json = False) -> None:
-    """Open the Temporal UI, at a turn or a session if one is named."""
+    """Open the Temporal UI, at a turn or a session if one is named.
+
+    Parameters
+    ----------
+    subject
+        The id of a turn or a session.
+    """
     home = Home.find()
     stack.up(home)
-    temporal = settings.load(home).temporal
-    link = ui_link(home, subject, temporal.ui, temporal.namespace)
+    link = ui_link(home, subject)
     if not link:
         raise UsageError("Temporal is external. Set temporal.ui in config.toml to the address of its UI.")
     if json:
@@ -88,5 +101,5 @@ def ui(subject: str = "", *, json: Json = False) -> None:
         return
     open_in_browser(link)
     say(link)
-    if not temporal.ui:
+    if not settings.load(home).temporal.ui:
         tell("`perdure dashboard --temporal` opens it with titles and costs in the list, and with the messages' text.")

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from perdure.core.media import opus_seconds
 from perdure.core.settings.gateway import PlatformSettings
-from perdure.gateway.faults import RateLimitedError as RateLimitedError  # for adapters that import it from here
 from perdure.gateway.faults import RefusedError
 from perdure.gateway.markup import PLAIN, Dialect, utf16_units
 from perdure.schemas.gateway import Attachment, Incoming, Quote
@@ -72,6 +71,12 @@ class Inbox(Protocol):
 
     async def failed(self, tracker: str, reason: str) -> None:
         """A message that the platform had taken did not arrive."""
+
+    async def accounts(self) -> list[str]:
+        """Those that are let in now, by the settings or by pairing. An adapter's own settings may be out of date."""
+
+    async def may_invite(self, account: str, group: str) -> bool:
+        """Whether a message from this account could get an answer in that room, if only a pairing code."""
 
     async def chats(self) -> list[str]:
         """Those in which the agent has been spoken to, the latest first."""

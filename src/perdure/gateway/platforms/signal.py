@@ -42,6 +42,8 @@ class SignalAdapter(Adapter[Signal]):
     async def listen(self) -> None:
         self._base = self.settings.base_url.rstrip("/")
         self._number = self.settings.canonical(self.settings.number)
+        self._introduced: set[str] = set()
+        self._people: dict[str, list[dict[str, Any]]] = {}  # the listings that were fetched for the present message
         async with (
             aiohttp.ClientSession() as http,
             http.ws_connect(f"{self._base}/v1/receive/{self._number}", heartbeat=30) as socket,
@@ -53,9 +55,9 @@ class SignalAdapter(Adapter[Signal]):
 
     async def _introduce(self) -> None:
         """Have signal-cli look up the numbers that are let in, so that it knows their UUIDs when they write."""
-        listed = [self.settings.canonical(each) for each in (*self.settings.owner, *self.settings.allow)]
-        if numbers := [("numbers", each) for each in listed if each.startswith("+")]:
-            await self._listing(f"search/{self._number}", numbers)
+        numbers = {each for each in await self.inbox.accounts() if each.startswith("+")} - self._introduced
+        if numbers and await self._listing(f"search/{self._number}", [("numbers", each) for each in sorted(numbers)]):
+            self._introduced |= numbers
 
     async def _listing(self, path: str, query: Any = None) -> list[dict[str, Any]]:
         try:
@@ -67,7 +69,9 @@ class SignalAdapter(Adapter[Signal]):
     async def _person(self, uuid: str) -> dict[str, Any]:
         """What signal-cli knows of somebody: a number, even one that is hidden now, and a name."""
         for path, query in (("contacts", {"all_recipients": "true"}), ("identities", None)):
-            for person in await self._listing(f"{path}/{self._number}", query):
+            if path not in self._people:
+                self._people[path] = await self._listing(f"{path}/{self._number}", query)
+            for person in self._people[path]:
                 if person.get("uuid") == uuid:
                     return person
         return {}
@@ -76,8 +80,12 @@ class SignalAdapter(Adapter[Signal]):
         edit = envelope.get("editMessage") or {}
         if not (data := edit.get("dataMessage") or envelope.get("dataMessage")):
             return
+        self._people.clear()
         uuid = envelope.get("sourceUuid")
-        number = envelope.get("sourceNumber") or (await self._person(envelope["sourceUuid"])).get("number")
+        number = envelope.get("sourceNumber")
+        if not number:
+            await self._introduce()  # it may have been let in since the connection was made
+            number = (await self._person(envelope["sourceUuid"])).get("number")
         account, *aliases = filter(None, [number, uuid])
         group = (data.get("groupInfo") or {}).get("groupId")
         group = group and f"group.{base64.b64encode(group.encode()).decode()}"
