@@ -41,6 +41,7 @@ from perdure.tools import risk
 from perdure.tools.builtin import fetching
 from perdure.tools.editing import patching
 from perdure.tools.parsers import bodies
+from perdure.tools.risk.effects import Surroundings
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 SKILL = "---\nname: a\ndescription: b\n---\n"
@@ -242,11 +243,11 @@ def repetitions() -> Iterator[Trial]:
         (".env", lambda text: read_variables(saved(".env", text)), MB, [" ", "A='\\", "A=b ", "A=b\n"]),
         (
             "command risk",
-            lambda text: risk.of_command(text, "/w"),
+            lambda text: risk.read_command(text, Surroundings("/w")),
             500_000,
             ["a", "\n", "env ", "curl ", "$(", "cd a;", "git push ", "rm -aaaa", "<<", "cat .ssh/"],
         ),
-        ("Python risk", lambda text: risk.of_python(text, "/w"), 500_000, ["(", "a.", "run(a)+"]),
+        ("Python risk", lambda text: risk.read_python(text, Surroundings("/w")), 500_000, ["(", "a.", "run(a)+"]),
         ("arguments", lambda text: arguments(f"{{{text}}}"), MB, ["{", '"a":[', "a ", '"a" "b"', "/*"]),
         ("arguments", lambda text: arguments(f"{{{text}}}"), 49_000, ["a ", '"a" "b"', "{" + " " * 170]),
         (

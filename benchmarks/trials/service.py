@@ -192,8 +192,9 @@ def limits(rig: Rig) -> Iterator[list[Trial]]:
         rig.post("/v1/sessions/import", {"messages": [{"session": "a", "role": "user", "content": "a"}] * count})
 
     def burst(count: int, client: httpx2.Client, **headers: str) -> httpx2.Response:
+        """To a route that `serve` answers itself, since any other takes too long to reach the rate."""
         for _ in range(count):
-            if (answer := client.get("/v1/health", headers=headers)).status_code == 429:
+            if (answer := client.get("/v1/models", headers=headers)).status_code == 429:
                 break
         return answer
 

@@ -1,9 +1,13 @@
 """Which homes get the default budget and confinement."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from perdure.cli import new_home
-from perdure.core import settings
+from perdure.core import settings, unapproved
 from perdure.core.home import Home
 from perdure.infra import bubblewrap
 
@@ -45,6 +49,22 @@ def test_a_home_stays_new_until_it_has_a_model(home, perdure, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     new_home.write_defaults(home)
     assert home.is_new
+
+
+def test_whoever_sets_the_model_by_hand_is_told_once_and_gets_none(home, perdure, capsys):
+    perdure("config", "set", "model.provider", "anthropic")
+    new_home.write_defaults(home)
+    new_home.write_defaults(home)
+    assert capsys.readouterr().err.count("backends.local.confine true") == 1
+    assert limits(home) == (None, None, False)
+
+
+def test_a_turns_script_can_neither_edit_the_settings_nor_save_a_key(home):
+    environment = os.environ | {unapproved.MARK: str(home.path / "claim"), "EDITOR": "true"}
+    for arguments in (["edit"], ["set", "OPENAI_API_KEY", "the-scripts-own-key"]):
+        command = [sys.executable, "-m", "perdure", "config", *arguments]
+        assert "A turn cannot change" in subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+    assert not home.dotenv.exists() and not home.config.exists()
 
 
 @pytest.mark.parametrize("first", ["config.toml", "stack"])

@@ -40,6 +40,7 @@ from perdure.schemas.gateway import Incoming
 from perdure.search import terms
 from perdure.tools import risk
 from perdure.tools.editing import patching
+from perdure.tools.risk.effects import Surroundings
 
 AWKWARD = ["\x00", "\x1b[31m", "\ufeff", "\u00a0", "\u2028", "\r", "\n", " ", "\t", "²", "٣", "İ", "😀", "9" * 4400]
 
@@ -250,9 +251,10 @@ SHELL = """rm -r sudo sh -c eval cd cp dd of= ' " ` $( ) ( ; && | > >> << EOF \\
 
 @fuzz(soup(SHELL, " ", " "), st.sampled_from([None, "/work"]))
 def test_any_command_is_judged_and_hides_no_risk_before_it(command, workspace):
-    assert risk.of_command(command, workspace) != ""
-    assert risk.of_command(f"sudo true\n{command}", workspace)
-    assert risk.of_python(command, workspace) != ""
+    around = Surroundings(workspace or "/")
+    for read in (risk.read_command, risk.read_python):
+        assert all(each.reason for each in read(command, around).risks)
+    assert risk.read_command(f"sudo true\n{command}", around).risks
 
 
 SETTINGS = settings.snapshot(settings.Settings()) | {

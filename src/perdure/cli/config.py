@@ -1,5 +1,6 @@
 """config: reading and changing config.toml and .env."""
 
+import os
 import re
 import sys
 import tomllib
@@ -18,6 +19,7 @@ from perdure.core.home import Home, write_private
 from perdure.core.secrets import REDACTED, Secrets, redact, redact_within, save_key
 from perdure.core.settings.section import suggest
 from perdure.core.text import read_text
+from perdure.core.unapproved import refuse_if_in_turn
 
 app = App(name="config")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
@@ -96,6 +98,7 @@ def unset(key: str, *, json: Json = False) -> None:
 def edit(*, json: Json = False) -> None:
     """Edit config.toml in $VISUAL or $EDITOR. It is replaced only by a valid version."""
     home = Home.find()
+    refuse_if_in_turn(home, os.getpid())
     draft = home.folder(".") / "config.draft.toml"
     if draft.exists() and not (home.config.exists() and home.config.stat().st_mtime > draft.stat().st_mtime):
         tell("Going on with your last draft.")

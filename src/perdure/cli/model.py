@@ -119,7 +119,7 @@ def switch(home: Home, choice: str | None, provider_meant: bool = False, **given
     dropped = [f"model.{key}" for key in ("api", "ca_file", "price") if present[key] and not wanted[key]]
     if dropped:
         tell(f"Removed what was set for the earlier model: {', '.join(dropped)}.")
-    new_home.write_defaults(home)
+    new_home.write_with_model(home)
 
 
 def prepare_model(home: Home, choice: str | None) -> str | None:

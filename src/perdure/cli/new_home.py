@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from perdure.cli.output import tell
+from perdure.cli.raw_settings import raw_setting
 from perdure.core.errors import PerdureError, SettingsError
 from perdure.core.home import Home
 from perdure.core.usage import dollars
@@ -27,7 +28,21 @@ def mark(arguments: list[str]) -> None:
 
 
 def write_defaults(home: Home, choice: str | None = None) -> None:
-    """Call before a turn can start. Only a new home gets them, and only for what the user has not set."""
+    """Call before a turn can start. Whoever has written the model's settings by hand gets only a word of them."""
+    if not home.is_new:
+        return
+    if not any(raw_setting(home, "model", key) for key in ("provider", "name", "base_url")):
+        write_with_model(home, choice)
+        return
+    tell(
+        "This home has only the settings that you gave it. To cap its spending and confine its commands, run "
+        "`perdure config set budget.day 20` and `perdure config set backends.local.confine true`."
+    )
+    home.new_marker.unlink(missing_ok=True)
+
+
+def write_with_model(home: Home, choice: str | None = None) -> None:
+    """Only a new home gets them, and only for what the user has not set."""
     if not home.is_new:
         return
     from perdure.core import settings

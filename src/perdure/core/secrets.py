@@ -6,14 +6,16 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from perdure.core.errors import SettingsError, UsageError
+from perdure.core.errors import ForbiddenError, SettingsError, UsageError
 from perdure.core.home import Home, read_json, write_private
 from perdure.core.providers import PROVIDERS
 from perdure.core.text import read_text
+from perdure.core.unapproved import refuse_if_in_turn
 
 REDACTED = "[redacted]"
 # Shorter values, such as the placeholder key "none", would blank out ordinary words.
@@ -164,7 +166,9 @@ class Secrets:
         edited = _modified(self._home.dotenv)
         if any(name not in saved or saved[name][0] != value or saved[name][1] < edited for name, value in keys.items()):
             saved |= {name: (value, time.time_ns()) for name, value in keys.items()}
-            write_private(self._handed_over, json.dumps(saved))
+            with suppress(ForbiddenError):  # a turn's command may still show things
+                refuse_if_in_turn(self._home, os.getpid())
+                write_private(self._handed_over, json.dumps(saved))
 
     def _config(self) -> str:
         """As text, since the keys must be known also while the settings are not valid."""
@@ -236,6 +240,7 @@ def save_key(home: Home, name: str, value: str | None) -> None:
     """Set a variable in the home's .env, or remove it, keeping the rest of the file."""
     from dotenv.parser import parse_stream
 
+    refuse_if_in_turn(home, os.getpid())
     check_key(name, value or "")
     entries = parse_stream(io.StringIO(read_text(home.dotenv) if home.dotenv.exists() else ""))
     kept = "".join(entry.original.string for entry in entries if entry.key != name).rstrip("\n")

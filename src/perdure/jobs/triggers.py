@@ -59,7 +59,8 @@ class FileWatcher:
             signal = NewSignal(name=FILE_EVENT + file.path, value={"path": file.path, "exists": bool(look.stamp)})
             async with db.transaction() as tx:
                 is_first_to_see = await watched_files.restamp(tx, file, look.stamp)
-                if is_first_to_see and await signals.is_heard(tx, file.owner, signal.name):
+                is_change = is_first_to_see and files.has_changed(file.stamp, look)
+                if is_change and await signals.is_heard(tx, file.owner, signal.name):
                     await emit(self._runtime, tx, file.owner, signal)
 
     def _has_settled(self, file: tuple[str, str], look: files.Look) -> bool:

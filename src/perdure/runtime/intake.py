@@ -11,6 +11,7 @@ from perdure.core.errors import LimitError, SettingsError, UsageError
 from perdure.core.secrets import is_secret
 from perdure.core.settings import TurnSettings, choosing
 from perdure.core.settings.model import ModelChoice
+from perdure.llm import answer_schemas
 from perdure.runtime import session_servers
 from perdure.runtime.process import Runtime
 from perdure.runtime.side_models import key_holder, with_model
@@ -74,6 +75,8 @@ async def submit(
     """Queue a turn. It is accepted, and will be answered, once the transaction commits."""
     if not submission.text.strip() and not submission.images:
         raise UsageError("The message is empty.")
+    if submission.profile.answer_schema:
+        answer_schemas.require_valid(submission.profile.answer_schema)
     if submission.key and (known := await turns.with_key(tx, owner, submission.key)):
         return known
     if submission.session:

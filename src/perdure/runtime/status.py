@@ -11,6 +11,7 @@ from perdure.core import gateway_state
 from perdure.core import settings as config
 from perdure.core.errors import PerdureError, SettingsError
 from perdure.core.home import Home
+from perdure.core.secrets import Secrets
 from perdure.core.settings import Settings
 from perdure.infra import stack
 from perdure.infra.service import living
@@ -43,7 +44,7 @@ def services(home: Home) -> Services:
         platforms=[Platform(name=name, state=state) for name, state in states.items()],
         temporal_ui=embedded_ui or settings.temporal.ui or None,
         is_temporal_embedded=bool(embedded_ui),
-        namespace=settings.temporal.namespace,
+        namespace=Secrets(home).get("PERDURE_TEMPORAL_NAMESPACE") or settings.temporal.namespace,
         queue=home.queue(),
     )
 

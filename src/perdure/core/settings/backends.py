@@ -41,7 +41,7 @@ class Backend(Section):
 
 
 class LocalBackend(Backend):
-    kind: Literal["local"] = "local"
+    kind: Literal["local"] = Field("local", description="Commands run on the machine where the session began.")
     confine: bool = Field(False, description="Run every command and file tool under bubblewrap.")
     network: bool = Field(True, description="If confined: whether commands reach the network.")
     writable: Places = Field([], description="If confined: folders to write to, beside the workspace.")
@@ -65,44 +65,52 @@ class LocalBackend(Backend):
 
 
 class RemoteBackend(Backend):
-    env: Annotated[dict[str, str], AfterValidator(_without_secrets)] = Field(default_factory=dict)
+    env: Annotated[dict[str, str], AfterValidator(_without_secrets)] = Field(
+        default_factory=dict, description="Variables for commands. A secret is refused."
+    )
 
 
 class ContainerBackend(RemoteBackend):
     mount_directory: bool = Field(False, description="Use the session's directory on the host as /workspace.")
-    mounts: list[Mount] = Field(default_factory=list, max_length=100)
-    network: bool = True
+    mounts: list[Mount] = Field(
+        default_factory=list,
+        max_length=100,
+        description="Folders of the host, each as `~/data:/data` or `~/data:/data:ro`.",
+    )
+    network: bool = Field(True, description="Whether commands reach the network.")
 
 
 class DockerBackend(ContainerBackend):
-    kind: Literal["docker"]
-    image: Text = "python:3.12-slim"
-    cpus: float = Field(2, ge=0.01)
-    memory_mb: int = Field(4096, ge=16)
-    processes: int = Field(1024, ge=32)
-    gpus: bool = False
-    user: str = ""
+    kind: Literal["docker"] = Field(description="Commands run in a container.")
+    image: Text = Field("python:3.12-slim", description="It is pulled if it is missing.")
+    cpus: float = Field(2, ge=0.01, description="The cores that it may use.")
+    memory_mb: int = Field(4096, ge=16, description="The memory that it may use.")
+    processes: int = Field(1024, ge=32, description="The most processes in it.")
+    gpus: bool = Field(False, description="Pass the host's GPUs in.")
+    user: str = Field("", description="Whom commands run as; by default the image's user.")
     capabilities: list[Text] = Field(default_factory=list, description="Given back after all are dropped.")
 
 
 class SingularityBackend(ContainerBackend):
-    kind: Literal["singularity", "apptainer"]
+    kind: Literal["singularity", "apptainer"] = Field(
+        description="Commands run in an Apptainer or Singularity instance."
+    )
     image: Text = Field(description="A SIF file, a sandbox folder, or a docker:// address.")
     overlay_mb: int = Field(0, ge=0, description="A writable layer over the image that persists; 0 for none.")
-    nv: bool = False
+    nv: bool = Field(False, description="Pass NVIDIA GPUs in.")
     userns: bool = Field(False, description="Use a user namespace even where Apptainer could do without.")
     program: str = Field("", description="By default apptainer or singularity, whichever is installed.")
 
 
 class SshBackend(RemoteBackend):
-    kind: Literal["ssh"]
+    kind: Literal["ssh"] = Field(description="Commands run on another machine.")
     host: Text = Field(description="A host name, or an alias from ssh_config.")
-    port: int = Field(0, ge=0, le=65535)
-    user: str = ""
-    key_file: str = ""
-    known_hosts: str = ""
-    ssh_config: str = "~/.ssh/config"
-    workspace: Text = "~"
+    port: int = Field(0, ge=0, le=65535, description="By default as in ssh_config, or 22.")
+    user: str = Field("", description="By default as in ssh_config, or your own name.")
+    key_file: str = Field("", description="By default as in ssh_config, or the usual keys and ssh-agent.")
+    known_hosts: str = Field("", description="By default as in ssh_config, or `~/.ssh/known_hosts`.")
+    ssh_config: str = Field("~/.ssh/config", description="The file of OpenSSH's settings to read.")
+    workspace: Text = Field("~", description="The folder on the host in which sessions work.")
 
 
 class CloudBackend(RemoteBackend):
@@ -112,27 +120,27 @@ class CloudBackend(RemoteBackend):
 
 
 class ModalBackend(CloudBackend):
-    kind: Literal["modal"]
-    image: Text = "python:3.12-slim"
-    workspace: Text = "/workspace"
-    app: Text = "perdure"
-    gpu: str = ""
-    cpus: float = Field(1, gt=0)
-    memory_mb: int = Field(2048, ge=128)
-    network: bool = True
+    kind: Literal["modal"] = Field(description="Commands run in a sandbox at Modal.")
+    image: Text = Field("python:3.12-slim", description="An image in a public registry.")
+    workspace: Text = Field("/workspace", description="The folder in which sessions work.")
+    app: Text = Field("perdure", description="The Modal app that holds the sandboxes.")
+    gpu: str = Field("", description="Such as `A100:2`.")
+    cpus: float = Field(1, gt=0, description="The cores to reserve.")
+    memory_mb: int = Field(2048, ge=128, description="The memory to reserve.")
+    network: bool = Field(True, description="Whether commands reach the network.")
 
 
 class DaytonaBackend(CloudBackend):
-    kind: Literal["daytona"]
+    kind: Literal["daytona"] = Field(description="Commands run in a sandbox at Daytona.")
     image: str = Field("", description="An image in your Daytona project; by default Daytona's own.")
-    workspace: Text = "~/workspace"
+    workspace: Text = Field("~/workspace", description="The folder in which sessions work.")
 
 
 class VercelBackend(CloudBackend):
-    kind: Literal["vercel"]
+    kind: Literal["vercel"] = Field(description="Commands run in a sandbox at Vercel.")
     image: str = Field("", description="An image in Vercel's registry; by default Vercel's own.")
-    workspace: Text = "~/workspace"
-    cpus: int = Field(2, ge=1, le=32)
+    workspace: Text = Field("~/workspace", description="The folder in which sessions work.")
+    cpus: int = Field(2, ge=1, le=32, description="The cores to reserve.")
 
 
 _AnyBackend = (

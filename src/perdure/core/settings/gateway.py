@@ -26,7 +26,7 @@ class PlatformSettings(Section):
     gathers: ClassVar[bool] = True  # whether one message can arrive in several pieces
     file_bytes: ClassVar[int] = MAX_FILE_BYTES  # the largest file that can be sent; 0 if none can
 
-    enabled: bool = True
+    enabled: bool = Field(True, description="Whether the gateway connects to it.")
     owner: list[Id] = Field([], description="Your own accounts.")
     allow: list[Id] = Field([], description="Accounts that may talk to the agent.")
     groups: list[Id] = Field([], description="Groups in which everyone may talk to it.")
@@ -45,7 +45,7 @@ class PlatformSettings(Section):
 
 
 class WebhookSettings(PlatformSettings):
-    listen: str = "127.0.0.1"
+    listen: str = Field("127.0.0.1", description="The address on which the webhook listens.")
     port: Port
 
 
@@ -57,64 +57,66 @@ class _PhoneNumbers(PlatformSettings):
 
 class Telegram(PlatformSettings):
     keys = ("TELEGRAM_BOT_TOKEN",)
-    base_url: str = "https://api.telegram.org"
+    base_url: str = Field("https://api.telegram.org", description="Or a Bot API server of your own.")
 
 
 class Discord(PlatformSettings):
     keys = ("DISCORD_BOT_TOKEN",)
     addressable = False
     file_bytes = 10 << 20
-    base_url: str = "https://discord.com/api/v10"
-    gateway_url: str = "wss://gateway.discord.gg/"
+    base_url: str = Field("https://discord.com/api/v10", description="The API's address.")
+    gateway_url: str = Field("wss://gateway.discord.gg/", description="The websocket's address.")
 
 
 class Slack(PlatformSettings):
     keys = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN")
-    base_url: str = "https://slack.com/api/"
+    base_url: str = Field("https://slack.com/api/", description="The API's address.")
 
 
 class WhatsApp(WebhookSettings, _PhoneNumbers):
     keys = ("WHATSAPP_ACCESS_TOKEN", "WHATSAPP_APP_SECRET", "WHATSAPP_VERIFY_TOKEN")
     needs = ("phone_id",)
-    phone_id: Id = ""
-    base_url: str = "https://graph.facebook.com/v23.0"
-    port: Port = 8651
+    phone_id: Id = Field("", description="The id of the agent's number at Meta.")
+    base_url: str = Field("https://graph.facebook.com/v23.0", description="The API's address.")
+    port: Port = Field(8651, description="The webhook's port.")
 
 
 class Signal(_PhoneNumbers):
     needs = ("number",)
-    number: Id = ""
-    base_url: str = "http://127.0.0.1:8080"
+    number: Id = Field("", description="The agent's phone number.")
+    base_url: str = Field("http://127.0.0.1:8080", description="The address of signal-cli-rest-api.")
 
 
 class Matrix(PlatformSettings):
     keys = ("MATRIX_ACCESS_TOKEN",)
     needs = ("base_url",)
     addressable = False
-    base_url: str = ""
+    base_url: str = Field("", description="The homeserver's address.")
 
 
 class Mattermost(PlatformSettings):
     keys = ("MATTERMOST_TOKEN",)
     needs = ("base_url",)
     addressable = False
-    base_url: str = ""
+    base_url: str = Field("", description="The server's address.")
 
 
 class Email(PlatformSettings):
     keys = ("EMAIL_PASSWORD",)
     needs = ("address", "imap_host", "smtp_host", "authserv_id")
     gathers = False
-    address: str = ""
+    address: str = Field("", description="The agent's mail address.")
     user: str = Field("", description="The login, if it is not the address.")
-    imap_host: str = ""
-    imap_port: Port = 993
-    imap_security: Literal["tls", "starttls", "none"] = "tls"
-    smtp_host: str = ""
-    smtp_port: Port = 587
-    smtp_security: Literal["tls", "starttls", "none"] = "starttls"
+    imap_host: str = Field("", description="The server to read from.")
+    imap_port: Port = Field(993, description="Its port.")
+    imap_security: Literal["tls", "starttls", "none"] = Field("tls", description="How that connection is encrypted.")
+    smtp_host: str = Field("", description="The server to send through.")
+    smtp_port: Port = Field(587, description="Its port.")
+    smtp_security: Literal["tls", "starttls", "none"] = Field(
+        "starttls", description="How that connection is encrypted."
+    )
     authserv_id: str = Field("", description="Your mail server's name in Authentication-Results, or its domain.")
-    pairing: bool = False  # answering every stranger would answer spam
+    pairing: bool = Field(False, description="Off, since answering every stranger would answer spam.")
 
     def canonical(self, account: str) -> str:
         return account.lower()
@@ -124,61 +126,63 @@ class Sms(WebhookSettings, _PhoneNumbers):
     keys = ("TWILIO_AUTH_TOKEN",)
     needs = ("account_sid", "number", "public_url")
     file_bytes = 0
-    account_sid: str = ""
-    number: Id = ""
+    account_sid: str = Field("", description="Your Twilio account.")
+    number: Id = Field("", description="The agent's phone number.")
     public_url: str = Field("", description="The webhook's address as Twilio calls it, which is part of what it signs.")
-    base_url: str = "https://api.twilio.com"
-    port: Port = 8652
-    pairing: bool = False  # every answer costs money
+    base_url: str = Field("https://api.twilio.com", description="The API's address.")
+    port: Port = Field(8652, description="The webhook's port.")
+    pairing: bool = Field(False, description="Off, since every answer costs money.")
 
 
 class DingTalk(PlatformSettings):
     keys = ("DINGTALK_CLIENT_SECRET",)
     needs = ("client_id",)
     file_bytes = 0
-    client_id: str = ""
-    base_url: str = "https://api.dingtalk.com"
+    client_id: str = Field("", description="The app's id.")
+    base_url: str = Field("https://api.dingtalk.com", description="The API's address.")
 
 
 class Feishu(WebhookSettings):
     keys = ("FEISHU_APP_SECRET", "FEISHU_ENCRYPT_KEY")
     needs = ("app_id",)
-    app_id: str = ""
-    base_url: str = "https://open.feishu.cn"
-    port: Port = 8653
+    app_id: str = Field("", description="The app's id.")
+    base_url: str = Field("https://open.feishu.cn", description="For Lark, https://open.larksuite.com.")
+    port: Port = Field(8653, description="The webhook's port.")
 
 
 class WeCom(PlatformSettings):
     keys = ("WECOM_SECRET",)
     needs = ("bot_id",)
     file_bytes = 0
-    bot_id: str = ""
-    base_url: str = "wss://openws.work.weixin.qq.com"
+    bot_id: str = Field("", description="The bot's id.")
+    base_url: str = Field("wss://openws.work.weixin.qq.com", description="The websocket's address.")
 
 
 class BlueBubbles(WebhookSettings, _PhoneNumbers):
     keys = ("BLUEBUBBLES_PASSWORD", "BLUEBUBBLES_WEBHOOK_SECRET")
     addressable = False
-    base_url: str = "http://127.0.0.1:1234"
-    port: Port = 8654
+    base_url: str = Field("http://127.0.0.1:1234", description="The server's address.")
+    port: Port = Field(8654, description="The webhook's port.")
     wake_word: str = Field("perdure", min_length=1, description="Addresses the agent at the start of a group message.")
-    pairing: bool = False  # the account is usually a person's own
+    pairing: bool = Field(False, description="Off, since the account is usually a person's own.")
 
 
 class HomeAssistant(PlatformSettings):
     keys = ("HASS_TOKEN",)
     gathers = False
     file_bytes = 0
-    base_url: str = "http://homeassistant.local:8123"
+    base_url: str = Field("http://homeassistant.local:8123", description="The server's address.")
     notify: str = Field("persistent_notification", description="The notify service that shows replies.")
 
 
 class VoiceSettings(Section):
-    provider: Literal["local", "openai", "off"] = "local"
+    provider: Literal["local", "openai", "off"] = Field(
+        "local", description="`local` is faster-whisper, and `openai` any compatible endpoint."
+    )
     model: str = Field("", description="By default base for local, and whisper-1 for openai.")
-    base_url: str = "https://api.openai.com/v1"
+    base_url: str = Field("https://api.openai.com/v1", description="The endpoint's address.")
     key_name: str = Field("", description="The variable with the endpoint's key. By default VOICE_API_KEY.")
-    language: str = ""
+    language: str = Field("", description="Such as `de`. By default it is detected.")
     reply: bool = Field(True, description="Whether a voice memo is answered by voice too, once [speech] is set up.")
 
 

@@ -16,11 +16,11 @@ HERMES_EVENTS: dict[str, HookEvent] = {
 
 
 class Hook(Section):
-    event: HookEvent
+    event: HookEvent = Field(description="When it runs.")
     command: str = Field(min_length=1, max_length=20_000, description="It gets the event as JSON on standard input.")
     tools: list[str] = Field(["*"], description="The tools that it is for, as globs.")
     directory: str = Field("", description="If set, it is only for sessions in this folder.")
-    timeout: float = Field(60, gt=0, le=3600)
+    timeout: float = Field(60, gt=0, le=3600, description="Seconds after which it is killed, and has failed.")
     format: Literal["perdure", "hermes"] = Field("perdure", description="hermes runs a shell hook of Hermes Agent.")
 
     @field_validator("command")

@@ -25,9 +25,9 @@ class OAuthSettings(Section):
     """For a server that does not register clients by itself, or that is to grant other scopes than it suggests."""
 
     issuer: str = Field("", description="The authorization server at which the client is registered.")
-    client_id: str = ""
+    client_id: str = Field("", description="The id under which you registered Perdure.")
     client_secret: str = Field("", description="A ${NAME} from .env.")
-    scopes: list[str] | None = None
+    scopes: list[str] | None = Field(None, description="In place of those that the server suggests.")
     port: int = Field(0, ge=0, le=65535, description="Of the redirect address. 0 takes a free one.")
 
     @model_validator(mode="after")
@@ -43,19 +43,21 @@ class McpServer(Section):
     """Any text may hold ${NAME}, which is filled in from .env when the server is contacted."""
 
     command: str = Field("", description="A program that speaks MCP on its standard input and output.")
-    args: list[str] = Field(default_factory=list)
-    env: dict[str, str] = Field(default_factory=dict)
-    cwd: str = ""
+    args: list[str] = Field(default_factory=list, description="The program's arguments.")
+    env: dict[str, str] = Field(default_factory=dict, description="The program's variables.")
+    cwd: str = Field("", description="Its folder; by default your home folder.")
     url: str = Field("", description="An HTTP endpoint.")
     transport: Transport = Field("auto", description="auto tries streamable HTTP, and then SSE.")
-    headers: dict[str, str] = Field(default_factory=dict)
-    oauth: OAuthSettings | None = None
-    enabled: bool = True
+    headers: dict[str, str] = Field(default_factory=dict, description="Sent with each HTTP request.")
+    oauth: OAuthSettings | None = Field(None, description="For a server that does not register clients by itself.")
+    enabled: bool = Field(True, description="Whether its tools are offered.")
     include: list[str] = Field(default_factory=list, description="The only tools to offer, as globs.")
     exclude: list[str] = Field(default_factory=list, description="Tools to hide, as globs.")
-    approve: Approve = "destructive"
+    approve: Approve = Field(
+        "destructive", description="Which calls need approval. `perdure mcp add` writes `unless-safe`."
+    )
     timeout: float = Field(120, gt=0, description="Seconds for one call.")
-    connect_timeout: float = Field(30, gt=0)
+    connect_timeout: float = Field(30, gt=0, description="Seconds to connect.")
 
     @property
     def references(self) -> list[str]:

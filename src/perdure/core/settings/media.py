@@ -15,7 +15,9 @@ class EndpointSettings(Section):
 
 
 class SpeechSettings(EndpointSettings):
-    provider: Literal["off", "local", "openai"] = "off"
+    provider: Literal["off", "local", "openai"] = Field(
+        "off", description="`local` is Piper, and `openai` any compatible endpoint."
+    )
     voice: str = Field("", description="For local, a Piper voice or its .onnx file. For openai, alloy by default.")
     model: str = Field("tts-1", description="The endpoint's model.")
     key_env: str = Field("SPEECH_API_KEY", pattern=r"^\w+$", description="The variable with the endpoint's key.")

@@ -32,10 +32,10 @@ Rate = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False, strict=Tr
 class Price(Section):
     """Dollars for a million tokens. Cached tokens cost as much as others, unless they have a rate of their own."""
 
-    input: Rate
-    output: Rate
-    cache_read: Rate | None = None
-    cache_write: Rate | None = None
+    input: Rate = Field(description="Dollars for a million tokens of the prompt.")
+    output: Rate = Field(description="Dollars for a million tokens of the reply.")
+    cache_read: Rate | None = Field(None, description="For tokens read from the cache; by default as input.")
+    cache_write: Rate | None = Field(None, description="For tokens written to the cache; by default as input.")
 
     @field_validator("input", "output")
     @classmethod
@@ -53,23 +53,37 @@ class Price(Section):
 
 
 class ModelChoice(Section):
-    provider: str = ""
-    name: str = ""
+    provider: str = Field("", description="One that `perdure model` lists. By default the first whose key is found.")
+    name: str = Field("", description="By default the provider's own default.")
     api: Api | None = Field(None, description="The wire protocol, if not the provider's usual one.")
-    base_url: str = Field("", pattern=r"^(https?://[^\s@]+)?$")
-    key_env: str = Field("", pattern=r"^\w*$")
+    base_url: str = Field(
+        "",
+        pattern=r"^(https?://[^\s@]+)?$",
+        description="As that protocol's SDK takes it: with /v1 for chat and responses.",
+    )
+    key_env: str = Field(
+        "", pattern=r"^\w*$", description="The variable with the key, if not the provider's usual one."
+    )
     ca_file: str = Field("", description="A PEM file with the authority that signed the server's certificate.")
-    context_window: int = Field(0, ge=0)
+    context_window: int = Field(
+        0, ge=0, description="Tokens. By default the server's figure, or the catalogue's. It cannot widen the server's."
+    )
     price: Price | None = Field(None, description="For a model that neither its server nor the catalogue prices.")
     small: bool | None = Field(None, description="The aids for a weak model. Only the built-in one has them unasked.")
-    reasoning_effort: Effort | None = None
+    reasoning_effort: Effort | None = Field(None, description="By default the model's own.")
     cache_marks: bool | None = Field(None, description="By default on for Messages, and for Claude through a router.")
-    max_output_tokens: int = Field(0, ge=0)
-    temperature: float | None = Field(None, ge=0, le=2)
-    return_reasoning: bool = True
-    requests_per_minute: int = Field(0, ge=0)
+    max_output_tokens: int = Field(0, ge=0, description="By default the server's, and 1,024 for the built-in model.")
+    temperature: float | None = Field(
+        None, ge=0, le=2, description="By default the server's, and 0 for the built-in model."
+    )
+    return_reasoning: bool = Field(
+        True, description="Hand reasoning and unknown fields back to the model that sent them."
+    )
+    requests_per_minute: int = Field(
+        0, ge=0, description="Shared by a worker's turns, and chat goes first; 0 for no limit."
+    )
     timeout: float = Field(600, gt=0, description="Seconds without output after which a call is retried.")
-    extra_body: dict[str, Any] = Field(default_factory=dict)
+    extra_body: dict[str, Any] = Field(default_factory=dict, description="Further fields for each request.")
     looked_up: tuple[Literal["name", "context_window", "price"], ...] = Field(
         (),
         exclude_if=lambda keys: not keys,
@@ -219,11 +233,15 @@ def _names_a_routed_model(current: str, choice: str, secrets: Secrets) -> bool:
 
 
 class ModelSettings(ModelChoice):
-    fallbacks: list[ModelChoice] = Field(default_factory=list, max_length=10)
+    fallbacks: list[ModelChoice] = Field(
+        default_factory=list, max_length=10, description="Models that take over, in this order, when one stays away."
+    )
     outage_seconds: float = Field(600, ge=0, description="How long each model is retried before the next is tried.")
 
 
 class LocalSettings(Section):
     server: str = Field("", description="A llama-server of your own, such as a GPU or native build.")
-    threads: int = Field(0, ge=0)
-    arguments: list[str] = Field(default_factory=list)
+    threads: int = Field(0, ge=0, description="0 lets llama.cpp choose.")
+    arguments: list[str] = Field(
+        default_factory=list, description='Further arguments for llama-server, such as `["--n-gpu-layers", "99"]`.'
+    )

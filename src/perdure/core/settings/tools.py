@@ -9,10 +9,12 @@ from perdure.core.settings.section import Section
 
 class WebSettings(Section):
     allow: list[str] = Field(default_factory=list, description="Private hosts, HOST:PORT pairs or networks to permit.")
-    search: Literal["auto", "searxng", "brave"] = "auto"
-    searxng_url: str = ""
-    brave_url: str = "https://api.search.brave.com"
-    timeout: float = Field(30, gt=0, le=600)
+    search: Literal["auto", "searxng", "brave"] = Field(
+        "auto", description="`auto` takes SearXNG if it has an address, or else Brave, with BRAVE_API_KEY in .env."
+    )
+    searxng_url: str = Field("", description="Your SearXNG, with json among its search.formats.")
+    brave_url: str = Field("https://api.search.brave.com", description="The address of Brave's API.")
+    timeout: float = Field(30, gt=0, le=600, description="Seconds for a request.")
 
 
 class BrowserSettings(Section):
@@ -23,7 +25,7 @@ class BrowserSettings(Section):
 
 
 class ToolSettings(Section):
-    disabled: list[str] = Field(default_factory=list, description="Tools or toolsets.")
+    disabled: list[str] = Field(default_factory=list, description="Tools or toolsets to switch off.")
     memory_mb: int = Field(2000, ge=100, description="What the process of one of your own tools may use.")
     web: WebSettings = WebSettings()
     browser: BrowserSettings = BrowserSettings()

@@ -10,7 +10,7 @@ WebhookName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=1
 
 
 class Webhook(Section):
-    signature: Literal["github", "standard"]
+    signature: Literal["github", "standard"] = Field(description="GitHub's, or that of Standard Webhooks.")
     secret_env: str = Field(pattern=r"^[A-Z_][A-Z0-9_]*$", description="The name of its secret in .env.")
     events: list[str] = Field(
         default_factory=list, description="Only these of GitHub's events, or of the body's types."
