@@ -43,7 +43,7 @@ class Host(Stack):
             self._worker = subprocess.Popen([*command, "--host", self.name], env=environment, stderr=log, cwd="/")
 
     def up(self):
-        until(lambda: self._worker.poll() is not None or stack.status(self.home)["running"], 120)
+        until(lambda: self._worker.poll() is not None or stack.status(self.home)["running"])
         assert self._worker.poll() is None, stack.log_tail(self.home, "worker", 20)
         return self
 
@@ -54,10 +54,10 @@ class Host(Stack):
 
     def cut_off(self):
         """Its packets vanish, and neither end is told."""
-        ip("link", "set", self.name, "nomaster")
+        ip("-n", self._site.switch, "link", "set", self.name, "nomaster")
 
     def bring_back(self):
-        ip("link", "set", self.name, "master", self._site.bridge)
+        self._site.plug_in(self.name)
 
     async def temporal(self):
         from temporalio.client import Client
@@ -70,13 +70,18 @@ class Site:
 
     def __init__(self, folder, undo):
         self.folder, self.undo = folder, undo
-        self.bridge = f"pd{random.SystemRandom().randrange(10**6)}"
+        self.switch = f"pd{random.SystemRandom().randrange(10**6)}"
         in_use = ip("-4", "route")
         self.network = random.SystemRandom().choice([n for x in range(256) if f"{(n := f'10.213.{x}')}." not in in_use])
         self.address = f"{self.network}.1"
-        ip("link", "add", self.bridge, "up", "type", "bridge")
-        undo.callback(ip, "link", "delete", self.bridge)
-        ip("address", "add", f"{self.address}/24", "dev", self.bridge)
+        # The switch has a namespace of its own, so the test needs no rule in this machine's firewall.
+        ip("netns", "add", self.switch)
+        undo.callback(ip, "netns", "delete", self.switch)
+        ip("-n", self.switch, "link", "add", "switch", "up", "type", "bridge")
+        ip("link", "add", self.switch, "up", "type", "veth", "peer", "name", "uplink", "netns", self.switch)
+        undo.callback(ip, "link", "delete", self.switch)
+        ip("address", "add", f"{self.address}/24", "dev", self.switch)
+        self.plug_in("uplink")
         self.temporal_address = self._start_temporal()
         self.database_url = self._start_postgres()
         self.model = ScriptedModel(self.address)
@@ -95,16 +100,18 @@ class Site:
 
     def add_namespace(self, number):
         """One whose address ends in this number. Returns its name, which is also that of its cable."""
-        name = f"{self.bridge}-{number}"
+        name = f"{self.switch}-{number}"
         ip("netns", "add", name)
         self.undo.callback(ip, "netns", "delete", name)
-        ip("link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", name)
-        self.undo.callback(ip, "link", "delete", name)
-        ip("link", "set", name, "up", "master", self.bridge)
+        ip("-n", self.switch, "link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", name)
+        self.plug_in(name)
         ip("-n", name, "address", "add", f"{self.network}.{number}/24", "dev", "eth0")
         for device in ("lo", "eth0"):
             ip("-n", name, "link", "set", device, "up")
         return name
+
+    def plug_in(self, cable):
+        ip("-n", self.switch, "link", "set", cable, "up", "master", "switch")
 
     def _keep_running(self, command, stop_with, log, **options):
         with (self.folder / log).open("ab") as file:

@@ -14,6 +14,7 @@ from tests.support.stack import until
 
 FOLDER = Path(__file__).with_name("databases")
 HOST = "saved-host"
+WAITING_SCRIPT = '(await tool("terminal", command="echo once >> ran; echo before")) + await wait_for("go")'
 # Nothing may come due by itself, however much later the database is opened.
 TIMELESS = {"approvals": {"timeout": 3e9}, "search": {"summarize_after": 3e9}, "learning": {"curator": False}}
 
@@ -46,6 +47,9 @@ def fill(agent):
     agent.cli("curator", "run")
     until(lambda: not agent.sql("SELECT FROM turns WHERE finished_at IS NULL"))
     until(lambda: client.get(f"/v1/batches/{batch['id']}")["finished_at"])
+
+    client.workflows.start(WAITING_SCRIPT, directory=str(agent.workspace), name="waiting", **here)
+    until(lambda: agent.sql("SELECT FROM script_calls WHERE function = 'wait_for' AND state = 'running'"))
 
     agent.model.script(sh("rm -r old"))
     waiting = agent.submit("Clear up", **here)

@@ -8,8 +8,18 @@ from pathlib import Path
 
 from benchmarks.rig import scratch_agent
 from perdure import __version__
+from tests.learning.test_replay import finished, run, teach
+from tests.learning.world import World
 from tests.support.model import call, calls, refuse, say, sh
 from tests.support.stack import until
+
+SCRIPT = """import asyncio
+await asyncio.gather(agent("a"), agent("b"), tool("terminal", command="sleep 1"), tool("read_file", path="met"))
+await ask("Go on?")
+await sleep(1)
+await wait_for("go")
+await notify("Done.")
+"""
 
 
 def exercise(agent):
@@ -38,15 +48,45 @@ def exercise(agent):
     until(lambda: not agent.sql("SELECT 1 FROM turns WHERE finished_at IS NULL"))
 
 
+def exercise_waits_and_scripts(agent):
+    hook = {"event": "turn_end", "command": "true"}
+    agent.configure(learning={"review": "off"}, model={"price": {"input": 10_000, "output": 0}}, hooks=[hook])
+    agent.model.in_order(sh("echo 1"), call("clarify", question="Which?"), say("not yet"), sh("touch met"), say("done"))
+    turn = agent.submit(budget=1, profile={"goal": {"until": "test -e met"}})
+    while not agent.client.wait(turn.turn, timeout=0.5).ended:
+        for waiting in agent.client.approvals():
+            agent.client.answer(waiting["id"], "This one.")
+    agent.client.request("POST", f"/v1/sessions/{turn.session}/compress", {})
+    agent.configure(hooks=[])
+
+    agent.model.in_order(refuse(401))
+    assert agent.run().status == "failed"
+
+    agent.model.script(say("a"))
+    workflow = agent.client.workflows.start(SCRIPT, directory=str(agent.workspace))
+    agent.client.answer(agent.approval()["id"], "yes")
+    agent.client.workflows.signal("go")
+    until(lambda: agent.client.workflows.get(workflow.workflow).ended)
+
+
+def exercise_replays_and_sandboxes(agent):
+    world = World(agent)
+    teach(world, "echo 5 > stock")
+    session = run(world).session
+    teach(world, "echo 6 > stock")
+    assert finished(world, agent.client.skills.start_test("tally")).replayed
+    agent.cli("sandboxes", "rm", session)
+
+
 async def save(agent, folder):
     temporal, counts = await agent.stack.temporal(), Counter()
     await asyncio.sleep(2)
-    async for run in temporal.list_workflows():
-        history = await temporal.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
-        counts[run.workflow_type] += 1
+    async for listed in temporal.list_workflows():
+        history = await temporal.get_workflow_handle(listed.id, run_id=listed.run_id).fetch_history()
+        counts[listed.workflow_type] += 1
         text = re.sub(r'"(identity|name|taskQueue)": "\d+@[^"]*"', r'"\1": "worker"', history.to_json())
         text = re.sub(r'"stackTrace": ".*"', '"stackTrace": ""', text)  # it names this machine's paths
-        (folder / f"{run.workflow_type}-{counts[run.workflow_type]}.json.gz").write_bytes(
+        (folder / f"{listed.workflow_type}-{counts[listed.workflow_type]}.json.gz").write_bytes(
             gzip.compress(text.encode(), mtime=0)
         )
 
@@ -56,4 +96,6 @@ if __name__ == "__main__":
     target.mkdir(parents=True)
     with scratch_agent() as scratch:
         exercise(scratch)
+        exercise_waits_and_scripts(scratch)
+        exercise_replays_and_sandboxes(scratch)
         asyncio.run(save(scratch, target))

@@ -54,6 +54,11 @@ def test_a_saved_database_reads_the_same_and_its_unfinished_turns_go_on(fresh, s
     for query, found in {"北京": "lovely", "which hotel was it": "Lisbon"}.items():
         assert found in fresh.client.get("/v1/search", query=query)[0]["text"]
 
+    if saved.name != "0.1.0":
+        fresh.client.workflows.signal("go", "after")
+        assert fresh.json("workflow", "wait", "waiting")["result"] == "before\nafter"
+        assert not (fresh.workspace / "ran").exists()
+
     fresh.model.script(say("Nothing is left"), echo_results)
     waiting = fresh.approval()
     fresh.client.approve(waiting["id"])

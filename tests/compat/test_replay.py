@@ -8,6 +8,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
+import perdure
 from perdure.workers.registered import WORKFLOWS
 
 SAVED = sorted(Path(__file__).with_name("histories").glob("*/*.json.gz"))
@@ -15,6 +16,7 @@ SAVED = sorted(Path(__file__).with_name("histories").glob("*/*.json.gz"))
 
 def test_there_are_histories_to_replay():
     assert {"conversation", "turn", "fanout"} <= {path.name.partition("-")[0] for path in SAVED}
+    assert {"0.1.0", perdure.__version__} <= {path.parent.name for path in SAVED}
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")

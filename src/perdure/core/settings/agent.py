@@ -17,7 +17,7 @@ class AgentSettings(Section):
     command_timeout: int = Field(3600, ge=1, description="Seconds, when the model names no timeout.")
     pass_env: list[str] = Field(
         default_factory=list,
-        description="Further variables for local commands, as globs. One that looks secret passes only if named exactly.",
+        description="Further variables for local commands, as globs. A secret passes only if named exactly.",
     )
 
 
