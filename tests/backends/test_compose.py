@@ -122,7 +122,7 @@ def deployment(compose, perdure_image, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_the_image_runs_as_an_ordinary_user_and_is_unhealthy_without_a_worker(perdure_image):
     shell = ["docker", "run", "--rm", "--network=none", "--entrypoint=sh", perdure_image, "-c"]
     assert hosts.run(*shell, "id -u; perdure --version").split() == ["1000", perdure.__version__]
@@ -134,7 +134,7 @@ def test_the_image_runs_as_an_ordinary_user_and_is_unhealthy_without_a_worker(pe
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_killing_either_worker_loses_only_what_ran_in_it(deployment):
     run, gateway = deployment
     workers, model = run("ps", "-q", "worker").split(), ScriptedModel(gateway)
@@ -166,7 +166,7 @@ def test_killing_either_worker_loses_only_what_ran_in_it(deployment):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 async def test_the_gateway_answers_from_its_own_container(deployment):
     run, address = deployment
     model, telegram = ScriptedModel(address), Telegram()

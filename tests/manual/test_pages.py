@@ -65,6 +65,6 @@ def test_every_setting_that_the_prose_names_exists():
     tables = "|".join(settings.Settings.model_fields.keys() - {"backends", "mcp", "webhooks"})
     listed = references.settings()
     for page in PAGES.keys() - {"CHANGELOG.md"}:
-        for table, key in re.findall(rf"`((?:{tables})(?:\.\w+)*)\.(?!py`|md`|toml`)(\w+)[ `]", prose(page)):
+        for table, key in re.findall(rf"`((?:{tables})(?:\.\w+)*)\.(?!py`|onnx`)(\w+)[ `]", prose(page)):
             section = listed.partition(f"## `[{table}]`")[2].partition("\n## ")[0]
             assert f"| `{key}` |" in section or f"`[{table}.{key}]`" in listed, f"{page}: {table}.{key}"
