@@ -8,6 +8,8 @@ from tests.support.stack import Agent, Stack, forget_callers_settings
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
+# For fuzzing with new inputs each time: ./dev test --hypothesis-profile=thorough tests/e2e/test_parsers.py
+settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
 settings.load_profile("seeded")
 forget_callers_settings()
 

@@ -65,7 +65,7 @@ async def admit(runtime: Runtime, owner: str, admission: Admission) -> AdmittedA
         )
         if person:  # so that jobs and approvals reach the owner before a first message
             chat = {"platform": code.platform, "chat": code.chat, "account": code.account, "name": code.name}
-            await gateway_people.touch_chat(tx, owner=owner, person=person, **chat)
+            await gateway_people.touch_chat(tx, owner=owner, person=person, context={}, **chat)
         await outbox.post(
             tx, owner, code.platform, code.chat, f"paired:{code.code}", text="You are in. Send a message."
         )
