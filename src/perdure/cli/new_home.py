@@ -80,7 +80,9 @@ def _write_budget(home: Home, chosen: "TurnSettings") -> None:
     if not pricing.costs_money(chosen.model):
         return
     amounts = _BUDGET | chosen.budget.model_dump(exclude_none=True)
-    missing = {("budget", name): amounts[name] for name in _BUDGET if name not in chosen.budget.model_fields_set}
+    missing: dict[tuple[str, ...], float] = {
+        ("budget", name): amounts[name] for name in _BUDGET if name not in chosen.budget.model_fields_set
+    }
     if missing:
         settings.update(home, missing)
         caps = ", ".join(f"{dollars(amount)} a {name}" for name, amount in amounts.items())
