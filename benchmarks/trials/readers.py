@@ -84,12 +84,10 @@ def tar_with_a_huge_header() -> None:
     install(saved("a.tar.gz", gzip.compress(header.tobuf(tarfile.USTAR_FORMAT)) + gzip.compress(bytes(MB)) * 3000))
 
 
-def streamed(delta: dict, count: int) -> None:
-    event = f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n".encode()
-
+def streamed(delta: Callable[[int], dict[str, object]], count: int) -> None:
     async def body() -> AsyncIterator[bytes]:
-        for _ in range(count):
-            yield event
+        for number in range(count):
+            yield f"data: {json.dumps({'choices': [{'delta': delta(number)}]})}\n\n".encode()
         yield b"data: [DONE]\n\n"
 
     async def read() -> None:
@@ -170,8 +168,8 @@ def limits() -> Iterator[list[Trial]]:
     yield limit("an imported message, characters", 10 * MB, messages)
     yield limit("a file to import, megabytes", 1000, history)
     yield limit("another agent's file, bytes", 20 * MB, lambda n: files.document(saved("a.json", "{}", n)))
-    yield limit("calls in a reply", 500, lambda n: streamed({"tool_calls": [call]}, n))
-    yield limit("a reply, megabytes", 100, lambda n: streamed({"content": "a" * (MB - 100)}, n))
+    yield limit("calls in a reply", 500, lambda n: streamed(lambda at: {"tool_calls": [call | {"id": str(at)}]}, n))
+    yield limit("a reply, megabytes", 100, lambda n: streamed(lambda _: {"content": "a" * (MB - 100)}, n))
     yield limit("nesting of arguments", 64, lambda n: arguments('{"a":' * n + "1" + "}" * n), far=1000)
     yield limit(
         "a schedule, characters", 400, lambda n: Schedule.parse("10" + ",1" * (n // 2 - 5) + " * * * *", "UTC", NOW)
@@ -203,10 +201,10 @@ def bombs() -> dict[str, Callable[[], object]]:
         "JSON5, 20 MB of values": lambda: files.document(saved("a.json", "[" + "1," * 9 * MB + "]")),
         "JSON Lines, 20 MB of broken lines": lambda: read_lines(saved("a", '{"a": [\n' * 2 * MB), Item),
         "a reply, 500,000 pieces of arguments": lambda: streamed(
-            {"tool_calls": [{"function": {"arguments": "a" * 40}}]}, 500_000
+            lambda _: {"tool_calls": [{"function": {"arguments": "a" * 40}}]}, 500_000
         ),
-        "a reply, 500,000 pieces of reasoning": lambda: streamed({"reasoning": "a" * 40}, 500_000),
-        "a reply, 100,000 pieces that repeat the name": lambda: streamed(piece, 100_000),
+        "a reply, 500,000 pieces of reasoning": lambda: streamed(lambda _: {"reasoning": "a" * 40}, 500_000),
+        "a reply, 100,000 pieces that repeat the name": lambda: streamed(lambda _: piece, 100_000),
         "a web response, gzip of 1 GB": lambda: fetched(
             lambda _: (200, {"content-encoding": "gzip"}, compressed_zeros(1000))
         ),
@@ -245,7 +243,7 @@ def repetitions() -> Iterator[Trial]:
             "command risk",
             lambda text: risk.read_command(text, Surroundings("/w")),
             500_000,
-            ["a", "\n", "env ", "curl ", "$(", "cd a;", "git push ", "rm -aaaa", "<<", "cat .ssh/"],
+            ["a", "\n", "env ", "curl ", "$(", "cd a;", "git push ", "rm -aaaa", "<<", ">", "a=(", "cat .ssh/"],
         ),
         ("Python risk", lambda text: risk.read_python(text, Surroundings("/w")), 500_000, ["(", "a.", "run(a)+"]),
         ("arguments", lambda text: arguments(f"{{{text}}}"), MB, ["{", '"a":[', "a ", '"a" "b"', "/*"]),

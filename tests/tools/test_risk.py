@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perdure.tools import risk
+from perdure.tools.risk import syntax
 from perdure.tools.risk.effects import Surroundings
 from perdure.tools.risk.paths import is_outside
 
@@ -104,3 +105,11 @@ def test_no_wrapping_hides_a_risky_command(command, layers):
 )
 def test_only_what_is_known_to_read_passes_for_that(command, may_write):
     assert risk.read_command(command, Surroundings("/w")).may_write == may_write
+
+
+def test_a_command_that_the_parser_does_not_get_through_in_time_is_asked_about(monkeypatch):
+    command = "cat <<end\n" + "café\n" * 2000 + "end\n"
+    assert not risk.read_command(command, Surroundings("/work")).risks
+    monkeypatch.setattr(syntax, "_PARSE_SECONDS", 0)
+    [found] = risk.read_command(command, Surroundings("/work")).risks
+    assert "too long" in found.reason

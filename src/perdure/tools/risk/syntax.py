@@ -4,6 +4,7 @@ A word may have several values, as a loop's variable does. All of them are kept,
 """
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,9 @@ Values = list[str]
 
 _MOST_VALUES = 64
 _LONGEST_PIPELINE = 500  # the parser takes quadratic time over one
+# It does so over many malformed commands too, so a long one is handed over in pieces, between which it can be given up.
+_PIECE_BYTES = 1000
+_PARSE_SECONDS = 2
 _WORDS = {"word", "number", "string", "raw_string", "ansi_c_string", "concatenation", "simple_expansion", "expansion"}
 _WRITING = {">", ">>", ">|", "&>", "&>>", ">&"}
 _MAY_BE_SKIPPED = {"if_statement", "case_statement", "while_statement", "function_definition"}
@@ -46,6 +50,7 @@ class Shell:
     directories: Values
     variables: dict[str, Values]
     _earlier_directories: list[Values] = field(default_factory=list)
+    _parse_seconds: float = 0
 
     def read(self, command: str, given: Values | None = None) -> Values:
         root = self._parse(command)
@@ -59,7 +64,24 @@ class Shell:
     def _parse(self, command: str) -> Node:
         if any(line.count("|") > _LONGEST_PIPELINE for line in command.split("\n")):
             raise RecursionError
-        return Parser(_language()).parse(command.replace("\\\n", " ").encode(errors="replace")).root_node
+        source = command.replace("\\\n", " ").encode(errors="replace")
+        if len(source) > _PIECE_BYTES:
+            self._try_in_time(source)
+        return Parser(_language()).parse(source).root_node
+
+    def _try_in_time(self, source: bytes) -> None:
+        """Raise unless the parser gets through it in the processor time that is left."""
+        deadline = time.thread_time() + _PARSE_SECONDS - self._parse_seconds
+
+        def read(offset: int, _: object) -> bytes:
+            if time.thread_time() > deadline:
+                return b""
+            return source[offset : offset + _PIECE_BYTES]
+
+        Parser(_language()).parse(read)
+        self._parse_seconds = _PARSE_SECONDS - (deadline - time.thread_time())
+        if self._parse_seconds > _PARSE_SECONDS:
+            raise RecursionError
 
     def _visit(self, node: Node, given: Values) -> Values:
         """Returns what the node may print."""
