@@ -2,7 +2,8 @@
 
 import pytest
 
-from perdure.core.secrets import redact
+from perdure.core.home import Home
+from perdure.core.secrets import read_variables, redact, save_key
 
 SPELLINGS = r"""{password} {} {0} {quote(cfg['pw'])} {os.environ["PW"]} ${PASS} ${PASS:-} ${process.env.PW} $PASS
 "$DB_PASS" $password $1 $(PASS) $env:PASS %s %(p)s %v %PASS% <password> <your-password> {{x}} {{.Values.pw}} #{pw}
@@ -38,3 +39,10 @@ def test_a_real_password_is_blanked_out(password):
 
 def test_a_real_private_key_is_blanked_out():
     assert redact(r'"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADAN\n-----END PRIVATE KEY-----"') == '"[redacted]"'
+
+
+def test_a_key_that_was_pasted_with_an_invisible_mark_can_be_removed():
+    home = Home.find()
+    (home.folder(".") / ".env").write_text("KEPT=1\n\ufeffPASTED=2\n")
+    save_key(home, "PASTED", None)
+    assert read_variables(home.dotenv) == {"KEPT": "1"}

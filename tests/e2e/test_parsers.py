@@ -287,6 +287,7 @@ def test_changing_a_setting_keeps_the_file_valid_or_leaves_it_alone(saved, text)
 
 
 @fuzz(soup("""A B_KEY = == ' " \\ # export ${A} “ x""", "\n", "\nA=", "\nC='"))
+@example("\r\ufeff=")
 def test_saving_a_key_keeps_the_others(saved, text):
     home = Home(saved(".env", text).parent)
     try:

@@ -222,7 +222,9 @@ def read_variables(path: Path) -> dict[str, str]:
         name = (entry.key or "").strip(_UNSEEN)
         blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
         place = f"{path}, line {entry.original.line + blank_lines}"
-        if entry.error or (name and (entry.value is None or not re.fullmatch(r"[\w.-]+", name, re.A))):
+        is_assignment = entry.value is not None and re.fullmatch(r"[\w.-]+", name, re.A)
+        is_blank = not name and entry.value is None
+        if entry.error or not (is_assignment or is_blank):
             raise SettingsError(f"{place}: expected NAME=value.")
         if name and entry.value is not None:
             found[name] = entry.value.strip().strip(_UNSEEN)
@@ -243,7 +245,8 @@ def save_key(home: Home, name: str, value: str | None) -> None:
     refuse_if_in_turn(home, os.getpid())
     check_key(name, value or "")
     entries = parse_stream(io.StringIO(read_text(home.dotenv) if home.dotenv.exists() else ""))
-    kept = "".join(entry.original.string for entry in entries if entry.key != name).rstrip("\n")
+    others = [entry for entry in entries if (entry.key or "").strip(_UNSEEN) != name]
+    kept = "".join(entry.original.string for entry in others).rstrip("\n")
     quoted = (value or "").replace("\\", "\\\\").replace("'", "\\'")
     home.folder(".")
     write_private(home.dotenv, (f"{kept}\n" + ("" if value is None else f"{name}='{quoted}'\n")).lstrip("\n"))
