@@ -64,7 +64,7 @@ def test_every_command_of_an_example_exists_with_its_options():
 def test_every_setting_that_the_prose_names_exists():
     tables = "|".join(settings.Settings.model_fields.keys() - {"backends", "mcp", "webhooks"})
     listed = references.settings()
-    for page in PAGES.keys() - {"CHANGELOG.md"}:
+    for page in PAGES.keys() - {"docs/migrating.md"}:  # that names other agents' settings
         for table, key in re.findall(rf"`((?:{tables})(?:\.\w+)*)\.(?!py`|onnx`)(\w+)[ `]", prose(page)):
             section = listed.partition(f"## `[{table}]`")[2].partition("\n## ")[0]
             assert f"| `{key}` |" in section or f"`[{table}.{key}]`" in listed, f"{page}: {table}.{key}"
