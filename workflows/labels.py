@@ -21,6 +21,8 @@ _WAITS = SearchAttributeKey.for_keyword(names.WAITS_ATTRIBUTE)
 _PARENT = SearchAttributeKey.for_keyword(names.PARENT_ATTRIBUTE)
 # Each change is a write to Temporal's database, so a cost alone waits this long.
 _COST_SECONDS = 10
+# Temporal refuses a value of over 2,048 bytes, which blocks the workflow for good. A character may take twelve.
+_LONGEST_TEXT = 160
 
 
 class Labels:
@@ -38,14 +40,19 @@ class Labels:
             return
         parent = labels.parent or (labels.job and JOB_EVENT + labels.job)
         self._shown = {pair.key: pair.value for pair in workflow.info().typed_search_attributes} | self._shown
-        self._wanted = {_TITLE: labels.title, _MODEL: labels.model or None, _COST: labels.cost, _PARENT: parent or None}
+        self._wanted = {
+            _TITLE: labels.title[:_LONGEST_TEXT],
+            _MODEL: labels.model[:_LONGEST_TEXT] or None,
+            _COST: labels.cost,
+            _PARENT: parent or None,
+        }
         workflow.set_current_details(_link_to_parent(labels))
         self.show()
 
     def note_reply(self, model: str, cost: float | None) -> None:
         if not self._wanted or not model:
             return
-        self._wanted[_MODEL] = model
+        self._wanted[_MODEL] = model[:_LONGEST_TEXT]
         if cost is not None:
             self._wanted[_COST] = (self._wanted[_COST] or 0) + cost
         if workflow.time() - self._shown_at >= _COST_SECONDS:

@@ -234,13 +234,13 @@ def limits(rig: Rig) -> Iterator[list[Trial]]:
     yield limit("code, characters", 500_000, lambda n: rig.tool("execute_code", code="#" * n))
     yield limit("a file to read, bytes", 20 * MB, partial(rig.on_file, "read_file"))
     yield limit(
-        "a call's arguments, characters", 10 * MB, lambda n: rig.tool("write_file", path="b", content="a" * (n - 30)), 5
+        "a call's arguments, characters", 10 * MB, lambda n: rig.tool("write_file", path="b", content="a" * (n - 30)), 4
     )
     yield limit("an image to read, bytes", 3_750_000, partial(rig.on_file, "read_image", start=PNG), 5)
     yield limit("tasks on a list", 500, lambda n: rig.tool("todo", todos=[{"content": "a"}] * n))
     yield [
         Trial("images in the context, 300 MB", partial(rig.look, 60), ("taken",)),
-        Trial("a command's output, 100 MB", partial(rig.flood, "yes | head -c 100000000", "bytes are only in")),
+        Trial("a command's output, 100 MB", partial(rig.flood, "yes | head -c 100000000", "all the output is in")),
         Trial("a command's output, endless", partial(rig.flood, "yes", "Killed after it wrote")),
         Trial(
             "a pattern that backtracks",

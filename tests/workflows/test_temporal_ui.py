@@ -205,3 +205,10 @@ def test_histories_are_kept_for_a_week(agent, temporal):
     agent.stack.kill("temporal")
     agent.stack.up()
     assert retention() == timedelta(days=7)
+
+
+def test_a_title_and_a_model_that_are_too_long_for_temporal_are_cut(agent, temporal):
+    session = agent.client.request("POST", "/v1/sessions", {"title": "🌳" * 1000})["id"]
+    turn = agent.run(session=session, model="🌳" * 400)
+    assert temporal.labels(turn.turn)["Title"] == "🌳" * 160
+    assert temporal.labels(turn.turn)["Model"] == "custom/" + "🌳" * 153
