@@ -3,7 +3,9 @@
 import os
 import pwd
 import re
+import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
@@ -109,7 +111,7 @@ def _mounts(spec: SandboxSpec, state: Path, temporary: Path, cache: Path) -> Mou
             _hide(path, mounts)
     for path in _existing(_sockets()):
         if mounts.get(_nearest_mount(path, mounts), Mount("read")).access == "read":
-            _hide(path, mounts)
+            _hide(_outermost_closed(path), mounts)
     for path in _existing(_NEEDED_FROM_RUN):
         if not _is_visible(path, mounts):
             mounts[path] = Mount("read")
@@ -149,6 +151,16 @@ def _home_folders() -> set[str]:
 
 def _sockets() -> set[str]:
     return set(_SOCKET.findall(os.fsdecode(Path("/proc/net/unix").read_bytes())))
+
+
+def _outermost_closed(path: Path) -> Path:
+    """The path, or a folder above it that only another user may enter. Root sees into that, and bubblewrap does not."""
+    for folder in reversed(path.parents):
+        with suppress(OSError):
+            found = folder.stat()
+            if os.geteuid() == 0 and found.st_uid != 0 and not found.st_mode & stat.S_IXOTH:
+                return folder
+    return path
 
 
 def _hide(path: Path, mounts: Mounts) -> None:

@@ -192,3 +192,14 @@ def test_where_it_cannot_work_nothing_runs_and_a_new_home_says_so(fresh, tmp_pat
         told = fresh.cli(*choice, env=variables | {"PERDURE_HOME": str(home)}).stderr
         assert ("confine = true" in (home / "config.toml").read_text()) == is_confined
         assert ("unconfined" in told) != is_confined
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root sees into another user's closed folder")
+def test_a_socket_in_another_users_closed_folder_does_not_keep_commands_from_running(agent, elsewhere):
+    elsewhere.chmod(0o755)
+    (closed := elsewhere / "closed").mkdir(mode=0o700)
+    shutil.chown(closed, "nobody")
+    confine(agent)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(closed / "server.sock"))
+        assert agent.tool("terminal", command=f"test -S {closed}/server.sock || echo hidden") == "hidden\n"

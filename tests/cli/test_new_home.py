@@ -51,6 +51,13 @@ def test_a_home_stays_new_until_it_has_a_model(home, perdure, monkeypatch):
     assert home.is_new
 
 
+def test_a_model_with_no_price_gets_no_budget_and_the_user_is_told(home, perdure):
+    assert (
+        "no cap on spending" in perdure("setup", "--base-url", "http://127.0.0.1:9/v1", "--model", "m", "--no-test").err
+    )
+    assert limits(home) == (None, None, True)
+
+
 def test_whoever_sets_the_model_by_hand_is_told_once_and_gets_none(home, perdure, capsys):
     perdure("config", "set", "model.provider", "anthropic")
     new_home.write_defaults(home)

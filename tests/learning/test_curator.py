@@ -167,8 +167,19 @@ def test_a_job_shields_its_skill_from_the_curator_and_follows_a_merge(world):
     assert len(world.agent.sql(writers, world.agent.owner, world.agent.owner)) == 1  # one transaction wrote all three
 
 
-def test_the_schedule_curates_for_an_idle_owner(world):
+def test_the_schedule_curates_for_each_idle_owner(world):
+    agent = world.agent
+    agent.configure(learning={"curator": True})
+    agent.sql(  # the other tests' owners have just been curated
+        """INSERT INTO curator_runs (id, owner, dry_run, settings, finished_at)
+           SELECT 'before-' || owner, owner, false, '{}', now()
+           FROM (SELECT owner FROM facts UNION SELECT owner FROM skills) known WHERE owner <> %s""",
+        agent.owner,
+    )
     world.turn("Go", sh(PUT), create("a"), create("b"))
-    world.agent.sql("UPDATE turns SET finished_at = now() - interval '1 hour' WHERE owner = %s", world.agent.owner)
-    assert world.agent.stack.trigger("curation").spec.intervals[0].every.total_seconds() == 6 * 3600
-    until(lambda: states(world)["b"] == ("merged", 1))
+    agent.sql("UPDATE turns SET finished_at = now() - interval '1 hour' WHERE owner = %s", agent.owner)
+    with agent.for_owner(f"{agent.owner}-2").client as with_own_facts:
+        with_own_facts.request("POST", "/v1/memory", {"text": "Keeps bees"})
+        assert agent.stack.trigger("curation").spec.intervals[0].every.total_seconds() == 6 * 3600
+        until(lambda: states(world)["b"] == ("merged", 1))
+        until(lambda: [run.status for run in with_own_facts.curator.list()] == ["completed"])

@@ -19,7 +19,8 @@ GENERATED = "<!-- Generated from the code by `python -m tests.manual.references`
 COMMANDS_INTRODUCTION = """Every command takes `--help`. With `--json`, standard output is one JSON value, and progress goes to standard error. The
 exit code is 0 when done, 1 when failed or stopped, 2 for bad usage or settings, and 130 after Ctrl-C."""  # noqa: E501
 SETTINGS_INTRODUCTION = """These are the keys of `config.toml` in the home. [Settings](../settings.md) tells how to change them, and lists the
-variables. A change applies from the next turn, and an unknown key is an error that names the near match."""  # noqa: E501
+variables. A change applies from the next turn. The addresses in `[temporal]`, `[server]` and `[dashboard]` are read when
+their process starts. An unknown key is an error that names the near match."""  # noqa: E501
 # Perdure sets these in a turn's own copy.
 INTERNAL = {"sealed_copy", "looked_up"}
 

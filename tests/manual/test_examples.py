@@ -65,6 +65,7 @@ def test_the_first_hour_ends_with_a_remote_job_that_reaches_the_phone(reader, tm
     for line in typed_lines("docs/first-hour.md"):
         reader.type(line)
     assert (tmp_path / "ssh/home/work/notes").read_text() == "line\n" * 2  # the task, and the job's trial
+    assert "over SSH on 127.0.0.1" in [each for each in reader.model.requests if each.tools][-1].system
     reader.type("perdure cron run morning")
     until(lambda: any("Done." in each.text for each in reader.telegram.shown))
 

@@ -157,7 +157,8 @@ class Agent:
         self.sql = running.sql
         self.settings = {
             "model": {"provider": "custom", "base_url": model.url, "name": "scripted", "context_window": 200_000},
-            "learning": {"review": "off", "bundled_skills": False},
+            # The curator's Schedule would otherwise call whichever test's model is set at that hour.
+            "learning": {"review": "off", "bundled_skills": False, "curator": False},
         }
         workspace.mkdir(exist_ok=True)
         self.configure()

@@ -59,5 +59,6 @@ def _line(turn: AgentTurn) -> str:
     branch = ""
     if turn.depth:
         branch = "  " * (turn.depth - 1) + "└ "
-    figures = f"{turn.status:<9} {turn.steps:>4} steps {turn.tokens:>9,} tokens"
+    unit = "step" if turn.steps == 1 else "steps"
+    figures = f"{turn.status:<9} {turn.steps:>4} {unit:<5} {turn.tokens:>9,} tokens"
     return f"{figures}  {turn.turn}  {branch}{one_line(turn.goal, 50)}"

@@ -8,11 +8,15 @@ from perdure.client import SyncClient
 from perdure.schemas.changes import Change, CuratorRun
 
 app = App(name="curator")
+_NO_RUNS = (
+    "No runs yet. One is due every six hours, once you have a fact or a learned skill and have not chatted for "
+    "15 minutes. `perdure curator run` starts one now."
+)
 
 
 @app.command
 def run(*, dry_run: Flag = False, json: Json = False) -> int:
-    """Tidy the skills and facts that the agent made, now.
+    """Tidy facts, and the skills that the agent made, now.
 
     Parameters
     ----------
@@ -44,7 +48,7 @@ def list_runs(*, json: Json = False) -> None:
         }
         for each in runs
     ]
-    print_list(runs, rows, json, "No runs yet: `perdure curator run`.")
+    print_list(runs, rows, json, _NO_RUNS)
 
 
 @app.command

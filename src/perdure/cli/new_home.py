@@ -77,6 +77,8 @@ def _write_budget(home: Home, chosen: "TurnSettings") -> None:
     """Only a model with a price gets one, since one without would be refused."""
     from perdure.core import pricing, settings
 
+    if not pricing.has_price(chosen.model):
+        tell("The model's price is not known, so there is no cap on spending. For one, set model.price and budget.day.")
     if not pricing.costs_money(chosen.model):
         return
     amounts = _BUDGET | chosen.budget.model_dump(exclude_none=True)

@@ -61,7 +61,7 @@ def status(*, json: Json = False) -> None:
 
 
 def logs(service: str = "worker", *, lines: int = 50, follow: Flag = False, json: Json = False) -> None:
-    """Show the end of a log: worker, postgres, temporal, supervisor, model, gateway or dashboard.
+    """Show the end of a log: worker, postgres, temporal, supervisor, model, gateway, dashboard or browser.
 
     Parameters
     ----------

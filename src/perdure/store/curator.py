@@ -61,10 +61,10 @@ async def finish(tx: Transaction, run_id: str, plan: list[PlannedChange], error:
 
 
 async def idle_owners(db: Query) -> list[str]:
-    """Those whose agent has learned something, who are not at work, and who were not curated within the hour."""
+    """Those who have a fact or a learned skill, who are not at work, and who were not curated within the hour."""
     return await db.values(
         """SELECT owner FROM (SELECT owner FROM skills WHERE origin = 'agent'
-                              UNION SELECT owner FROM facts WHERE origin = 'agent') known
+                              UNION SELECT owner FROM facts) known
            WHERE NOT EXISTS (SELECT FROM turns t WHERE t.owner = known.owner AND t.kind = 'chat'
                              AND (t.status = 'running' OR t.finished_at > now() - interval '15 minutes'))
                AND NOT EXISTS (SELECT FROM curator_runs r WHERE r.owner = known.owner AND NOT r.dry_run

@@ -60,7 +60,7 @@ async def _approve(ctx: ToolContext, command: str, workdir: str, outside: str) -
 async def terminal(
     ctx: ToolContext,
     command: Annotated[str, "For bash, or else sh."],
-    timeout: Annotated[float | None, "Seconds."] = None,
+    timeout: Annotated[float | None, "Seconds. Left out, usually an hour."] = None,
     background: Annotated[bool, "Return at once with an id for the process tool."] = False,
     workdir: Annotated[str, "The directory for this call only."] = "",
     pty: Annotated[bool, "Give it a terminal; its cd and variables do not last. To type, add background."] = False,
