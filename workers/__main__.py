@@ -8,6 +8,7 @@ from perdure.core.home import Home
 
 # `perdure down` should be quick, and nothing is lost by cutting an activity short.
 DRAIN_SECONDS = 2
+_OBJECTS_A_COLLECTION = 10_000  # most of what a step makes is gone before its end
 
 
 def main() -> None:
@@ -16,6 +17,7 @@ def main() -> None:
     from perdure.workers.process import run
 
     gc.freeze()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     gc.enable()
     try:
         run(Home.find(), DRAIN_SECONDS)

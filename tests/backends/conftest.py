@@ -19,7 +19,7 @@ from tests.backends.clouds.machines import end_processes
 from tests.backends.clouds.modal import Modal
 from tests.backends.clouds.vercel import Vercel
 from tests.support.programs import from_conda_forge
-from tests.support.stack import Agent, Stack
+from tests.support.stack import Agent
 
 CLOUDS = {
     "modal": (Modal, "MODAL_TOKEN_ID"),
@@ -43,10 +43,10 @@ def clouds(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def far_reaching_stack(clouds, tmp_path_factory):
-    running = Stack(tmp_path_factory.mktemp("home"))
-    yield running.up()
-    running.remove()
+def far_reaching_stack(clouds, stack):
+    """The shared one, started again with the clouds' variables."""
+    stack.down()
+    return stack.up()
 
 
 @pytest.fixture(scope="session")

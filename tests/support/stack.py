@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
 
@@ -60,6 +61,7 @@ class Stack:
     def __init__(self, path):
         self.home = Home.find(path)
         self.home.folder(".")
+        self._kept = threading.local()
 
     def up(self):
         stack.up(self.home)
@@ -70,12 +72,14 @@ class Stack:
 
     def remove(self):
         self.down()
+        if hasattr(self._kept, "link"):
+            self._kept.link.close()
         for home in (self.home, *map(Home, self.home.path.glob("before-restore-*"))):
             shutil.rmtree(Postgres(home).folder, ignore_errors=True)
 
     @property
     def services(self):
-        return stack.status(self.home)["services"]
+        return stack.services(self.home)
 
     def kill(self, *names):
         """kill -9, then wait until the supervisor has seen it."""
@@ -115,9 +119,22 @@ class Stack:
             supervisor.resume()
 
     def sql(self, statement, *parameters):
-        with psycopg.connect(stack.database_url(self.home), autocommit=True, row_factory=dict_row) as connection:
-            cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description is not None else []
+        """On a connection that each thread keeps, since tests poll, and a new one costs Postgres a process."""
+        url = stack.database_url(self.home)
+        if not self._is_connected_to(url):
+            self._kept.link = psycopg.connect(url, autocommit=True, row_factory=dict_row, prepare_threshold=None)
+            self._kept.url = url
+        cursor = self._kept.link.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description is not None else []
+
+    def _is_connected_to(self, url):
+        if not hasattr(self._kept, "link"):
+            return False
+        with contextlib.suppress(psycopg.Error):
+            if self._kept.url == url and self._kept.link.execute("SELECT 1"):
+                return True
+        self._kept.link.close()
+        return False
 
     def reconcile(self):
         """Have the reconciler look now."""

@@ -1,5 +1,7 @@
 """The `perdure` command. Each subcommand's module loads only when it is used."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -11,6 +13,8 @@ from perdure import __version__
 from perdure.cli import new_home
 from perdure.core.errors import DiskFullError, PerdureError, UsageError, is_disk_full
 from perdure.core.text import printable
+
+_OBJECTS_A_COLLECTION = 50_000
 
 # name: (module in perdure.cli and its attribute, group in the help, one line of help)
 COMMANDS = {
@@ -76,6 +80,9 @@ def build_app() -> App:
 
 
 def main() -> None:
+    # Imports make many objects and little garbage, and a command's last collection would free what exiting frees.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as on standard error, for a locale that lacks a character
     arguments = sys.argv[1:]
