@@ -133,8 +133,8 @@ def billed_input(agent: Agent, perdure: Callable[[str], str], hermes: Callable[[
 
     def respond(request: Request) -> Raw:
         is_review = "private review" in request.user
-        if not request.tools and not is_review:
-            return say("a title")
+        if not request.tools and not (is_review and "claude" in request["model"]):
+            return say("{}")  # a title, or the review of an earlier turn
         requests.append(request)
         if is_review:
             return say("{}")
@@ -202,6 +202,11 @@ def search(agent: Agent, ask_hermes: Callable[[str], str]) -> dict[str, list[flo
     }
 
 
+def show(figures: dict[str, list[float]]) -> None:
+    for name, (ours, theirs) in figures.items():
+        print(f"{name:<44}{ours:>9.1f}{theirs:>9.1f}  {ours / theirs:.2f}", flush=True)
+
+
 def main(venv: Path, only_search: bool) -> None:
     with scratch_agent() as agent:
         take_a_new_homes_defaults(agent)
@@ -210,15 +215,13 @@ def main(venv: Path, only_search: bool) -> None:
             lambda text: agent.cli("run", text).stdout,
             lambda text: subprocess.check_output([venv / "bin/hermes", "-z", text], input="", **options),
         )
-        figures = {}
+        print(f"{'':<44}{'Perdure':>9}{'Hermes':>9}  ratio ({load()})")
         if not only_search:
-            figures = measure(agent, *runs) | billed_input(agent, *runs)
+            show(measure(agent, *runs))
+            show(billed_input(agent, *runs))
             alone(agent)
         program = [venv / "bin/python", "-c", _HERMES_SEARCH]
-        figures |= search(agent, lambda given: subprocess.check_output(program, input=given, **options))
-    print(f"{'':<44}{'Perdure':>9}{'Hermes':>9}  ratio ({load()})")
-    for name, (ours, theirs) in figures.items():
-        print(f"{name:<44}{ours:>9.1f}{theirs:>9.1f}  {ours / theirs:.2f}")
+        show(search(agent, lambda given: subprocess.check_output(program, input=given, **options)))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ def take_a_new_homes_defaults(agent: Agent) -> None:
     model = agent.settings["model"] | {"price": {"input": 3.0, "output": 15.0}}
     agent.settings = {"model": model, "embeddings": real_model()}
     agent.configure()
-    new_home.write_defaults(agent.home)
+    agent.home.new_marker.touch()
+    new_home.write_with_model(agent.home)
     agent.settings = tomllib.loads(agent.home.config.read_text())
     assert agent.settings["budget"] and agent.settings["backends"]["local"]["confine"]
 
