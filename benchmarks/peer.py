@@ -20,7 +20,6 @@ import psutil
 
 from benchmarks import billing, search_latency
 from benchmarks.rig import load, megabytes, percentile, processes, scratch_agent, take_a_new_homes_defaults
-from perdure.core.settings.embeddings import EmbeddingSettings
 from tests.support.model import Raw, Request, call, echo_results, say, sh
 from tests.support.stack import Agent, until
 
@@ -170,8 +169,8 @@ def alone(agent: Agent) -> None:
     agent.cli("run", "hello")
     print(f"run with the stack down: {time.perf_counter() - started:.1f} s")
     print(f"just after a turn: {megabytes(agent):.0f} MB")
-    idle_seconds = agent.settings["embeddings"].get("idle_seconds", EmbeddingSettings().idle_seconds)
-    time.sleep(idle_seconds + 5)  # the embedder's process then ends
+    worker = psutil.Process(agent.stack.services["worker"]["pid"])
+    until(lambda: time.sleep(2) or not worker.children(), timeout=300)  # the embedder's process ends when it is idle
     every: list[psutil.Process] = processes(agent)
     before = sum(sum(process.cpu_times()[:2]) for process in every)
     time.sleep(10)

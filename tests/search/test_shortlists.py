@@ -16,7 +16,7 @@ OWN = """SELECT index_id, message_id, signs::text FROM vectors v JOIN vector_ind
 
 
 def test_the_copy_finds_what_postgres_finds_also_after_messages_come_and_go(agent, monkeypatch):
-    endpoint = ScriptedEmbeddings("car auto")
+    endpoint = ScriptedEmbeddings("car auto", dimensions=251)  # which fill no whole bytes
     agent.configure(embeddings=endpoint.settings)
     texts = ["the car", "the dog", "the car is red", "the hat", "the old car"]
     load(agent, *({"session": "s", "role": "user", "content": text} for text in texts))

@@ -17,7 +17,7 @@ from perdure.store.vectors import Probe, Shortlist
 LONG_HISTORY = 10_000  # messages. Postgres scans fewer in a few milliseconds
 _KEPT_SECONDS = 900
 _MOST_COPIES = 4  # of up to 20 MB each
-_PAGE = 2000
+_PAGE = 25_000
 
 _Key = tuple[int, bool | None, int]
 
@@ -29,7 +29,8 @@ class _Copy:
     signs: list[int] = field(default_factory=list)
 
     def shortlist(self, signs: str) -> Shortlist:
-        distances = list(map(int.bit_count, map(int(signs, 2).__xor__, self.signs)))
+        wanted = int(signs, 2) << -len(signs) % 8
+        distances = list(map(int.bit_count, map(wanted.__xor__, self.signs)))
         nearest = heapq.nsmallest(vectors.CANDIDATES, range(len(distances)), key=distances.__getitem__)
         return Shortlist([self.messages[position] for position in nearest], self.through)
 
@@ -57,11 +58,12 @@ class Shortlists:
         copy = _Copy(through)
         while len(copy.signs) < vectors.SCANNED_MESSAGES:
             page = await vectors.signs_up_to(self._db, probe, through, _PAGE)
-            if not page:
+            if not page.messages:
                 break
-            copy.messages.extend(message for message, _ in page)
-            copy.signs.extend(int(signs, 2) for _, signs in page)
-            through = copy.messages[-1] - 1
+            ids = page.ids()
+            copy.messages.extend(ids)
+            copy.signs.extend(page.as_numbers())
+            through = min(ids) - 1
         return copy
 
     async def aclose(self) -> None:

@@ -1,5 +1,6 @@
 """The vectors of facts, skills and messages: those that wait, and the nearest of those that are made."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -64,6 +65,21 @@ class Shortlist:
 
     messages: list[int]
     through: int
+
+
+@dataclass(frozen=True)
+class SignPage:
+    """Several messages' ids, of eight bytes each, and their signs, filled up to whole bytes."""
+
+    messages: bytes
+    signs: bytes
+
+    def ids(self) -> list[int]:
+        return [message for (message,) in struct.iter_unpack(">q", self.messages)]
+
+    def as_numbers(self) -> list[int]:
+        size = len(self.signs) * 8 // len(self.messages)
+        return [int.from_bytes(self.signs[start : start + size]) for start in range(0, len(self.signs), size)]
 
 
 async def indexes_of(db: Query, owner: str) -> list[Index]:
@@ -213,16 +229,18 @@ async def last_before_a_gap(db: Query, index_id: int, owner: str) -> int:
     return int(through or 0)
 
 
-async def signs_up_to(db: Query, probe: Probe, through: int, most: int) -> list[tuple[int, str]]:
-    """Of the newest messages up to that id, each with its id, the newest first."""
-    rows = await db.all(
-        f"""SELECT v.message_id, v.signs::text FROM vectors v
-            WHERE {_MADE} AND v.kind = 'message' AND v.message_id <= %(through)s
-                AND length(v.signs) = length(%(signs)s::varbit)
-            ORDER BY v.message_id DESC LIMIT %(most)s""",
+async def signs_up_to(db: Query, probe: Probe, through: int, most: int) -> SignPage:
+    """Of the newest messages up to that id. One row for all is read many times faster than a row for each."""
+    return await db.record(
+        SignPage,
+        f"""SELECT coalesce(string_agg(int8send(message_id), ''), '') AS messages,
+                   coalesce(string_agg(substr(varbit_send(signs), 5), ''), '') AS signs
+            FROM (SELECT v.message_id, v.signs FROM vectors v
+                  WHERE {_MADE} AND v.kind = 'message' AND v.message_id <= %(through)s
+                      AND length(v.signs) = length(%(signs)s::varbit)
+                  ORDER BY v.message_id DESC LIMIT %(most)s) page""",
         vars(probe) | {"through": through, "most": most},
     )
-    return [(row["message_id"], row["signs"]) for row in rows]
 
 
 async def _last_unscanned(db: Query, probe: Probe, owner: str, filters: Filters) -> int:
