@@ -139,6 +139,8 @@ class Service:
         environment = dict(self.environment)
         passed = []
         if self.is_worker:
+            # With a heap for each thread, glibc would hold on to several megabytes more.
+            environment.setdefault("MALLOC_ARENA_MAX", "1")
             passed.append(self._new_pulse())
             environment[PULSE_VARIABLE] = str(passed[0])
         try:

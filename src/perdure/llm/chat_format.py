@@ -11,7 +11,9 @@ Wire = dict[str, Any]
 
 def to_wire(message: Message) -> Wire:
     if isinstance(message, AssistantMessage):
-        return _assistant(message)
+        if not message.chat_form:
+            message.chat_form.update(_assistant(message))
+        return message.chat_form.copy()
     if isinstance(message, ToolResult):
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
     if not message.images:

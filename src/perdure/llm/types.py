@@ -51,6 +51,8 @@ class UserMessage:
 class AssistantMessage:
     parts: Sequence[Part]
     opaque: Opaque = field(default_factory=dict)
+    # Its form in chat completions, once that is made. Each step of a long turn sends it again.
+    chat_form: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def text(self) -> str:
