@@ -35,9 +35,16 @@ def living(entry: ServiceState) -> psutil.Process | None:
     with suppress(psutil.Error, KeyError, TypeError):
         process = psutil.Process(pid)
         is_same = abs(process.create_time() - entry["born"]) < 2
-        if is_same and process.status() != psutil.STATUS_ZOMBIE:
+        if is_same and is_alive(process):
             return process
     return None
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """A killed process shows as a zombie while its other threads still hold its sockets and its locks."""
+    with suppress(psutil.Error):
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    return False
 
 
 def log(text: str) -> None:

@@ -14,7 +14,7 @@ from perdure.core.errors import PerdureError
 from perdure.core.home import Home, write_private
 from perdure.core.secrets import Secrets
 from perdure.infra.progress import Progress, tell
-from perdure.infra.service import DRAIN_SECONDS, living
+from perdure.infra.service import DRAIN_SECONDS, is_alive, living
 from perdure.infra.supervisor import UPGRADE_SIGNAL, Successor, successor_file
 from perdure.infra.units import unit_for
 
@@ -46,7 +46,7 @@ def _have_it_restart(home: Home, supervisor: psutil.Process) -> None:
     write_private(successor_file(home), json.dumps(successor))
     supervisor.send_signal(UPGRADE_SIGNAL)
     progress = Progress(DRAIN_SECONDS + _STOP_SECONDS)
-    while home.stack().get("code", before) == before and _is_alive(supervisor):
+    while home.stack().get("code", before) == before and is_alive(supervisor):
         _pause(progress, _DRAINING)
 
 
@@ -64,7 +64,7 @@ def _stop(home: Home, supervisor: psutil.Process) -> None:
         if was_a_service:
             tell("The new stack runs outside the service manager until you run `perdure service install`.")
     progress = Progress(_STOP_SECONDS)
-    while _is_alive(supervisor):
+    while is_alive(supervisor):
         _pause(progress, "The old stack is stopping.")
 
 
@@ -80,12 +80,6 @@ def _wait_for_a_lull(home: Home) -> None:
         while db.execute(asking).rowcount and not progress.is_late:
             progress.waits_for("The old worker is finishing its model calls.")
             time.sleep(0.1)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def _pause(progress: Progress, what: str) -> None:
