@@ -3,6 +3,7 @@
 import psutil
 import pytest
 
+from perdure.infra.service import is_alive
 from tests.support.model import call, echo_results, sh
 from tests.support.stack import until
 
@@ -14,13 +15,6 @@ def sleeper_in(folder):
     return psutil.Process(int((folder / "pid").read_text()))
 
 
-def is_dead(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_a_stop_kills_the_command_and_a_later_turn_makes_the_folder_again(agent, model, tmp_path):
     model.script(sh(SLEEPER), echo_results)
     turn = agent.submit()
@@ -28,7 +22,7 @@ def test_a_stop_kills_the_command_and_a_later_turn_makes_the_folder_again(agent,
     agent.workspace.rename(tmp_path / "renamed")
     agent.client.stop(turn.turn)
     assert agent.wait(turn).status == "cancelled"
-    until(lambda: is_dead(process))
+    until(lambda: not is_alive(process))
 
     (tmp_path / "bystander").touch()
     removed, listed, _, here = agent.use(
@@ -54,7 +48,7 @@ def test_a_background_command_can_still_be_killed(agent, tmp_path):
     agent.workspace.rename(tmp_path / "renamed")
     [killed] = agent.use(call("process", action="kill", session_id=row["id"]), session=row["session_id"])
     assert row["id"] in started and "No longer running" in killed
-    until(lambda: is_dead(process))
+    until(lambda: not is_alive(process))
 
 
 def test_a_script_goes_on_calling_tools(agent, tmp_path):
@@ -77,7 +71,7 @@ def test_a_stop_kills_the_command_over_ssh(agent, model, tmp_path, in_its_place)
     if in_its_place == "a file":
         agent.workspace.touch()
     agent.client.stop(turn.turn)
-    until(lambda: is_dead(process))
+    until(lambda: not is_alive(process))
 
 
 def test_a_stop_kills_the_command_in_a_container_that_mounts_the_folder(agent, model, tmp_path):

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from perdure.infra.postgres import Postgres
+from perdure.infra.service import is_alive
 from perdure.infra.temporal import Temporal
 from tests.support.model import echo_results, sh
 from tests.support.stack import Agent, Stack, until
@@ -83,7 +84,7 @@ def test_a_removed_home_takes_its_stack_with_it(fresh):
     worker, folder = psutil.Process(fresh.stack.up().services["worker"]["pid"]), Postgres(fresh.home).folder
     supervisor = worker.parent()
     shutil.rmtree(fresh.home.path)
-    until(lambda: not supervisor.is_running() or supervisor.status() == psutil.STATUS_ZOMBIE)
+    until(lambda: not is_alive(supervisor))
     assert not worker.is_running()
     shutil.rmtree(folder, ignore_errors=True)
 

@@ -24,6 +24,7 @@ from perdure.core.home import Home
 from perdure.core.secrets import is_secret
 from perdure.infra import stack
 from perdure.infra.postgres import Postgres
+from perdure.infra.service import is_alive
 from perdure.infra.temporal import is_free
 from tests.support.model import call, echo_results
 
@@ -50,6 +51,12 @@ def until(condition, timeout=60):
     value = soon(condition, timeout)
     assert value, "the condition never held"
     return value
+
+
+def is_gone(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return not is_alive(psutil.Process(pid))
+    return True
 
 
 def merged(base, changes):
@@ -82,7 +89,7 @@ class Stack:
         return stack.services(self.home)
 
     def kill(self, *names):
-        """kill -9, then wait until the supervisor has seen it."""
+        """kill -9, then wait until they are gone."""
         services = self.services
         pids = {name: services[name]["pid"] or until(lambda name=name: self.services[name]["pid"]) for name in names}
         for pid in pids.values():

@@ -11,6 +11,7 @@ import pytest
 from perdure.core.errors import UsageError
 from perdure.core.home import Home
 from perdure.core.settings.tools import BrowserSettings
+from perdure.infra.service import is_alive
 from perdure.tools.browser import client
 from perdure.tools.browser.files import BrowserFiles
 from perdure.tools.browser.messages import Action, Request, Rights
@@ -32,13 +33,6 @@ call.onicegatheringstatechange = () => document.title = call.iceGatheringState;
 call.createDataChannel('chat'); call.setLocalDescription();
 </script>"""
 WAYS = ["image", "frame", "redirect", "fetch", "xhr", "socket", "beacon", "worker"]
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 class Rig:

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import bad_tools
 from tests.support.model import call, echo_results, say
-from tests.support.stack import until
+from tests.support.stack import is_gone, until
 
 OWN = """
 import enum, os, sys, time
@@ -56,10 +56,6 @@ def folder(agent):
     shutil.copy(bad_tools.__file__, tools)
     yield tools
     shutil.rmtree(tools)
-
-
-def is_gone(pid):
-    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
 def test_each_bad_tool_fails_alone_and_once_with_its_cause(agent, model, folder):

@@ -4,7 +4,6 @@ import asyncio
 import json
 from datetime import timedelta
 
-import psutil
 import pytest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import WorkflowFailureError
@@ -14,7 +13,7 @@ from temporalio.worker import Replayer
 from perdure.core.failures import cause_in
 from perdure.workers.registered import WORKFLOWS
 from tests.support.model import call, refuse, say, sh
-from tests.support.stack import until
+from tests.support.stack import is_gone, until
 from tests.support.workflows import start, waiting_at
 
 STEP_COST = 0.00011
@@ -55,10 +54,6 @@ class Temporal:
 
 def pid_in(file):
     return int(until(lambda: file.exists() and file.read_text()))
-
-
-def is_dead(pid):
-    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
 def test_a_history_names_each_call_is_searchable_and_holds_no_text(agent, model, temporal):
@@ -143,7 +138,7 @@ def test_cancel_and_terminate_stop_a_turn_and_its_commands_for_good(agent, model
     pids = [pid_in(agent.workspace / name) for name in ("behind", "front")]
     temporal.do(verb, f"turn-{turn.turn}" if workflow == "turn" else f"conversation-{turn.session}")
     assert agent.wait(turn).status == "cancelled"
-    until(lambda: all(map(is_dead, pids)))
+    until(lambda: all(map(is_gone, pids)))
     until(lambda: not agent.sql("SELECT 1 FROM commands WHERE owner = %s AND NOT told", agent.owner))
     assert len(model.requests) == 2 and len(agent.client.sessions.turns(turn.session)) == 1
 
@@ -176,12 +171,12 @@ def test_a_fan_out_and_a_watch_can_be_ended_alone(agent, model, temporal, verb):
     assert temporal.labels(member).items() >= {"Parent": turn.turn, "Title": "child", "Kind": "agent"}.items()
     assert temporal.labels(turn.turn)["WaitsFor"] == "sub-agents"
     temporal.do(verb, f"fanout-{turn.turn}.2.0")
-    assert agent.wait(turn).reply == "went on" and is_dead(child)
+    assert agent.wait(turn).reply == "went on" and is_gone(child)
 
     behind = pid_in(agent.workspace / "behind")
-    assert not is_dead(behind)
+    assert not is_gone(behind)
     temporal.do(verb, f"watch-{turn.turn}.1.0")
-    until(lambda: is_dead(behind))
+    until(lambda: is_gone(behind))
 
 
 def test_a_script_shows_its_wait_and_its_sub_agents_cost_and_can_be_cancelled(agent, temporal):
