@@ -1,22 +1,22 @@
 """The sign bits of a long history, kept in the worker's memory for a while after a search.
 
-Counting the bits that differ is several times quicker here than in Postgres. The copy only names candidates, whose
+Counting the bits that differ is many times quicker here than in Postgres. The copy only names candidates, whose
 rows are then read, so a message that was removed is never found, and a newer one is scanned where it is.
 """
 
 import asyncio
-import heapq
 from array import array
 from dataclasses import dataclass, field
 
 from perdure.runtime.process import Runtime
+from perdure.search.sign_table import SignTable
 from perdure.store import search_index, vectors
 from perdure.store.search_index import EVERY
 from perdure.store.vectors import Probe, Shortlist
 
 LONG_HISTORY = 10_000  # messages. Postgres scans fewer in a few milliseconds
 _KEPT_SECONDS = 900
-_MOST_COPIES = 4  # of up to 20 MB each
+_MOST_COPIES = 4  # of up to 15 MB each
 _PAGE = 25_000
 
 _Key = tuple[int, bool | None, int]
@@ -25,13 +25,11 @@ _Key = tuple[int, bool | None, int]
 @dataclass
 class _Copy:
     through: int
+    signs: SignTable
     messages: "array[int]" = field(default_factory=lambda: array("q"))
-    signs: list[int] = field(default_factory=list)
 
     def shortlist(self, signs: str) -> Shortlist:
-        wanted = int(signs, 2) << -len(signs) % 8
-        distances = list(map(int.bit_count, map(wanted.__xor__, self.signs)))
-        nearest = heapq.nsmallest(vectors.CANDIDATES, range(len(distances)), key=distances.__getitem__)
+        nearest = self.signs.nearest(signs, vectors.CANDIDATES)
         return Shortlist([self.messages[position] for position in nearest], self.through)
 
 
@@ -55,14 +53,14 @@ class Shortlists:
         return None
 
     async def _copy(self, probe: Probe, through: int) -> _Copy:
-        copy = _Copy(through)
-        while len(copy.signs) < vectors.SCANNED_MESSAGES:
+        copy = _Copy(through, SignTable(len(probe.signs)))
+        while len(copy.messages) < vectors.SCANNED_MESSAGES:
             page = await vectors.signs_up_to(self._db, probe, through, _PAGE)
             if not page.messages:
                 break
             ids = page.ids()
             copy.messages.extend(ids)
-            copy.signs.extend(page.as_numbers())
+            copy.signs.extend(page.signs)
             through = min(ids) - 1
         return copy
 

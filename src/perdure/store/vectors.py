@@ -77,10 +77,6 @@ class SignPage:
     def ids(self) -> list[int]:
         return [message for (message,) in struct.iter_unpack(">q", self.messages)]
 
-    def as_numbers(self) -> list[int]:
-        size = len(self.signs) * 8 // len(self.messages)
-        return [int.from_bytes(self.signs[start : start + size]) for start in range(0, len(self.signs), size)]
-
 
 async def indexes_of(db: Query, owner: str) -> list[Index]:
     return await db.records(Index, "SELECT id, owner, model FROM vector_indexes WHERE owner = %s", [owner])
