@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from weakref import WeakValueDictionary
 
 from perdure.core import pricing
 from perdure.core.errors import PerdureError, SettingsError, UnavailableError
@@ -68,6 +69,7 @@ class Meter:
         self._notifications = notifications
         self._models = models
         self._under_way: dict[str, asyncio.Task[Reply]] = {}
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by the root of a fan-out
 
     async def for_turn(self, ref: TurnRef, turn: TurnRecord, call: Call) -> Reply:
         """Raises AtCap, having spent nothing, if a budget is reached."""
@@ -124,18 +126,28 @@ class Meter:
         return replace(request, system=self._db.redact(request.system), messages=messages)
 
     async def _admit(self, ref: TurnRef, turn: TurnRecord, call: Call, estimate: Usage) -> int:
-        """While the calls in flight could use up what is left, wait for one of them to end."""
+        """While the calls in flight could use up what is left, wait for one of them to end.
+
+        A fan-out's calls wait in a queue, and only its head looks again. Each looks once before it joins, since that
+        frees what a lost call of its own turn still holds.
+        """
         if turn.settings.budget.is_set:
             pricing.require_price(call.model)
-        with self._notifications.subscribe(usage.TOPIC) as endings:
-            while True:
-                async with self._db.transaction() as tx:
-                    verdict = await _try_to_admit(tx, ref, turn, call, estimate)
-                if isinstance(verdict, int):
-                    return verdict
-                if verdict:
-                    raise verdict
-                await endings.take(_LOOK_AGAIN_SECONDS)
+
+        async def look() -> int | None:
+            async with self._db.transaction() as tx:
+                verdict = await _try_to_admit(tx, ref, turn, call, estimate)
+            if isinstance(verdict, Exception):
+                raise verdict
+            return verdict
+
+        if noted := await look():
+            return noted
+        async with self._queues.setdefault(turn.root_id, asyncio.Lock()):
+            with self._notifications.subscribe(usage.TOPIC) as endings:
+                while not (noted := await look()):
+                    await endings.take(_LOOK_AGAIN_SECONDS)
+        return noted
 
     async def _make(self, call: Call, noted: int, estimate: Usage, urgent: bool) -> Reply:
         attempt = Attempt(call.on_piece)
