@@ -126,6 +126,32 @@ def test_git(agent):
     assert "Invalid arguments" in option and unknown.startswith("Error") and not (agent.workspace / "run").exists()
 
 
+def test_a_patch_has_a_secret_files_lines_only_if_the_file_was_named_and_approved(agent):
+    secret = [".env", "my app/.env.local", 'a"b/.pgpass', "deploy/id_rsa"]
+    plain = {".env.example": "sample\n", "z.sql": "-- a/.env\nplain\n"}
+    lay_out(agent, dict.fromkeys(secret, "one\n\ntwo\nthree\nfour\nhidden-old") | plain)
+    agent.use(
+        sh("git init -q && git config user.name Tester && git config user.email t@example.com"),
+        sh("git config diff.noprefix true && git config diff.suppressBlankEmpty true"),
+        call("git_commit", message="First", paths=["."]),
+    )
+    lay_out(agent, dict.fromkeys(secret, "one\n\ntwo\nhidden-new\nthree\nfour\n") | {"z.sql": "++ b/.env\nplain\n"})
+    agent.use(sh("git mv deploy/id_rsa deploy/renamed"), yes=True)
+
+    *patches, named = agent.use(
+        call("git_diff", revision="HEAD"),
+        call("git_diff", revision="HEAD", paths=["."]),
+        call("git_show"),
+        call("git_diff", paths=[".env"]),
+        profile=DENY,
+    )
+    for patch in patches:
+        assert "hidden" not in patch and "plain" in patch and "were left out" in patch and "my app/.env.local" in patch
+    assert "+sample" in patches[-1] and "Denied" in named
+    (approved,) = agent.use(call("git_diff", paths=["./.env", "my app"]), yes=True)
+    assert approved.count("+hidden-new") == 1
+
+
 def test_sqlite(agent):
     made, schema, rows, write, attach, partial, drop, missing = agent.use(
         call("sqlite_execute", path="a?.db", sql="CREATE TABLE t(n, s); INSERT INTO t VALUES (1, 'é;'), (2, x'00');"),

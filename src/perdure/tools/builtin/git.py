@@ -1,6 +1,9 @@
 """The git toolset. `directory` is any folder of the repository; paths are relative to it."""
 
+import posixpath
+import re
 import shlex
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -16,11 +19,14 @@ Paths = Annotated[list[str], Field(max_length=500)]
 Directory = Annotated[str, "A folder of the repository. Paths are relative to it."]
 _MOST_BYTES = 5_000_000
 _GIT = """most=$1; shift
-{ git --no-optional-locks -c core.fsmonitor= -c color.ui=never -c core.quotePath=false "$@" </dev/null ||
+{ git --no-optional-locks -c core.fsmonitor= -c color.ui=never -c core.quotePath=false \\
+    -c diff.suppressBlankEmpty=false "$@" </dev/null ||
     echo "git failed." >&2
 } | head -c "$most"
 """
 _PLAIN = ("--no-ext-diff", "--no-textconv")
+# One file's part of a patch: its old name, its new name, and its hunks.
+_CHANGES = re.compile(r"^--- (.*)\n\+\+\+ (.*)\n(?:[-+ @\\].*\n?)+", re.M)
 
 
 async def _read(ctx: ToolContext, directory: str, *arguments: str) -> str:
@@ -39,6 +45,26 @@ async def _read(ctx: ToolContext, directory: str, *arguments: str) -> str:
     if not done.stdout and done.stderr.endswith(b"git failed.\n"):
         raise ToolError(done.stderr.decode(errors="replace").removesuffix("git failed.\n").strip()[:500])
     return done.stdout.decode(errors="replace")
+
+
+def _without_secret_files(ctx: ToolContext, patch: str, paths: Sequence[str] = ()) -> str:
+    """A patch without the lines of files that may hold secrets, unless the call named them and so had to ask."""
+    named = [f"/{posixpath.normpath(path)}/" for path in paths if risk.is_secret_path(path)]
+
+    def is_withheld(file: str) -> bool:
+        return risk.is_secret_path(file) and not any(name in f"/{file}/" for name in named)
+
+    def shown(changes: re.Match[str]) -> str:
+        if any(is_withheld(name.strip('"\t')) for name in changes.groups()):
+            return ""
+        return changes[0]
+
+    kept = _CHANGES.sub(shown, patch)
+    if kept != patch:
+        ctx.notices.append(
+            "The lines of files that may hold secrets, such as .env, were left out; give one as a path to see it."
+        )
+    return kept
 
 
 def _first_lines(ctx: ToolContext, output: str, limit: int, footer: str) -> str:
@@ -76,7 +102,8 @@ async def git_diff(
     if staged:
         arguments.append("--cached")
     arguments += [revision, "--", *(paths or [])]
-    return await _read(ctx, directory, *arguments) or "No differences."
+    patch = await _read(ctx, directory, *arguments)
+    return _without_secret_files(ctx, patch, paths or []) or "No differences."
 
 
 @tool("git", "read", sandbox=True)
@@ -107,10 +134,9 @@ async def git_show(
     directory: Directory = ".",
 ) -> str:
     """Show a git commit with its changes or, given a path, that file as it was then."""
-    shown = revision
     if path:
-        shown = f"{revision or 'HEAD'}:./{path}"
-    return await _read(ctx, directory, "show", *_PLAIN, shown, "--")
+        return await _read(ctx, directory, "show", *_PLAIN, f"{revision or 'HEAD'}:./{path}", "--")
+    return _without_secret_files(ctx, await _read(ctx, directory, "show", *_PLAIN, revision, "--"))
 
 
 @tool("git", "read", sandbox=True)
