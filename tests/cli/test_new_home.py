@@ -44,11 +44,15 @@ def test_what_the_user_has_set_meanwhile_stays(home, perdure):
     assert limits(home) == (5, 7, False)
 
 
-def test_a_home_stays_new_until_it_has_a_model(home, perdure, monkeypatch):
+def test_a_home_with_no_model_is_confined_at_once_and_gets_its_budget_with_a_model(home, perdure, monkeypatch):
     perdure("config", "set", "agent.max_steps", 9)
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     new_home.write_defaults(home)
-    assert home.is_new
+    assert limits(home) == (None, None, True)
+
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key")
+    perdure("model", PRICED)
+    assert limits(home) == (5, 20, True)
 
 
 def test_a_model_with_no_price_gets_no_budget_and_the_user_is_told(home, perdure):

@@ -35,29 +35,30 @@ def write_defaults(home: Home, choice: str | None = None) -> None:
         write_with_model(home, choice)
         return
     tell(
-        "This home has only the settings that you gave it. To cap its spending and confine its commands, run "
+        "You set the model by hand, so Perdure adds no defaults. To cap spending and confine commands, run "
         "`perdure config set budget.day 20` and `perdure config set backends.local.confine true`."
     )
     home.new_marker.unlink(missing_ok=True)
 
 
 def write_with_model(home: Home, choice: str | None = None) -> None:
-    """Only a new home gets them, and only for what the user has not set."""
+    """Only a new home gets them, and only for what the user has not set.
+
+    A workflow or a job can run commands without a model, so confinement does not wait for one.
+    """
     if not home.is_new:
         return
     from perdure.core import settings
     from perdure.core.secrets import Secrets
     from perdure.core.settings import choosing
 
-    try:
-        chosen = choosing.with_choice(settings.load(home), choice or "", Secrets(home), "")
-    except SettingsError:
-        return  # the command itself reports it
-    _write_budget(home, chosen)
-    local = chosen.backend("local")
-    if local.kind == "local" and "confine" not in local.model_fields_set:
-        _write_confinement(home)
-    home.new_marker.unlink(missing_ok=True)
+    with suppress(SettingsError):  # the command itself reports it
+        loaded = settings.load(home)
+        local = loaded.backend("local")
+        if local.kind == "local" and "confine" not in local.model_fields_set:
+            _write_confinement(home)
+        _write_budget(home, choosing.with_choice(loaded, choice or "", Secrets(home), ""))
+        home.new_marker.unlink(missing_ok=True)
 
 
 def _write_confinement(home: Home) -> None:
