@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from benchmarks import rewording
 from perdure.infra.stack import database_url
 from perdure.store import vectors
 from perdure.store.database import Database
@@ -44,6 +45,17 @@ def test_the_default_model_recalls_what_a_request_rewords_and_nothing_for_anothe
     assert "<context>" not in world.first.user
     assert found(agent, "new pet") == ["cat"]
     assert found(agent, "volcano") == []
+
+
+def test_a_reworded_request_is_offered_its_skill_among_222(world):
+    world.agent.configure(embeddings=real_model())
+    skills = [(name, description) for name, description, *_ in rewording.read("skills")]
+    skills += [(f"garden-{n}", f"Plan the planting of garden bed {n}") for n in range(222 - len(skills))]
+    for name, description in skills:
+        world.write_skill(name, f'"{description}"')
+    rewording.settle(world.agent)
+    world.turn("Push billing out to prod")
+    assert " deploy-service:" in world.first.user and "scrape-site" not in world.first.user
 
 
 def test_a_fact_is_recalled_across_languages(world):
