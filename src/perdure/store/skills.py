@@ -53,6 +53,17 @@ async def sharing_words(db: Query, owner: str, words: list[str], places: Sequenc
     )
 
 
+async def with_a_word(db: Query, skill_ids: list[int], words: list[str], beginnings: list[str]) -> list[int]:
+    """Those of the skills that have one of `words`, or a word with one of `beginnings`."""
+    return await db.values(
+        """SELECT s.id FROM skills s JOIN skill_versions v ON v.skill_id = s.id AND v.version = s.version
+           WHERE s.id = ANY(%s::bigint[])
+               AND (v.words && %s::text[] OR EXISTS (SELECT FROM unnest(v.words) word WHERE word ^@ ANY(%s::text[])))
+           ORDER BY s.id""",
+        [skill_ids, words, beginnings],
+    )
+
+
 async def add(tx: Transaction, **columns: Any) -> SkillHead:
     return await tx.add(SkillHead, "skills", columns)
 

@@ -13,7 +13,11 @@ from perdure.store.skill_records import SkillRecord
 
 # Multiples of the threshold for related texts.
 _FITS = 1.5
+_RELATED = 1
 _MAY_FIT = 0.75
+_MAY_FIT_BESIDE_A_RELATED_ONE = 0.5  # the request is then a task of the library's kind, and no small talk
+_FOR_A_SHARED_WORD = 0.3
+_SHORTEST_CLIPPING = 4  # letters, as in "prod", "repo" and "auth"
 _SHARE_OF_BEST = 0.6
 _MOST_POSSIBLE = 10
 
@@ -30,11 +34,11 @@ async def for_request(runtime: Runtime, owner: str, text: str, places: Sequence[
     by_words = await _word_scores(runtime.db, owner, text, places, loosely=False)
     nearness = await meaning.of_skills(runtime, owner, relevance.with_parts(text), places)
     fused = relevance.fused(by_words, nearness)
-    ranked = _ranked(fused, [*by_words, *(key for key in nearness if nearness[key] >= _MAY_FIT)])
     bar = max(fused.values(), default=0) * _SHARE_OF_BEST
-    fits = [key for key in ranked if fused[key] >= bar and (key in by_words or nearness[key] >= _FITS)]
+    ranked = _ranked(fused, [*by_words, *(key for key in nearness if nearness[key] >= _FITS)])
+    fits = [key for key in ranked if fused[key] >= bar]
     fitting = await _rows(runtime.db, owner, fits[:most], places)
-    rest = [key for key in ranked if key not in fits[:most] and nearness.get(key, 0) >= _MAY_FIT]
+    rest = [key for key in await _that_may_fit(runtime.db, text, nearness, fused) if key not in fits[:most]]
     possible = await _rows(runtime.db, owner, rest[:_MOST_POSSIBLE], places)
     return Matches(fitting, [row for row in possible if row not in fitting])
 
@@ -51,6 +55,21 @@ async def search(runtime: Runtime, owner: str, query: str, places: Sequence[str]
     nearness = await meaning.of_skills(runtime, owner, [query], places)
     found = [*by_words, *(key for key in nearness if nearness[key] >= _MAY_FIT)]
     return await _rows(runtime.db, owner, _ranked(relevance.fused(by_words, nearness), found)[:most], places)
+
+
+async def _that_may_fit(db: Query, text: str, nearness: meaning.Nearness, fused: dict[int, float]) -> list[int]:
+    """Best first. One shared word proves nothing by itself, but decides among skills that are about as near."""
+    bar = _MAY_FIT
+    if max(nearness.values(), default=0) >= _RELATED:
+        bar = _MAY_FIT_BESIDE_A_RELATED_ONE
+    near = [key for key in nearness if nearness[key] + _FOR_A_SHARED_WORD >= bar]
+    if not near:
+        return []
+    words = (await relevance.request(db, text)).telling
+    beginnings = [word for word in words if len(word) >= _SHORTEST_CLIPPING]
+    sharing = await skills.with_a_word(db, near, [*words], beginnings)
+    raised = {key: fused[key] + _FOR_A_SHARED_WORD for key in sharing}
+    return _ranked(fused | raised, [*sharing, *(key for key in near if nearness[key] >= bar)])
 
 
 def _ranked(scores: dict[int, float], skill_ids: list[int]) -> list[int]:
