@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -41,8 +42,12 @@ def configure(runtime, table, **more):
 
 
 def embedders():
-    children = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in children if "perdure.infra.embedder" in child.cmdline()]
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):  # it has just ended
+            if "perdure.infra.embedder" in child.cmdline():
+                found.append(child)
+    return found
 
 
 async def test_the_default_model_tells_meanings_apart_and_leaves_memory_when_idle(runtime):

@@ -2,8 +2,10 @@
 
 import asyncio
 import shutil
+import signal
 import socket
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -59,8 +61,12 @@ class Rig:
     async def do(self, verb, **given):
         return await self.browser.answer(self.request(verb, **given))
 
-    def processes(self):
-        return [each for each in psutil.Process().children(True) if str(self.files.profile) in " ".join(each.cmdline())]
+    def signal_chromium(self, number, argument=""):
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):  # Chromium ends processes of its own meanwhile
+                command = " ".join(process.cmdline())
+                if str(self.files.profile) in command and argument in command:
+                    process.send_signal(number)
 
 
 @pytest.fixture
@@ -119,15 +125,12 @@ async def test_a_hang_or_a_crash_fails_its_own_call_with_the_cause(rig):
     assert "No page is open" in (await rig.do("snapshot")).error
     assert (await rig.do("snapshot", session="other")).title == "Help"
 
-    for process in rig.processes():
-        if "--type=renderer" in " ".join(process.cmdline()):
-            process.kill()
+    rig.signal_chromium(signal.SIGKILL, "--type=renderer")
     crashed = await rig.do("press", session="other", text="Enter")
     assert "crashed" in f"{crashed.error} {crashed.notes}"
     assert (await rig.do("navigate", text=f"{rig.shop.url}/help")).title == "Help"
 
-    for process in rig.processes():
-        process.suspend()
+    rig.signal_chromium(signal.SIGSTOP)
     rig.settings = BrowserSettings(timeout=1)
     assert "Chromium hung, and was ended" in (await rig.do("snapshot")).error
     assert rig.browser.is_broken

@@ -1,6 +1,7 @@
 import psutil
 import pytest
 
+from perdure.infra.service import is_alive
 from tests.support.model import call, echo_results, say, sh
 from tests.support.stack import until
 
@@ -89,7 +90,7 @@ def test_ending_a_script_ends_the_command_that_it_waits_for(agent, model, ending
         agent.client.stop(turn.turn)
     else:
         assert "Killed at its timeout" in agent.wait(turn).reply
-    until(lambda: not any(each.is_running() and each.status() != "zombie" for each in processes))
+    until(lambda: not any(map(is_alive, processes)))
     assert not agent.sql("SELECT id FROM tool_calls WHERE turn_id = %s AND ok IS NULL", turn.turn)
 
 
