@@ -197,11 +197,23 @@ def test_a_title_is_found_even_if_it_was_given_while_its_session_was_being_index
     with ThreadPoolExecutor() as pool, psycopg.connect(database_url(agent.home)) as holder:
         holder.execute("INSERT INTO search_terms VALUES (%s, '*', 0)", [agent.owner])  # stalls the indexer's write
         (session,) = load(agent, {"session": "s", "id": "first", "content": "hello"})["sessions"]
+        searched = pool.submit(agent.cli, "search", "hello")  # which indexes what waits
         until(waiting)
         renamed = pool.submit(rename, agent, session, "Marzipan")
         until(lambda: renamed.done() or len(waiting()) > 1)
     renamed.result()
+    searched.result()
     assert found(agent, "marzipan") == ["first"]
+
+
+@pytest.mark.parametrize("first", ["removed", "from the future"])
+def test_an_odd_message_at_the_head_of_the_backlog_does_not_hold_up_the_indexing(agent, first):
+    agent.sql("DELETE FROM search_backlog")  # what other tests left would come due by itself
+    (session,) = load(agent, {"session": "odd", "content": "odd", "time": "2200-01-01"})["sessions"]
+    if first == "removed":
+        agent.sql("DELETE FROM sessions WHERE id = %s", session)
+    load(agent, {"session": "old", "content": "old", "time": "2020-01-01"})
+    until(lambda: agent.stack.reconcile() or not agent.sql("SELECT FROM search_backlog WHERE owner = %s", agent.owner))
 
 
 def test_an_export_imports_again_and_a_second_import_adds_nothing(agent, model):

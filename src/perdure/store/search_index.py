@@ -100,12 +100,17 @@ async def owners_behind(db: Query) -> list[str]:
 
 
 async def backlog_exceeds(db: Query, messages: int, seconds: float) -> bool:
-    """Whether more than so many messages wait, or one has waited that long."""
+    """Whether more than so many messages wait, or the first has waited that long.
+
+    One that was removed meanwhile, or imported with a time in the future, has no age, and must not hold up the rest.
+    """
     return await db.any(
         """(SELECT 1 FROM search_backlog OFFSET %s LIMIT 1)
            UNION ALL
-           SELECT 1 FROM messages WHERE id = (SELECT min(message_id) FROM search_backlog)
-               AND created_at < now() - make_interval(secs => %s)""",
+           SELECT 1 FROM (SELECT min(message_id) AS id FROM search_backlog) head
+           WHERE head.id IS NOT NULL AND NOT EXISTS (
+               SELECT FROM messages m
+               WHERE m.id = head.id AND m.created_at BETWEEN now() - make_interval(secs => %s) AND now())""",
         [messages, seconds],
     )
 
