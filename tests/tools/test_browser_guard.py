@@ -128,7 +128,10 @@ async def test_a_hang_or_a_crash_fails_its_own_call_with_the_cause(rig):
     rig.signal_chromium(signal.SIGKILL, "--type=renderer")
     crashed = await rig.do("press", session="other", text="Enter")
     assert "crashed" in f"{crashed.error} {crashed.notes}"
-    assert (await rig.do("navigate", text=f"{rig.shop.url}/help")).title == "Help"
+    again = await rig.do("navigate", text=f"{rig.shop.url}/help")
+    if again.error or "crashed" in str(again.notes):  # the kill also hit the renderer that this page was given
+        again = await rig.do("navigate", text=f"{rig.shop.url}/help")
+    assert again.title == "Help", again
 
     rig.signal_chromium(signal.SIGSTOP)
     rig.settings = BrowserSettings(timeout=1)
